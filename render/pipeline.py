@@ -41,8 +41,8 @@ def develop(plan: Plan, scene: Scene, view: View, objects: Any) -> Frame:
 
 @develop.defjvp
 def _(plan: Plan, primals: Any, tangents: Any) -> Any:
-    if plan.backend != "xla":
-        raise ValueError(f'the {plan.backend} backend has no gradients; use Renderer(backend="xla")')
+    if plan.backend == "cpu":
+        raise ValueError('the cpu backend has no gradients; use Renderer(backend="xla")')
     return jax.jvp(functools.partial(_develop, plan, differentiable=True), primals, tangents)
 
 
@@ -50,7 +50,7 @@ def _develop(plan: Plan, scene: Scene, view: View, objects: Any, differentiable:
     width, height = plan.width * plan.samples, plan.height * plan.samples
     size = (width, height) if plan.lens is None else (plan.lens.width, plan.lens.height)
     settings = Settings(*size, plan.quality, _layer_outputs(plan), plan.capacity)
-    backend = functools.partial(xla.draw_one, differentiable=True) if differentiable else BACKENDS[plan.backend]
+    backend = xla.draw_differentiably if differentiable else BACKENDS[plan.backend]
 
     def pinhole(camera: Camera) -> Layer:
         def one_layer(behind: Any) -> Layer:

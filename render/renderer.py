@@ -18,6 +18,7 @@ from render.scene.meshes import build_meshes
 from render.scene.parts import build_parts, geom_rgba, geom_textures
 from render.scene.textures import build_textures
 from render.splats import Splats, checked
+from render.trial import trial
 from render.view import Layout, Tables, build_view
 from render.view.camera import pinhole
 from render.view.inputs import Inputs, Look, gather, in_float32
@@ -39,12 +40,12 @@ class Renderer:
         splats: Splats by the name of the site that carries them; "world" is the identity pose.
         camera: A camera's name or id.
         outputs: Any of "rgb", "color", "depth" and "segmentation".
-        backend: "cpu", "xla", or "auto" for the fastest that works.
+        backend: "cpu", "gpu", "xla", or "auto" for the fastest that works.
         lod: Choose detail by size on screen. False draws every splat and triangle.
         shadows: True, False, or "meshes" for shadows that fall on meshes but not on splats.
         samples: Average samples x samples points in each pixel.
         crop: (x, y, w, h), the part of the sensor that is shown, in its pixels.
-        capacity: Room for (tile, primitive) pairs in each stage of the xla backend; raise it if frames overflow.
+        capacity: Room for (tile, primitive) pairs in each stage of "xla" and "gpu"; raise it if frames overflow.
     """
 
     def __init__(
@@ -76,7 +77,7 @@ class Renderer:
         sensor, wanted = options.sensor(model, camera, width, height, crop), options.outputs(outputs)
         sites = tuple((name, -1 if name == "world" else find(model, "site", name)) for name in splats)
         clouds = [checked(value, f"the splats of site {name!r}") for name, value in splats.items()]
-        backend, quality = backends.choose(backend), settings.quality(lod, max(width, height) * samples)
+        backend, quality = backends.choose(backend, _trial), settings.quality(lod, max(width, height) * samples)
         options.warn_of_undrawn(model)
 
         # Under a caller's jit, as when splats are being fitted, the model's own numbers are still known.
@@ -127,6 +128,10 @@ class Renderer:
         self = object.__new__(cls)
         (self._plan, self._layout, self._counts), (self._scene, self._tables, self._objects) = static, arrays
         return self
+
+
+def _trial(backend: str) -> np.ndarray:
+    return trial(Renderer, backend)
 
 
 @jax.jit

@@ -32,4 +32,4 @@ class Settings:
     height: int
     quality: Quality
     outputs: frozenset[str]  # fields of Layer
-    capacity: int | None  # (tile, primitive) pairs in each stage of the xla backend
+    capacity: int | None  # (tile, primitive) pairs in each stage of the xla and gpu backends

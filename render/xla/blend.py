@@ -7,8 +7,9 @@ import jax.numpy as jnp
 
 from render import constants
 from render.settings import Quality
+from render.xla.folds import Fold
 from render.xla.project import Ellipse, Projected
-from render.xla.tiles import Grid, bin_tiles, fold, fold_differentiably
+from render.xla.tiles import Grid, bin_tiles
 
 
 class Veil(NamedTuple):
@@ -27,7 +28,7 @@ def clear(gate: jax.Array, wanted: Any) -> Veil:
 
 
 def blend(
-    splats: Projected, veil: Veil, grid: Grid, quality: Quality, capacity: int, differentiable: bool
+    splats: Projected, veil: Veil, grid: Grid, quality: Quality, capacity: int, fold: Fold
 ) -> tuple[Veil, jax.Array]:
     """`veil` with the splats added, and whether there were too many."""
 
@@ -46,6 +47,4 @@ def blend(
         return Veil(after, color, veil.w + jnp.maximum(taken, 0) * w, site, veil.gate)
 
     bins = bin_tiles(grid, splats.covers, capacity)
-    if differentiable:
-        return fold_differentiably(grid, bins, splats.rows, step, veil), bins.overflow
-    return fold(grid, bins, splats.rows, step, veil, busy=lambda veil: (veil.passing > 0).any()), bins.overflow
+    return fold(grid, bins, splats.rows, step, veil, lambda veil: veil.passing.max() > 0), bins.overflow

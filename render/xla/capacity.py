@@ -1,4 +1,4 @@
-"""How many (tile, primitive) pairs each stage has room for."""
+"""How many (tile, primitive) pairs each stage has room for, and what that costs."""
 
 from typing import NamedTuple
 
@@ -26,3 +26,19 @@ def capacities(scene: Scene, settings: Settings) -> Capacities:
         splats = min(splats, 65_536 + 6 * TILE**2 * tiles)
     # Small primitives meet a few tiles each; large ones are few in any one tile.
     return Capacities(triangles + 128 * tiles, 2 * casters + 64 * texel_tiles, 3 * splats + 512 * tiles)
+
+
+def usual_capacities(scene: Scene, settings: Settings) -> Capacities:
+    """Enough for most views of a room, since levels of detail tie what is drawn to the pixels."""
+    full, pixels = capacities(scene, settings), settings.width * settings.height
+    if settings.capacity is not None or settings.quality.mesh_error <= 0:
+        return full
+    usual = (16_384 + pixels, settings.quality.shadow_size**2 // 4, 49_152 + 5 * pixels)
+    return Capacities(*map(min, full, usual))
+
+
+def scratch_bytes(scene: Scene, settings: Settings, room: Capacities) -> int:
+    """What one world needs while it is drawn: an upper estimate, fitted to XLA's memory analysis for CUDA."""
+    culled = len(scene.meshes.slots) + scene.cloud.rank.size // CLUSTER
+    pixels = settings.width * settings.height
+    return 64 * culled + 400 * pixels + 40 * settings.quality.shadow_size**2 + 160 * max(room)

@@ -103,6 +103,9 @@ def _color(sh: Any, mean: Any, view: View, site: Any) -> jax.Array:
 
 def sort(splats: Projected) -> Projected:
     """Front to back; splats at one depth keep the order of their file."""
-    bits = jax.lax.bitcast_convert_type(splats.depth, jnp.int32)  # depths are positive, so their bits order alike
-    order = jax.lax.sort((bits, splats.rank, jnp.arange(len(bits))), num_keys=2, is_stable=False)[2]
+    # One 64-bit key, which a GPU sorts by radix. Depths are positive, so their bits order alike.
+    halves = jnp.stack([splats.rank, jax.lax.bitcast_convert_type(splats.depth, jnp.int32)], -1)
+    places = jnp.arange(len(halves), dtype=jnp.int32)
+    with jax.enable_x64():
+        order = jax.lax.sort((jax.lax.bitcast_convert_type(halves, jnp.uint64), places), is_stable=False)[1]
     return jax.tree.map(lambda field: field[order], splats)

@@ -10,8 +10,9 @@ from render.rotations import apply, dot
 from render.scene.clusters import CLUSTER
 from render.scene.meshes import Meshes
 from render.view.types import Camera, Parts
+from render.xla.folds import Fold
 from render.xla.meshlets import choose_meshlets, relative_pose
-from render.xla.tiles import Cover, Grid, bin_tiles, compact, cover, fold
+from render.xla.tiles import Cover, Grid, bin_tiles, compact, cover
 
 
 class Surface(NamedTuple):
@@ -28,6 +29,7 @@ def rasterize(
     grid: Grid,
     tolerance: float,
     capacity: int,
+    fold: Fold,
     behind: Any = None,
     casters: bool = False,
 ) -> Surface:
@@ -46,15 +48,16 @@ def rasterize(
     bins = bin_tiles(grid, covers, capacity)
 
     def step(state: Any, row: Any, index: Any, x: Any, y: Any) -> Any:
-        old, nearest, limit = state
+        old, nearest, limit, farthest = state
         e0, e1, e2, plane = (row[i] * x + (row[i + 1] * y + row[i + 2]) for i in range(0, 12, 3))
         w = jnp.clip(plane, row[12], row[13])
-        hit = (e0 >= 0) & (e1 >= 0) & (e2 >= 0) & (w < limit) & (w >= 1 / camera.far)
+        hit = (e0 >= 0) & (e1 >= 0) & (e2 >= 0) & (w < limit) & (w >= farthest)
         hit &= w > old * (1 - constants.COINCIDENT)
-        return jnp.where(hit, jnp.maximum(w, old), old), jnp.where(hit, index, nearest), limit
+        return jnp.where(hit, jnp.maximum(w, old), old), jnp.where(hit, index, nearest), limit, farthest
 
     limit = jnp.minimum(nothing + constants.HUGE if behind is None else behind, 1 / camera.near)
-    w, nearest, _ = fold(grid, bins, rows, step, (nothing, nothing.astype(jnp.int32), limit))
+    start = (nothing, nothing.astype(jnp.int32), limit, nothing + 1 / camera.far)
+    w, nearest, *_ = fold(grid, bins, rows, step, start, lambda _: True)
     drawn, place = jnp.divmod(nearest, CLUSTER)
     return Surface(w, part[drawn], meshlet[drawn] * CLUSTER + place, too_many | bins.overflow)
 

@@ -3,35 +3,16 @@
 import os
 import subprocess
 import sys
-import types
 
 import jax
 import jax.numpy as jnp
-import mujoco
 import numpy as np
 import pytest
 from mujoco import mjx
-from pictures import EVERYTHING, FRONT, SUN, random_splats, world
+from pictures import BODY, EVERYTHING, FRONT, SUN, drawing, random_splats, world, worlds
 
 import render
 from bench.measure import psnr
-from render.view.inputs import _DATA
-
-BODY = '<body pos="0 0 0.3"><freejoint/><geom type="box" size="0.3 0.2 0.1"/><geom size="0.2" pos="0.3 0 0"/></body>'
-
-
-def worlds(model, count, move_camera):
-    rng, data, rows = np.random.default_rng(0), mujoco.MjData(model), []
-    for _ in range(count):
-        data.qpos = rng.normal([0, -0.9, 0.7, 0, 0, 0, 0], 0.2)
-        mujoco.mj_forward(model, data)
-        data.cam_xpos += rng.normal(0, 0.1, 3) * move_camera
-        rows.append({name: getattr(data, name).astype(np.float32) for name in _DATA})
-    return jax.tree.map(lambda *x: np.stack(x), *rows)
-
-
-def drawing(model):
-    return lambda renderer, arrays: renderer(model, types.SimpleNamespace(**arrays))
 
 
 @pytest.fixture(scope="module")

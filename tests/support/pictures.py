@@ -1,14 +1,19 @@
 """Small scenes and splats for tests."""
 
+import types
+
+import jax
 import mujoco
 import numpy as np
 
 import render
 from render.harmonics import C0
+from render.view.inputs import _DATA
 
 FRONT = '<camera name="eye" pos="0 -2 1.2" xyaxes="1 0 0 0 0.45 0.9" fovy="50"/>'
 DOWN = '<camera name="eye" pos="0 0 2" fovy="50"/>'
 SUN = '<light type="directional" pos="-1 -1 3" dir="0.4 0.3 -1"/>'
+BODY = '<body pos="0 0 0.3"><freejoint/><geom type="box" size="0.3 0.2 0.1"/><geom size="0.2" pos="0.3 0 0"/></body>'
 EVERYTHING = ("rgb", "color", "depth", "segmentation")
 
 
@@ -58,3 +63,17 @@ def centroid(weights):
     """(x, y) in OpenCV's pixels."""
     rows, columns = np.indices(weights.shape)
     return np.array([(weights * columns).sum(), (weights * rows).sum()]) / weights.sum()
+
+
+def worlds(model, count, move_camera):
+    rng, data, rows = np.random.default_rng(0), mujoco.MjData(model), []
+    for _ in range(count):
+        data.qpos = rng.normal([0, -0.9, 0.7, 0, 0, 0, 0], 0.2)
+        mujoco.mj_forward(model, data)
+        data.cam_xpos += rng.normal(0, 0.1, 3) * move_camera
+        rows.append({name: getattr(data, name).astype(np.float32) for name in _DATA})
+    return jax.tree.map(lambda *x: np.stack(x), *rows)
+
+
+def drawing(model):
+    return lambda renderer, arrays: renderer(model, types.SimpleNamespace(**arrays))
