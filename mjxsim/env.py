@@ -174,7 +174,13 @@ def _act(rules: Rules, state: EnvState, action: jax.Array) -> tuple[EnvState, En
         terminated = terminated.astype(bool) & ~invalid
         truncated = invalid | (state.steps + 1 >= task.max_steps) & ~terminated
         reward, info = select(invalid, *(jax.tree.map(f, (reward, info)) for f in (jnp.zeros_like, jnp.asarray)))
-        step = Step({}, reward.astype(jnp.float32), terminated, truncated, info | {"invalid": invalid})
+        step = Step(
+            {},
+            reward.astype(jnp.float32),
+            terminated,
+            truncated,
+            info | {"invalid": invalid, "contact_overflow": world.overflow},
+        )
 
         key, next_episode = _split(state._key, 2)
         memory = jax.tree.map(lambda new, old: new.astype(old.dtype), memory, state.memory)

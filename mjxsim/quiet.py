@@ -1,4 +1,4 @@
-"""Imports MJX without the two lines that it prints when Warp, which nothing here needs, is absent."""
+"""Imports MJX without the two lines that it prints when Warp, which is an extra, is absent."""
 
 import contextlib
 import io

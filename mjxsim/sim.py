@@ -15,7 +15,7 @@ from jax.typing import ArrayLike
 from mujoco import mjx
 
 import render
-from mjxsim.physics import devices, features, native, step, stock
+from mjxsim.physics import devices, features, native, step, stock, warp
 from mjxsim.physics.constants import default_pose
 from mjxsim.physics.kinematics import refresh_poses
 from mjxsim.physics.model import Model, Shared
@@ -25,7 +25,7 @@ from mjxsim.physics.state import State, quarantine, scrub, select
 if TYPE_CHECKING:
     from mjxsim.scene import Scene
 
-_ENGINES = {"mjx": features.put_mjx, "mujoco": native.put}
+_ENGINES = {"mjx": features.put_mjx, "mujoco": native.put, "warp": warp.put}
 _Init = Callable[[jax.Array, mjx.Model, mjx.Data], tuple[mjx.Data, Any]]
 
 
@@ -38,7 +38,7 @@ class Sim:
         worlds: how many there are.
         substeps: physics steps, each of the scene's timestep, per call of `step`.
         keyframe: the name of the keyframe that worlds start from, or None for the model's defaults.
-        physics: "mjx" (JAX, on any device) or "mujoco" (C MuJoCo, on the host).
+        physics: "mjx" (JAX, on any device), "warp" (MuJoCo Warp) or "mujoco" (C MuJoCo, on the host).
         randomize: `(key, model) -> model` for one world, drawn at each reset.
     """
 
@@ -68,6 +68,8 @@ class Sim:
         self._advance = stock.advance if step.uncovered(mj) else step.advance
         if physics == "mujoco":
             self._advance = native.Engine(self._shared, self.worlds).advance
+        elif physics == "warp":
+            self._advance = warp.Engine(self._shared, self._randomizer.names).advance
         self._jit_reset, self._jit_step = jax.jit(self._reset), jax.jit(self._step)
         self._jit_render = jax.jit(self._render)
 
@@ -159,7 +161,8 @@ class Sim:
         pose = jax.jit(lambda leaves, data: refresh_poses(Model(shared, leaves), data))  # Traced once for both uses.
         data = pose(leaves, shared.each_world(begin, leaves, keys))
         data, aux = shared.each_world(initialise, leaves, pairs[:, 1], data, *batched)
-        state = quarantine(shared, State(data, jnp.zeros(len(keys), bool), leaves, jnp.zeros_like(data.qpos)))
+        unset = jnp.zeros(len(keys), bool)
+        state = quarantine(shared, State(data, unset, unset, leaves, jnp.zeros_like(data.qpos)))
         return dataclasses.replace(state, data=pose(leaves, state.data)), aux
 
     def _select(self, mask: jax.Array, fresh: State, old: State) -> State:

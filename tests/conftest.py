@@ -66,10 +66,17 @@ def private_cache(tmp_path_factory):
     os.environ["MJXSIM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
-@pytest.fixture
-def torch():
-    """Not in the test extra, since its usual build is several gigabytes."""
-    return importlib.import_module("torch") if importlib.util.find_spec("torch") else unavailable("torch is absent")
+def extra(module):
+    """A fixture for a package that is too large for the test extra."""
+
+    @pytest.fixture(name=module, scope="session")
+    def imported():
+        return importlib.import_module(module) if importlib.util.find_spec(module) else unavailable(f"no {module}")
+
+    return imported
+
+
+torch, torchrl, warp = map(extra, ("torch", "torchrl", "warp"))
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
-"""Spreading worlds over devices, CPU cores included."""
+"""Spreading worlds over devices, those of other processes and CPU cores included."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -26,10 +27,14 @@ def use_every_core() -> None:
 
 
 def _mesh(worlds: int) -> Mesh | None:
-    """As many local devices as divide the worlds evenly; None for one, or under a mesh of the caller's."""
-    devices = jax.local_devices()
+    """As many devices as divide the worlds evenly; None for one, or under a mesh of the caller's."""
+    devices = jax.devices()
     count = max(n for n in range(1, len(devices) + 1) if worlds % n == 0)
-    if count == 1 or not jax.sharding.get_abstract_mesh().empty:
+    if not jax.sharding.get_abstract_mesh().empty:
+        return None
+    if count < len(devices) and jax.process_count() > 1:
+        raise ValueError(f"worlds must be a multiple of the {len(devices)} devices of all processes, not {worlds}")
+    if count == 1:
         return None
     return Mesh(np.array(devices[:count]), ("worlds",))
 
@@ -49,10 +54,31 @@ def place(tree: Any, worlds: int, *, shared: bool = False) -> Any:
     if mesh is None:
         return tree
     sharding = NamedSharding(mesh, _WHOLE if shared else _SPLIT)
+    return jax.tree.map(lambda x: put(x, sharding), tree)
 
-    def put(x: Any) -> Any:
-        if isinstance(x, jax.core.Tracer) or not isinstance(x, jax.Array | np.ndarray):
-            return x
-        return x if getattr(x, "sharding", None) == sharding else jax.device_put(x, sharding)
 
-    return jax.tree.map(put, tree)
+def put(x: Any, sharding: jax.sharding.Sharding) -> Any:
+    """jax.device_put, also for a whole array that every process holds."""
+    if isinstance(x, jax.core.Tracer) or not isinstance(x, jax.Array | np.ndarray):
+        return x
+    if getattr(x, "sharding", None) == sharding:
+        return x
+    if sharding.is_fully_addressable or not getattr(x, "is_fully_addressable", True):
+        return jax.device_put(x, sharding)
+    if jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key):
+        return jax.random.wrap_key_data(put(jax.random.key_data(x), sharding))
+    return jax.make_array_from_callback(x.shape, sharding, np.asarray(x).__getitem__)
+
+
+def fetch(tree: Any) -> Any:
+    """Whole NumPy arrays. Where worlds span processes, all of them must call this together."""
+    leaves, structure = jax.tree.flatten(tree)
+    apart = {i: x for i, x in enumerate(leaves) if isinstance(x, jax.Array) and not x.is_fully_addressable and x.size}
+    whole = _gatherer(tuple(jax.devices()))(apart) if apart else {}
+    empty = {i: np.zeros(x.shape, x.dtype) for i, x in enumerate(leaves) if isinstance(x, jax.Array) and not x.size}
+    return structure.unflatten(jax.device_get(list((dict(enumerate(leaves)) | whole | empty).values())))
+
+
+@functools.cache
+def _gatherer(devices: tuple[Any, ...]) -> Callable[[Any], Any]:
+    return jax.jit(lambda tree: tree, out_shardings=NamedSharding(Mesh(np.array(devices), ("worlds",)), _WHOLE))

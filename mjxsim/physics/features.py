@@ -106,7 +106,7 @@ def check_any_engine(mj: mujoco.MjModel) -> None:
 
 def put_mjx(mj: mujoco.MjModel) -> tuple[mjx.Model, mjx.Data, dict[str, Any]]:
     """MJX's model, blank data and the fields that substitute meshes, or a ValueError that names what MJX lacks."""
-    geoms = substitutes.substituted(mj)
+    geoms, here = substitutes.substituted(mj), jax.local_devices()[0]
     accepted = substitutes.as_boxes(mj, geoms)
     try:
         if problem := next(_beyond_mjx(accepted), None):
@@ -117,8 +117,8 @@ def put_mjx(mj: mujoco.MjModel) -> tuple[mjx.Model, mjx.Data, dict[str, Any]]:
             bare = copy.copy(accepted)
             bare.geom_margin, bare.pair_margin = 0, 0
             margins = {name: getattr(mj, name).astype(np.float32) for name in ("geom_margin", "pair_margin")}
-            model = mjx.put_model(bare, impl="jax").replace(geom_type=mj.geom_type.copy(), **jax.device_put(margins))
-            found = model, mjx.make_data(accepted, impl="jax"), substitutes.mesh_fields(mj, model, geoms)
+            model = mjx.put_model(bare, here, "jax").replace(geom_type=mj.geom_type.copy(), **jax.device_put(margins))
+            found = model, mjx.make_data(accepted, here, "jax"), substitutes.mesh_fields(mj, model, geoms)
     except NotImplementedError as error:
         problem = problem or f"this scene ({str(error).rstrip('.')})"
         raise ValueError(f'physics="mjx" cannot simulate {problem}: remove that, or use physics="mujoco"') from None

@@ -53,7 +53,8 @@ class Shared:
 
     def each_world(self, fn: Callable[..., Any], leaves: Leaves, *batched: Any) -> Any:
         """Map `fn(model of one world, *items)` over the worlds."""
-        return jax.vmap(lambda own, *items: fn(self.model.tree_replace(own), *items))(leaves, *batched)
+        with jax.default_matmul_precision("highest"):  # A GPU would round a task's products to TF32.
+            return jax.vmap(lambda own, *items: fn(self.model.tree_replace(own), *items))(leaves, *batched)
 
 
 class Model:

@@ -16,27 +16,27 @@ from mjxsim.physics.model import Shared, fields
 from mjxsim.physics.state import State
 
 _MOVING = ("qpos", "qvel", "act", "qacc_warmstart", "history", "plugin_state")
-_HELD = ("ctrl", "qfrc_applied", "xfrc_applied", "eq_active", "mocap_pos", "mocap_quat", "userdata")
-_STATE = ("time", *_MOVING, *_HELD)
+HELD = ("ctrl", "qfrc_applied", "xfrc_applied", "eq_active", "mocap_pos", "mocap_quat", "userdata")
+_STATE = ("time", *_MOVING, *HELD)
 _INTERNAL = ("cinert", "crb", "actuator_velocity", "ten_velocity")
-_CONTACT = ("dist", "pos", "frame", "includemargin", "friction", "solref", "solreffriction", "solimp", "geom")
+CONTACT = ("dist", "pos", "frame", "includemargin", "friction", "solref", "solreffriction", "solimp", "geom")
 _BLOW_UPS = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC", "CTRL")]
 _MAX_CONTACTS = 256
 
 
 def put(mj: mujoco.MjModel) -> tuple[mjx.Model, mjx.Data, dict[str, Any]]:
     """An mjx.Model and blank mjx.Data as containers, even for a model that MJX could not simulate."""
-    tame = copy.copy(mj)
+    tame, here = copy.copy(mj), jax.local_devices()[0]
     kinds = ("actuator_trntype", "actuator_dyntype", "actuator_gaintype", "actuator_biastype", "eq_type", "sensor_type")
     for name in kinds:
         getattr(tame, name)[:] = 0
     tame.geom_type[:] = mujoco.mjtGeom.mjGEOM_SPHERE
     tame.opt.integrator, tame.opt.solver, tame.opt.enableflags = 0, mujoco.mjtSolver.mjSOL_NEWTON, 0
-    model = mjx.put_model(tame, impl="jax").replace(
+    model = mjx.put_model(tame, here, "jax").replace(
         **{name: getattr(mj, name).copy() for name in (*kinds, "geom_type")}
     )
     tame.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
-    return model, _with_contact_slots(mj, mjx.make_data(tame, impl="jax")), {}
+    return model, _with_contact_slots(mj, mjx.make_data(tame, here, "jax")), {}
 
 
 def _with_contact_slots(mj: mujoco.MjModel, data: mjx.Data) -> mjx.Data:
@@ -54,9 +54,9 @@ class Engine:
 
     def __init__(self, shared: Shared, worlds: int) -> None:
         self._shared, self._worlds, self._blank = shared, worlds, fields(shared.start)
-        bound = [name for name in self._blank if name in batch.DATA_FIELDS and name not in (*_HELD, "qfrc_inverse")]
+        bound = [name for name in self._blank if name in batch.DATA_FIELDS and name not in (*HELD, "qfrc_inverse")]
         self._bound = [name for name in (*bound, *(f"_impl.{name}" for name in _INTERNAL)) if self._blank[name].size]
-        self._contact = [*(f"_impl.contact.{name}" for name in _CONTACT), "_impl.efc_force"]
+        self._contact = [*(f"_impl.contact.{name}" for name in CONTACT), "_impl.efc_force"]
         # Devices call back concurrently, so each call borrows a Batch of its own; deque operations are atomic.
         self._idle: dict[int, collections.deque[batch.Batch]] = {}
 
@@ -141,7 +141,7 @@ class Engine:
         for world in range(sims.nsim if len(slots) else 0):
             contact = sims.get_data(world, scratch).contact
             order = np.argsort(contact.dist, kind="stable")[: len(slots)]
-            for name in _CONTACT:
+            for name in CONTACT:
                 target = found[f"_impl.contact.{name}"][world, : len(order)]
                 target[:] = getattr(contact, name)[order].reshape(target.shape)
             for slot, address, dim in zip(slots, contact.efc_address[order], contact.dim[order], strict=False):

@@ -72,7 +72,7 @@ def _inert_rows(mj: mujoco.MjModel, physics: str) -> dict[str, tuple[np.ndarray,
         "body_pos": (free, "a free body's pose is in qpos, so set it at reset"),
         "body_quat": (free, "a free body's pose is in qpos, so set it at reset"),
     }
-    if physics == "mujoco" or (mjx.is_sparse(mj) and uncovered(mj)):
+    if physics != "mjx" or (mjx.is_sparse(mj) and uncovered(mj)):
         # A sparse inertia matrix has no room for the terms that these changes would add.
         simple, remedy = mj.body_simple > 0, 'its body is compiled as simple; give that simple="false"'
         inert |= dict.fromkeys(("body_ipos", "body_iquat"), (simple, remedy))
@@ -80,10 +80,11 @@ def _inert_rows(mj: mujoco.MjModel, physics: str) -> dict[str, tuple[np.ndarray,
     if physics == "mjx" and (uncovered(mj) or mj.nhfield):
         fixed = np.isin(np.arange(mj.ngeom), substitutes.substituted(mj))
         inert["geom_size"] = (fixed | (mj.geom_dataid >= 0), "a mesh or a height field sets the size that collides")
+    remedy = 'the engine leaves out what is zero in the MJCF; give it a value there, or use physics="mujoco"'
     if physics == "mjx":
-        remedy = 'MJX leaves out what is zero in the MJCF; give it a value there, or use physics="mujoco"'
         inert["dof_frictionloss"] = (mj.dof_frictionloss == 0, remedy)
         inert["tendon_frictionloss"] = (mj.tendon_frictionloss == 0, remedy)
+    if physics != "mujoco":
         inert["body_gravcomp"] = (np.full(mj.nbody, not mj.flg_gravcomp), remedy)
     return inert
 
@@ -94,8 +95,8 @@ class Randomizer:
     def __init__(self, shared: Shared, randomize: Randomize | None, physics: str) -> None:
         self._shared, self._randomize = shared, randomize
         self.names = _changed(shared, randomize) if randomize else []
-        if physics == "mjx":
-            self._refuse_unread()
+        if physics != "mujoco":
+            self._refuse_unread(physics)
         self._refuse_inert(physics)
 
     def __call__(self, keys: jax.Array) -> Leaves:
@@ -106,13 +107,13 @@ class Randomizer:
         drawn = fields(self._randomize(key, self._shared.model))
         return {name: jnp.asarray(drawn[name], self._shared.arrays[name].dtype) for name in self.names}
 
-    def _refuse_unread(self) -> None:
+    def _refuse_unread(self, physics: str) -> None:
         still_air = (
             () if self._shared.model.opt._impl.has_fluid_params else ("opt.density", "opt.viscosity", "opt.wind")
         )
         for name in self.names:
-            if name in _UNREAD_BY_MJX or name in still_air:
-                raise ValueError(f'physics="mjx" would ignore a randomised {name} in this scene: use physics="mujoco"')
+            if (physics == "mjx" and name in _UNREAD_BY_MJX) or name in still_air:
+                raise ValueError(f'physics="{physics}" would ignore a randomised {name} here: use physics="mujoco"')
 
     def _refuse_inert(self, physics: str) -> None:
         """Which rows change shows only in values, so look at a sample of draws."""

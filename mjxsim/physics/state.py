@@ -24,10 +24,12 @@ class State:
     Attributes:
         data: poses always match `qpos`; contacts, forces and sensors do too after a step.
         diverged: set when a world's numbers blow up, until it is reset. Such a world waits at the starting pose.
+        overflow: set when the last step had no room for some contact or constraint, as only physics="warp" can.
     """
 
     data: mjx.Data
     diverged: jax.Array
+    overflow: jax.Array
     _leaves: Leaves  # The model fields that differ between worlds.
     _remainder: jax.Array  # What rounding has left out of qpos; the next step adds it back.
 

@@ -201,4 +201,4 @@ def advance(shared: Shared, count: int, state: State) -> State:
     data = state.data.tree_replace(found)
     if shared.mj.nsensor:
         data = shared.each_world(stock.sense, state._leaves, data)
-    return State(data, diverged, state._leaves, remainder)
+    return State(data, diverged, state.overflow, state._leaves, remainder)

@@ -58,4 +58,4 @@ def run(shared: Shared, substep: Substep[T], count: int, state: State, scratch: 
     first = (Motion.of(state.data, state._remainder), state.diverged, scratch)
     blank = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), jax.eval_shape(substep, *first)[2])
     motion, diverged, _, report = jax.lax.fori_loop(0, count + 1, body, (*first, blank))
-    return State(motion.into(state.data), diverged, state._leaves, motion.remainder.T), report
+    return State(motion.into(state.data), diverged, state.overflow, state._leaves, motion.remainder.T), report
