@@ -1,6 +1,8 @@
 # `make train` and `make test` set up .venv themselves. Pass flags with ARGS, as in: make train ARGS="--seed 1"
 PYTHON ?= python3
 ARGS ?=
+# With an NVIDIA driver, `make train` installs JAX for CUDA.
+EXTRAS ?= $(if $(shell nvidia-smi -L 2>/dev/null | grep ^GPU),[cuda])
 BIN := .venv/bin
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard render/cpu/src/*)
 
@@ -22,10 +24,10 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install --quiet --editable ".$(EXTRAS)"
 	@touch $@
 
 # One install serves both, so the kernel is compiled once.
 .venv/.installed-test .venv/.installed-lint: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[test,lint]"
-	@touch .venv/.installed .venv/.installed-test .venv/.installed-lint
+	@touch $(if $(EXTRAS),,.venv/.installed) .venv/.installed-test .venv/.installed-lint

@@ -13,6 +13,9 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from mjxsim.physics import devices
+from train import cluster
+
 _KEPT = 2
 logging.getLogger("absl").setLevel(logging.CRITICAL)  # orbax logs each failure that it also raises
 
@@ -40,15 +43,25 @@ def steps(folder: Path) -> list[int]:
 def save(folder: Path, step: int, params: Any, rest: Any) -> None:
     """`rest` goes into one .npz, because it has hundreds of small arrays, some empty, which orbax refuses."""
     arrays = {name: jax.random.key_data(x) if _is_key(x) else x for name, x in _named(rest).items()}
-    np.savez(buffer := io.BytesIO(), **jax.device_get(arrays))
-    params, packed = jax.device_get(params), np.frombuffer(buffer.getbuffer(), np.uint8)
+    cluster.lead(_write, folder, step, *devices.fetch((params, arrays)))
+
+
+def _checkpointer() -> ocp.Checkpointer:
+    alone = ocp.options.MultiprocessingOptions(active_processes={0} if jax.process_count() > 1 else None)
+    return ocp.Checkpointer(ocp.StandardCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
+
+
+def _write(folder: Path, step: int, params: Any, arrays: dict[str, Any]) -> None:
+    np.savez(buffer := io.BytesIO(), **arrays)
+    packed = np.frombuffer(buffer.getbuffer(), np.uint8)
+    folder.mkdir(exist_ok=True)
     for unfinished in folder.glob("*orbax-checkpoint-tmp*"):
         shutil.rmtree(unfinished)
     # A full disk shows here as a plain OSError. Inside orbax it leaves threads that print tracebacks.
     with tempfile.TemporaryFile(dir=folder.parent) as room:
         room.write(bytes(packed.nbytes + sum(leaf.nbytes for leaf in jax.tree.leaves(params)) + (1 << 20)))
     try:
-        with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
+        with _checkpointer() as checkpointer:
             tree = {"agent": params, "rest": packed, "digest": _digest(params, packed)}
             checkpointer.save((folder / str(step)).absolute(), tree, force=True)
     except Exception as error:  # orbax raises many kinds
@@ -62,7 +75,7 @@ def load(folder: Path) -> tuple[int, Any, dict[str, np.ndarray]] | None:
     """The step, parameters and other arrays of the newest checkpoint that is whole."""
     for step in steps(folder):
         try:
-            with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
+            with _checkpointer() as checkpointer:
                 tree = checkpointer.restore((folder / str(step)).absolute())
             if (tree["digest"] != _digest(tree["agent"], tree["rest"])).any():
                 raise ValueError("its digest does not match")
@@ -81,7 +94,7 @@ def filled(like: Any, arrays: dict[str, np.ndarray], owner: Path) -> Any:
         value = jax.random.wrap_key_data(value) if value is not None and _is_key(leaf) else value
         if value is None or value.shape != np.shape(leaf):
             raise ValueError(f"{owner}: saved with another shape of {name}; the task or the scene has changed")
-        return jax.device_put(value, leaf.sharding) if isinstance(leaf, jax.Array) and leaf.committed else value
+        return devices.put(value, leaf.sharding) if isinstance(leaf, jax.Array) and leaf.committed else value
 
     return jax.tree.unflatten(jax.tree.structure(like), [fill(*item) for item in _named(like).items()])
 

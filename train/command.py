@@ -1,13 +1,16 @@
 """`python -m train`, and its commands eval, export and plot."""
 
 import argparse
+import contextlib
 import dataclasses
 import importlib
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from render import cli
+from train import cluster
 from train.config import Config
 from train.evaluate import EPISODES, evaluate, film, report
 from train.logs import read_rows
@@ -25,21 +28,27 @@ def main(arguments: list[str]) -> None:
     out, resume = flags.pop("out"), flags.pop("resume")
     if resume and out is None:
         raise ValueError("--resume needs --out RUN")
+    with cluster.joined(*map(flags.pop, ("coordinator", "processes", "process"))), contextlib.ExitStack() as held:
+        _finish(cluster.lead(lambda: held.enter_context(_opened(out, resume, flags))), began)
+    return None
+
+
+@contextlib.contextmanager
+def _opened(out: str | None, resume: bool, flags: dict[str, Any]) -> Iterator[Run]:
+    """The run, locked. With the flags of a run, --resume also starts it, so that a job can repeat one line."""
     folder = Path(out or unused_folder(flags.get("task", Config.task)))
-    # With the flags of a run, --resume also starts it, so that a job can repeat one line.
     if resume and not (flags and is_free(folder)):
         run = Run.open(folder)
         run.config.require(flags)
         with locked(folder):
-            _finish(run, *prepare(run.config), began)
-        return None
+            yield run
+        return
     config, existed = Config.of(flags), folder.exists()
     _require_free(folder)
     with locked(folder):
         _require_free(folder)
-        run = Run.create(folder, config)
         try:
-            _finish(run, *prepare(config), began)
+            yield Run.create(folder, config)
         except Exception:
             if not read_rows(folder):  # a mistake leaves no run behind; the folder held nothing before
                 for file in folder.iterdir():
@@ -62,6 +71,7 @@ def _parse(arguments: list[str]) -> dict[str, Any]:
     parser = cli.Parser("mjxsim train", about)
     parser.add_argument("--out", help="the run's folder, which must be new or empty (default: runs/TASK-N)")
     parser.add_argument("--resume", action="store_true", help="carry on the run in --out")
+    cluster.add_flags(parser)
     for field in dataclasses.fields(Config):
         kinds: dict[Any, Any] = {
             int: {"type": int if field.name == "seed" else cli.positive},
@@ -74,13 +84,13 @@ def _parse(arguments: list[str]) -> dict[str, Any]:
     return {name: tuple(x) if isinstance(x, list) else x for name, x in vars(parser.parse_args(arguments)).items()}
 
 
-def _finish(run: Run, env: Any, ppo: Any, began: float) -> None:
-    folder, config = run.folder, run.config
-    run.claim(env)
+def _finish(run: Run, began: float) -> None:
+    folder, config, (env, ppo) = run.folder, run.config, prepare(run.config)
+    cluster.lead(run.claim, env)
     print(f"training {config.task} in {config.scene or env._rules.task.scene}; the run is {folder}", flush=True)
     try:
         params = train(run, env, ppo, began)
-        report(evaluate(env, ppo, params, config.seed, EPISODES, blind=False), folder / "eval.json")
+        cluster.lead(report, evaluate(env, ppo, params, config.seed, EPISODES, blind=False), folder / "eval.json")
         film(env, ppo, params, config.seed, folder / "videos" / "final.mp4")
     except OSError as error:
         raise OSError(f"{error}; if the disk is full, make room, then use --out {folder} --resume") from None

@@ -6,8 +6,12 @@ import inspect
 from pathlib import Path
 from typing import Any
 
+import jax
+
 import mjxsim
 from mjxsim.tasks import find_task
+
+_ON_A_GPU = 1024  # worlds
 
 
 def _flag(default: Any, text: str) -> Any:
@@ -19,9 +23,9 @@ class Config:
     task: str = _flag("reach", "a built-in task, or file.py:Class")
     scene: str = _flag("", "an MJCF file or a built-in name, in place of the task's own")
     option: tuple[str, ...] = _flag((), "NAME=VALUE for the task's constructor, such as target=mug; may be repeated")
-    physics: str = _flag("mjx", "mjx or mujoco")
+    physics: str = _flag("mjx", "mjx, warp or mujoco")
     algo: str = _flag("ppo", "the learner")
-    worlds: int = _flag(64, "worlds stepped together")
+    worlds: int = _flag(64, "worlds stepped together, over all devices; each GPU adds 1,024")
     steps: int = _flag(24_576, "transitions over all worlds, rounded up to whole iterations")
     seed: int = _flag(0, "seeds the network and the worlds")
     frame_stack: int = _flag(1, "frames that the policy sees at once")
@@ -65,7 +69,10 @@ class Config:
         types = {field.name: field.type for field in dataclasses.fields(cls)}
         if unknown := sorted(defaults.keys() - types.keys()):
             raise ValueError(f"{task}: `training` has {unknown[0]!r}, which is not a flag; see `mjxsim train --help`")
-        return cls(**_absolute({name: _typed(task, name, x, types[name]) for name, x in defaults.items()} | flags))
+        defaults = {name: _typed(task, name, x, types[name]) for name, x in defaults.items()}
+        if "worlds" not in flags:
+            defaults |= _for_the_devices(defaults.get("worlds", cls.worlds), defaults.get("steps", cls.steps))
+        return cls(**_absolute(defaults | flags))
 
     def require(self, flags: dict[str, Any]) -> None:
         for name, value in _absolute(flags).items():
@@ -86,6 +93,15 @@ class Config:
             raise ValueError(f"{kind.__name__} needs --option {missing[0]}=VALUE")
         scene, stack = self.scene or None, self.frame_stack
         return mjxsim.make(kind(**options), self.worlds, scene, stack, physics=self.physics)
+
+
+def _for_the_devices(worlds: int, steps: int) -> dict[str, int]:
+    """Enough worlds to keep every device busy, and steps for as many updates as before."""
+    count = jax.device_count()
+    if jax.default_backend() == "cpu" and jax.process_count() == 1:
+        return {}
+    each = max(-(-worlds // count), 1 if jax.default_backend() == "cpu" else _ON_A_GPU)
+    return {"worlds": each * count, "steps": steps * each * count // worlds}
 
 
 def _typed(task: str, name: str, value: Any, kind: Any) -> Any:

@@ -1,6 +1,8 @@
 """Scoring and filming a policy, acting on its mean: `python -m train eval`."""
 
+import collections
 import dataclasses
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,8 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 
 import mjxsim
+from mjxsim.physics import devices
 from mjxsim.video import grid, write_video
 from render import cli
+from train import cluster
 from train.loop import prepare
 from train.run import Run, write_json
 from train.sharded import Sharded
@@ -68,10 +72,8 @@ def evaluate(env: mjxsim.Env, learner: Sharded, params: Any, seed: int, episodes
     for batch in range(-(-episodes // worlds)):
         running, totals = np.ones(worlds, bool), np.zeros((4, worlds))
         for _, step in episode(env, learner, params, jax.random.fold_in(jax.random.key(seed), _FRESH + batch), blind):
-            done = np.asarray(step.terminated | step.truncated)
-            totals += running * np.array(
-                [done * np.asarray(step.info["success"]), step.reward, running, step.info["invalid"]]
-            )
+            done, reward, info = devices.fetch((step.terminated | step.truncated, step.reward, step.info))
+            totals += running * np.array([done * info["success"], reward, running, info["invalid"]])
             if not (running := running & ~done).any():
                 break
         rows.append(totals)
@@ -89,14 +91,18 @@ def film(env: mjxsim.Env, learner: Sharded, params: Any, seed: int, path: Path) 
     scene, used = env.sim.scene, list(env._renderers)
     others = [i for i in range(scene.model.ncam) if scene.model.camera(i).name not in used]
     renderers = [env.sim.camera(name, width=_FILM_SIZE, height=_FILM_SIZE) for name in others[:1] + used[:1]]
-    first_few = jax.jit(lambda tree: jax.tree.map(lambda x: x[:_FILMED], tree))
+    drawn = _FILMED if jax.process_count() == 1 else math.lcm(_FILMED, jax.device_count())
+    first_few = jax.jit(lambda tree: jax.tree.map(lambda x: x[:drawn], tree))
 
     def pictures() -> Iterator[np.ndarray]:
         for take in range(3):
             for state, _ in episode(env, learner, params, jax.random.fold_in(jax.random.key(seed), _FRESH + take)):
                 few = first_few((state.sim, state.look))
-                yield np.concatenate([grid(env.sim.render(renderer, *few).rgb) for renderer in renderers], 1)
+                frames = devices.fetch([env.sim.render(renderer, *few).rgb for renderer in renderers])
+                yield np.concatenate([grid(images[:_FILMED]) for images in frames], 1)
 
-    if renderers:
+    if renderers and cluster.leads():
         path.parent.mkdir(exist_ok=True)
         write_video(path, pictures(), 1 / env.dt)
+    elif renderers:
+        collections.deque(pictures(), 0)  # the other processes draw their share

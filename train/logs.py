@@ -3,12 +3,18 @@
 import json
 import math
 import os
+import sys
 import time
 from pathlib import Path
 from typing import Any
 
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.record_writer import RecordWriter
+# tensorboardX loads torch if it can, which takes seconds and serves nothing here.
+_hidden = "torch" not in sys.modules and sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
+from tensorboardX.proto.event_pb2 import Event  # noqa: E402
+from tensorboardX.record_writer import RecordWriter  # noqa: E402
+
+if _hidden:
+    del sys.modules["torch"]
 
 Row = dict[str, Any]
 _EVENTS = "events.out.tfevents."

@@ -67,4 +67,6 @@ def iterate(
     row |= {"perf/steps_per_second": count / (time.perf_counter() - began), "perf/memory_mib": memory_mib()}
     if row["rollout/overflow"]:
         warnings.warn("the renderer overflowed; give the task's cameras a larger capacity", stacklevel=1)
+    if row["rollout/contact_overflow"]:
+        warnings.warn("physics dropped contacts; raise nconmax and njmax in the scene's <size>", stacklevel=1)
     return Progress(learner, state, obs, episodes.totals), row

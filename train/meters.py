@@ -11,6 +11,9 @@ import jax
 import numpy as np
 
 import mjxsim
+from mjxsim.physics import devices
+
+_FLAGS = ("invalid", "overflow", "contact_overflow")  # of info, counted in each row
 
 
 class Timers:
@@ -52,10 +55,10 @@ class Episodes:
         self.totals = totals.copy()
         self._reward, self._length = self.totals
         self._ended: list[np.ndarray] = []
-        self._counts = {"rollout/invalid": 0.0, "rollout/overflow": 0.0}
+        self._counts = {f"rollout/{name}": 0.0 for name in _FLAGS}
 
     def add(self, step: mjxsim.Step) -> None:
-        reward, terminated, truncated, info = jax.device_get((step.reward, step.terminated, step.truncated, step.info))
+        reward, terminated, truncated, info = devices.fetch((step.reward, step.terminated, step.truncated, step.info))
         self._reward += reward
         self._length += 1
         done = terminated | truncated
@@ -63,7 +66,7 @@ class Episodes:
             np.stack([self._reward, self._length, info["success"], truncated], 1)[done & ~info["invalid"]]
         )
         self._reward[done] = self._length[done] = 0
-        for name in ("invalid", "overflow"):
+        for name in _FLAGS:
             self._counts[f"rollout/{name}"] += float(np.sum(info.get(name, 0)))
 
     def report(self) -> dict[str, float]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
+from jax.flatten_util import ravel_pytree
 
 from train.config import Config
 from train.networks import Agent, Obs
@@ -66,6 +67,17 @@ def loss(
     return total + teacher * stats.get("imitation_loss", 0), stats
 
 
+def shuffled(key: jax.Array, epochs: int, shape: tuple[int, ...], axes: tuple[str, ...]) -> jax.Array:
+    """(epochs, time, worlds) rows. Each world's steps are shuffled on their own, so no result depends on devices."""
+    (time, worlds), device = shape, jax.lax.axis_index(axes) if axes else 0
+
+    def rows(world: jax.Array) -> jax.Array:
+        keys = jax.random.split(jax.random.fold_in(key, device * worlds + world), epochs)
+        return jax.vmap(lambda key: jax.random.permutation(key, time))(keys) * worlds + world
+
+    return jax.vmap(rows, out_axes=2)(jnp.arange(worlds))
+
+
 @dataclasses.dataclass(frozen=True)
 class PPO:
     agent: Agent
@@ -101,8 +113,9 @@ class PPO:
         steps = jax.tree.map(lambda x: jnp.where(jnp.isfinite(x), x, 0) if x.dtype.kind == "f" else x, steps)
         config, flat = self.config, jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), steps)
 
-        def average(x: Any) -> Any:
-            return jax.lax.pmean(x, axes)
+        def average(tree: Any) -> Any:
+            flat, unflatten = ravel_pytree(tree)  # one message, since each costs a round trip between hosts
+            return unflatten(jax.lax.pmean(flat, axes))
 
         def values(obs: Obs) -> jax.Array:
             return self.agent.run(learner.params, Agent.value, obs).reshape(steps.reward.shape)
@@ -139,8 +152,7 @@ class PPO:
                 "grad_norm": optax.tree.norm(grads)
             }
 
-        keys = jax.random.split(jax.random.fold_in(key, jax.lax.axis_index(axes) if axes else 0), config.epochs)
-        order = jax.vmap(lambda key: jax.random.permutation(key, reward.size))(keys)
+        order = shuffled(key, config.epochs, reward.shape, axes)
         learner, stats = jax.lax.scan(descend, learner, order.reshape(config.epochs * config.minibatches, -1))
         explained = 1 - spread / (average(((target - average(target.mean())) ** 2).mean()) + 1e-8)
         return learner, jax.tree.map(jnp.mean, stats) | average(drift) | {"explained_variance": explained}

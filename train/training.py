@@ -10,7 +10,7 @@ from typing import Any
 import jax
 
 import mjxsim
-from train import checkpoints, loop
+from train import checkpoints, cluster, loop
 from train.logs import Log
 from train.meters import Timers
 from train.progress import progress_bar
@@ -24,20 +24,24 @@ def train(run: Run, env: mjxsim.Env, ppo: Sharded, began: float) -> Any:
     count = config.worlds * config.rollout
     step, progress = _restored(run, loop.start(env, ppo, config))
     total, saved = config.iterations * count, time.monotonic()
-    with contextlib.closing(Log(run.folder, step)) as log, progress_bar(total) as advance, _stop_requests() as stops:
-        began -= log.last.get("perf/elapsed", 0)
+    opened: Any = contextlib.closing(Log(run.folder, step)) if cluster.leads() else contextlib.nullcontext()
+    with opened as log, progress_bar(total) as advance, _stop_requests() as stops:
+        began -= log.last.get("perf/elapsed", 0) if log else 0
         for iteration in range(step // count, config.iterations):
             progress, row = loop.iterate(env, ppo, progress, iteration, timers)
-            log.add(row | {"perf/elapsed": time.monotonic() - began})
+            cluster.lead(Log.add, log, row | {"perf/elapsed": time.monotonic() - began})
             advance(step := (iteration + 1) * count, row)
             next_takes = count / row["perf/steps_per_second"]
-            if stops or step == total or time.monotonic() - saved + next_takes > config.save_every:
+            stop, due = cluster.largest(
+                max(stops, default=0), time.monotonic() - saved + next_takes > config.save_every
+            )
+            if stop or due or step == total:
                 saved = time.monotonic()
-                log.sync()
+                cluster.lead(Log.sync, log)
                 checkpoints.save(run.checkpoints, step, progress.learner.params, _rest(progress))
-            if stops:
+            if stop:
                 print(f"saved step {step}; go on with --out {run.folder} --resume", flush=True)
-                raise SystemExit(128 + stops[0])
+                raise SystemExit(128 + stop)
     if spent := sum(timers.totals.values()):
         print("time after compiling:", ", ".join(f"{phase} {t / spent:.0%}" for phase, t in timers.totals.items()))
     return progress.learner.params
@@ -45,10 +49,11 @@ def train(run: Run, env: mjxsim.Env, ppo: Sharded, began: float) -> Any:
 
 def _rest(progress: loop.Progress) -> dict[str, Any]:
     learner, state, obs, totals = progress
-    return dict(optimizer=learner.optimizer, state=state, obs=obs, totals=totals, devices=jax.local_device_count())
+    return dict(optimizer=learner.optimizer, state=state, obs=obs, totals=totals, devices=jax.device_count())
 
 
-def _restored(run: Run, fresh: loop.Progress) -> tuple[int, loop.Progress]:
+def _newest(run: Run) -> Any:
+    """The newest checkpoint that is whole, if any. Later ones are set aside."""
     saved = checkpoints.load(run.checkpoints)
     step = saved[0] if saved else 0
     if saved is None and (len(checkpoints.steps(run.checkpoints)) > 1 or (run.folder / "eval.json").exists()):
@@ -57,11 +62,16 @@ def _restored(run: Run, fresh: loop.Progress) -> tuple[int, loop.Progress]:
         )
     for damaged in (later for later in checkpoints.steps(run.checkpoints) if later > step):
         (run.checkpoints / str(damaged)).rename(run.checkpoints / f"{damaged}.damaged-{int(time.time())}")
-    if saved is None:
+    return saved
+
+
+def _restored(run: Run, fresh: loop.Progress) -> tuple[int, loop.Progress]:
+    if (saved := cluster.lead(_newest, run)) is None:
         return 0, fresh
+    step = saved[0]
     params = checkpoints.matched(fresh.learner.params, saved[1], run.folder)
     rest = checkpoints.filled(_rest(fresh), saved[2], run.folder)
-    if rest["devices"] != jax.local_device_count():
+    if rest["devices"] != jax.device_count():
         warnings.warn(
             f"the run had {rest['devices']} devices, so from here its numbers will differ a little", stacklevel=1
         )

@@ -21,9 +21,11 @@ class Trainer:
     def __call__(self, *arguments, how=succeeds, **options):
         return how("train", *arguments, env=self.environment, **options)
 
-    def start(self, *arguments):
+    def start(self, *arguments, **variables):
         line = [sys.executable, "-m", "train", *map(str, arguments)]
-        return subprocess.Popen(line, env=self.environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        return subprocess.Popen(
+            line, env=self.environment | variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
 
 
 @pytest.fixture(scope="session")

@@ -6,19 +6,15 @@ import signal
 import struct
 import subprocess
 import sys
-import time
 
 import pytest
 import slider
+from commands import stop, untimed
 from tensorboardX.proto.event_pb2 import Event
 
 from train import checkpoints
 from train.command import main
 from train.logs import read_rows
-
-
-def untimed(folder):
-    return [{k: v for k, v in row.items() if not k.startswith(("perf/", "timer/"))} for row in read_rows(folder)]
 
 
 def events(folder):
@@ -28,14 +24,6 @@ def events(folder):
         (length,) = struct.unpack_from("<Q", data, at)
         yield Event.FromString(data[at + 12 : at + 12 + length])
         at += length + 16
-
-
-def stop(process, number, when):
-    while not when():
-        assert process.poll() is None, process.stdout.read()
-        time.sleep(0.002)
-    process.send_signal(number)
-    return process.communicate()[0]
 
 
 def test_kills_a_full_disk_and_damage_lose_nothing(train, run, tmp_path):
