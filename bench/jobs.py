@@ -1,17 +1,22 @@
-"""The suites, as jobs that each run in a fresh process."""
+"""Running jobs, each in a fresh process."""
 
 import dataclasses
+import itertools
 import json
+import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from bench.measure import Row
+from mjxsim.physics.devices import usable_cores
 
-_SIZES = ((64, 64), (128, 128), (256, 256), (320, 200))
-_TIME_LIMIT = 1800  # seconds
+TIME_LIMIT = 1800.0  # seconds
+_UNTIMED = ("visual", "physics", "isolation", "residency", "detail", "antialiasing", "footprint")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,45 +26,37 @@ class Job:
     cores: int = 0  # 0 for all
 
 
-def _sized(module: str, cores: int = 0) -> list[Job]:
-    return [Job(module, {"width": w, "height": h}, cores) for w, h in _SIZES if (w, h) != (128, 128)]
-
-
-def suites(splat_files: list[str]) -> dict[str, list[Job]]:
-    return {
-        "visual": [Job("visual")],
-        "physics": [Job("physics")],
-        "isolation": [Job("isolation")],
-        "residency": [Job("residency")],
-        "throughput": [Job("throughput")],
-        "peer": [Job("peer", cores=1)],
-        "xla": [Job("visual", {"backends": ["xla"]})],
-        "sizes": [*_sized("visual"), *_sized("peer", 1)],
-        "front": [Job("peer", {"camera": "front", "fixed": fixed}, 1) for fixed in (False, True)],
-        "detail": [Job("detail", {"splats": file}) for file in (None, *splat_files)],
-        "growth": [Job("growth", {"grow": what}, 1) for what in ("splats", "triangles")],
-        "worlds": [Job("throughput", cores=1), *(Job("throughput", {"worlds": n}) for n in (64, 512, 4096))],
-        "rooms": [Job("rooms", cores=1)],
-        "cores": [Job("cores")],
-        "engines": [Job("engines", cores=1)],
-        "antialiasing": [Job("antialiasing")],
-    }
-
-
-DEFAULT = ("visual", "physics", "isolation", "residency", "throughput", "peer")
-
-
-def execute(job: Job, scene: str, pictures: str | None) -> list[Row]:
+def execute(job: Job, scene: str, pictures: str | None, limit: float = TIME_LIMIT) -> list[Row]:
     """The job's rows. If it crashes or runs too long, the rows so far and one that says why."""
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "rows.jsonl")).touch()
         text = json.dumps(dataclasses.asdict(job) | {"scene": scene, "pictures": pictures})
-        try:
-            command = [sys.executable, "-P", "-m", "bench.worker", text, str(file)]
-            result = subprocess.run(command, capture_output=True, text=True, timeout=_TIME_LIMIT, check=False)
-            last_words = result.stderr.strip().rpartition("\n")[2]
-            reason = f"exit status {result.returncode}: {last_words}" if result.returncode else None
-        except subprocess.TimeoutExpired:
-            reason = f"still running after {_TIME_LIMIT} s"
-        rows = [json.loads(line) for line in file.read_text(encoding="utf-8").splitlines()]
-    return rows + [{"config": job.options, "status": "error", "reason": reason}] * (reason is not None)
+        command = [sys.executable, "-P", "-m", "bench.worker", text, str(file)]
+        with Path(folder, "said").open("w+", errors="replace") as said:
+            try:
+                code = subprocess.run(command, stdout=said, stderr=said, timeout=limit, check=False).returncode
+                said.seek(0)
+                ending = _ending(code, said.read())
+            except subprocess.TimeoutExpired:
+                ending = {"status": "timeout", "reason": f"still running after {limit:g} s"}
+        rows = [json.loads(line) for line in file.read_text(encoding="utf-8").splitlines(True) if line.endswith("\n")]
+    return rows + [{"config": job.options} | ending] * bool(ending)
+
+
+def _ending(code: int, said: str) -> Row:
+    if code == -signal.SIGKILL:
+        return {"status": "error", "reason": "killed, most likely for want of memory"}
+    lines = [line for line in said.splitlines() if line.strip() and not line.startswith(("---", "For simplicity"))]
+    return {"status": "error", "reason": f"exit status {code}: {''.join(lines[-1:])}"} if code else {}
+
+
+def each(jobs: list[Job], run: Callable[[Job], list[Row]]) -> Iterator[tuple[Job, list[Row]]]:
+    """Jobs that time nothing go first, a few at once. Any other has the machine to itself."""
+    untimed = [job for job in jobs if job.module in _UNTIMED]
+    pool = ThreadPoolExecutor(min(usable_cores(), 4))
+    try:
+        yield from zip(untimed, pool.map(run, untimed), strict=True)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    for job in itertools.filterfalse(untimed.__contains__, jobs):
+        yield job, run(job)

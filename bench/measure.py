@@ -1,5 +1,6 @@
 """Timing, picture errors and gates."""
 
+import importlib
 import time
 from collections.abc import Callable
 from typing import Any
@@ -18,9 +19,12 @@ def seconds(function: Callable[..., Any], *arguments: Any) -> float:
     return time.perf_counter() - began
 
 
-def timing(samples: list[float], worlds: int) -> Row:
+def timing(samples: list[float], worlds: int = 1) -> Row:
+    """The summary of samples in seconds. `--compare` looks for these in a row."""
     ms = 1e3 * np.array(samples)
-    summary = {"median_ms": np.median(ms), "p95_ms": np.percentile(ms, 95), "env_fps": 1e3 * worlds / np.median(ms)}
+    summary = {"median_ms": np.median(ms), "mean_ms": ms.mean(), "max_ms": ms.max()}
+    summary |= {f"p{share}_ms": np.percentile(ms, share) for share in (10, 90, 95)}
+    summary |= {"env_fps": 1e3 * worlds / np.median(ms)}
     return {name: float(value) for name, value in summary.items()} | {"samples_ms": ms.tolist()}
 
 
@@ -40,3 +44,14 @@ def psnr(a: Any, b: Any) -> float:
 
 def status(passed: Any) -> str:
     return "pass" if passed else "fail"
+
+
+class Unavailable(RuntimeError):
+    """A reference or a peer cannot run on this machine."""
+
+
+def peer(module: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise Unavailable(f'{error.name or module} is not installed; pip install ".[peers]"') from None

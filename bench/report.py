@@ -1,8 +1,13 @@
-"""The results, as JSON and as lines for a terminal."""
+"""The results: a dict with a list of rows for each section, saved as JSON."""
 
+import collections
 import importlib.metadata
+import json
 import platform
 import re
+import subprocess
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,41 +17,67 @@ from bench.measure import Row
 from mjxsim.physics.devices import usable_cores
 
 FORMAT = 1
+FAILED = ("fail", "error", "timeout")
+Results = dict[str, Any]
 _KEYS = {"visual": "visual_gate", "physics": "physics_gate"}  # as GSim publishes them
+_PACKAGES = ("mjxsim", "jax", "mujoco", "mujoco-warp", "torch", "torchrl", "gsplat", "tinygrad")
+_PICTURE = ("width", "height", "mode", "lod", "shadows", "backend")
 
 
-def start(scene: str) -> dict[str, Any]:
+def start(scene: str) -> Results:
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     hardware = {
         "cpu": model[1] if model else platform.processor(),
         "cores": usable_cores(),
         "device": jax.devices()[0].device_kind,
+        "devices": jax.device_count(),
     }
     packages = {d.name.replace("_", "-"): d.version for d in importlib.metadata.distributions()}
-    versions = {name: packages.get(name) for name in ("mjxsim", "jax", "mujoco", "mujoco-warp")}
-    return {
-        "format": FORMAT,
-        "scene": scene,
-        "hardware": hardware,
-        "versions": versions | {"python": platform.python_version()},
-    }
+    versions = {name: packages.get(name) for name in _PACKAGES} | {"python": platform.python_version()}
+    about = {"scene": scene, "date": time.strftime("%Y-%m-%d"), "commit": _commit()}
+    return {"format": FORMAT, **about, "hardware": hardware, "versions": versions}
 
 
-def add(results: dict[str, Any], module: str, rows: list[Row]) -> None:
+def _commit() -> str | None:
+    """That of the checkout, or of the git URL that pip installed from."""
+    if (root := Path(__file__).parents[1]).joinpath(".git").exists():
+        command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--exclude=*"]
+        try:
+            return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+        except (OSError, subprocess.CalledProcessError):
+            return None
+    origins = [d.read_text("direct_url.json") or "{}" for d in importlib.metadata.distributions(name="mjxsim")]
+    return json.loads(origins[0]).get("vcs_info", {}).get("commit_id") if origins else None
+
+
+def load(path: Path) -> Results:
+    try:
+        results = json.loads(path.read_text(encoding="utf-8"))
+        version, whole = results["format"], all({"config", "status"} <= row.keys() for _, row in rows(results))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        whole = False
+    if not whole:
+        raise ValueError(f"{path}: not a file that `python -m bench --json` wrote")
+    if version != FORMAT:
+        raise ValueError(f"{path}: bench format {version}, and this mjxsim reads format {FORMAT}; upgrade mjxsim")
+    return results
+
+
+def rows(results: Results) -> Iterator[tuple[str, Row]]:
+    return ((section, row) for section, own in results.items() if isinstance(own, list) for row in own)
+
+
+def add(results: Results, module: str, new: list[Row]) -> None:
     """Add rows, and mark each speed as qualified if both gates have passed with its settings."""
-    results.setdefault(_KEYS.get(module, module), []).extend(rows)
+    results.setdefault(_KEYS.get(module, module), []).extend(new)
     physics = results.get("physics_gate", [])
     for row in (*results.get("throughput", []), *results.get("peer", [])):
-        settings = {name: row["config"].get(name) for name in ("width", "height", "backend")} | {"lod": True}
+        settings = {name: row["config"].get(name) for name in _PICTURE}
         visual = [gate for gate in results.get("visual_gate", []) if gate["config"] == settings]
         row["qualified"] = bool(physics and visual) and all(r["status"] == "pass" for r in (row, *physics, *visual))
 
 
-def describe(module: str, row: Row) -> str:
-    """One line for the settings and one for the figures. Long lists are left to the JSON."""
-    flat = {name: value for name, value in row.items() if name not in ("config", "status")}
-    flat |= {f"{name}_fps": row[name]["env_fps"] for name in ("render", "step") if name in row}
-    shown = {k: f"{v:.5g}" if isinstance(v, float) else v for k, v in flat.items() if not isinstance(v, list | dict)}
-    settings, figures = (", ".join(f"{k} {v}" for k, v in part.items()) for part in (row["config"], shown))
-    return f"{row['status'].upper():9}{module}: {settings}\n{'':9}{figures}"
+def tally(results: Results) -> str:
+    counts = collections.Counter(row["status"] for _, row in rows(results))
+    return ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))

@@ -5,6 +5,7 @@ import importlib
 import json
 import os
 import sys
+from typing import Any
 
 
 def main() -> None:
@@ -14,20 +15,32 @@ def main() -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: job["cores"]])
     if ctypes.util.find_library("OSMesa"):
         os.environ.setdefault("MUJOCO_GL", "osmesa")
+    elif ctypes.util.find_library("EGL_nvidia"):
+        os.environ.setdefault("MUJOCO_GL", "egl")
 
-    from bench.references.opengl import Unavailable
+    from bench.measure import Unavailable
     from bench.workload import Workload
     from mjxsim.physics.devices import usable_cores
     from render import cli
 
     cli.cache_compiled_programs()
-    suite = importlib.import_module(f"bench.suites.{job['module']}")
-    with open(sys.argv[2], "w", encoding="utf-8") as rows:
-        try:
-            for row in suite.run(Workload(job["scene"], job["pictures"]), **job["options"]):
-                print(json.dumps({"cores": usable_cores(), "status": "measured"} | row), file=rows, flush=True)
-        except Unavailable as reason:
-            print(json.dumps({"config": job["options"], "status": "skipped", "reason": str(reason)}), file=rows)
+    suite, work = importlib.import_module(f"bench.suites.{job['module']}"), Workload(job["scene"], job["pictures"])
+
+    def write(row: dict[str, Any]) -> None:
+        pictures, work.saved = {"pictures": work.saved} if work.saved else {}, []
+        with open(sys.argv[2], "a", encoding="utf-8") as rows:
+            usual = {"config": job["options"], "cores": usable_cores(), "status": "measured"}
+            print(json.dumps(usual | row | pictures), file=rows)
+
+    try:
+        for row in suite.run(work, **job["options"]):
+            write(row)
+    except Unavailable as reason:
+        write({"status": "skipped", "reason": str(reason)})
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        write({"status": "too_big", "reason": str(error).partition("\n")[0] or "out of memory"})
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The worlds that suites measure. Every world has its own pose and camera position in every frame."""
 
+import copy
 import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,11 +12,14 @@ import mujoco
 import numpy as np
 
 import mjxsim
+import render
+from bench.measure import unit
 from mjxsim.tasks.arm import home_keyframe, posed
 from mjxsim.wander import Wander
 from render.names import names
 
 SUBSTEPS = 50
+_UNDRAWN = 3  # a geom group
 _SHAKE = 0.02  # metres by which cameras are moved
 
 
@@ -27,12 +31,20 @@ class Workload:
     def __post_init__(self) -> None:
         self.scene = mjxsim.load_scene(self.source)
         self.model, self.keyframe = self.scene.model, home_keyframe(self.scene.model)
+        self.saved: list[str] = []  # the pictures since the last row
 
     def camera(self, role: str) -> str:
         """The camera "wrist" or "front"; in a scene without that name, its first or last."""
         if not (cameras := [name for name in names(self.model, "camera") if name]):
             raise ValueError(f"{self.source}: the scene has no named camera")
         return next((name for name in cameras if name.split("/")[-1] == role), cameras[0 if role == "wrist" else -1])
+
+    def drawn(self, mode: str) -> tuple[mujoco.MjModel, dict[str, render.Splats]]:
+        """The model and splats that show "hybrid", "meshes" alone or "splats" alone."""
+        model = copy.copy(self.model)
+        if mode == "splats":
+            model.geom_group = _UNDRAWN
+        return model, {} if mode == "meshes" else dict(self.scene.splats)
 
     def sim(self, worlds: int, physics: str = "mjx") -> tuple[mjxsim.Sim, Wander]:
         return mjxsim.Sim(self.scene, worlds, SUBSTEPS, self.keyframe, physics), Wander(
@@ -59,15 +71,26 @@ class Workload:
             mujoco.mj_forward(self.model, data)
             yield data
 
-    def save(self, name: str, picture: Any) -> None:
+    def save(self, name: str, references: Any, ours: Any) -> None:
+        """A sheet with a row for each view: the reference, ours, and four times their difference."""
         if self.pictures is not None:
-            iio.imwrite(Path(self.pictures, f"{name}.png"), np.asarray(picture))
+            pairs = [(unit(a), unit(b)) for a, b in zip(references, ours, strict=True)]
+            sheet = np.vstack([np.hstack([a, b, np.minimum(4 * np.abs(a - b), 1)]) for a, b in pairs])
+            iio.imwrite(Path(self.pictures, f"{name}.png"), np.round(255 * sheet).astype(np.uint8))
+            self.saved.append(f"{name}.png")
 
 
-def shaken(state: mjxsim.State, rng: np.random.Generator) -> mjxsim.State:
-    """`state` with each camera that stands still moved a little, differently in each world."""
+def picture_config(
+    backend: str, width: int, height: int, mode: str = "hybrid", lod: bool = True, shadows: bool = True
+) -> dict[str, Any]:
+    """The settings that a speed and a visual gate must share for the one to qualify the other."""
+    return dict(width=width, height=height, mode=mode, lod=lod, shadows=shadows, backend=backend)
+
+
+def shaken(state: mjxsim.State, rng: np.random.Generator, every: bool = False) -> mjxsim.State:
+    """`state` with each camera that stands still, or `every` one, moved a little in each world."""
     places = np.asarray(state.data.cam_xpos)
-    still = (places == places[:1]).all((0, 2), keepdims=True)
+    still = (places == places[:1]).all((0, 2), keepdims=True) | every
     moved = places + still * rng.uniform(-_SHAKE, _SHAKE, places.shape).astype(np.float32)
     return dataclasses.replace(
         state, data=state.data.replace(cam_xpos=jax.device_put(moved, state.data.cam_xpos.sharding))

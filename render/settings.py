@@ -15,6 +15,7 @@ class Quality:
     min_alpha: float  # a splat ends where it is fainter than this
     stop: float  # a pixel ends when this much light, or less, still passes
     fill: bool  # whether the splat that ends a pixel takes the light that was left
+    radius_clip: float = 0.0  # splats that reach no further than this many pixels are left out, as in gsplat
 
 
 EXACT = Quality(-1.0, -1.0, 1024, constants.MIN_ALPHA, constants.STOP, fill=False)

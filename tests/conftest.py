@@ -28,7 +28,8 @@ def data_dir():
 @pytest.fixture
 def opengl():
     """opengl(model, width, height) gives MuJoCo's classic renderer."""
-    from bench.references.opengl import OpenGL, Unavailable
+    from bench.measure import Unavailable
+    from bench.references.opengl import OpenGL
 
     opened = []
 

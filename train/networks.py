@@ -73,8 +73,12 @@ class Agent(nn.Module):
 
     action_size: int
 
+    @nn.nowrap
+    def network(self, outputs: int, last_scale: float) -> nn.Module:
+        return Network(outputs, last_scale)
+
     def setup(self) -> None:
-        self.actor, self.critic = Network(self.action_size, 0.01), Network(1, 1.0)
+        self.actor, self.critic = self.network(self.action_size, 0.01), self.network(1, 1.0)
         self.log_std = self.param("log_std", lambda _: jnp.full(self.action_size, -0.7, jnp.float32))
 
     def policy(self, obs: Obs) -> tuple[jax.Array, jax.Array]:

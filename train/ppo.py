@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jax.flatten_util import ravel_pytree
 
 from train.config import Config
+from train.gradients import average, mean_gradient
 from train.networks import Agent, Obs
 from train.returns import gae
 
@@ -84,11 +84,14 @@ class PPO:
     config: Config
 
     @property
+    def rate(self) -> optax.ScalarOrSchedule:
+        config = self.config
+        return optax.linear_schedule(config.learning_rate, 0, config.iterations * config.epochs * config.minibatches)
+
+    @property
     def optimizer(self) -> optax.GradientTransformation:
         """Two Adams, so that a large value error cannot shrink the actor's step."""
-        config = self.config
-        rate = optax.linear_schedule(config.learning_rate, 0, config.iterations * config.epochs * config.minibatches)
-        adam = optax.chain(optax.clip_by_global_norm(0.5), optax.adam(rate))
+        adam = optax.chain(optax.clip_by_global_norm(0.5), optax.adam(self.rate))
 
         def owners(params: Any) -> Any:
             return {"params": {name: "critic" if name == "critic" else "actor" for name in params["params"]}}
@@ -105,6 +108,16 @@ class PPO:
         mean, log_std = self.agent.run(params, Agent.policy, obs)
         return mean, jnp.broadcast_to(log_std, mean.shape)
 
+    def loss(self, params: Any, batch: Sample) -> tuple[jax.Array, dict[str, Any]]:
+        return loss(self.agent, params, batch, self.config.clip, self.config.entropy, self.config.teacher)
+
+    def descend(self, learner: Learner, batch: Sample, axes: tuple[str, ...] = ()) -> tuple[Learner, dict[str, Any]]:
+        """One step of the optimiser."""
+        (total, stats), grads = average(mean_gradient(self.loss, learner.params, batch), axes)
+        changes, optimizer = self.optimizer.update(grads, learner.optimizer, learner.params)
+        stats |= {"loss": total, "grad_norm": optax.tree.norm(grads)}
+        return Learner(optax.apply_updates(learner.params, changes), optimizer), stats
+
     def update(
         self, learner: Learner, steps: Transition, key: jax.Array, axes: tuple[str, ...]
     ) -> tuple[Learner, dict[str, Any]]:
@@ -112,10 +125,6 @@ class PPO:
         # A weight of zero does not hide a NaN from the gradient.
         steps = jax.tree.map(lambda x: jnp.where(jnp.isfinite(x), x, 0) if x.dtype.kind == "f" else x, steps)
         config, flat = self.config, jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), steps)
-
-        def average(tree: Any) -> Any:
-            flat, unflatten = ravel_pytree(tree)  # one message, since each costs a round trip between hosts
-            return unflatten(jax.lax.pmean(flat, axes))
 
         def values(obs: Obs) -> jax.Array:
             return self.agent.run(learner.params, Agent.value, obs).reshape(steps.reward.shape)
@@ -127,8 +136,8 @@ class PPO:
             reward, value, values(flat.next_obs), terminated, steps.truncated, config.gamma, config.gae_lambda
         )
         target = advantage + value
-        centred = advantage - average(advantage.mean())
-        spread = average((centred**2).mean())
+        centred = advantage - average(advantage.mean(), axes)
+        spread = average((centred**2).mean(), axes)
         scaled = centred / jnp.sqrt(spread + 1e-8)
         old = flat.recomputed
         if old is None:
@@ -141,18 +150,9 @@ class PPO:
         samples = Sample(flat.obs, flat.action, old, scaled.ravel(), target.ravel(), flat.valid, flat.advice)
 
         def descend(learner: Learner, rows: jax.Array) -> tuple[Learner, dict[str, Any]]:
-            batch = jax.tree.map(lambda x: x[rows], samples)
-            grads, stats = average(
-                jax.grad(loss, 1, has_aux=True)(
-                    self.agent, learner.params, batch, config.clip, config.entropy, config.teacher
-                )
-            )
-            changes, optimizer = self.optimizer.update(grads, learner.optimizer, learner.params)
-            return Learner(optax.apply_updates(learner.params, changes), optimizer), stats | {
-                "grad_norm": optax.tree.norm(grads)
-            }
+            return self.descend(learner, jax.tree.map(lambda x: x[rows], samples), axes)
 
         order = shuffled(key, config.epochs, reward.shape, axes)
         learner, stats = jax.lax.scan(descend, learner, order.reshape(config.epochs * config.minibatches, -1))
-        explained = 1 - spread / (average(((target - average(target.mean())) ** 2).mean()) + 1e-8)
-        return learner, jax.tree.map(jnp.mean, stats) | average(drift) | {"explained_variance": explained}
+        explained = 1 - spread / (average(((target - average(target.mean(), axes)) ** 2).mean(), axes) + 1e-8)
+        return learner, jax.tree.map(jnp.mean, stats) | average(drift, axes) | {"explained_variance": explained}

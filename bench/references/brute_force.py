@@ -27,7 +27,7 @@ def harmonics(directions: np.ndarray, count: int) -> np.ndarray:
     return np.stack(columns, 1)
 
 
-def _pinhole(model: mujoco.MjModel, camera: int, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def pinhole(model: mujoco.MjModel, camera: int, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if (sensor := model.cam_sensorsize[camera]).all():
         return model.cam_intrinsic[camera, :2] / sensor * size, (0.5 - model.cam_intrinsic[camera, 2:] / sensor) * size
     return np.full(2, size[1] / 2 / np.tan(np.radians(model.cam_fovy[camera]) / 2)), size / 2
@@ -61,7 +61,7 @@ def draw_splats(
     if not splats:
         return Blended(out, passing)
     index, size = model.camera(camera).id, np.array([width, height])
-    focal, principal = _pinhole(model, index, size)
+    focal, principal = pinhole(model, index, size)
     fields = [np.concatenate(f) for f in zip(*(_in_camera(data, index, *item) for item in splats.items()), strict=True)]
     order = np.argsort(fields[0][:, 2], kind="stable")
     order = order[fields[0][order, 2] >= model.vis.map.znear * model.stat.extent]

@@ -6,15 +6,13 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from bench.measure import Unavailable
+
 
 class Picture(NamedTuple):
     color: np.ndarray  # (H, W, 3) in 0..1
     depth: np.ndarray  # (H, W), inf where nothing is
     geom: np.ndarray  # (H, W), -1 where nothing is
-
-
-class Unavailable(RuntimeError):
-    """A reference or a peer cannot run on this machine."""
 
 
 class OpenGL:

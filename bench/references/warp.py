@@ -9,17 +9,13 @@ import numpy as np
 
 import mjxsim
 import render
-from bench.references.opengl import Unavailable
+from bench.measure import peer
 from render import harmonics
 
 
 class Warp:
     def __init__(self, scene: mjxsim.Scene, camera: str, width: int, height: int, worlds: int) -> None:
-        try:
-            import mujoco_warp
-            import warp
-        except ImportError:
-            raise Unavailable('MuJoCo-Warp is not installed; pip install ".[peers]"') from None
+        mujoco_warp, warp = peer("mujoco_warp"), peer("warp")
         self._mjw, self._warp, self._shape = mujoco_warp, warp, (worlds, height, width)
         model, data = scene.model, mujoco.MjData(scene.model)
         mujoco.mj_forward(model, data)

@@ -43,7 +43,7 @@ def run(work: Workload, splats: str | None = None, width: int = 128, height: int
         for camera in cameras:
             renderer = render.Renderer(model, clouds, camera, width=width, height=height, lod=lod)
             drawn += [np.asarray(renderer(model, data).rgb) for data in views]
-    work.save(f"detail-{name}", np.vstack([np.hstack(drawn) for drawn in pictures.values()]))
+    work.save(f"detail-{name}", *(drawn[::4] for drawn in pictures.values()))
     scores = [psnr(*pair) for pair in zip(*pictures.values(), strict=True)]
     config = dict(subject=name, width=width, height=height)
     yield {"config": config, "worst_psnr_db": min(scores), "psnr_db": scores, "status": status(min(scores) >= GATE_DB)}

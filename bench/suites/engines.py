@@ -7,17 +7,12 @@ import jax
 import mujoco
 import numpy as np
 
-from bench.measure import SAMPLES, Row, paired_ratio, seconds
+from bench.measure import SAMPLES, Row, paired_ratio, seconds, timing
 from bench.workload import SUBSTEPS, Workload
 from mjxsim.tasks.arm import posed
 
 
-def run(work: Workload, worlds: int = 64) -> Iterator[Row]:
-    for physics in ("mjx", "mujoco"):
-        yield _compare(work, worlds, physics)
-
-
-def _compare(work: Workload, worlds: int, physics: str) -> Row:
+def run(work: Workload, physics: str = "mjx", worlds: int = 64) -> Iterator[Row]:
     sim, wander = work.sim(worlds, physics)
     datas, states = [posed(work.model, work.keyframe) for _ in range(worlds)], [sim.reset(jax.random.key(0))]
 
@@ -32,9 +27,10 @@ def _compare(work: Workload, worlds: int, physics: str) -> Row:
 
     controls = [wander(i * sim.dt) for i in range(2 * SAMPLES + 1)]
     ours, theirs = np.array([(seconds(step_ours, ctrl), seconds(step_c, ctrl)) for ctrl in controls])[1:].T
-    return {
+    yield {
         "config": {"physics": physics, "worlds": worlds},
         "us_per_world_step": 1e6 * float(np.median(ours)) / worlds / SUBSTEPS,
         "c_us_per_world_step": 1e6 * float(np.median(theirs)) / worlds / SUBSTEPS,
+        "step": timing(ours, worlds),
         "times_c": paired_ratio(ours, theirs),
     }

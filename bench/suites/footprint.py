@@ -1,7 +1,5 @@
 """What XLA plans for a CUDA card: memory, and bytes and operations a frame. Nothing runs, so no card is needed."""
 
-import dataclasses
-import functools
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
@@ -10,8 +8,7 @@ import jax
 from jax._src.lib import _jax
 from jax.experimental import topologies
 
-from bench.measure import Row, status
-from bench.references.opengl import Unavailable
+from bench.measure import Row, Unavailable, status
 from bench.workload import Workload
 from render import gpu, xla
 from render.settings import Settings
@@ -76,20 +73,17 @@ def _work(device: Any, sim: Any, renderer: Any, state: Any) -> Row:
     }
 
 
-def run(work: Workload, worlds: int = 16_384) -> Iterator[Row]:
+def run(work: Workload, worlds: int = 16_384, backend: str = "gpu") -> Iterator[Row]:
     device, sim = _device(), work.sim(worlds)[0]
     state, ctrl = jax.eval_shape(sim.reset, jax.random.key(0)), jax.ShapeDtypeStruct((worlds, work.model.nu), "f4")
-    renderers = {backend: sim.camera(work.camera("wrist"), backend=backend) for backend in ("gpu", "xla")}
+    renderer = sim.camera(work.camera("wrist"), backend=backend)
 
     def step(renderer: Any, state: Any, ctrl: Any) -> Any:
         state = sim.step(state, ctrl)
         return state, sim.render(renderer, state)
 
-    yield {"config": {"backend": "gpu", "target": device.device_kind}} | _work(device, sim, renderers["gpu"], state)
-    for backend, renderer in renderers.items():
-        memory = _compiled(device, step, renderer, state, ctrl).memory_analysis()
-        row = {
-            f"{part}_gib": getattr(memory, f"{part}_size_in_bytes") / 2**30 for part in ("argument", "output", "temp")
-        }
-        total, config = sum(row.values()), dict(worlds=worlds, backend=backend, target=device.device_kind)
-        yield {"config": config} | row | {"total_gib": total, "status": status(total < LIMIT_GIB)}
+    memory = _compiled(device, step, renderer, state, ctrl).memory_analysis()
+    row = {f"{part}_gib": getattr(memory, f"{part}_size_in_bytes") / 2**30 for part in ("argument", "output", "temp")}
+    total, config = sum(row.values()), dict(worlds=worlds, backend=backend, target=device.device_kind)
+    row |= _work(device, sim, renderer, state) if backend == "gpu" else {}
+    yield {"config": config} | row | {"total_gib": total, "status": status(total < LIMIT_GIB)}

@@ -35,7 +35,6 @@ def same(a: mjxsim.State, b: mjxsim.State, worlds: np.ndarray) -> bool:
     return all(x[worlds].tobytes() == y[worlds].tobytes() for x, y in pairs)
 
 
-def run(work: Workload, worlds: int = 64) -> Iterator[Row]:
-    for physics in ("mjx", "mujoco"):
-        sim, wander = work.sim(worlds, physics)
-        yield {"config": {"physics": physics}} | check(sim, sim.camera(work.camera("wrist")), wander(0), wander(0.7))
+def run(work: Workload, worlds: int = 64, physics: str = "mjx") -> Iterator[Row]:
+    sim, wander = work.sim(worlds, physics)
+    yield {"config": {"physics": physics}} | check(sim, sim.camera(work.camera("wrist")), wander(0), wander(0.7))

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bench.measure import SAMPLES, Row, paired_ratio, psnr, seconds, status
+from bench.measure import SAMPLES, Row, paired_ratio, psnr, seconds, status, timing
 from bench.references.warp import Warp
-from bench.workload import Workload
+from bench.workload import Workload, picture_config
 
 _WORLDS, _PEER_WORLDS = 64, 4  # on a CPU the peer's time a frame does not depend on its batch
 _ALIKE_DB = 15.0  # the peer lights and blends differently, but under this it has drawn some other picture
@@ -23,11 +23,11 @@ def run(
         theirs.append(seconds(peer.draw) / _PEER_WORLDS)
         ours.append(seconds(sim.render, renderer, state) / _WORLDS)
     pictures = peer.pictures(), np.asarray(sim.render(renderer, states[-1]).rgb)[:_PEER_WORLDS]
-    work.save(f"peer-{camera}-{width}x{height}", np.vstack([np.hstack(list(row)) for row in pictures]))
+    work.save(f"peer-{camera}{'-fixed' * fixed}-{width}x{height}", *pictures)
     yield {
-        "config": dict(camera=camera + " (fixed)" * fixed, width=width, height=height, backend=renderer.backend),
-        "ms_per_frame": 1e3 * float(np.median(ours[1:])),
-        "mujoco_warp_ms_per_frame": 1e3 * float(np.median(theirs[1:])),
+        "config": {"camera": camera + " (fixed)" * fixed} | picture_config(renderer.backend, width, height),
+        "ours": timing(ours[1:]),
+        "mujoco_warp": timing(theirs[1:]),
         "speedup": paired_ratio(theirs[1:], ours[1:]),
         "psnr_to_peer_db": psnr(*pictures),
         "status": status(psnr(*pictures) >= _ALIKE_DB),

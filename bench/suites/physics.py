@@ -47,7 +47,7 @@ def follow(sim: mjxsim.Sim, model: mujoco.MjModel, keyframe: str | None, swing: 
     return worst | {"steps_at_force_limit": saturated, "checkpoints": checkpoints, "status": status(passed)}
 
 
-def run(work: Workload) -> Iterator[Row]:
-    sim = mjxsim.Sim(work.scene, 1, 1, work.keyframe)
-    for motion, swing, limit in (("within force limits", 0.04, ARM_RAD), ("at force limits", 0.4, ARM_AT_LIMIT_RAD)):
-        yield {"config": {"motion": motion}} | follow(sim, work.model, work.keyframe, swing, limit)
+def run(work: Workload, at_limits: bool = False, physics: str = "mjx") -> Iterator[Row]:
+    sim, limit = mjxsim.Sim(work.scene, 1, 1, work.keyframe, physics), ARM_AT_LIMIT_RAD if at_limits else ARM_RAD
+    config = {"physics": physics, "motion": f"{'at' if at_limits else 'within'} force limits"}
+    yield {"config": config} | follow(sim, work.model, work.keyframe, 0.4 if at_limits else 0.04, limit)

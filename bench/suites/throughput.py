@@ -6,21 +6,33 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
+import render
+from bench import memory
 from bench.measure import SAMPLES, Row, seconds, status, timing
 from bench.suites.isolation import same
-from bench.workload import Workload, shaken
-from train.meters import memory_mib
+from bench.workload import Workload, picture_config, shaken
+from mjxsim.physics import devices
 
 
-def run(work: Workload, worlds: int = 64, width: int = 128, height: int = 128) -> Iterator[Row]:
+def run(
+    work: Workload,
+    worlds: int = 64,
+    width: int = 128,
+    height: int = 128,
+    mode: str = "hybrid",
+    lod: bool = True,
+    shadows: bool = True,
+) -> Iterator[Row]:
+    memory.require(worlds, width, height)
     began, key, rng = time.perf_counter(), jax.random.key(0), np.random.default_rng(0)
-    sim, wander = work.sim(worlds)
-    renderer, state = sim.camera(work.camera("wrist"), width=width, height=height), sim.reset(key)
+    (sim, wander), options = work.sim(worlds), dict(width=width, height=height, lod=lod, shadows=shadows)
+    renderer = render.Renderer(*work.drawn(mode), work.camera("wrist"), **options)  # type: ignore[arg-type]
+    renderer, state = devices.place(renderer, worlds, shared=True), sim.reset(key)
     home = np.asarray(state.data.qpos[0])
     state = sim.step(state, wander(0.7))
     frames = jax.block_until_ready(sim.render(renderer, state))
     row: Row = {
-        "config": dict(worlds=worlds, width=width, height=height, backend=renderer.backend, lod=True, shadows=True),
+        "config": {"worlds": worlds} | picture_config(renderer.backend, width, height, mode, lod, shadows),
         "initialization_s": time.perf_counter() - began,
         "output": {"shape": list(frames.rgb.shape), "dtype": str(frames.rgb.dtype)},
     }
@@ -38,7 +50,7 @@ def run(work: Workload, worlds: int = 64, width: int = 128, height: int = 128) -
     row |= {
         "render": timing(renders, worlds),
         "step": timing(steps, worlds),
-        "peak_memory_mib": memory_mib(),
+        **memory.peak(),
         "finite_state": bool(np.isfinite(state.data.qpos).all() and not state.diverged.any()),
         "contacts_at_end": int((impl.contact.dist < impl.contact.includemargin).sum()),
         "max_constraints_at_end": int((impl.efc_force != 0).sum(1).max()),

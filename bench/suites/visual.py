@@ -1,5 +1,6 @@
 """The visual gate: eight wrist views against MuJoCo's OpenGL meshes behind exact splats."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import render
 from bench.measure import Row, psnr, status, unit
 from bench.references.brute_force import draw_splats
 from bench.references.opengl import OpenGL, Picture
-from bench.workload import Workload
+from bench.workload import Workload, picture_config
 
 VIEWS = 8
 
@@ -26,6 +27,8 @@ GATES = {False: Gate(0.999, 36.0, 2.0), True: Gate(0.995, 32.5, 2.3)}  # by `lod
 
 def reference(opengl: OpenGL, model: mujoco.MjModel, data: mujoco.MjData, splats: Any, camera: str) -> Picture:
     meshes = opengl(data, camera)
+    if not splats:
+        return meshes
     veil = draw_splats(model, data, splats, camera, meshes.depth.shape[1], len(meshes.depth), meshes.depth)
     color = np.clip(veil.color + veil.passing[..., None] * meshes.color, 0, 1)
     return Picture(color, meshes.depth, np.where(veil.passing > 0.5, meshes.geom, -1))
@@ -56,19 +59,24 @@ def judge(views: list[Row], gate: Gate) -> Row:
     return worst | {"views": views, "status": status(passed)}
 
 
-def run(work: Workload, width: int = 128, height: int = 128, backends: tuple[str, ...] = ("auto",)) -> Iterator[Row]:
-    model, splats, camera, poses = work.model, work.scene.splats, work.camera("wrist"), list(work.poses(VIEWS))
-    opengl = OpenGL(model, width, height)
-    truths = [reference(opengl, model, data, splats, camera) for data in poses]
-    opengl.close()
-    for backend in backends:
-        for lod, gate in GATES.items():
-            # The reference has no shadows on splats.
-            options: Row = dict(width=width, height=height, backend=backend, lod=lod, shadows="meshes")
-            renderer = render.Renderer(model, splats, camera, outputs=("rgb", "segmentation"), **options)
-            frames = [renderer(model, data) for data in poses]
-            theirs, ours = np.hstack([t.color for t in truths]), np.hstack([unit(f.rgb) for f in frames])
-            sheet = np.vstack([theirs, ours, np.minimum(4 * np.abs(ours - theirs), 1)])
-            work.save(f"visual-{renderer.backend}-{width}x{height}-lod-{lod}", np.round(255 * sheet).astype(np.uint8))
-            views = [compare(model, frame, truth) for frame, truth in zip(frames, truths, strict=True)]
-            yield {"config": dict(width=width, height=height, backend=renderer.backend, lod=lod)} | judge(views, gate)
+def run(
+    work: Workload,
+    width: int = 128,
+    height: int = 128,
+    mode: str = "hybrid",
+    lod: bool = True,
+    shadows: bool = True,
+    backend: str = "auto",
+) -> Iterator[Row]:
+    (model, splats), camera, poses = work.drawn(mode), work.camera("wrist"), list(work.poses(VIEWS))
+    with contextlib.closing(OpenGL(model, width, height, shadows)) as opengl:
+        truths = [reference(opengl, model, data, splats, camera) for data in poses]
+    # The reference has no shadows on splats.
+    options: Row = dict(width=width, height=height, backend=backend, lod=lod, shadows=shadows and "meshes")
+    renderer = render.Renderer(model, splats, camera, outputs=("rgb", "segmentation"), **options)
+    frames = [renderer(model, data) for data in poses]
+    config = picture_config(renderer.backend, width, height, mode, lod, shadows)
+    name = f"visual-{renderer.backend}-{width}x{height}-{mode}" + "-exact" * (not lod) + "-unshadowed" * (not shadows)
+    work.save(name, [truth.color for truth in truths[::2]], [frame.rgb for frame in frames[::2]])
+    views = [compare(model, frame, truth) for frame, truth in zip(frames, truths, strict=True)]
+    yield {"config": config} | judge(views, GATES[lod])

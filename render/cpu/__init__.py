@@ -54,6 +54,7 @@ def draw(scene: Scene, view: View, behind: Any, settings: Settings) -> Layer:
         jnp.zeros((0, 0), jnp.float32) if behind is None else behind,
         **{k: np.int32(v) for k, v in dict(width=size[1], height=size[0], shadow_size=quality.shadow_size).items()},
         **{k: np.float32(getattr(quality, k)) for k in ("mesh_error", "shadow_error", "min_alpha", "stop")},
+        radius_clip=np.float32(quality.radius_clip),
         fill=quality.fill,
     )
     wanted = {name: image for name, image in zip(kinds, images, strict=True) if name in settings.outputs}

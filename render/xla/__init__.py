@@ -45,7 +45,7 @@ def draw_one(scene: Scene, view: View, behind: Any, settings: Settings, loops: L
             clusters, real, too_many = compact(
                 choose_clusters(scene.cloud, view, grid), room.splats // 2 // CLUSTER + 1
             )
-            splats = sort(project(scene.cloud, clusters, real, view, grid, quality.min_alpha))
+            splats = sort(project(scene.cloud, clusters, real, view, grid, quality))
         with jax.named_scope("blend"):
             veil, too_large = blend(splats, veil, grid, quality, room.splats, loops.splats)
         overflows += [too_many, too_large]

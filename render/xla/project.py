@@ -10,6 +10,7 @@ from render.rotations import apply, apply_inverse, dot, normalize
 from render.scene import cloud as rows
 from render.scene.cloud import Cloud
 from render.scene.clusters import CLUSTER
+from render.settings import Quality
 from render.view.types import View
 from render.xla.clusters import hold_tangent
 from render.xla.meshlets import relative_pose
@@ -42,7 +43,7 @@ class Projected(NamedTuple):
     rank: jax.Array
 
 
-def project(cloud: Cloud, clusters: Any, real: Any, view: View, grid: Grid, min_alpha: float) -> Projected:
+def project(cloud: Cloud, clusters: Any, real: Any, view: View, grid: Grid, quality: Quality) -> Projected:
     """The splats of `clusters`. Arrays are (clusters, 32, ...) until they are flattened at the end."""
     camera, geometry = view.camera, cloud.geometry[clusters].swapaxes(1, 2)
     site, _, antialiased = (column[:, None] for column in cloud.owners[clusters // CLUSTER].T)
@@ -77,7 +78,8 @@ def project(cloud: Cloud, clusters: Any, real: Any, view: View, grid: Grid, min_
     opacity = geometry[..., rows.OPACITY] * jnp.where(antialiased, jnp.sqrt(jnp.maximum(sharp * inverse, 1e-12)), 1)
     opacity = jnp.minimum(opacity, constants.MAX_OPACITY)
     x, y = tx * camera.focal[0] + camera.centre[0], ty * camera.focal[1] + camera.centre[1]
-    rx, ry = (jnp.sqrt(jax.lax.stop_gradient(2 * jnp.log(opacity / min_alpha) * s)) for s in (uu, vv))
+    rx, ry = (jnp.sqrt(jax.lax.stop_gradient(2 * jnp.log(opacity / quality.min_alpha) * s)) for s in (uu, vv))
+    chosen &= jnp.maximum(rx, ry) > quality.radius_clip
 
     # The densest point along each ray. The true Jacobian keeps a flat splat in its plane even off screen.
     tu, tuv, tv, uz, vz = on_screen(tx, ty, constants.SLOPE_DILATION)

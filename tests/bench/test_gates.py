@@ -1,17 +1,16 @@
 """Each gate passes on the product, and fails when a fault is planted."""
 
 import copy
-import json
+import dataclasses
 
 import jax
 import numpy as np
 import pytest
-from commands import succeeds
 
 import mjxsim
 import render
-from bench import report
-from bench.suites import isolation, physics, residency, visual
+from bench.ppo import ours, side
+from bench.suites import isolation, physics, ppo_step, residency, visual
 from bench.workload import Workload
 
 
@@ -27,21 +26,35 @@ def work(request, tabletop):
     return Workload(str(request.getfixturevalue("data_dir") / "kitchen" / "scene.xml"))
 
 
-def test_the_visual_gate_passes(work, cpu, opengl):
+@pytest.mark.parametrize("lod", [True, False])
+def test_the_visual_gate_passes(work, backend, opengl, lod):
     opengl(work.model, 8, 8).close()
-    assert [row["status"] for row in visual.run(work, backends=("cpu", "xla"))] == ["pass"] * 4
+    assert next(visual.run(work, lod=lod, backend=backend))["status"] == "pass"
 
 
-@pytest.mark.parametrize("fault", [None, "half a pixel", "darker"])
-def test_the_visual_gate_notices(tabletop, cpu, opengl, fault):
-    model, splats, data = tabletop.model, tabletop.scene.splats, next(tabletop.poses(1))
-    truth = visual.reference(opengl(model, 128, 128), model, data, splats, "wrist")
-    nearby = np.median(truth.depth[truth.geom >= 0])
-    data.cam_xpos += (fault == "half a pixel") * data.camera("wrist").xmat[::3] * 0.5 * nearby / 83
-    renderer = render.Renderer(model, splats, "wrist", outputs=("rgb", "segmentation"), shadows="meshes")
-    frame = render.effects.exposure(renderer(model, data), -0.15 * (fault == "darker"))
-    verdict = visual.judge([visual.compare(model, frame, truth)], visual.GATES[True])
-    assert verdict["status"] == ("fail" if fault else "pass")
+def test_the_visual_gate_notices(tabletop, cpu, opengl):
+    model, splats, poses = tabletop.model, tabletop.scene.splats, list(tabletop.poses(visual.VIEWS))
+    truths = [visual.reference(opengl(model, 128, 128), model, data, splats, "wrist") for data in poses]
+    outputs = ("rgb", "segmentation")
+    right, shadowless = (render.Renderer(model, splats, "wrist", outputs=outputs, shadows=s) for s in ("meshes", False))
+
+    def verdict(draw):
+        views = [visual.compare(model, draw(data), truth) for data, truth in zip(poses, truths, strict=True)]
+        return visual.judge(views, visual.GATES[True])["status"]
+
+    shifted = copy.copy(right)
+    sensor = dataclasses.replace(right._layout.sensor, window=(0.5 / 128, 0.0, 1.0, 1.0))
+    shifted._layout = dataclasses.replace(right._layout, sensor=sensor)
+    assert (right.intrinsics(model) - shifted.intrinsics(model))[0, 2] == pytest.approx(0.5)
+    assert verdict(lambda data: right(model, data)) == "pass"
+    assert verdict(lambda data: shifted(model, data)) == "fail"
+    assert verdict(lambda data: shadowless(model, data)) == "fail"
+    assert verdict(lambda data: render.effects.exposure(right(model, data), -0.15)) == "fail"
+
+
+@pytest.mark.parametrize(("clip", "verdict"), [(0.2, "pass"), (0.21, "fail")])
+def test_the_ppo_gates_notice_a_wrong_clip_range(clip, verdict):
+    assert ppo_step.gates(side.record(*ours.build(clip), 3), None)["status"] == verdict
 
 
 def test_the_physics_gate_notices_a_wrong_timestep(tabletop):
@@ -67,20 +80,3 @@ def test_residency_notices_transfers_and_compiles():
     assert residency.check(double, start)["status"] == "pass"
     assert residency.check(lambda x: double(np.ones(3, np.float32)), start)["host_transfers_per_step"] == 1
     assert residency.check(lambda x: jax.jit(lambda y: 2 * y)(x), start)["compiles_after_warmup"] == 4
-
-
-def test_a_speed_is_qualified_only_by_both_gates():
-    config, results = dict(width=128, height=128, backend="cpu"), {}
-    report.add(results, "throughput", [speed := {"config": config, "status": "pass"}])
-    report.add(results, "visual", [{"config": config | {"lod": True}, "status": "pass"}])
-    assert not speed["qualified"]
-    report.add(results, "physics", [{"status": "pass"}])
-    assert speed["qualified"]
-    report.add(results, "physics", [{"status": "fail"}])
-    assert not speed["qualified"]
-
-
-def test_the_command_saves_its_figures(tmp_path, cpu):
-    assert "nothing failed" in succeeds("bench", "detail", "--json", tmp_path / "out.json")  # of tabletop
-    results = json.loads((tmp_path / "out.json").read_text())
-    assert len(results["detail"][0]["psnr_db"]) == 16 and results["versions"]["jax"] == jax.__version__

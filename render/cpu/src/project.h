@@ -44,14 +44,15 @@ INLINE void prefetch(const Cloud& cloud, const Candidate& candidate) {
 // Projects one cluster. Each step runs over all its vectors, since one vector alone is a long wait on divisions.
 class Projector {
  public:
-  Projector(const Cloud& cloud, const View& view, const SiteView* sites, const Grid& grid, float min_alpha)
+  Projector(const Cloud& cloud, const View& view, const SiteView* sites, const Grid& grid, const Settings& settings)
       : cloud_(cloud),
         view_(view),
         sites_(sites),
         camera_(*view.camera),
         grid_(grid),
         limits_(camera_, grid),
-        log_min_alpha_(log2(all(min_alpha))[0]) {}
+        log_min_alpha_(log2(all(settings.min_alpha))[0]),
+        radius_clip_(settings.radius_clip) {}
 
   // Appends the splats that touch a pixel to `ellipses`, and their depths to `keys`.
   STAGE void project(const Candidate& candidate, const OpenBlocks& open, Buffer<Ellipse>& ellipses, Buffer<Key>& keys) {
@@ -139,6 +140,7 @@ class Projector {
     Work& s = work_[v];
     const F reach = (s.log_opacity - log_min_alpha_) * 1.3863f;  // 2 ln 2
     const F rx = sqrt(reach * s.uu), ry = sqrt(reach * s.vv);
+    s.chosen &= max(rx, ry) > radius_clip_;
     s.cover = grid_.cover(s.x - rx, s.x + rx, s.y - ry, s.y + ry);
     s.chosen &= s.cover.any & (s.inverse > 0) & (s.inverse < 1e30f);
     return any(s.chosen);
@@ -198,7 +200,7 @@ class Projector {
   const Camera camera_;
   const Grid grid_;
   const Limits limits_;
-  const float log_min_alpha_;
+  const float log_min_alpha_, radius_clip_;
   Work work_[kVectors];
 };
 

@@ -19,7 +19,7 @@ class SplatPass {
       candidate(i - 1).w_high = std::max(candidate(i - 1).w_high, candidate(i).w_high);
 
     begin(canvas);
-    Projector projector(cloud, view, candidates_.sites.data(), grid, settings.min_alpha);
+    Projector projector(cloud, view, candidates_.sites.data(), grid, settings);
     ellipses_.size = waiting_.size = 0;
     const size_t slab = std::max<size_t>(order.size / kSlabs + 1, 16);
     for (size_t first = 0; first < order.size; first += slab) {

@@ -126,7 +126,7 @@ struct Scene {
 
 struct Settings {
   int32_t width, height, shadow_size;
-  float mesh_error, shadow_error, min_alpha, stop;
+  float mesh_error, shadow_error, min_alpha, stop, radius_clip;
   bool fill;
 };
 

@@ -1,0 +1,78 @@
+"""The suites, as lists of jobs."""
+
+import itertools
+from typing import Any
+
+from bench.jobs import Job
+
+GSIM_ROWS = ((16_384, 128, 128), (4096, 320, 200), (1024, 256, 256))  # worlds, width, height
+_SIZES = ({}, {"width": 320, "height": 200}, {"width": 256, "height": 256})
+_MODES = ({}, {"mode": "meshes"}, {"mode": "splats"})
+_SWITCHES = ({"lod": False}, {"shadows": False}, {"lod": False, "shadows": False})
+_SMALL = {"width": 64, "height": 64}
+
+
+def _jobs(module: str, *choices: Any, cores: int = 0) -> list[Job]:
+    """A job for each way to take one dict of options from each of `choices`."""
+    combinations = itertools.product(*choices)
+    return [Job(module, {name: x for part in parts for name, x in part.items()}, cores) for parts in combinations]
+
+
+def _values(name: str, *values: Any) -> list[dict[str, Any]]:
+    return [{name: value} for value in values]
+
+
+def suites(splat_files: list[str]) -> dict[str, list[Job]]:
+    visual, physics = _jobs("visual", [{}, {"lod": False}]), _jobs("physics", [{}, {"at_limits": True}])
+    # Physics and isolation compile the programs that later jobs find in the cache.
+    gates = [physics[0], Job("isolation"), *visual, physics[1], Job("residency")]
+    variants = [{"chunk": 128, "worlds": 4096}, {"lod": False}, *_values("radius_clip", 1, 2), {"sh_degree": 0}]
+    return {
+        "default": [*gates, Job("throughput"), Job("gaussians"), Job("ppo_step", {"peer": "torch"}, 1)],
+        "gates": gates,
+        "visual": visual,
+        "physics": physics,
+        "isolation": _jobs("isolation", [{}, {"physics": "mujoco"}]),
+        "residency": [Job("residency")],
+        "throughput": [
+            *physics,
+            *_jobs("visual", _SIZES, _MODES),
+            *_jobs("visual", _SWITCHES),
+            *_jobs("throughput", [{}, {"worlds": 512}], _SIZES, _MODES),
+            *_jobs("throughput", [*_SWITCHES, {"worlds": 4096}]),
+        ],
+        "gaussians": _jobs("gaussians", [*_values("worlds", 1, 16), {}, {"worlds": 4096}, *variants]),
+        "ppo": _jobs("ppo_step", _values("peer", "torch", "torch.compile", "tinygrad"), cores=1),
+        "on-policy": _jobs("on_policy", [*_values("seed", 0, 1, 2), {"true_on_policy": False}]),
+        "gsplat": [Job("gsplat", cores=1)],
+        "peer": [*physics, visual[0], Job("peer", cores=1)],
+        "sizes": [
+            *physics,
+            *_jobs("visual", [_SMALL, *_SIZES[1:]], [{}, {"lod": False}]),
+            *_jobs("peer", [_SMALL, *_SIZES[1:]], cores=1),
+        ],
+        "front": _jobs("peer", [{"camera": "front"}], [{}, {"fixed": True}], cores=1),
+        "xla": _jobs("visual", [{"backend": "xla"}], [{}, {"lod": False}]),
+        "detail": _jobs("detail", [{}, *_values("splats", *splat_files)]),
+        "growth": _jobs("growth", _values("grow", "splats", "triangles"), _values("camera", "wrist", "front"), cores=1),
+        "rooms": [Job("rooms", cores=1)],
+        "cores": _jobs("cores", _values("stage", "render", "physics")),
+        "engines": _jobs("engines", _values("physics", "mjx", "mujoco"), cores=1),
+        "antialiasing": _jobs("antialiasing", _values("camera", "wrist", "front")),
+        "footprint": _jobs("footprint", _values("backend", "gpu", "xla"), cores=1),
+        "gpu": [
+            *gates,
+            *_jobs("visual", _SIZES[1:]),
+            *_jobs("throughput", [dict(zip(("worlds", "width", "height"), row, strict=True)) for row in GSIM_ROWS]),
+            Job("gaussians", {"worlds": 4096}),
+        ],
+    }
+
+
+def chosen(names: list[str], splat_files: list[str]) -> list[Job]:
+    """The jobs of these suites, each once."""
+    known = suites(splat_files)
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(f"unknown suite {unknown[0]!r}; use any of {', '.join(known)}")
+    jobs = [job for name in names for job in known[name]]
+    return [job for i, job in enumerate(jobs) if job not in jobs[:i]]

@@ -1,0 +1,105 @@
+"""The results as tables of text, which the terminal, the report and the docs share."""
+
+import functools
+from typing import Any, NamedTuple
+
+import rich.box
+import rich.console
+import rich.table
+from rich.text import Text
+
+from bench.measure import Row
+from bench.report import Results
+
+# Each section's title, then its columns as heading=path, where a path's dots lead into the row.
+_SECTIONS = {
+    "visual_gate": "Visual gate, the worst of 8 views|IoU=foreground_iou|PSNR, dB=rgb_psnr_db"
+    "|foreground error=foreground_mae_255|background error=background_mae_255",
+    "physics_gate": "Physics gate, against C MuJoCo|arm, rad=arm_max_error_rad|bottle, m=bottle_position_error_m"
+    "|qpos=qpos_max_error",
+    "isolation": "Isolation|target moves=motion_changes_target_image|others exact=motion_leaves_other_images_exact"
+    "|reset exact=reset_restores_target_image_exact",
+    "residency": "Residency|host transfers=host_transfers_per_step|compiles=compiles_after_warmup",
+    "throughput": "Throughput|frames/s=render.env_fps|steps/s=step.env_fps|MiB=peak_memory_mib"
+    "|device MiB=peak_device_memory_mib|qualified=qualified",
+    "gaussians": "Gaussian sweep: splats alone at 320x200|images/s=images_per_s|MiB=peak_memory_mib"
+    "|device MiB=peak_device_memory_mib|PSNR, dB=psnr_db|mean error=mae_255|max error=max_error_255",
+    "ppo_step": "One PPO step on one thread|ours, ms=ours.median_ms|peer, ms=theirs.median_ms|ratio=speedup"
+    "|loss error=loss_max_abs|sum of squares error=parameter_sumsq_relative",
+    "on_policy": "On-policy diagnostics of reach|log-probability gap=train/train_rollout_logprob_abs_diff"
+    "|rollout KL=train/train_rollout_kl|ppo_kl=train/ppo_kl|clipped=train/pg_clipfrac|grad norm=train/grad_norm"
+    "|steps/s=iteration.env_fps",
+    "gsplat": "Projection and SH against gsplat's torch code|centre, px=means2d_max_error_px"
+    "|conic, relative=conic_max_relative_error|colour=color_max_error|ours, ms=ours.median_ms"
+    "|gsplat, ms=gsplat.median_ms",
+    "peer": "Rendering beside MuJoCo-Warp, one core each|ours, ms=ours.median_ms|Warp, ms=mujoco_warp.median_ms"
+    "|ratio=speedup|qualified=qualified",
+    "detail": "Levels of detail against lod=False, the worst of 16 views|PSNR, dB=worst_psnr_db",
+    "antialiasing": "Anti-aliasing, dB against a downsized 1024 px picture"
+    + "".join(f"|samples={n}=samples_{n}_psnr_db" for n in (1, 2, 3, 4)),
+    "growth": "Larger scenes|time a frame, ratio=ratio|build, s=build_s|grown build, s=grown_build_s"
+    "|PSNR, dB=grown_worst_psnr_db",
+    "rooms": "A hidden room|time a frame, ratio=ratio",
+    "cores": "All cores against one|ratio=speedup",
+    "engines": "Physics beside C MuJoCo, microseconds per world and substep|ours=us_per_world_step"
+    "|C=c_us_per_world_step|ratio=times_c",
+    "footprint": "XLA's plan for a step and a frame on CUDA|arguments, GiB=argument_gib|results, GiB=output_gib"
+    "|scratch, GiB=temp_gib|total, GiB=total_gib|stage operations=stage_operations_per_frame"
+    "|stage bytes=stage_bytes_per_frame|kernel operations=kernel_operations_per_frame"
+    "|kernel bytes=kernel_bytes_per_frame",
+}
+
+
+class Table(NamedTuple):
+    section: str
+    title: str
+    headings: list[str]
+    cells: list[list[str]]
+
+
+def text(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if not isinstance(value, float):
+        return "" if value is None else str(value)
+    if 0.99 < value < 1:
+        return f"{value:.5f}"
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e6 else f"{value:.3g}"
+
+
+def settings(row: Row) -> str:
+    return ", ".join(f"{name} {text(value)}" for name, value in row["config"].items())
+
+
+def _at(row: Row, path: str) -> Any:
+    return functools.reduce(
+        lambda inner, key: inner.get(key) if isinstance(inner, dict) else None, path.split("."), row
+    )
+
+
+def table(section: str, rows: list[Row]) -> Table:
+    """Settings that all rows share go in the title, and empty columns are left out."""
+    title, *figures = _SECTIONS.get(section, section).split("|")
+    names = dict.fromkeys(name for row in rows for name in row["config"])
+    columns = {name: [text(row["config"].get(name)) for row in rows] for name in names}
+    shared = [f"{name} {columns.pop(name)[0]}" for name in names if len(rows) > 1 and len(set(columns[name])) == 1]
+    for heading, _, path in (column.rpartition("=") for column in (*figures, "status=status", "note=reason")):
+        columns[heading] = [text(_at(row, path)) for row in rows]
+    columns = {heading: cells for heading, cells in columns.items() if set(cells) - {"", "measured"}}
+    title += f" ({', '.join(shared)})" * bool(shared)
+    return Table(section, title, list(columns), [list(cells) for cells in zip(*columns.values(), strict=True)])
+
+
+def of(results: Results) -> list[Table]:
+    return [table(section, results[section]) for section in _SECTIONS if results.get(section)]
+
+
+def show(tables: list[Table]) -> None:
+    console = rich.console.Console()
+    console.width = console.width if console.is_terminal else 200
+    for one in tables:
+        columns = [rich.table.Column(Text(heading), overflow="fold") for heading in one.headings]
+        drawn = rich.table.Table(*columns, box=rich.box.SIMPLE_HEAD, show_edge=False)
+        for cells in one.cells:
+            drawn.add_row(*map(Text, cells))
+        console.print(Text(f"\n{one.title}", "bold"), drawn)
