@@ -6,12 +6,15 @@ EXTRAS ?= $(if $(shell nvidia-smi -L 2>/dev/null | grep ^GPU),[cuda])
 BIN := .venv/bin
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard render/cpu/src/*)
 
-.PHONY: train test lint
+.PHONY: train test test-all lint
 
 train: .venv/.installed
 	$(BIN)/python -m train $(ARGS)
 
 test: .venv/.installed-test
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not slow and not peers" $(ARGS)
+
+test-all: .venv/.installed-test
 	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/.installed-lint

@@ -4,8 +4,10 @@ import itertools
 from typing import Any
 
 from bench.jobs import Job
+from train.algorithms import OFF_POLICY, ON_POLICY
 
 GSIM_ROWS = ((16_384, 128, 128), (4096, 320, 200), (1024, 256, 256))  # worlds, width, height
+RL_FAMILIES = ("returns", *ON_POLICY, *OFF_POLICY, "replay", "environments")
 _SIZES = ({}, {"width": 320, "height": 200}, {"width": 256, "height": 256})
 _MODES = ({}, {"mode": "meshes"}, {"mode": "splats"})
 _SWITCHES = ({"lod": False}, {"shadows": False}, {"lod": False, "shadows": False})
@@ -60,6 +62,7 @@ def suites(splat_files: list[str]) -> dict[str, list[Job]]:
         "engines": _jobs("engines", _values("physics", "mjx", "mujoco"), cores=1),
         "antialiasing": _jobs("antialiasing", _values("camera", "wrist", "front")),
         "footprint": _jobs("footprint", _values("backend", "gpu", "xla"), cores=1),
+        "rl": _jobs("rl", _values("family", *RL_FAMILIES), cores=1),
         "gpu": [
             *gates,
             *_jobs("visual", _SIZES[1:]),

@@ -41,6 +41,7 @@ _PLOTS: dict[str, tuple[str, _Series]] = {
     "gaussians": ("images a second", {"": lambda r: r["images_per_s"]}),
     "ppo_step": ("ms", {"ours": lambda r: r["ours"]["median_ms"], "peer": lambda r: r["theirs"]["median_ms"]}),
     "peer": ("ms a frame", {"ours": lambda r: r["ours"]["median_ms"], "Warp": lambda r: r["mujoco_warp"]["median_ms"]}),
+    "rl": ("times faster than the better of eager and compiled TorchRL", {"": lambda r: r["speedup"]}),
     "visual_gate": ("PSNR of the worst view, dB", {"": lambda r: r["rgb_psnr_db"]}),
 }
 

@@ -15,6 +15,7 @@ import jax
 
 from bench.measure import Row
 from mjxsim.physics.devices import usable_cores
+from render.files import read_versioned
 
 FORMAT = 1
 FAILED = ("fail", "error", "timeout")
@@ -52,16 +53,12 @@ def _commit() -> str | None:
 
 
 def load(path: Path) -> Results:
-    try:
-        results = json.loads(path.read_text(encoding="utf-8"))
-        version, whole = results["format"], all({"config", "status"} <= row.keys() for _, row in rows(results))
-    except (ValueError, KeyError, TypeError, AttributeError):
-        whole = False
-    if not whole:
-        raise ValueError(f"{path}: not a file that `python -m bench --json` wrote")
-    if version != FORMAT:
-        raise ValueError(f"{path}: bench format {version}, and this mjxsim reads format {FORMAT}; upgrade mjxsim")
-    return results
+    def checked(results: Results) -> Results:
+        if not all({"config", "status"} <= row.keys() for _, row in rows(results)):
+            raise ValueError("a row has no config or status")
+        return results
+
+    return read_versioned(path, "bench result", FORMAT, checked)
 
 
 def rows(results: Results) -> Iterator[tuple[str, Row]]:

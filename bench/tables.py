@@ -1,6 +1,7 @@
 """The results as tables of text, which the terminal, the report and the docs share."""
 
 import functools
+import statistics
 from typing import Any, NamedTuple
 
 import rich.box
@@ -43,6 +44,8 @@ _SECTIONS = {
     "cores": "All cores against one|ratio=speedup",
     "engines": "Physics beside C MuJoCo, microseconds per world and substep|ours=us_per_world_step"
     "|C=c_us_per_world_step|ratio=times_c",
+    "rl": "Beside TorchRL, one core each|error=error|ours, ms=ours.median_ms|ops/s=ours.env_fps"
+    "|eager, ms=eager.median_ms|compiled, ms=compiled.median_ms|ratio=speedup",
     "footprint": "XLA's plan for a step and a frame on CUDA|arguments, GiB=argument_gib|results, GiB=output_gib"
     "|scratch, GiB=temp_gib|total, GiB=total_gib|stage operations=stage_operations_per_frame"
     "|stage bytes=stage_bytes_per_frame|kernel operations=kernel_operations_per_frame"
@@ -77,6 +80,13 @@ def _at(row: Row, path: str) -> Any:
     )
 
 
+def _summary(rows: list[Row]) -> str:
+    if not (ratios := {row["config"]["name"]: row["speedup"] for row in rows if "speedup" in row}):
+        return ""
+    mean, slower = statistics.geometric_mean(ratios.values()), [name for name, ratio in ratios.items() if ratio <= 1]
+    return f". Geometric mean of the ratios {mean:.3g}; not faster in: {'; '.join(slower) or 'none'}"
+
+
 def table(section: str, rows: list[Row]) -> Table:
     """Settings that all rows share go in the title, and empty columns are left out."""
     title, *figures = _SECTIONS.get(section, section).split("|")
@@ -87,6 +97,7 @@ def table(section: str, rows: list[Row]) -> Table:
         columns[heading] = [text(_at(row, path)) for row in rows]
     columns = {heading: cells for heading, cells in columns.items() if set(cells) - {"", "measured"}}
     title += f" ({', '.join(shared)})" * bool(shared)
+    title += _summary(rows) if section == "rl" else ""
     return Table(section, title, list(columns), [list(cells) for cells in zip(*columns.values(), strict=True)])
 
 

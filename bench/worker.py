@@ -10,9 +10,11 @@ from typing import Any
 
 def main() -> None:
     job = json.loads(sys.argv[1])
-    # Both must be settled before JAX and MuJoCo are imported.
+    # These must be settled before JAX and MuJoCo are imported.
     if job["cores"] and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: job["cores"]])
+    if job["module"] in ("rl", "gsplat"):  # their peers run on the CPU
+        os.environ["JAX_PLATFORMS"] = "cpu"
     if ctypes.util.find_library("OSMesa"):
         os.environ.setdefault("MUJOCO_GL", "osmesa")
     elif ctypes.util.find_library("EGL_nvidia"):
@@ -22,6 +24,7 @@ def main() -> None:
     from bench.workload import Workload
     from mjxsim.physics.devices import usable_cores
     from render import cli
+    from render.memory import TooBig
 
     cli.cache_compiled_programs()
     suite, work = importlib.import_module(f"bench.suites.{job['module']}"), Workload(job["scene"], job["pictures"])
@@ -37,8 +40,8 @@ def main() -> None:
             write(row)
     except Unavailable as reason:
         write({"status": "skipped", "reason": str(reason)})
-    except (MemoryError, RuntimeError) as error:
-        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+    except (TooBig, MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
             raise
         write({"status": "too_big", "reason": str(error).partition("\n")[0] or "out of memory"})
 

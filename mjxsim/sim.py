@@ -21,6 +21,7 @@ from mjxsim.physics.kinematics import refresh_poses
 from mjxsim.physics.model import Model, Shared
 from mjxsim.physics.randomize import Randomize, Randomizer
 from mjxsim.physics.state import State, quarantine, scrub, select
+from render import memory
 
 if TYPE_CHECKING:
     from mjxsim.scene import Scene
@@ -64,6 +65,8 @@ class Sim:
         model, blank, meshes = _ENGINES[physics](mj)
         self.model, blank = _uncommitted((model, blank))
         self._shared = Shared(mj, self.model, blank, meshes, key)
+        state_bytes = sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(self._shared.start))
+        memory.require(2 * self.worlds * state_bytes, f"stepping {self.worlds:,} worlds", "use fewer worlds")
         self._randomizer = Randomizer(self._shared, randomize, physics)
         self._advance = stock.advance if step.uncovered(mj) else step.advance
         if physics == "mujoco":
@@ -103,6 +106,8 @@ class Sim:
     def camera(self, name: str | int, **options: Any) -> render.Renderer:
         """A renderer for one of the scene's cameras; the options are `render.Renderer`'s."""
         renderer = render.Renderer(self.scene.model, self.scene.splats, camera=name, **options)
+        what = f"{self.worlds:,} frames of {renderer._plan.width}x{renderer._plan.height}"
+        memory.require(self.worlds * renderer._plan.frame_bytes, what, "use fewer worlds, pixels or samples")
         return devices.place(renderer, self.worlds, shared=True)
 
     def render(self, renderer: render.Renderer, state: State, look: render.Look | None = None) -> render.Frame:

@@ -32,6 +32,13 @@ class Plan:
     lens: Lens | None
     transparent: bool
 
+    @property
+    def frame_bytes(self) -> int:
+        """Of the pictures that a backend gives for one world."""
+        pixels = self.width * self.height * self.samples**2
+        pixels = pixels if self.lens is None else self.lens.faces * self.lens.width * self.lens.height
+        return pixels * sum({"rgb": 3, "color": 12, "surface": 8}.get(name, 4) for name in _layer_outputs(self))
+
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def develop(plan: Plan, scene: Scene, view: View, objects: Any) -> Frame:

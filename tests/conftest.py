@@ -62,9 +62,19 @@ def cpu():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
-    """Tests neither read nor fill the user's cache."""
-    os.environ["MJXSIM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+def private_cache(tmp_path_factory, worker_id):
+    """Tests neither read nor fill the user's cache. They share one, for levels of detail and compiled programs."""
+    from render import cli
+
+    base = tmp_path_factory.getbasetemp()
+    os.environ["MJXSIM_CACHE"] = str((base if worker_id == "master" else base.parent) / "cache")
+    cli.cache_compiled_programs()
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"torch", "torchrl", "warp"} & set(item.fixturenames):
+            item.add_marker("peers")
 
 
 def extra(module):

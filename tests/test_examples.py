@@ -6,15 +6,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import imageio.v3 as iio
 import numpy as np
 import pytest
 from commands import succeeds
 
 import mjxsim
+from bench.measure import psnr
 from mjxsim.tools.placement import placement
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-pytestmark = pytest.mark.usefixtures("cpu")
+pytestmark = [pytest.mark.usefixtures("cpu"), pytest.mark.slow]
 
 
 def example(name, *arguments, **options):
@@ -26,6 +28,17 @@ def test_a_policy_learns_to_lift_and_does_so_in_plain_mujoco(tmp_path):
     assert float(re.search(r"success (\S+)% over", succeeds("train", *flags, "--out", tmp_path / "run"))[1]) >= 80
     succeeds("train", "export", tmp_path / "run", "--out", tmp_path / "policy")
     assert int(re.search(r"rose (\S+) mm", example("drive_mujoco.py", tmp_path / "policy"))[1]) >= 100
+
+
+def test_the_gallery_is_the_one_in_the_docs(tmp_path):
+    example("gallery.py", tmp_path)
+    for name in ("gallery.jpg", "tabletop.jpg"):
+        assert psnr(iio.imread(tmp_path / name), iio.imread(EXAMPLES.parent / "docs" / "images" / name)) > 30
+
+
+def test_gradients_find_the_camera():
+    before, after = map(float, re.findall(r"(\S+) mm", example("recover_camera_pose.py")))
+    assert after < before / 5
 
 
 def test_the_tutorial_stands_the_plant_on_the_table(data_dir, tmp_path):

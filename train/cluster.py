@@ -54,6 +54,7 @@ def joined(coordinator: str | None, processes: int | None, process: int | None) 
                 coordinator,
                 processes,
                 process,
+                local_device_ids=[] if any(given) or _has_its_own_gpus() else None,
                 cluster_detection_method="deactivate" if any(given) else "slurm",
                 heartbeat_timeout_seconds=_HEARTBEAT,
                 coordinator_bind_address=local,
@@ -67,6 +68,12 @@ def joined(coordinator: str | None, processes: int | None, process: int | None) 
             raise
         finally:
             mourner.communicate(b"ended")
+
+
+def _has_its_own_gpus() -> bool:
+    """Otherwise JAX gives a Slurm task only the GPU that has the task's number on its node."""
+    alone = os.environ.get("SLURM_STEP_NUM_NODES") == os.environ["SLURM_STEP_NUM_TASKS"]
+    return alone or "SLURM_GPUS_PER_TASK" in os.environ
 
 
 def leads() -> bool:

@@ -1,4 +1,4 @@
-"""`python -m train`, and its commands eval, export and plot."""
+"""`python -m train`, and its commands eval, export, plot and record."""
 
 import argparse
 import contextlib
@@ -13,12 +13,12 @@ from render import cli
 from train import cluster
 from train.config import Config
 from train.evaluate import EPISODES, evaluate, film, report
+from train.learners import prepare
 from train.logs import read_rows
-from train.loop import prepare
 from train.run import Run, is_free, locked, unused_folder
 from train.training import train
 
-_COMMANDS = {"eval": "train.evaluate", "export": "train.export", "plot": "train.plot"}
+_COMMANDS = {"eval": "train.evaluate", "export": "train.export", "plot": "train.plot", "record": "train.record"}
 
 
 def main(arguments: list[str]) -> None:
@@ -67,7 +67,7 @@ def _require_free(folder: Path) -> None:
 
 def _parse(arguments: list[str]) -> dict[str, Any]:
     """Only the flags that were given."""
-    about = "Train a policy from pixels. A task may set other defaults. See also: mjxsim train eval|export|plot."
+    about = f"Train a policy from pixels. Tasks and learners set other defaults. See also: {'|'.join(_COMMANDS)}."
     parser = cli.Parser("mjxsim train", about)
     parser.add_argument("--out", help="the run's folder, which must be new or empty (default: runs/TASK-N)")
     parser.add_argument("--resume", action="store_true", help="carry on the run in --out")
@@ -85,13 +85,13 @@ def _parse(arguments: list[str]) -> dict[str, Any]:
 
 
 def _finish(run: Run, began: float) -> None:
-    folder, config, (env, ppo) = run.folder, run.config, prepare(run.config)
+    folder, config, (env, loop) = run.folder, run.config, prepare(run.config)
     cluster.lead(run.claim, env)
     print(f"training {config.task} in {config.scene or env._rules.task.scene}; the run is {folder}", flush=True)
     try:
-        params = train(run, env, ppo, began)
-        cluster.lead(report, evaluate(env, ppo, params, config.seed, EPISODES, blind=False), folder / "eval.json")
-        film(env, ppo, params, config.seed, folder / "videos" / "final.mp4")
+        params = train(run, loop, began)
+        cluster.lead(report, evaluate(env, loop, params, config.seed, EPISODES, blind=False), folder / "eval.json")
+        film(env, loop, params, config.seed, folder / "videos" / "final.mp4")
     except OSError as error:
         raise OSError(f"{error}; if the disk is full, make room, then use --out {folder} --resume") from None
     print(f"finished in {time.monotonic() - began:.0f} s; the run is {folder}")

@@ -16,9 +16,9 @@ from mjxsim.physics import devices
 from mjxsim.video import grid, write_video
 from render import cli
 from train import cluster
-from train.loop import prepare
+from train.learners import prepare
+from train.loop import Loop
 from train.run import Run, write_json
-from train.sharded import Sharded
 
 EPISODES = 128
 _FRESH = 1 << 30  # folded into the seed, so that no episode repeats one from training
@@ -38,14 +38,14 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
     run = Run.open(options.run)
     changes = {name: value for name in ("scene", "physics") if (value := getattr(options, name))}
-    env, ppo = prepare(dataclasses.replace(run.config, option=(*run.config.option, *options.option), **changes))
+    env, learner = prepare(dataclasses.replace(run.config, option=(*run.config.option, *options.option), **changes))
     if not options.scene:
         run.warn_if_changed(env)
     if options.no_lod:
         exact = {name: env.sim.camera(name, **own | {"lod": False}) for name, own in env._rules.task.cameras.items()}
         env = dataclasses.replace(env, _renderers=exact)
-    params = run.policy(env, ppo)[1]
-    report(evaluate(env, ppo, params, run.config.seed, options.episodes, options.blind), options.json)
+    params = run.policy(env, learner)[1]
+    report(evaluate(env, learner, params, run.config.seed, options.episodes, options.blind), options.json)
 
 
 def report(scores: dict[str, Any], path: Path | None) -> None:
@@ -55,18 +55,18 @@ def report(scores: dict[str, Any], path: Path | None) -> None:
         write_json(path, scores)
 
 
-def episode(env: mjxsim.Env, learner: Sharded, params: Any, key: jax.Array, blind: bool = False) -> Iterator[Any]:
+def episode(env: mjxsim.Env, learner: Loop, params: Any, key: jax.Array, blind: bool = False) -> Iterator[Any]:
     """(state, step) for as long as an episode can last."""
     state, obs = env.reset(key)
     for _ in range(env._rules.task.max_steps):
         if blind:
             obs = {name: x if name in ("proprio", "privileged") else jnp.zeros_like(x) for name, x in obs.items()}
-        before, (state, step) = state, env.step(state, learner.policy(params, obs)[0])
+        before, (state, step) = state, env.step(state, learner.greedy(params, obs))
         obs = step.obs
         yield before, step
 
 
-def evaluate(env: mjxsim.Env, learner: Sharded, params: Any, seed: int, episodes: int, blind: bool) -> dict[str, Any]:
+def evaluate(env: mjxsim.Env, learner: Loop, params: Any, seed: int, episodes: int, blind: bool) -> dict[str, Any]:
     """Score each world's first episode, so that short episodes count no more than long ones."""
     worlds, rows = env.sim.worlds, []
     for batch in range(-(-episodes // worlds)):
@@ -86,7 +86,7 @@ def evaluate(env: mjxsim.Env, learner: Sharded, params: Any, seed: int, episodes
     }
 
 
-def film(env: mjxsim.Env, learner: Sharded, params: Any, seed: int, path: Path) -> None:
+def film(env: mjxsim.Env, learner: Loop, params: Any, seed: int, path: Path) -> None:
     """A few worlds from a camera that the policy does not use, if there is one, beside the first that it does."""
     scene, used = env.sim.scene, list(env._renderers)
     others = [i for i in range(scene.model.ncam) if scene.model.camera(i).name not in used]

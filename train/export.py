@@ -12,7 +12,7 @@ import mjxsim
 from render import cli
 from render.files import write_atomically
 from render.names import names
-from train.loop import prepare
+from train.learners import prepare
 from train.networks import actor_inputs
 from train.run import Run, write_json
 
@@ -34,13 +34,13 @@ def main(arguments: list[str]) -> None:
     from train.onnx_actor import to_onnx
 
     run = Run.open(options.run)
-    env, ppo = prepare(run.config)
+    env, loop = prepare(run.config)
     run.warn_if_changed(env)
-    step, params = run.policy(env, ppo)
-    graph = to_onnx(jax.device_get(params)["params"]["actor"], actor_inputs(env.observation_spec), env.action_size)
+    step, params = run.policy(env, loop)
+    graph = to_onnx(*loop.actor(jax.device_get(params)), actor_inputs(env.observation_spec), env.action_size)
     obs = env.reset(jax.random.key(0))[1]
     with jax.default_matmul_precision("highest"):
-        ours = np.clip(ppo.policy(params, obs)[0], -1, 1)
+        ours = np.clip(loop.greedy(params, obs), -1, 1)
     (theirs,) = onnxruntime.InferenceSession(graph).run(None, jax.device_get(actor_inputs(obs)))
     if not (error := np.abs(ours - theirs).max()) <= _TOLERANCE:
         raise ValueError(f"onnxruntime's actions differ from the policy's by {error:.1e}, so nothing was written")

@@ -1,13 +1,23 @@
-"""Gradients of a mean, over the slices of a batch and over devices."""
+"""What every learner does about gradients."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 _CACHED_ROWS = 512  # beyond this, a layer's activations fall out of a CPU's cache
+
+
+class Learner(NamedTuple):
+    params: Any
+    optimizer: Any  # and whatever else learning carries along
+
+
+def finite(batch: Any) -> Any:
+    """Zero what is not finite, since a weight of zero does not hide a NaN from the gradient."""
+    return jax.tree.map(lambda x: jnp.where(jnp.isfinite(x), x, 0) if x.dtype.kind == "f" else x, batch)
 
 
 def average(tree: Any, axes: tuple[str, ...]) -> Any:

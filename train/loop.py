@@ -1,21 +1,23 @@
-"""The on-policy loop: collect a rollout, then update."""
+"""What the on-policy loop and the replay loop have in common."""
 
+import abc
 import time
 import warnings
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
 import mjxsim
+from mjxsim.physics import devices
 from train.config import Config
+from train.gradients import Learner
 from train.meters import Episodes, Timers, memory_mib
-from train.networks import Agent, Obs, critic_inputs
-from train.ppo import PPO, Learner, Transition
-from train.sharded import Sharded
+from train.networks import Obs
 
 
 class Progress(NamedTuple):
-    """Everything that the next iteration depends on."""
+    """Everything that the next iteration depends on, but for a replay buffer."""
 
     learner: Learner
     state: mjxsim.EnvState
@@ -23,50 +25,66 @@ class Progress(NamedTuple):
     totals: Any  # of each world's episode so far
 
 
-def prepare(config: Config) -> tuple[mjxsim.Env, Sharded]:
-    env = config.make_env()
-    if not set(env.observation_spec) - {"privileged"}:
-        raise ValueError(f"task {config.task} observes nothing that an actor may see; add a camera or proprio")
-    if config.teacher and type(env._rules.task).expert is mjxsim.Task.expert:
-        raise ValueError(f"--teacher imitates the task's expert method, and {config.task} has none")
-    return env, Sharded(PPO(Agent(env.action_size), config), config.worlds)
+class Loop(abc.ABC):
+    """Worlds are split between devices, and each device holds a copy of the learner."""
 
+    def __init__(self, env: mjxsim.Env, config: Config) -> None:
+        self.env, self.config = env, config
 
-def _keys(config: Config) -> jax.Array:
-    return jax.random.split(jax.random.key(config.seed), 3)
+    @abc.abstractmethod
+    def init(self, key: jax.Array, obs: Obs) -> Learner: ...
 
+    @abc.abstractmethod
+    def greedy(self, params: Any, obs: Obs) -> jax.Array:
+        """Each world's action, without exploring."""
 
-def start(env: mjxsim.Env, ppo: Sharded, config: Config) -> Progress:
-    state, obs = env.reset(_keys(config)[0])
-    return Progress(ppo.replicate(ppo.ppo.init(_keys(config)[1], obs)), state, obs, Episodes.blank(config.worlds))
+    @abc.abstractmethod
+    def actor(self, params: Any) -> tuple[Any, Any]:
+        """The actor's parameters, and how its outputs become an action: "clip", "tanh", or a table of choices."""
 
+    @abc.abstractmethod
+    def _advance(self, progress: Progress, iteration: int, episodes: Episodes, timed: Timers) -> tuple[Progress, Any]:
+        """Take `rollout` steps in every world and learn. Returns the learner's statistics too."""
 
-def iterate(
-    env: mjxsim.Env, ppo: Sharded, progress: Progress, iteration: int, timed: Timers
-) -> tuple[Progress, dict[str, float]]:
-    """One rollout and one update, and their row of metrics."""
-    began, config, transitions = time.perf_counter(), ppo.ppo.config, []
-    (learner, state, obs, _), episodes = progress, Episodes(progress.totals)
-    update_key, *keys = jax.random.split(jax.random.fold_in(_keys(config)[2], iteration), config.rollout + 1)
-    for key in keys:
-        action, log_prob = timed("policy", ppo.act, learner.params, obs, key)
-        advice = env._advice(state) if config.teacher else None
-        state, before_reset, step = timed("physics", env._act, state, action)
-        state, step = timed("render", env._look, state, before_reset, step)
-        # Without privileged state, the critic bootstraps from the last picture.
-        last = critic_inputs(step.info) if "privileged" in obs else timed("render", env._final_obs, before_reset)
-        outcome = (step.reward, step.terminated, step.truncated, ~step.info["invalid"], last)
-        transitions.append(Transition(obs, action, log_prob, *outcome, advice))
-        obs = step.obs
-        episodes.add(step)
-    learner, stats = timed("update", ppo.update, learner, transitions, update_key)
+    def open(self, folder: Path) -> dict[str, Any]:
+        """Make ready to train in a run's folder. Returns the arrays of its own that checkpoints are to hold."""
+        return {}
 
-    count = config.worlds * config.rollout
-    row = {"step": (iteration + 1) * count} | {f"train/{name}": float(value) for name, value in stats.items()}
-    row |= episodes.report() | timed.report()
-    row |= {"perf/steps_per_second": count / (time.perf_counter() - began), "perf/memory_mib": memory_mib()}
-    if row["rollout/overflow"]:
-        warnings.warn("the renderer overflowed; give the task's cameras a larger capacity", stacklevel=1)
-    if row["rollout/contact_overflow"]:
-        warnings.warn("physics dropped contacts; raise nconmax and njmax in the scene's <size>", stacklevel=1)
-    return Progress(learner, state, obs, episodes.totals), row
+    def save(self) -> dict[str, Any]:
+        """Write what is kept beside the checkpoints, and return those arrays as they are now."""
+        return {}
+
+    def restore(self, arrays: dict[str, Any]) -> None:  # noqa: B027
+        """Go back to where `save` gave these."""
+
+    def replicate(self, tree: Any) -> Any:
+        return devices.place(tree, self.config.worlds, shared=True)
+
+    def start(self) -> Progress:
+        worlds_key, network_key, _ = self._keys()
+        state, obs = self.env.reset(worlds_key)
+        return Progress(self.replicate(self.init(network_key, obs)), state, obs, Episodes.blank(self.config.worlds))
+
+    def iterate(self, progress: Progress, iteration: int, timed: Timers) -> tuple[Progress, dict[str, float]]:
+        """One iteration, and its row of metrics."""
+        began, episodes, count = (
+            time.perf_counter(),
+            Episodes(progress.totals),
+            self.config.worlds * self.config.rollout,
+        )
+        progress, stats = self._advance(progress, iteration, episodes, timed)
+        row = {"step": (iteration + 1) * count} | {f"train/{name}": float(value) for name, value in stats.items()}
+        row |= episodes.report() | timed.report()
+        row |= {"perf/steps_per_second": count / (time.perf_counter() - began), "perf/memory_mib": memory_mib()}
+        if row["rollout/overflow"]:
+            warnings.warn("the renderer overflowed; give the task's cameras a larger capacity", stacklevel=1)
+        if row["rollout/contact_overflow"]:
+            warnings.warn("physics dropped contacts; raise nconmax and njmax in the scene's <size>", stacklevel=1)
+        return progress._replace(totals=episodes.totals), row
+
+    def _keys(self) -> jax.Array:
+        return jax.random.split(jax.random.key(self.config.seed), 3)
+
+    def _iteration_keys(self, iteration: int) -> jax.Array:
+        """One for learning, then one for each step."""
+        return jax.random.split(jax.random.fold_in(self._keys()[2], iteration), self.config.rollout + 1)

@@ -1,6 +1,8 @@
-"""The actor and the critic. Images pass through matrix products on whole patches, which a CPU trains far faster
+"""Actors and critics. Images pass through matrix products on whole patches, which a CPU trains far faster
 than convolutions."""
 
+import dataclasses
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +13,7 @@ import numpy as np
 
 Obs = dict[str, jax.Array]
 PATCH = 4
+_MOST_DISCRETE = 6  # entries of an action, whose combinations DQN scores one by one
 
 
 class Keypoints(nn.Module):
@@ -36,23 +39,37 @@ def keypoint_grid(rows: int, columns: int) -> np.ndarray:
     return np.stack(np.meshgrid(np.linspace(-2, 2, columns), np.linspace(-2, 2, rows)), -1, dtype="f4").reshape(-1, 2)
 
 
+def _features(obs: Obs) -> jax.Array:
+    """Keypoints of each image, and every other entry as it is."""
+    entries = [obs[name] for name in sorted(obs)]
+    features = [Keypoints()(e) if is_image(e.shape[1:]) else e.reshape(len(e), -1) for e in entries]
+    return jnp.concatenate(features, 1, jnp.float32)
+
+
 class Network(nn.Module):
-    """Keypoints of each image and every other entry as it is, through two hidden layers."""
+    """An observation through two hidden layers."""
 
     outputs: int
     last_scale: float
 
     @nn.compact
     def __call__(self, obs: Obs) -> jax.Array:
-        entries = [obs[name] for name in sorted(obs)]
-        x = jnp.concatenate(
-            [Keypoints()(e) if is_image(e.shape[1:]) else e.reshape(len(e), -1) for e in entries], 1, jnp.float32
-        )
+        x = _features(obs)
         for _ in range(2):
             x = nn.silu(nn.Dense(128, kernel_init=nn.initializers.he_normal())(x))
-        return nn.Dense(
-            self.outputs, kernel_init=nn.initializers.variance_scaling(self.last_scale**2, "fan_in", "normal")
-        )(x)
+        last = nn.initializers.variance_scaling(self.last_scale**2, "fan_in", "normal")
+        return nn.Dense(self.outputs, kernel_init=last)(x)
+
+
+class QNetwork(nn.Module):
+    """The worth of actions (..., N, A) after N observations. Normalising keeps it sound when data is reused a lot."""
+
+    @nn.compact
+    def __call__(self, obs: Obs, action: jax.Array) -> jax.Array:
+        seen = nn.Dense(128)(_features(obs))
+        x = seen.reshape((1,) * (action.ndim - 2) + seen.shape) + nn.Dense(128, use_bias=False)(action)
+        x = nn.silu(nn.LayerNorm()(nn.Dense(128)(nn.silu(x))))
+        return nn.Dense(1, kernel_init=nn.initializers.normal(0.01))(x)[..., 0]
 
 
 def is_image(shape: tuple[int, ...]) -> bool:
@@ -94,3 +111,56 @@ class Agent(nn.Module):
     @nn.nowrap
     def run(self, params: Any, method: Callable[..., Any], obs: Obs) -> Any:
         return self.apply(params, obs, method=method)
+
+
+@dataclasses.dataclass(frozen=True)
+class Nets:
+    """An off-policy learner's networks. With no critics, the actor scores each of `choices`."""
+
+    action_size: int
+    critics: int
+    actor: nn.Module
+    critic: nn.Module
+    valuer: nn.Module
+
+    @classmethod
+    def for_pixels(cls, action_size: int, critics: int) -> "Nets":
+        if not critics and action_size > _MOST_DISCRETE:
+            raise ValueError(f"--algo dqn would have to score 3^{action_size} actions; use sac for this task")
+        actor = Network(2 * action_size if critics else 3**action_size, 0.01)
+        return cls(action_size, critics, actor, QNetwork(), Network(1, 0.1))
+
+    @property
+    def choices(self) -> np.ndarray:
+        return np.array(list(itertools.product((-1, 0, 1), repeat=self.action_size)), np.float32)
+
+    def init(self, key: jax.Array, obs: Obs) -> dict[str, Any]:
+        keys, seen, action = jax.random.split(key, 3), critic_inputs(obs), jnp.zeros((1, self.action_size))
+        params = {"actor": self.actor.init(keys[0], actor_inputs(obs))["params"]}
+        if self.critics:
+            seen = jax.tree.map(lambda x: x[:1], seen)
+            critics = jax.vmap(lambda key: self.critic.init(key, seen, action))(jax.random.split(keys[1], self.critics))
+            params |= {"critic": critics["params"], "value": self.valuer.init(keys[2], seen)["params"]}
+            params |= {"log_alpha": jnp.log(jnp.float32(0.1))}
+        return params
+
+    def scores(self, params: Any, obs: Obs) -> Any:
+        return self.actor.apply({"params": params["actor"]}, actor_inputs(obs))
+
+    def policy(self, params: Any, obs: Obs) -> tuple[jax.Array, jax.Array]:
+        """The mean and the standard deviation of the action before tanh."""
+        loc, log_std = jnp.split(self.scores(params, obs), 2, 1)
+        return loc, jnp.exp(jnp.clip(log_std, -5, 2))
+
+    def greedy(self, params: Any, obs: Obs) -> jax.Array:
+        if self.critics:
+            return jnp.tanh(self.policy(params, obs)[0])
+        return jnp.asarray(self.choices)[self.scores(params, obs).argmax(1)]
+
+    def q(self, params: Any, obs: Obs, action: jax.Array, only: Any = None) -> Any:
+        """(critics, ..., N), for all of them or those with the indices `only`."""
+        critics = params["critic"] if only is None else jax.tree.map(lambda x: x[only], params["critic"])
+        return jax.vmap(lambda own: self.critic.apply({"params": own}, critic_inputs(obs), action))(critics)
+
+    def value(self, params: Any, obs: Obs) -> jax.Array:
+        return jnp.asarray(self.valuer.apply({"params": params["value"]}, critic_inputs(obs)))[:, 0]

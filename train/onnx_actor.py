@@ -43,8 +43,11 @@ def _keypoints(node: _Graph, x: str, shape: tuple[int, ...], bytes_: bool, param
     return node("Flatten", node("MatMul", attention, keypoint_grid(rows, columns)))
 
 
-def to_onnx(actor: dict[str, Any], inputs: dict[str, Any], action_size: int) -> bytes:
-    """`inputs` are one world's shapes and dtypes by name. The graph takes a batch, and gives the mean action."""
+def to_onnx(actor: dict[str, Any], head: Any, inputs: dict[str, Any], action_size: int) -> bytes:
+    """`inputs` are one world's shapes and dtypes by name. The graph takes a batch, and gives the action.
+
+    `head` is how outputs become an action: "clip", "tanh" of the first half, or the best row of a table.
+    """
     node, features, images = _Graph(), [], 0
     for name, spec in sorted(inputs.items()):
         x = node("Cast", name, to=onnx.TensorProto.FLOAT)
@@ -56,7 +59,12 @@ def to_onnx(actor: dict[str, Any], inputs: dict[str, Any], action_size: int) -> 
     for layer in ("Dense_0", "Dense_1"):
         x = node.dense(x, actor[layer])
         x = node("Mul", x, node("Sigmoid", x))
-    node("Clip", node.dense(x, actor["Dense_2"]), -1.0, 1.0, output="action")
+    x = node.dense(x, actor["Dense_2"])
+    if not isinstance(head, str):
+        x = node("Gather", head, node("ArgMax", x, axis=1, keepdims=0))
+    elif head == "tanh":
+        x = node("Tanh", node("Slice", x, [0], [action_size], [1]))
+    node("Clip", x, -1.0, 1.0, output="action")
 
     def port(name: str, dtype: Any, shape: tuple[int, ...]) -> onnx.ValueInfoProto:
         return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), ["batch", *shape])

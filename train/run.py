@@ -13,12 +13,12 @@ from typing import Any
 import jax
 
 import mjxsim
-from render.files import write_atomically
+from render.files import read_versioned, write_atomically
 from train import checkpoints
 from train.config import Config
 from train.identity import identity
 from train.logs import read_rows
-from train.sharded import Sharded
+from train.loop import Loop
 
 FORMAT = 1
 
@@ -74,13 +74,7 @@ class Run:
     def open(cls, folder: Path) -> "Run":
         if not (path := folder / "config.json").is_file():
             raise ValueError(f"{folder}: not a run folder, since it has no config.json")
-        try:
-            stored = json.loads(path.read_text(encoding="utf-8"))
-            if (version := stored.pop("format")) == FORMAT:
-                return cls(folder, Config(**stored | {"option": tuple(stored["option"])}))
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise ValueError(f"{path}: damaged ({error})") from None
-        raise ValueError(f"{path}: run format {version}, and this mjxsim reads format {FORMAT}; upgrade mjxsim")
+        return cls(folder, read_versioned(path, "run", FORMAT, lambda s: Config(**s | {"option": tuple(s["option"])})))
 
     def changed(self, env: mjxsim.Env) -> list[str]:
         """Which of "scene" and "task" differ from when the run began."""
@@ -101,13 +95,13 @@ class Run:
         if not (path := self.folder / "identity.json").exists() or not logged:
             write_json(path, identity(env))
 
-    def policy(self, env: mjxsim.Env, ppo: Sharded) -> tuple[int, Any]:
+    def policy(self, env: mjxsim.Env, loop: Loop) -> tuple[int, Any]:
         """The newest step that was saved, and its parameters."""
         if (saved := checkpoints.load(self.checkpoints)) is None:
             raise ValueError(f"{self.folder}: the run has no usable checkpoint yet")
         obs = {name: jax.ShapeDtypeStruct((1, *s.shape), s.dtype) for name, s in env.observation_spec.items()}
-        like = jax.eval_shape(ppo.ppo.init, jax.random.key(0), obs).params
-        return saved[0], ppo.replicate(checkpoints.matched(like, saved[1], self.folder))
+        like = jax.eval_shape(loop.init, jax.random.key(0), obs).params
+        return saved[0], loop.replicate(checkpoints.matched(like, saved[1], self.folder))
 
     def warn_if_changed(self, env: mjxsim.Env) -> None:
         for what in self.changed(env):

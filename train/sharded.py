@@ -8,15 +8,16 @@ import jax.numpy as jnp
 from jax.sharding import PartitionSpec as Spec
 
 from mjxsim.physics import devices
+from train.algorithms.ppo import PPO, Transition, log_prob
+from train.gradients import Learner
 from train.networks import Obs
-from train.ppo import PPO, Learner, Transition, log_prob
 
 
 class Sharded:
     """Worlds are split between devices, and each device holds a copy of the learner."""
 
     def __init__(self, ppo: PPO, worlds: int) -> None:
-        self.ppo, self._worlds = ppo, worlds
+        self.ppo = ppo
 
         def policy(params: Any, obs: Obs) -> Any:
             return devices.spread(lambda obs, params: ppo.policy(params, obs), obs, shared=(params,))
@@ -39,9 +40,6 @@ class Sharded:
             # Sums round alike only in the same program at the same batch shape, so use the rollout's.
             steps = [s._replace(recomputed=_log_prob(*self.policy(learner.params, s.obs), s.action)) for s in steps]
         return self._update(learner, steps, key)
-
-    def replicate(self, tree: Any) -> Any:
-        return devices.place(tree, self._worlds, shared=True)
 
 
 @jax.jit

@@ -9,26 +9,25 @@ from typing import Any
 
 import jax
 
-import mjxsim
-from train import checkpoints, cluster, loop
+from train import checkpoints, cluster
 from train.logs import Log
+from train.loop import Loop, Progress
 from train.meters import Timers
 from train.progress import progress_bar
 from train.run import Run
-from train.sharded import Sharded
 
 
-def train(run: Run, env: mjxsim.Env, ppo: Sharded, began: float) -> Any:
+def train(run: Run, loop: Loop, began: float) -> Any:
     """Carry on from the newest checkpoint, or else from the start. Returns the last parameters."""
     config, timers = run.config, Timers()
     count = config.worlds * config.rollout
-    step, progress = _restored(run, loop.start(env, ppo, config))
+    step, progress = _restored(run, loop)
     total, saved = config.iterations * count, time.monotonic()
     opened: Any = contextlib.closing(Log(run.folder, step)) if cluster.leads() else contextlib.nullcontext()
     with opened as log, progress_bar(total) as advance, _stop_requests() as stops:
         began -= log.last.get("perf/elapsed", 0) if log else 0
         for iteration in range(step // count, config.iterations):
-            progress, row = loop.iterate(env, ppo, progress, iteration, timers)
+            progress, row = loop.iterate(progress, iteration, timers)
             cluster.lead(Log.add, log, row | {"perf/elapsed": time.monotonic() - began})
             advance(step := (iteration + 1) * count, row)
             next_takes = count / row["perf/steps_per_second"]
@@ -38,7 +37,7 @@ def train(run: Run, env: mjxsim.Env, ppo: Sharded, began: float) -> Any:
             if stop or due or step == total:
                 saved = time.monotonic()
                 cluster.lead(Log.sync, log)
-                checkpoints.save(run.checkpoints, step, progress.learner.params, _rest(progress))
+                checkpoints.save(run.checkpoints, step, progress.learner.params, _rest(progress) | loop.save())
             if stop:
                 print(f"saved step {step}; go on with --out {run.folder} --resume", flush=True)
                 raise SystemExit(128 + stop)
@@ -47,7 +46,7 @@ def train(run: Run, env: mjxsim.Env, ppo: Sharded, began: float) -> Any:
     return progress.learner.params
 
 
-def _rest(progress: loop.Progress) -> dict[str, Any]:
+def _rest(progress: Progress) -> dict[str, Any]:
     learner, state, obs, totals = progress
     return dict(optimizer=learner.optimizer, state=state, obs=obs, totals=totals, devices=jax.device_count())
 
@@ -65,19 +64,22 @@ def _newest(run: Run) -> Any:
     return saved
 
 
-def _restored(run: Run, fresh: loop.Progress) -> tuple[int, loop.Progress]:
+def _restored(run: Run, loop: Loop) -> tuple[int, Progress]:
+    own, fresh = loop.open(run.folder), loop.start()
     if (saved := cluster.lead(_newest, run)) is None:
+        loop.restore(own)
         return 0, fresh
     step = saved[0]
     params = checkpoints.matched(fresh.learner.params, saved[1], run.folder)
-    rest = checkpoints.filled(_rest(fresh), saved[2], run.folder)
+    rest = checkpoints.filled(_rest(fresh) | own, saved[2], run.folder)
+    loop.restore(rest)
     if rest["devices"] != jax.device_count():
         warnings.warn(
             f"the run had {rest['devices']} devices, so from here its numbers will differ a little", stacklevel=1
         )
     print(f"resuming from step {step}", flush=True)
     learner = fresh.learner._replace(params=params, optimizer=rest["optimizer"])
-    return step, loop.Progress(learner, rest["state"], rest["obs"], rest["totals"])
+    return step, Progress(learner, rest["state"], rest["obs"], rest["totals"])
 
 
 @contextlib.contextmanager

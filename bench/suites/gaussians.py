@@ -1,11 +1,11 @@
 """The Gaussian sweep: splats alone, and what each shortcut gains and costs against the default picture."""
 
 import dataclasses
-import functools
 from collections.abc import Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import render
@@ -35,12 +35,15 @@ def run(
         raise Unavailable("the scene has no splats")
     memory.require(worlds, _WIDTH, _HEIGHT)
     (sim, (few,)), rng = work.states(min(worlds, _POSES), 1), np.random.default_rng(0)
-    state = devices.place(jax.tree.map(lambda x: np.asarray(x)[np.arange(worlds) % len(x)], few), worlds)
+    state = devices.place(jax.tree.map(lambda x: jnp.asarray(np.asarray(x)[np.arange(worlds) % len(x)]), few), worlds)
     renderer = devices.place(_renderer(work, lod, radius_clip, sh_degree), worlds, shared=True)
 
     @jax.jit
     def draw(renderer: render.Renderer, state: Any) -> Any:
-        return in_chunks(functools.partial(sim.render, renderer), chunk or worlds, state).rgb
+        def here(state: Any, renderer: render.Renderer) -> Any:
+            return in_chunks(lambda some: sim.render(renderer, some).rgb, chunk or worlds, state)
+
+        return devices.spread(here, state, shared=(renderer,))
 
     samples = [seconds(draw, renderer, shaken(state, rng, every=True)) for _ in range(SAMPLES + 1)][1:]
     row = {"render": timing(samples, worlds), "images_per_s": worlds / float(np.median(samples))} | memory.peak()

@@ -6,8 +6,8 @@ import numpy as np
 
 from bench.measure import SAMPLES, Row, status, timing
 from bench.workload import Workload
-from train import loop
 from train.config import Config
+from train.learners import prepare
 from train.meters import Timers
 
 _GAP = "train/train_rollout_logprob_abs_diff"
@@ -15,10 +15,10 @@ _GAP = "train/train_rollout_logprob_abs_diff"
 
 def run(work: Workload, seed: int = 0, true_on_policy: bool = True) -> Iterator[Row]:
     config = Config.of(dict(task="reach", scene=work.source, seed=seed, true_on_policy=true_on_policy))
-    (env, learner), timers, log = loop.prepare(config), Timers(), []
-    progress = loop.start(env, learner, config)
+    loop, timers, log = prepare(config)[1], Timers(), []
+    progress = loop.start()
     for iteration in range(SAMPLES + 1):
-        progress, logged = loop.iterate(env, learner, progress, iteration, timers)
+        progress, logged = loop.iterate(progress, iteration, timers)
         log.append(logged)
     warm, count = log[1:], config.worlds * config.rollout
     names = dict.fromkeys(name for logged in warm for name in logged if name != "step")

@@ -39,6 +39,11 @@ def _mesh(worlds: int) -> Mesh | None:
     return Mesh(np.array(devices[:count]), ("worlds",))
 
 
+def divides(count: int, worlds: int) -> bool:
+    """Whether `count` rows split evenly over the devices that hold these worlds."""
+    return (mesh := _mesh(worlds)) is None or count % mesh.size == 0
+
+
 def spread(fn: Callable[..., Any], *batched: Any, shared: tuple[Any, ...] = ()) -> Any:
     """Call `fn(*batched, *shared)` on each device's share of the leading axis of `batched`."""
     mesh = _mesh(len(jax.tree.leaves(batched)[0]))

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from render import memory
 from render.chunks import in_chunks
 from render.scene import Scene
 from render.scene.clusters import CLUSTER
@@ -101,5 +102,4 @@ def draw(scene: Scene, view: View, behind: Any, settings: Settings) -> Layer:
 
 def _scratch_budget() -> int:
     """An eighth of the device's memory, up to a size beyond which a chunk fills the device anyway."""
-    memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
-    return min(memory // 8, _MOST_SCRATCH) if memory else _MOST_SCRATCH
+    return min((memory.on_device() or 8 * _MOST_SCRATCH) // 8, _MOST_SCRATCH)

@@ -77,7 +77,7 @@ def test_mistakes_are_named_before_anything_runs(tmp_path):
     for arguments, words in (
         (["fast"], "unknown suite 'fast'"),
         (["gpu"], "JAX sees no GPU"),
-        (["--compare", other], "not a file that"),
+        (["--compare", other], "not of a bench result"),
         (["--compare", old, "--json", old], "choose another name"),
     ):
         with pytest.raises(ValueError, match=words):

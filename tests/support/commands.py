@@ -1,9 +1,15 @@
 """Running the commands as a user does."""
 
+import argparse
 import subprocess
 import sys
 import time
+from unittest import mock
 
+import pytest
+
+from mjxsim.__main__ import _dispatch
+from render import cli
 from train.logs import read_rows
 
 
@@ -28,3 +34,28 @@ def stop(process, number, when):
         time.sleep(0.002)
     process.send_signal(number)
     return process.communicate()[0]
+
+
+class Parsed(Exception):
+    pass
+
+
+def parsers(*arguments, parse=False):
+    """A command's parser. With `parse` it must also take the arguments, but the command is not run."""
+
+    def stop_at(real):
+        def parse_args(parser, given):
+            if given and given == list(arguments[:1]) and parser.prog == "mjxsim":
+                return real(parser, given)
+            if parse:
+                real(parser, given)
+            below = [a.choices for a in parser._actions if isinstance(a, argparse._SubParsersAction)]
+            raise Parsed(below[0][given[0]] if below else parser)
+
+        return parse_args
+
+    arguments = arguments[arguments[0] == "mjxsim" :]
+    patches = {name: stop_at(getattr(cli.Parser, name)) for name in ("parse_args", "parse_intermixed_args")}
+    with mock.patch.multiple(cli.Parser, **patches), pytest.raises(Parsed) as stopped:
+        _dispatch(list(arguments))
+    return stopped.value.args[0]

@@ -6,9 +6,9 @@ import jax
 
 import mjxsim
 from mjxsim.tasks import Reach
+from train.algorithms.ppo import PPO, Transition
 from train.config import Config
 from train.networks import Agent
-from train.ppo import PPO, Transition
 
 jax.default_backend = lambda: "gpu"
 

@@ -7,9 +7,9 @@ import numpy as np
 import slider
 
 import mjxsim
+from train.algorithms.ppo import PPO, Transition
 from train.config import Config
 from train.networks import Agent
-from train.ppo import PPO, Transition
 from train.sharded import Sharded
 
 env, key = mjxsim.make(slider.Slider(), 12, slider.scene()), jax.random.key(0)

@@ -8,8 +8,8 @@ import onnxruntime
 import pytest
 
 from train import command
+from train.learners import prepare
 from train.logs import read_rows
-from train.loop import prepare
 from train.plot import curves
 from train.run import Run
 

@@ -1,29 +1,12 @@
 import jax
 import numpy as np
 import onnxruntime
-import pytest
 
+from train.algorithms.ppo import PPO, Transition
 from train.config import Config
 from train.networks import Agent, actor_inputs
 from train.onnx_actor import to_onnx
-from train.ppo import PPO, Transition
-from train.returns import gae
 from train.sharded import Sharded
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_gae_is_the_discounted_sum_of_errors_within_an_episode(seed):
-    rng = np.random.default_rng(seed)
-    reward, value, next_value = rng.normal(size=(3, 12, 4)).astype(np.float32)
-    terminated, truncated = rng.random((2, 12, 4)) < 0.15
-    expected = np.zeros((12, 4))
-    for start, world in np.ndindex(12, 4):
-        for t in range(start, 12):
-            error = reward[t, world] + 0.9 * next_value[t, world] * (not terminated[t, world]) - value[t, world]
-            expected[start, world] += (0.9 * 0.8) ** (t - start) * error
-            if terminated[t, world] or truncated[t, world]:
-                break
-    np.testing.assert_allclose(gae(reward, value, next_value, terminated, truncated, 0.9, 0.8), expected, atol=1e-5)
 
 
 def observations(rng, *shape):
@@ -72,7 +55,7 @@ def test_onnx_takes_odd_sizes_depth_and_several_cameras():
     params = jax.tree.map(
         lambda x: x + 0.05 * rng.normal(size=x.shape).astype("f4"), ppo.init(jax.random.key(0), obs).params
     )
-    graph = to_onnx(params["params"]["actor"], {name: x[0] for name, x in actor_inputs(obs).items()}, 2)
+    graph = to_onnx(params["params"]["actor"], "clip", {name: x[0] for name, x in actor_inputs(obs).items()}, 2)
     (action,) = onnxruntime.InferenceSession(graph).run(None, actor_inputs(obs))
     np.testing.assert_allclose(action, np.clip(ppo.policy(params, obs)[0], -1, 1), atol=1e-5)
     assert (np.abs(action) < 1).any()

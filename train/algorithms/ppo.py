@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import optax
 
 from train.config import Config
-from train.gradients import average, mean_gradient
+from train.gradients import Learner, average, finite, mean_gradient
 from train.networks import Agent, Obs
-from train.returns import gae
+from train.returns import Rewards, gae
 
 
 class Transition(NamedTuple):
@@ -37,34 +37,12 @@ class Sample(NamedTuple):
     advice: Any = None
 
 
-class Learner(NamedTuple):
-    params: Any
-    optimizer: Any
-
-
 def log_prob(mean: jax.Array, log_std: jax.Array, action: jax.Array) -> jax.Array:
     return jax.scipy.stats.norm.logpdf(action, mean, jnp.exp(log_std)).sum(-1)
 
 
-def loss(
-    agent: Agent, params: Any, batch: Sample, clip: float, entropy_weight: float, teacher: float = 0.0
-) -> tuple[jax.Array, dict[str, Any]]:
-    (mean, log_std), value = agent.run(params, Agent.__call__, batch.obs)
-    log_ratio = log_prob(mean, log_std, batch.action) - batch.log_prob
-    ratio = jnp.exp(log_ratio)
-    plain, clipped = -ratio * batch.advantage, -jnp.clip(ratio, 1 - clip, 1 + clip) * batch.advantage
-    terms = {
-        "pg_loss": jnp.maximum(plain, clipped),
-        "value_loss": (value - batch.target) ** 2,
-        "entropy": (log_std + 0.5 * jnp.log(2 * jnp.pi * jnp.e)).sum(),
-        "ppo_kl": -log_ratio,
-        "pg_clipfrac": clipped > plain,
-    }
-    if teacher:
-        terms["imitation_loss"] = -log_prob(mean, log_std, batch.advice)
-    stats = {name: (term * batch.weight).mean() for name, term in terms.items()}
-    total = stats["pg_loss"] + stats["value_loss"] - entropy_weight * stats["entropy"]
-    return total + teacher * stats.get("imitation_loss", 0), stats
+def entropy(log_std: jax.Array) -> jax.Array:
+    return (log_std + 0.5 * jnp.log(2 * jnp.pi * jnp.e)).sum()
 
 
 def shuffled(key: jax.Array, epochs: int, shape: tuple[int, ...], axes: tuple[str, ...]) -> jax.Array:
@@ -108,8 +86,26 @@ class PPO:
         mean, log_std = self.agent.run(params, Agent.policy, obs)
         return mean, jnp.broadcast_to(log_std, mean.shape)
 
+    def advantage(self, rewards: Rewards, value: jax.Array) -> jax.Array:
+        return gae(rewards, value, self.config.gamma, self.config.gae_lambda)
+
     def loss(self, params: Any, batch: Sample) -> tuple[jax.Array, dict[str, Any]]:
-        return loss(self.agent, params, batch, self.config.clip, self.config.entropy, self.config.teacher)
+        (mean, log_std), value = self.agent.run(params, Agent.__call__, batch.obs)
+        log_ratio, config = log_prob(mean, log_std, batch.action) - batch.log_prob, self.config
+        ratio = jnp.exp(log_ratio)
+        plain, clipped = -ratio * batch.advantage, -jnp.clip(ratio, 1 - config.clip, 1 + config.clip) * batch.advantage
+        terms = {
+            "pg_loss": jnp.maximum(plain, clipped),
+            "value_loss": (value - batch.target) ** 2,
+            "entropy": entropy(log_std),
+            "ppo_kl": -log_ratio,
+            "pg_clipfrac": clipped > plain,
+        }
+        if config.teacher:
+            terms["imitation_loss"] = -log_prob(mean, log_std, batch.advice)
+        stats = {name: (term * batch.weight).mean() for name, term in terms.items()}
+        total = stats["pg_loss"] + stats["value_loss"] - config.entropy * stats["entropy"]
+        return total + config.teacher * stats.get("imitation_loss", 0), stats
 
     def descend(self, learner: Learner, batch: Sample, axes: tuple[str, ...] = ()) -> tuple[Learner, dict[str, Any]]:
         """One step of the optimiser."""
@@ -122,8 +118,7 @@ class PPO:
         self, learner: Learner, steps: Transition, key: jax.Array, axes: tuple[str, ...]
     ) -> tuple[Learner, dict[str, Any]]:
         """Learn from this device's (time, worlds) transitions. Gradients are averaged over the mesh's `axes`."""
-        # A weight of zero does not hide a NaN from the gradient.
-        steps = jax.tree.map(lambda x: jnp.where(jnp.isfinite(x), x, 0) if x.dtype.kind == "f" else x, steps)
+        steps = finite(steps)
         config, flat = self.config, jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), steps)
 
         def values(obs: Obs) -> jax.Array:
@@ -132,9 +127,7 @@ class PPO:
         value = values(flat.obs)
         # A diverged step is worth just what was expected, so that it teaches the steps before it nothing.
         reward, terminated = jnp.where(steps.valid, steps.reward, value), steps.terminated | ~steps.valid
-        advantage = gae(
-            reward, value, values(flat.next_obs), terminated, steps.truncated, config.gamma, config.gae_lambda
-        )
+        advantage = self.advantage(Rewards(reward, values(flat.next_obs), terminated, steps.truncated), value)
         target = advantage + value
         centred = advantage - average(advantage.mean(), axes)
         spread = average((centred**2).mean(), axes)

@@ -1,0 +1,84 @@
+"""Replay against plain lists of what was written."""
+
+import jax
+import numpy as np
+import pytest
+import slider
+
+import mjxsim
+from train.replay import samplers, shards, storage
+from train.replay.transitions import Replay, rows_of, stacked
+
+
+@pytest.mark.parametrize("kind", ["host", "mapped", "device"])
+def test_a_ring_holds_the_newest_rows(kind, tmp_path):
+    rng, written = np.random.default_rng(0), np.zeros((0, 2, 3), np.uint8)
+    ring = storage.DeviceRing(10) if kind == "device" else storage.Ring(10, tmp_path if kind == "mapped" else None)
+    for count in (3, 7, 1, 25, 4, 10):
+        ring.extend({"x": (new := rng.integers(256, size=(count, 2, 3), dtype=np.uint8))})
+        written = np.concatenate([written, new])
+        np.testing.assert_array_equal(ring.take(np.arange(ring.oldest, ring.written))["x"], written[-10:])
+
+
+def test_without_replacement_each_row_comes_once_a_pass():
+    rng, sampler = np.random.default_rng(0), samplers.WithoutReplacement(20)
+    sampler.allow(5, 25)
+    drawn = np.concatenate([sampler.draw(rng, 6) for _ in range(7)])
+    assert sorted(drawn[:20]) == sorted(drawn[20:40]) == list(range(5, 25))
+    sampler.allow(20, 40)
+    assert sampler.draw(rng, 30).min() >= 20
+
+
+def test_prioritised_draws_follow_the_errors():
+    rng, sampler = np.random.default_rng(0), samplers.Prioritised(50)
+    sampler.allow(0, 40)
+    sampler.allow(30, 75)
+    sampler.learned(np.arange(30, 70), errors := rng.uniform(0, 3, 40))
+    priority = np.append(errors, [1] * 5) ** samplers.ALPHA
+    counts = np.bincount(sampler.draw(rng, 200_000), minlength=80)
+    assert not counts[:30].any() and not counts[75:].any()
+    np.testing.assert_allclose(counts[30:75] / 200_000, priority / priority.sum(), atol=2e-3)
+    np.testing.assert_allclose(
+        sampler.weights(np.arange(30, 75)), (priority / priority.min()) ** -samplers.BETA, rtol=1e-3
+    )
+
+
+def test_slices_stay_within_an_episode():
+    ages = np.array([[0, 1, 2, 0, 1, 2, 3, 4], [0, 0, 1, 2, 3, 0, 1, 0]]).T.ravel()
+    sampler = samplers.Slices(16, ages, 2, 3)
+    sampler.allow(2, 16)
+    slices = sampler.draw(np.random.default_rng(0), 600).reshape(-1, 3)
+    assert set(slices[:, 0]) == {3, 5, 6, 8, 10} and (np.diff(slices) == 2).all()
+    (too_long := samplers.Slices(16, ages, 2, 6)).allow(0, 16)
+    assert sampler.ready() and not too_long.ready()
+    with pytest.raises(ValueError, match="lower --slice-length"):
+        too_long.draw(np.random.default_rng(0), 6)
+
+
+def test_transitions_are_what_the_env_gave_though_frames_are_stored_once(cpu):
+    env, rng = mjxsim.make(slider.Slider(fence=0.08), 2, slider.scene(), frame_stack=3), np.random.default_rng(0)
+    (state, obs), replay, seen = env.reset(jax.random.key(0)), Replay(storage.Ring(40), 2, {"top": 3}), []
+    for _ in range(33):
+        after, step = env.step(state, action := rng.uniform(-1, 1, (2, 1)).astype(np.float32))
+        replay.extend(rows_of(env, state, obs, action, step))
+        seen.append((obs, action, step.reward, step.terminated, step.obs, ~step.truncated))
+        state, obs = after, step.obs
+    positions, batch = replay.sample(rng, 500)
+    expected = jax.tree.map(lambda *x: np.concatenate(x)[positions], *seen)
+    jax.tree.map(np.testing.assert_array_equal, tuple(stacked(batch)), expected)
+    assert batch.terminated.any() and not batch.weight.all() and len(set(positions)) == 34
+    assert replay.ring.take(positions)["obs/top"].shape == (500, 16, 16, 3)
+
+
+def test_missing_and_damaged_files_are_named(tmp_path):
+    ring = storage.Ring(8)
+    for _ in range(3):
+        ring.extend({"age": np.arange(4)})
+        shards.save(tmp_path, ring, 0)
+    assert shards.covering(tmp_path, 5, 12) == [(4, 8), (8, 12)]
+    (tmp_path / "4-8.npz").write_bytes((tmp_path / "4-8.npz").read_bytes()[:-9])
+    with pytest.raises(ValueError, match=r"4-8\.npz: damaged"):
+        shards.read(tmp_path, (4, 8))
+    (tmp_path / "4-8.npz").unlink()
+    with pytest.raises(ValueError, match="rows from 4 on is missing"):
+        shards.covering(tmp_path, 0, 12)
