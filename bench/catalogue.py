@@ -8,8 +8,9 @@ from train.algorithms import OFF_POLICY, ON_POLICY
 
 GSIM_ROWS = ((16_384, 128, 128), (4096, 320, 200), (1024, 256, 256))  # worlds, width, height
 RL_FAMILIES = ("returns", *ON_POLICY, *OFF_POLICY, "replay", "environments")
-_SIZES = ({}, {"width": 320, "height": 200}, {"width": 256, "height": 256})
-_MODES = ({}, {"mode": "meshes"}, {"mode": "splats"})
+_Options = tuple[dict[str, Any], ...]
+_SIZES: _Options = ({}, {"width": 320, "height": 200}, {"width": 256, "height": 256})
+_MODES: _Options = ({}, {"mode": "meshes"}, {"mode": "splats"})
 _SWITCHES = ({"lod": False}, {"shadows": False}, {"lod": False, "shadows": False})
 _SMALL = {"width": 64, "height": 64}
 

@@ -1,6 +1,5 @@
 """The results as tables of text, which the terminal, the report and the docs share."""
 
-import functools
 import statistics
 from typing import Any, NamedTuple
 
@@ -74,10 +73,10 @@ def settings(row: Row) -> str:
     return ", ".join(f"{name} {text(value)}" for name, value in row["config"].items())
 
 
-def _at(row: Row, path: str) -> Any:
-    return functools.reduce(
-        lambda inner, key: inner.get(key) if isinstance(inner, dict) else None, path.split("."), row
-    )
+def _at(row: Any, path: str) -> Any:
+    for key in path.split("."):
+        row = row.get(key) if isinstance(row, dict) else None
+    return row
 
 
 def _summary(rows: list[Row]) -> str:

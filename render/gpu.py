@@ -36,7 +36,9 @@ def fold(grid: Grid, bins: Bins, rows: jax.Array, step: Step, start: Any, busy: 
                 state = step(state, [rows[index, column] for column in range(rows.shape[1])], zeros + index, x, y)
             return done + _STRIDE, (done + _STRIDE < count) & busy(state), state
 
-        end = jax.lax.while_loop(lambda carry: carry[1], stride, (jnp.int32(0), count > 0, tree.unflatten(state)))[2]
+        end = jax.lax.while_loop(
+            lambda carry: carry[1], stride, (jnp.int32(0), count > 0, jax.tree.unflatten(tree, state))
+        )[2]
         for output, pixels in zip(outputs, jax.tree.leaves(end), strict=True):
             output[tile] = pixels
 
@@ -44,7 +46,7 @@ def fold(grid: Grid, bins: Bins, rows: jax.Array, step: Step, start: Any, busy: 
     launch = plgpu.kernel(kernel, out_type=shapes, grid=(grid.tiles,), grid_names=("tile",))
     tiles = map(grid.to_tiles, (*grid.pixels(), *images))
     results = launch(bins.start, bins.length, bins.items, jnp.pad(rows, ((0, 1), (0, 0))), *tiles)
-    return tree.unflatten(map(grid.to_image, results))
+    return jax.tree.unflatten(tree, map(grid.to_image, results))
 
 
 LOOPS = Loops(fold, fold, _THREADS // TILE)

@@ -26,11 +26,11 @@ def trial(kind: Any, backend: str) -> np.ndarray:
         rng.uniform(0.5, 1, _SPLATS),
         rng.normal(0, 1, (_SPLATS, 1, 3)),
     )
-    splats = {"world": Splats(*(field.astype(np.float32) for field in fields))}
+    splats = {"world": Splats(*jax.tree.map(np.float32, fields))}
     renderer = kind(model, splats, width=24, height=12, outputs=("color",), backend=backend)
     poses = {name: getattr(data, name) for name in _DATA}
 
     def draw(renderer: Any, shift: jax.Array) -> Any:
         return renderer(model, types.SimpleNamespace(**poses | {"cam_xpos": data.cam_xpos + shift})).color
 
-    return np.asarray(jax.jit(jax.vmap(draw, (None, 0)))(renderer, np.float32([0, 0.2])))
+    return np.asarray(jax.jit(jax.vmap(draw, (None, 0)))(renderer, np.array([0, 0.2], np.float32)))

@@ -10,6 +10,9 @@ import pytest
 if ctypes.util.find_library("OSMesa"):
     os.environ.setdefault("MUJOCO_GL", "osmesa")
 
+# Compiling takes most of the tests' time, and this halves it. The bench checks the gates on optimised programs.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
 
 def unavailable(reason):
     """Skip on a user's machine; fail in CI, where everything must run."""

@@ -1,5 +1,6 @@
 """The examples and the tutorial, run as the docs say."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -25,7 +26,15 @@ def example(name, *arguments, **options):
 
 def test_a_policy_learns_to_lift_and_does_so_in_plain_mujoco(tmp_path):
     flags = ["--task", "lift", "--steps", 12_000, "--physics", "mujoco", "--frame-stack", 2]
-    assert float(re.search(r"success (\S+)% over", succeeds("train", *flags, "--out", tmp_path / "run"))[1]) >= 80
+    assert (
+        float(
+            re.search(
+                r"success (\S+)% over",
+                succeeds("train", *flags, "--out", tmp_path / "run", env=os.environ | {"XLA_FLAGS": ""}),
+            )[1]
+        )
+        >= 80
+    )
     succeeds("train", "export", tmp_path / "run", "--out", tmp_path / "policy")
     assert int(re.search(r"rose (\S+) mm", example("drive_mujoco.py", tmp_path / "policy"))[1]) >= 100
 

@@ -14,8 +14,9 @@ _ON_A_GPU = 1024  # worlds
 _ON_POLICY, _REPLAY = ("ppo", "a2c", "reinforce"), ("dqn", "ddpg", "td3", "sac", "redq", "cql", "iql")
 _SAMPLERS = ("uniform", "epochs", "prioritised", "slices")
 # What each learner changes of the defaults, which are PPO's.
-_ONE_UPDATE = {"worlds": 16, "epochs": 1, "minibatches": 1, "learning_rate": 2e-3}
-_OWN = {"a2c": _ONE_UPDATE, "reinforce": _ONE_UPDATE} | {a: {"worlds": 16, "learning_rate": 2e-3} for a in _REPLAY}
+_OWN: dict[str, dict[str, Any]] = {algo: {"worlds": 16, "learning_rate": 2e-3} for algo in _REPLAY}
+_OWN["a2c"] = {"worlds": 16, "epochs": 1, "minibatches": 1, "learning_rate": 1e-3}
+_OWN["reinforce"] = _OWN["a2c"] | {"learning_rate": 7e-4}
 _FEWER_STEPS = 6  # times, for a learner that reuses them
 
 

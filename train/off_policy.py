@@ -11,7 +11,7 @@ import optax
 
 import mjxsim
 from mjxsim.physics import devices
-from train.algorithms import OFF_POLICY
+from train.algorithms import OFF_POLICY, cql
 from train.algorithms.common import Batch, Noise
 from train.config import Config
 from train.gradients import Learner, finite
@@ -28,7 +28,7 @@ _WANDERING = 0.25  # the share of the run over which exploring at random dies do
 class OffPolicy(Loop):
     def __init__(self, env: mjxsim.Env, config: Config) -> None:
         super().__init__(env, config)
-        self._algorithm = OFF_POLICY[config.algo]
+        self._algorithm = cql.ONLINE if config.algo == "cql" and not config.data else OFF_POLICY[config.algo]
         self._nets = Nets.for_pixels(env.action_size, self._algorithm.critics)
         updates, every = config.iterations * config.updates, self._algorithm.actor_every
 
@@ -85,7 +85,8 @@ class OffPolicy(Loop):
         return Progress(learner, state, obs, totals), stats
 
     def _learn(self, learner: Learner, rng: np.random.Generator, key: jax.Array) -> tuple[Learner, dict[str, Any]]:
-        replay, config, logged = self._kept.replay, self.config, []
+        replay, config = self._kept.replay, self.config
+        logged: list[Any] = []
         for number in range(config.updates if replay.ready else 0):
             positions, batch = replay.sample(rng, config.batch)
             batch = devices.place(batch, config.worlds, shared=not devices.divides(config.batch, config.worlds))

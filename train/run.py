@@ -74,7 +74,11 @@ class Run:
     def open(cls, folder: Path) -> "Run":
         if not (path := folder / "config.json").is_file():
             raise ValueError(f"{folder}: not a run folder, since it has no config.json")
-        return cls(folder, read_versioned(path, "run", FORMAT, lambda s: Config(**s | {"option": tuple(s["option"])})))
+
+        def config(stored: Any) -> Config:
+            return Config(**stored | {"option": tuple(stored["option"])})
+
+        return cls(folder, read_versioned(path, "run", FORMAT, config))
 
     def changed(self, env: mjxsim.Env) -> list[str]:
         """Which of "scene" and "task" differ from when the run began."""

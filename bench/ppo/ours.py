@@ -41,8 +41,8 @@ def build(clip: float = problem.CLIP) -> tuple[Callable[[], float], Callable[[],
     params: dict[str, Any] = {"log_std": weights["log_std"], "actor": {}, "critic": {}}
     for net, layer in layers:
         params[net][layer] = {"kernel": weights[f"{net}.{layer}.weight"].T, "bias": weights[f"{net}.{layer}.bias"]}
-    states, *rest = problem.data()
-    batch = jax.device_put(Sample({"proprio": states}, *rest, np.ones(problem.ROWS, np.float32)))  # type: ignore[call-arg]
+    states, *rest = jax.device_put(problem.data())
+    batch = Sample({"proprio": states}, *rest, jax.numpy.ones(problem.ROWS))  # type: ignore[call-arg]
     learner = jax.jit(lambda params: Learner(params, ppo.optimizer.init(params)))({"params": params})
     descend = jax.jit(ppo.descend, donate_argnums=0)
 

@@ -20,7 +20,8 @@ SIDES: dict[str, tuple[str, dict[str, Any]]] = {
 
 def record(step: Callable[[], float], tensors: Callable[[], dict[str, Any]], steps: int) -> dict[str, np.ndarray]:
     """Each step's loss and seconds, and the tensors after the initial steps and after all."""
-    found, rows = {}, []
+    found: dict[str, np.ndarray] = {}
+    rows = []
     for done in range(1, steps + 1):
         began = time.perf_counter()
         rows.append((step(), time.perf_counter() - began))

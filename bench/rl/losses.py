@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -79,10 +79,12 @@ class Problem:
 
     algo: str
     seed: int = 0
+    ours: Any = None
 
     def __post_init__(self) -> None:
         torch.manual_seed(self.seed)
-        algo, rng, self.loss = self.algo, np.random.default_rng(self.seed), peer_losses.build(self.algo)
+        rng: Any = np.random.default_rng(self.seed)
+        algo, self.loss = self.algo, peer_losses.build(self.algo)
         shape = (_BATCH, _STEPS) if algo in (*ON_POLICY, "iql") else (_BATCH,)
         obs, next_obs = rng.standard_normal((2, *shape, OBSERVATIONS), np.float32)
         reward, advantage, target, shift = rng.standard_normal((4, *shape, 1), np.float32)
@@ -92,13 +94,13 @@ class Problem:
         later = {"obs": next_obs, "reward": reward, "done": done, "terminated": terminated}
         given = {"obs": obs, "action": action, "next": later}
         rows = functools.partial(jax.tree.map, lambda x: x.reshape(done.size, *x.shape[len(shape) :]))
-        weight, self.target = np.ones(shape, np.float32), None
+        weight, self.target = jax.numpy.ones(shape), None
         if algo in ON_POLICY:
             given |= {"advantage": advantage, "value_target": target, "action_log_prob": log_prob}
             self.batch = rows(Sample({"proprio": obs}, action, log_prob, advantage[..., 0], target[..., 0], weight))
             config = Config(clip=peer_losses.CLIP, entropy=peer_losses.ENTROPY * (algo != "reinforce"))
-            self.ours: Callable[..., Any] = lambda params, _, batch, __: learner.loss(params, batch)
             learner = ON_POLICY[algo](TanhAgent(ACTIONS), config)
+            self.ours = lambda params, _, batch, __: learner.loss(params, batch)
         else:
             self.batch = rows(
                 Batch({"proprio": obs}, action, reward[..., 0], terminated[..., 0], {"proprio": next_obs}, weight)
@@ -112,7 +114,7 @@ class Problem:
         self.data, self.params = TensorDict(jax.tree.map(torch.tensor, given), shape), _tree(algo, self.loss)
 
     def theirs(self, loss: Any, backward: bool) -> Any:
-        total = sum(x for name, x in loss(self.data.copy()).items() if name.startswith("loss"))
+        total: Any = sum(x for name, x in loss(self.data.copy()).items() if name.startswith("loss"))
         if backward:
             self.loss.zero_grad()
             total.backward()

@@ -51,7 +51,7 @@ def _work(device: Any, sim: Any, renderer: Any, state: Any) -> Row:
 
     def counted(grid: Grid, bins: Bins, rows: Any, step: Any, start: Any, busy: Any) -> Any:
         pixel, pairs = jax.tree.map(lambda image: image[0, 0], start), len(bins.items)
-        program = jax.jit(step).lower(pixel, list(rows[0]), 0, 0.0, 0.0)
+        program: Any = jax.jit(step).lower(pixel, list(rows[0]), 0, 0.0, 0.0)
         kernels["operations"] += pairs * grid.tile_width * TILE * program.cost_analysis()["flops"]
         kernels["bytes"] += 4 * (pairs * (rows.shape[1] + 1) + 2 * sum(x.size for x in jax.tree.leaves(start)))
         return gpu.fold(grid, bins, rows, step, start, busy)

@@ -81,7 +81,7 @@ def fetch(tree: Any) -> Any:
     apart = {i: x for i, x in enumerate(leaves) if isinstance(x, jax.Array) and not x.is_fully_addressable and x.size}
     whole = _gatherer(tuple(jax.devices()))(apart) if apart else {}
     empty = {i: np.zeros(x.shape, x.dtype) for i, x in enumerate(leaves) if isinstance(x, jax.Array) and not x.size}
-    return structure.unflatten(jax.device_get(list((dict(enumerate(leaves)) | whole | empty).values())))
+    return jax.tree.unflatten(structure, jax.device_get(list((dict(enumerate(leaves)) | whole | empty).values())))
 
 
 @functools.cache

@@ -29,7 +29,7 @@ def env(cpu):
     return mjxsim.make(slider.Slider(), 16, slider.scene())
 
 
-@pytest.mark.parametrize("algo", [*ON_POLICY, *OFF_POLICY][1:])
+@pytest.mark.parametrize("algo", [name for name in (*ON_POLICY, *OFF_POLICY) if name != "ppo"])
 def test_each_learns_from_pixels_and_exports(env, algo, tmp_path):
     config = Config.of({"algo": algo, "steps": 12_000 if algo in ON_POLICY else 1000})
     loop = (OnPolicy if algo in ON_POLICY else OffPolicy)(env, config)
@@ -45,6 +45,7 @@ def test_each_learns_from_pixels_and_exports(env, algo, tmp_path):
     np.testing.assert_allclose(action, np.clip(loop.greedy(progress.learner.params, progress.obs), -1, 1), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_replay_resumes_exactly_and_a_recording_teaches(train, tmp_path):
     task = ["--task", f"{train.task}:Mine", "--scene", train.scene]
     flags = [*task, "--algo", "sac", "--steps", 1500, "--capacity", 400, "--sampler", "prioritised", "--save-every", 0]
@@ -57,7 +58,7 @@ def test_replay_resumes_exactly_and_a_recording_teaches(train, tmp_path):
     train("record", whole, "--out", data, "--episodes", 200)
     about = json.loads((data / "dataset.json").read_text())
     assert about["format"] == 1 and about["episodes"] >= 200
-    train(*task, "--algo", "iql", "--data", data, "--steps", 1000, "--out", tmp_path / "offline")
+    train(*task, "--algo", "cql", "--data", data, "--steps", 1000, "--out", tmp_path / "offline")
     assert json.loads((tmp_path / "offline" / "eval.json").read_text())["reward"] > -4
     for arguments, words in (
         (["--task", "cartpole", "--algo", "cql", "--data", data], "obs/privileged is .2,. there and .4,. in this task"),

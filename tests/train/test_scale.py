@@ -16,15 +16,17 @@ from train.config import Config
 from train.logs import read_rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("script", "devices"), [("four_devices.py", 4), ("cuda_step.py", 1)])
 def test_on_other_devices(train, cpu, script, devices):
     environment = train.environment | {"JAX_NUM_CPU_DEVICES": str(devices)}
     subprocess.run([sys.executable, Path(__file__).with_name(script)], env=environment, check=True)
 
 
+@pytest.mark.slow
 def test_two_processes_train_one_policy_and_survive_a_kill(train, run, tmp_path):
     folder, one_each = tmp_path / "run", {"JAX_NUM_CPU_DEVICES": "1"}
-    flags = [*train.flags, "--out", folder, "--resume", "--save-every", 0]
+    flags = [*train.flags, "--out", folder, "--resume", "--save-every", 1]
 
     def port():
         with socket.create_server(("127.0.0.1", 0)) as free:

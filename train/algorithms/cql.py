@@ -29,3 +29,5 @@ def loss(nets: Nets, params: Any, target: Any, batch: Batch, noise: Noise, gamma
 
 
 CQL = Algorithm(loss, sample_policy)
+# With no recording the data is the learner's own past, and keeping near that would stop it from improving.
+ONLINE = CQL._replace(weights=(("imitation_loss", 0.0), ("conservative_loss", 0.02)))

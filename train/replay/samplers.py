@@ -8,7 +8,8 @@ ALPHA, BETA, FLOOR = 0.6, 0.4, 1e-6  # prioritised replay's exponents, and its l
 
 class Uniform:
     def __init__(self, capacity: int) -> None:
-        self.capacity, self.state = capacity, {"window": np.zeros(2, np.int64)}
+        self.capacity = capacity
+        self.state: dict[str, np.ndarray] = {"window": np.zeros(2, np.int64)}
 
     def allow(self, first: int, stop: int) -> None:
         """Draw from these positions from now on. Neither end moves back."""
