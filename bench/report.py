@@ -34,7 +34,7 @@ def start(scene: str) -> Results:
         "device": jax.devices()[0].device_kind,
         "devices": jax.device_count(),
     }
-    packages = {d.name.replace("_", "-"): d.version for d in importlib.metadata.distributions()}
+    packages = {d.name.replace("_", "-"): d.version for d in [*importlib.metadata.distributions()][::-1]}
     versions = {name: packages.get(name) for name in _PACKAGES} | {"python": platform.python_version()}
     about = {"scene": scene, "date": time.strftime("%Y-%m-%d"), "commit": _commit()}
     return {"format": FORMAT, **about, "hardware": hardware, "versions": versions}

@@ -20,8 +20,13 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 pytestmark = [pytest.mark.usefixtures("cpu"), pytest.mark.slow]
 
 
+def optimised():
+    """These run for longer than they compile."""
+    return os.environ | {"XLA_FLAGS": ""}
+
+
 def example(name, *arguments, **options):
-    return subprocess.check_output([sys.executable, EXAMPLES / name, *arguments], text=True, **options)
+    return subprocess.check_output([sys.executable, EXAMPLES / name, *arguments], text=True, env=optimised(), **options)
 
 
 def test_a_policy_learns_to_lift_and_does_so_in_plain_mujoco(tmp_path):
@@ -30,7 +35,7 @@ def test_a_policy_learns_to_lift_and_does_so_in_plain_mujoco(tmp_path):
         float(
             re.search(
                 r"success (\S+)% over",
-                succeeds("train", *flags, "--out", tmp_path / "run", env=os.environ | {"XLA_FLAGS": ""}),
+                succeeds("train", *flags, "--out", tmp_path / "run", env=optimised()),
             )[1]
         )
         >= 80

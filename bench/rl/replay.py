@@ -3,7 +3,9 @@
 import functools
 import io
 import itertools
+import logging
 import pickle
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +17,7 @@ import torch
 from tensordict import TensorDict
 from torchrl import data
 
+from bench.measure import Unavailable
 from bench.rl.case import Case
 from train.replay import samplers, storage
 
@@ -121,8 +124,11 @@ def _serialisation() -> Case:
 
 
 def cases() -> Iterator[Case]:
-    for mapped, sampler in itertools.product((False, True), _SAMPLERS):
-        with tempfile.TemporaryDirectory() as folder:
-            yield from _buffer_cases(Path(folder) if mapped else None, sampler)
+    logging.getLogger("torchrl").setLevel(logging.WARNING)  # it reports each new storage
     yield from map(_extend_and_sample, (10_000, 100_000, 1_000_000))
     yield _serialisation()
+    for sampler, mapped in itertools.product(sorted(_SAMPLERS, key="prioritised".__eq__), (False, True)):
+        if sampler == "prioritised" and "torchrl._torchrl" not in sys.modules:
+            raise Unavailable("TorchRL's prioritised sampler needs the torch release that TorchRL was built for")
+        with tempfile.TemporaryDirectory() as folder:
+            yield from _buffer_cases(Path(folder) if mapped else None, sampler)

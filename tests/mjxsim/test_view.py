@@ -22,12 +22,20 @@ SCENE = """<mujoco><statistic extent="2" center="0 0 0"/><worldbody>
 </worldbody><custom><text name="lab/room:splat" data="scan.ply"/></custom></mujoco>"""
 
 
+def heed_ctrl_c():
+    """A shell's background job inherits SIGINT as ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @pytest.fixture
 def page(tmp_path, chromium):
     (tmp_path / "scene.xml").write_text(SCENE)
     render.save_splats(tmp_path / "scan.ply", splat_floor(0.6, 0.05))
     line = [sys.executable, "-m", "mjxsim", "view", "scene.xml", "--port", "18470"]
-    with subprocess.Popen(line, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server, sync_playwright() as driver:
+    with (
+        subprocess.Popen(line, cwd=tmp_path, stdout=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as server,
+        sync_playwright() as driver,
+    ):
         try:
             url = next(found[1] for text in server.stdout if (found := re.match(r"open (http://127.0.0.1:\d+);", text)))
             flags = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader", "--disable-background-networking"]

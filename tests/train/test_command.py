@@ -61,9 +61,9 @@ def test_the_export_runs_under_onnxruntime_alone(run, tmp_path):
     assert about["control_period"] == pytest.approx(0.1) and about["joints"] == ["puck", "spot"]
     assert about["inputs"]["top"] == {"shape": [16, 16, 6], "dtype": "uint8"} and "privileged" not in about["inputs"]
     assert about["cameras"]["top"]["intrinsics"][0] == pytest.approx([8 / np.tan(np.radians(25)), 0, 7.5])
-    env, ppo = prepare(Run.open(run).config)
+    env, loop = prepare(Run.open(run).config)
     obs = {"top": np.array(env.reset(jax.random.key(5))[1]["top"]), "proprio": rng.normal(0, 0.3, (64, 1)).astype("f4")}
-    expected = np.clip(ppo.policy(Run.open(run).policy(env, ppo)[1], obs)[0], -1, 1)
+    expected = np.clip(loop.greedy(Run.open(run).policy(env, loop)[1], obs), -1, 1)
     np.testing.assert_allclose(
         onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(None, obs)[0], expected, atol=1e-5
     )
