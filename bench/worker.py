@@ -15,6 +15,7 @@ def main() -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: job["cores"]])
     if job["module"] in ("rl", "gsplat"):  # their peers run on the CPU
         os.environ["JAX_PLATFORMS"] = "cpu"
+        os.environ["MUJOCO_GL"] = "disable"  # OSMesa's LLVM crashes the one that torch's CUDA build loads
     if ctypes.util.find_library("OSMesa"):
         os.environ.setdefault("MUJOCO_GL", "osmesa")
     elif ctypes.util.find_library("EGL_nvidia"):

@@ -48,7 +48,7 @@ def _differences(ours: Record, theirs: Record, when: str) -> Row:
 def _record(side: str) -> Record:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-P", "-m", "bench.ppo.side", side, file := str(Path(folder, "side.npz"))]
-        on_the_cpu = os.environ | {"JAX_PLATFORMS": "cpu", "DEV": "CPU"}
+        on_the_cpu = os.environ | {"JAX_PLATFORMS": "cpu", "DEV": "CPU", "MUJOCO_GL": "disable"}
         if (result := subprocess.run(command, env=on_the_cpu, capture_output=True, text=True, check=False)).returncode:
             raise RuntimeError(f"{side} failed: {''.join(result.stderr.strip().splitlines()[-1:])}")
         return dict(np.load(file))
