@@ -26,10 +26,19 @@ def work(request, tabletop):
     return Workload(str(request.getfixturevalue("data_dir") / "kitchen" / "scene.xml"))
 
 
-@pytest.mark.parametrize("lod", [True, False])
-def test_the_visual_gate_passes(work, backend, opengl, lod):
+@pytest.mark.slow
+def test_the_visual_gate_passes(work, cpu, opengl, monkeypatch):
     opengl(work.model, 8, 8).close()
-    assert next(visual.run(work, lod=lod, backend=backend))["status"] == "pass"
+    truths, reference = {}, visual.reference
+
+    def drawn_once(opengl, model, data, *rest):
+        if data.time not in truths:
+            truths[data.time] = reference(opengl, model, data, *rest)
+        return truths[data.time]
+
+    monkeypatch.setattr(visual, "reference", drawn_once)
+    rows = [next(visual.run(work, lod=lod, backend=backend)) for backend in ("cpu", "xla") for lod in (True, False)]
+    assert [row["status"] for row in rows] == ["pass"] * 4 and len(truths) == visual.VIEWS
 
 
 def test_the_visual_gate_notices(tabletop, cpu, opengl):
