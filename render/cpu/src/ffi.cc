@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <thread>
 
 #include "draw.h"
 
@@ -127,7 +128,11 @@ bool parallel_for(ffi::ThreadPool pool, int64_t count, std::function<void(int64_
       if (++shared->done == count) shared->finished.notify_all();
     }
   };
+#ifdef __SANITIZE_THREAD__  // which cannot see the hand-over inside XLA's pool
+  for (int helper = 0; helper < 3; ++helper) std::thread(run).detach();
+#else
   for (int64_t helper = 1; helper < std::min(count, pool.num_threads()); ++helper) pool.Schedule(decltype(run)(run));
+#endif
   run();
   std::unique_lock<std::mutex> lock(shared->mutex);
   shared->finished.wait(lock, [&] { return shared->done == count; });
