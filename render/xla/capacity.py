@@ -38,7 +38,7 @@ def usual_capacities(scene: Scene, settings: Settings) -> Capacities:
 
 
 def scratch_bytes(scene: Scene, settings: Settings, room: Capacities) -> int:
-    """What one world needs while it is drawn: an upper estimate, fitted to XLA's memory analysis for CUDA."""
+    """A generous guess at what one world needs while it is drawn. `bench footprint` gives XLA's own figure."""
     culled = len(scene.meshes.slots) + scene.cloud.rank.size // CLUSTER
     pixels = settings.width * settings.height
     return 64 * culled + 400 * pixels + 40 * settings.quality.shadow_size**2 + 160 * max(room)
