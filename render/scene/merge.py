@@ -48,6 +48,9 @@ def merge(splats: Gaussians, antialiased: bool) -> tuple[Gaussians, Levels]:
     """`splats` and the merged splats that replace them further away."""
     rng = np.random.default_rng(0)
     finest = np.full(len(splats.opacity), -constants.HUGE, np.float32)
+    # Breaks ties between pairs. It goes with the splat, so that a merge which rounds the other way on another
+    # processor changes only its neighbours.
+    luck = rng.random((_WINDOW, len(finest)))
     done: list[tuple[Gaussians, Levels]] = []
     if len(finest) > CLUSTER:
         extent = float(np.ptp(splats.mean, axis=1).max())
@@ -55,12 +58,12 @@ def merge(splats: Gaussians, antialiased: bool) -> tuple[Gaussians, Levels]:
         while len(finest) > CLUSTER and footprint < extent:
             # Splats many pixels wide are few in any picture, and would only keep small ones from meeting.
             small = np.flatnonzero(_size(splats) < 8 * footprint)
-            merged, group = splats.take(small), np.arange(len(small))
+            merged, group, merged_luck = splats.take(small), np.arange(len(small)), luck[:, small]
             middle = footprint * _STEP**0.5
             seen = _see(merged, middle, antialiased)
             exposed = exposure(seen.mean, seen.mass)
             for _ in range(_PASSES):
-                merged, into = _merge_pairs(merged, exposed, middle, antialiased, rng)
+                merged, merged_luck, into = _merge_pairs(merged, merged_luck, exposed, middle, antialiased, rng)
                 group, exposed = into[group], np.bincount(into, exposed) / np.bincount(into)
             # A level that saves little would only scatter the clusters.
             if len(merged.opacity) < 0.95 * len(small):
@@ -72,6 +75,7 @@ def merge(splats: Gaussians, antialiased: bool) -> tuple[Gaussians, Levels]:
                 stay = np.delete(np.arange(len(finest)), small[gone])
                 splats = Gaussians(*_join([splats.take(stay), merged.take(born)]))
                 finest = np.concatenate([finest[stay], np.full(len(born), footprint, np.float32)])
+                luck = np.concatenate([luck[:, stay], merged_luck[:, born]], 1)
             footprint *= _STEP
     done.append((splats, Levels(finest, np.full_like(finest, constants.HUGE), splats.mean)))
     return Gaussians(*_join([d[0] for d in done])), Levels(*_join([d[1] for d in done]))
@@ -140,13 +144,13 @@ def _cost(a: _Seen, b: _Seen, exposed: np.ndarray) -> np.ndarray:
 
 
 def _merge_pairs(
-    splats: Gaussians, exposed: np.ndarray, footprint: float, antialiased: bool, rng: np.random.Generator
-) -> tuple[Gaussians, np.ndarray]:
-    """Merge the pairs that cost little. Returns the result and where each splat went."""
+    splats: Gaussians, luck: Any, exposed: Any, footprint: float, antialiased: bool, rng: np.random.Generator
+) -> tuple[Gaussians, np.ndarray, np.ndarray]:
+    """Merge the pairs that cost little. Returns the result, its luck, and where each splat went."""
     n = len(splats.opacity)
     # Each pass turns and shifts the curve, so that no two neighbours stay on opposite sides of one of its jumps.
     cells = splats.mean[rng.permutation(3)].T * (2 / footprint) + rng.uniform(0, 4096, (1, 3))
-    order = np.argsort(morton(np.floor(np.clip(cells, -1e15, 1e15))))
+    order = np.argsort(morton(np.floor(np.clip(cells, -1e15, 1e15))), kind="stable")
     seen = _see(Gaussians(*splats[:3], splats.sh[:3]).take(order), footprint, antialiased)
     exposed = exposed[order].astype(np.float32)
     cost = np.full((_WINDOW, n), np.inf, np.float32)
@@ -155,7 +159,7 @@ def _merge_pairs(
             if (stop := min(start + 8192, n - k)) > start:
                 here, ahead = slice(start, stop), slice(start + k, stop + k)
                 cost[k - 1, here] = _cost(seen(here), seen(ahead), np.maximum(exposed[here], exposed[ahead]))
-    first, second = _match(np.where(cost < _TOLERANCE, cost + 1e-3 * _TOLERANCE * rng.random(cost.shape), np.inf))
+    first, second = _match(np.where(cost < _TOLERANCE, cost + 1e-3 * _TOLERANCE * luck[:, order], np.inf))
 
     a, b = seen(first), seen(second)
     share, blurred, gap = _pool(a, b)
@@ -174,7 +178,7 @@ def _merge_pairs(
     into = np.empty(n, np.intp)
     into[alone] = np.arange(len(alone))
     into[order[first]] = into[order[second]] = len(alone) + np.arange(len(first))
-    return Gaussians(*_join([splats.take(alone), pairs])), into
+    return Gaussians(*_join([splats.take(alone), pairs])), luck[:, np.concatenate([alone, order[first]])], into
 
 
 def _match(cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -32,6 +32,14 @@ def test_merged_splats_are_fewer_and_keep_the_centre_of_mass():
     assert np.abs(merged.mean[:, far].mean(1)).max() < 0.15
 
 
+def test_a_merge_that_goes_the_other_way_changes_few_others():
+    """Rounding does this on another processor."""
+    splats = _gaussians(random_splats(20_000, size=0.004, antialiased=True))
+    other = splats._replace(opacity=np.where(np.arange(20_000) < 10, splats.opacity / 100, splats.opacity))
+    ours, theirs = ({*map(tuple, merge(s, True)[0].mean.T.round(3))} for s in (splats, other))
+    assert 0 < len(ours ^ theirs) < 0.25 * (len(ours) - 20_000)
+
+
 def test_coarser_meshes_stay_within_their_error_and_keep_open_borders():
     half_sphere = shapes.round_shape(world("", visual='<quality numslices="96" numstacks="96"/>')[0], "top")[0]
     levels = simplify(half_sphere)
