@@ -16,7 +16,7 @@ import mjxsim
 from render.files import read_versioned, write_atomically
 from train import checkpoints
 from train.config import Config
-from train.identity import identity
+from train.identity import differences, identity
 from train.logs import read_rows
 from train.loop import Loop
 
@@ -86,7 +86,7 @@ class Run:
             return []
         try:
             stored = json.loads(path.read_text(encoding="utf-8"))
-            return [name for name, digest in identity(env).items() if stored[name] != digest]
+            return differences(stored, env)
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(f"{path}: damaged ({error}); delete it to go on without this check") from None
 

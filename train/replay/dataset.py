@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from pathlib import Path
+from typing import Any
 
 import mjxsim
 from render.files import read_versioned
@@ -16,7 +17,7 @@ FORMAT = 1
 class Dataset:
     task: str
     option: list[str]
-    identity: dict[str, str]  # digests of the scene and the task
+    identity: dict[str, Any]  # digests of the scene and the task
     source: str  # "expert", or the run whose policy acted
     noise: float
     worlds: int

@@ -10,7 +10,7 @@ import numpy as np
 import mjxsim
 from train import cluster
 from train.config import Config
-from train.identity import identity
+from train.identity import differences
 from train.replay import samplers, shards, storage
 from train.replay.dataset import Dataset, require_fit
 from train.replay.transitions import Replay
@@ -29,15 +29,14 @@ class Kept:
             run.mkdir(parents=True, exist_ok=True)  # on a host that does not share the first one's files
         ring = storage.Ring(capacity, run) if config.memmap else storage.in_device_memory(capacity)
         self.replay = replay = Replay(ring, worlds, stacks)
-        kinds = {
+        replay.sampler = {
             "uniform": samplers.Uniform,
             "epochs": samplers.WithoutReplacement,
             "prioritised": samplers.Prioritised,
-        }
-        slices = samplers.Slices(capacity, replay.ages, worlds, config.slice_length)
-        replay.sampler = kinds[config.sampler](capacity) if config.sampler in kinds else slices
+            "slices": lambda capacity: samplers.Slices(capacity, replay.ages, worlds, config.slice_length),
+        }[config.sampler](capacity)
         if recorded:
-            if recorded.option != list(config.option) or recorded.identity != identity(env):
+            if recorded.option != list(config.option) or differences(recorded.identity, env):
                 warnings.warn(f"{config.data} was recorded with another scene, task or --option", stacklevel=1)
             for span in cluster.lead(shards.covering, folder := Path(config.data), 0, recorded.rows):
                 rows = cluster.lead(shards.read, folder, span)
