@@ -12,6 +12,7 @@ _Options = tuple[dict[str, Any], ...]
 _SIZES: _Options = ({}, {"width": 320, "height": 200}, {"width": 256, "height": 256})
 _MODES: _Options = ({}, {"mode": "meshes"}, {"mode": "splats"})
 _SWITCHES = ({"lod": False}, {"shadows": False}, {"lod": False, "shadows": False})
+_GROWN = ("nothing", "worlds", "width", "splats", "triangles", "worlds, splats and triangles", "worlds and width")
 _SMALL = {"width": 64, "height": 64}
 
 
@@ -58,6 +59,7 @@ def suites(splat_files: list[str]) -> dict[str, list[Job]]:
         "xla": _jobs("visual", [{"backend": "xla"}], [{}, {"lod": False}]),
         "detail": _jobs("detail", [{}, *_values("splats", *splat_files)]),
         "growth": _jobs("growth", _values("grow", "splats", "triangles"), _values("camera", "wrist", "front"), cores=1),
+        "tenfold": _jobs("tenfold", _values("grow", *_GROWN)),
         "rooms": [Job("rooms", cores=1)],
         "cores": _jobs("cores", _values("stage", "render", "physics")),
         "engines": _jobs("engines", _values("physics", "mjx", "mujoco"), cores=1),

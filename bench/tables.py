@@ -39,6 +39,8 @@ _SECTIONS = {
     + "".join(f"|samples={n}=samples_{n}_psnr_db" for n in (1, 2, 3, 4)),
     "growth": "Larger scenes|time a frame, ratio=ratio|build, s=build_s|grown build, s=grown_build_s"
     "|PSNR, dB=grown_worst_psnr_db",
+    "tenfold": "Ten times the load, in 4 GiB|set-up, s=ready_s|physics, ms=physics.median_ms"
+    "|rendering, ms=render.median_ms|MiB=peak_memory_mib",
     "rooms": "A hidden room|time a frame, ratio=ratio",
     "cores": "All cores against one|ratio=speedup",
     "engines": "Physics beside C MuJoCo, microseconds per world and substep|ours=us_per_world_step"

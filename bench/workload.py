@@ -14,7 +14,7 @@ import numpy as np
 import mjxsim
 import render
 from bench.measure import unit
-from mjxsim.tasks.arm import home_keyframe, posed
+from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.wander import Wander
 from render.names import names
 

@@ -7,7 +7,8 @@ from mjxsim import quiet, shadowing  # noqa: F401
 # isort: split
 from mjxsim import tasks
 from mjxsim.calibration import calibrate
-from mjxsim.env import Env, EnvState, Step
+from mjxsim.env import Env
+from mjxsim.episodes import EnvState, Step
 from mjxsim.factory import make
 from mjxsim.physics.devices import use_every_core as _use_every_core
 from mjxsim.scene import Scene, load_scene

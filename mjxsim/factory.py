@@ -5,11 +5,12 @@ import os
 import sys
 from pathlib import Path
 
-from mjxsim.env import Env, Rules
+from mjxsim.env import Env
+from mjxsim.episodes import Rules
 from mjxsim.scene import Scene, load_scene
 from mjxsim.sim import Sim
 from mjxsim.task import Task
-from mjxsim.tasks import find_task
+from mjxsim.tasks.finding import find_task
 from render.options import whole_number
 
 

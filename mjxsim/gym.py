@@ -9,7 +9,9 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
-from mjxsim.env import Env, EnvState, _observe, _restart
+from mjxsim import episodes
+from mjxsim.env import Env
+from mjxsim.episodes import EnvState
 from mjxsim.physics.state import select
 
 __all__ = ["VectorEnv"]
@@ -51,8 +53,9 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         if rules.auto_reset and waiting.any():
             key = jax.random.key(self.np_random.integers(2**31))
             step = select(jnp.asarray(waiting), jax.tree.map(jnp.zeros_like, step), step)
-            state = _restart(rules, key, state, waiting)
-        self._state, obs, info = _observe(self._env, state if rules.auto_reset else restarted, True)
+            state = episodes.restart(rules, key, state, waiting)
+        state = state if rules.auto_reset else restarted
+        self._state, obs, info = episodes.observe(rules, self._env._renderers, state, True)
         self._ended = np.array(step.terminated | step.truncated)
         info = self._masked(step.info | info | _hidden(obs))
         return self._given((_seen(obs), step.reward, step.terminated, step.truncated, info))
@@ -90,11 +93,6 @@ def _hidden(obs: dict[str, Any]) -> dict[str, Any]:
 
 def _space(spec: jax.ShapeDtypeStruct) -> gymnasium.spaces.Box:
     kind = np.dtype(spec.dtype)
-    low, high = (
-        (-np.inf, np.inf)
-        if kind.kind == "f"
-        else (0, 1)
-        if kind.kind == "b"
-        else (np.iinfo(kind).min, np.iinfo(kind).max)
-    )
+    whole = np.iinfo(kind) if kind.kind in "iu" else None
+    low, high = (whole.min, whole.max) if whole else {"f": (-np.inf, np.inf), "b": (0, 1)}[kind.kind]
     return gymnasium.spaces.Box(low, high, spec.shape, kind.type)

@@ -1,32 +1,29 @@
 """Many worlds of one scene: reset, step and render them together."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import mujoco
 import numpy as np
 from jax.typing import ArrayLike
 from mujoco import mjx
 
 import render
-from mjxsim.physics import devices, features, native, step, stock, warp
+from mjxsim.arguments import one_key, reset_mask, shaped
+from mjxsim.keyframes import keyframe_id
+from mjxsim.physics import devices, features
 from mjxsim.physics.constants import default_pose
+from mjxsim.physics.engines import ENGINES
 from mjxsim.physics.kinematics import refresh_poses
 from mjxsim.physics.model import Model, Shared
 from mjxsim.physics.randomize import Randomize, Randomizer
 from mjxsim.physics.state import State, quarantine, scrub, select
+from mjxsim.scene import Scene
 from render import memory
 
-if TYPE_CHECKING:
-    from mjxsim.scene import Scene
-
-_ENGINES = {"mjx": features.put_mjx, "mujoco": native.put, "warp": warp.put}
 _Init = Callable[[jax.Array, mjx.Model, mjx.Data], tuple[mjx.Data, Any]]
 
 
@@ -43,6 +40,12 @@ class Sim:
         randomize: `(key, model) -> model` for one world, drawn at each reset.
     """
 
+    scene: Scene
+    worlds: int
+    substeps: int
+    dt: float  # seconds per call of `step`
+    model: mjx.Model  # before any randomising
+
     def __init__(
         self,
         scene: Scene,
@@ -55,24 +58,22 @@ class Sim:
         for name, count in (("worlds", worlds), ("substeps", substeps)):
             if not isinstance(count, int | np.integer) or count < 1:
                 raise ValueError(f"{name} must be a positive integer, got {count!r}")
-        if physics not in _ENGINES:
-            raise ValueError(f"unknown physics {physics!r}: choose from {list(_ENGINES)}")
-        mj = scene.model
-        key = _keyframe_id(mj, keyframe)
+        if physics not in ENGINES:
+            raise ValueError(f"unknown physics {physics!r}: choose from {list(ENGINES)}")
+        if not isinstance(scene, Scene):
+            raise ValueError(f"a Sim takes a Scene, as from mjxsim.load_scene, not {type(scene).__name__}")
+        mj, engine = scene.model, ENGINES[physics]
+        key = keyframe_id(mj, keyframe)
         features.check_any_engine(mj)
         self.scene, self.worlds, self.substeps = scene, int(worlds), int(substeps)
         self.dt = float(mj.opt.timestep * substeps)
-        model, blank, meshes = _ENGINES[physics](mj)
+        model, blank, meshes = engine.put(mj)
         self.model, blank = _uncommitted((model, blank))
         self._shared = Shared(mj, self.model, blank, meshes, key)
         state_bytes = sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(self._shared.start))
         memory.require(2 * self.worlds * state_bytes, f"stepping {self.worlds:,} worlds", "use fewer worlds")
-        self._randomizer = Randomizer(self._shared, randomize, physics)
-        self._advance = stock.advance if step.uncovered(mj) else step.advance
-        if physics == "mujoco":
-            self._advance = native.Engine(self._shared, self.worlds).advance
-        elif physics == "warp":
-            self._advance = warp.Engine(self._shared, self._randomizer.names).advance
+        self._randomizer = Randomizer(self._shared, randomize, engine.inert(self._shared))
+        self._advance = engine.stepper(self._shared, self.worlds, self._randomizer.names)
         self._jit_reset, self._jit_step = jax.jit(self._reset), jax.jit(self._step)
         self._jit_render = jax.jit(self._render)
 
@@ -89,19 +90,19 @@ class Sim:
 
         `qpos` (worlds, nq) and `qvel` (worlds, nv) replace the keyframe's.
         """
-        if (state is None) != (mask is None):
-            raise ValueError("reset takes state and mask together, or neither")
         worlds = self.worlds if state is None else len(state.diverged)
-        key = _one_key(key)
-        mask = _checked("mask", mask, (worlds,))
-        qpos, qvel = _checked("qpos", qpos, (worlds, self.model.nq)), _checked("qvel", qvel, (worlds, self.model.nv))
-        batched = devices.place((state, mask, qpos, qvel), worlds)
-        return self._jit_reset(devices.place(key, worlds, shared=True), *batched)
+        given = {
+            name: shaped(name, value, (worlds, size))
+            for name, value, size in (("qpos", qpos, self.model.nq), ("qvel", qvel, self.model.nv))
+            if value is not None
+        }
+        batched = devices.place((state, reset_mask(state, mask, worlds), given), worlds)
+        return self._jit_reset(devices.place(one_key(key), worlds, shared=True), *batched)
 
     def step(self, state: State, ctrl: ArrayLike) -> State:
         """Advance every world by `dt` seconds, holding `ctrl` (worlds, nu)."""
         worlds = len(state.diverged)
-        return self._jit_step(*devices.place((state, _checked("ctrl", ctrl, (worlds, self.model.nu))), worlds))
+        return self._jit_step(*devices.place((state, shaped("ctrl", ctrl, (worlds, self.model.nu))), worlds))
 
     def camera(self, name: str | int, **options: Any) -> render.Renderer:
         """A renderer for one of the scene's cameras; the options are `render.Renderer`'s."""
@@ -118,14 +119,13 @@ class Sim:
                 raise ValueError(f"look must have a leading axis of {worlds} worlds, got shape {np.shape(leaf)}")
         return self._jit_render(devices.place(renderer, worlds, shared=True), *devices.place((state, look), worlds))
 
-    def _reset(self, key: jax.Array, old: State | None, mask: Any, qpos: Any, qvel: Any) -> State:
+    def _reset(self, key: jax.Array, old: State | None, mask: Any, given: dict[str, jax.Array]) -> State:
         def init(_: jax.Array, model: mjx.Model, data: mjx.Data, given: dict[str, jax.Array]) -> tuple[mjx.Data, None]:
             return data.replace(**given), None
 
-        given = {name: value for name, value in (("qpos", qpos), ("qvel", qvel)) if value is not None}
         keys = jax.random.split(key, self.worlds if old is None else len(old.diverged))
         fresh, _ = devices.spread(functools.partial(self._start_here, init), keys, given)
-        return fresh if old is None else self._select(mask, fresh, old)
+        return fresh if old is None else devices.spread(select, mask, fresh, old)
 
     def _step(self, state: State, ctrl: jax.Array) -> State:
         def step_here(state: State, ctrl: jax.Array) -> State:
@@ -170,36 +170,7 @@ class Sim:
         state = quarantine(shared, State(data, unset, unset, leaves, jnp.zeros_like(data.qpos)))
         return dataclasses.replace(state, data=pose(leaves, state.data)), aux
 
-    def _select(self, mask: jax.Array, fresh: State, old: State) -> State:
-        """`fresh` in the worlds where the mask is set, else `old`."""
-        return devices.spread(select, mask, fresh, old)
-
-
-def _keyframe_id(mj: mujoco.MjModel, name: str | None) -> int | None:
-    names = [mj.key(i).name for i in range(mj.nkey)]
-    if name is not None and name not in names:
-        raise ValueError(f"unknown keyframe {name!r}: choose from {[*filter(None, names), None]}")
-    return None if name is None else names.index(name)
-
 
 def _uncommitted(tree: Any) -> Any:
     """MJX pins its arrays to the first device, which would clash with worlds that are spread over several."""
     return jax.tree.map(lambda x: jax.device_put(jax.device_get(x)), tree)
-
-
-def _one_key(key: Any) -> jax.Array:
-    dtype, shape = getattr(key, "dtype", type(key).__name__), np.shape(key)
-    if dtype == np.uint32 and len(shape) == 1:
-        return jax.random.wrap_key_data(key)
-    if not isinstance(key, jax.Array) or not jnp.issubdtype(key.dtype, jax.dtypes.prng_key) or shape:
-        raise ValueError(f"key must be one random key, such as jax.random.key(0), got {dtype} of shape {shape}")
-    return key
-
-
-def _checked(name: str, value: Any, shape: tuple[int, ...]) -> Any:
-    if value is None and name != "ctrl":
-        return None
-    value = value if isinstance(value, jax.Array | np.ndarray) or value is None else jnp.asarray(value)
-    if np.shape(value) != shape:
-        raise ValueError(f"{name} must have shape {shape}, got {np.shape(value)}")
-    return value

@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from mjxsim.tasks.arm import posed
+from mjxsim.keyframes import posed
 
 
 class Wander:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import resource
+from collections.abc import Iterator
 from pathlib import Path
 
 import jax
@@ -23,10 +24,19 @@ def on_device() -> int | None:
 def on_host() -> int:
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    with contextlib.suppress(OSError, ValueError):  # a container's or a batch job's
-        group = Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip()
-        limits.append(int(Path("/sys/fs/cgroup", group, "memory.max").read_text()))
-    return min(limit for limit in limits if limit > 0)
+    return min(limit for limit in [*limits, *control_group_limits(Path("/"))] if limit > 0)
+
+
+def control_group_limits(root: Path) -> Iterator[int]:
+    """A container's or a batch job's. Slurm sets them on a group above the process's own."""
+    listing = root / "proc/self/cgroup"
+    for line in listing.read_text().splitlines() if listing.exists() else []:
+        _, controllers, group = line.split(":", 2)
+        if not controllers or "memory" in controllers.split(","):
+            file = "memory.limit_in_bytes" if controllers else "memory.max"  # version 1, or 2
+            for level in (own := Path(group.lstrip("/")), *own.parents):
+                with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+                    yield int((root / "sys/fs/cgroup" / controllers / level / file).read_text())
 
 
 def require(needed: float, what: str, remedy: str, limit: int | None = None) -> None:

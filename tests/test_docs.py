@@ -1,23 +1,15 @@
-"""The docs' code blocks. Python runs, a page at a time. Commands, which other tests run, must parse as written."""
+"""The docs' Python, XML and links. Python runs a page at a time."""
 
 import re
-import shlex
 from pathlib import Path
 
 import mujoco
 import pytest
-from commands import parsers
+from pages import PAGES, blocks
 from pictures import random_splats
 
 import mjxsim
 import render
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 def each(language):
@@ -36,17 +28,6 @@ def in_a_folder_with_a_scan(tmp_path, monkeypatch):
 @each("python")
 def test_python_runs(cpu, page):
     exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {"__name__": "__main__"})
-
-
-@each("sh")
-def test_commands_parse(page):
-    for line in "".join(blocks(page, "sh")).splitlines():
-        if ours := re.search(
-            r"(?:python -m |^(?=mjxsim )|srun (?=mjxsim ))((?:mjxsim|render|train|bench)(?: .*)?)$", line
-        ):
-            assert parsers(*shlex.split(ours[1], comments=True), parse=True)
-        elif script := re.match(r"python (\S+\.py)", line):
-            assert list(ROOT.glob(f"examples/**/{Path(script[1]).name}"))
 
 
 @each("xml")

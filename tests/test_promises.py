@@ -36,7 +36,7 @@ def public():
             yield path + (signature(thing) if callable(thing) else "")
             ours = [kind for kind in getattr(thing, "__mro__", ()) if kind.__module__.startswith(("render", "mjxsim"))]
             for member in sorted({m for kind in ours for m in (*vars(kind), *inspect.get_annotations(kind))}):
-                if not member.startswith(("_", "tree_")) or member == "__call__":
+                if not member.startswith(("_", "tree_")) or member in ("__call__", "__getitem__", "__len__"):
                     value = getattr(thing, member, None)
                     yield f"{path}.{member}" + (signature(value) if inspect.isroutine(value) else "")
     for command in map(str.split, COMMANDS.split(",")):

@@ -11,7 +11,8 @@ from typing import Any
 
 from render import cli
 from train import cluster
-from train.config import Config
+from train.config import Config, flag_of
+from train.defaults import configure, require_unchanged
 from train.evaluate import EPISODES, evaluate, film, report
 from train.learners import prepare
 from train.logs import read_rows
@@ -39,11 +40,11 @@ def _opened(out: str | None, resume: bool, flags: dict[str, Any]) -> Iterator[Ru
     folder = Path(out or unused_folder(flags.get("task", Config.task)))
     if resume and not (flags and is_free(folder)):
         run = Run.open(folder)
-        run.config.require(flags)
+        require_unchanged(run.config, flags)
         with locked(folder):
             yield run
         return
-    config, existed = Config.of(flags), folder.exists()
+    config, existed = configure(flags), folder.exists()
     _require_free(folder)
     with locked(folder):
         _require_free(folder)
@@ -73,14 +74,11 @@ def _parse(arguments: list[str]) -> dict[str, Any]:
     parser.add_argument("--resume", action="store_true", help="carry on the run in --out")
     cluster.add_flags(parser)
     for field in dataclasses.fields(Config):
-        kinds: dict[Any, Any] = {
-            int: {"type": int if field.name == "seed" else cli.positive},
-            float: {"type": cli.finite},
-        }
-        kinds |= {bool: {"action": "store_true"}, tuple[str, ...]: {"action": "append"}}
+        whole = int if field.name == "seed" else cli.positive
+        kinds: dict[Any, Any] = {int: {"type": whole}, float: {"type": cli.finite}, bool: {"action": "store_true"}}
+        kinds[tuple[str, ...]] = {"action": "append"}
         text = field.metadata["help"] + f" (default: {field.default})" * bool(field.default)
-        flag = "--" + field.name.replace("_", "-")
-        parser.add_argument(flag, default=argparse.SUPPRESS, help=text, **kinds.get(field.type, {}))
+        parser.add_argument(flag_of(field.name), default=argparse.SUPPRESS, help=text, **kinds.get(field.type, {}))
     return {name: tuple(x) if isinstance(x, list) else x for name, x in vars(parser.parse_args(arguments)).items()}
 
 

@@ -5,7 +5,7 @@ import inspect
 from typing import Any
 
 import mjxsim
-from mjxsim.tasks import find_task
+from mjxsim.tasks.finding import find_task
 from train.config import Config
 
 

@@ -18,6 +18,7 @@ from render import cli
 from train import cluster
 from train.learners import prepare
 from train.loop import Loop
+from train.networks import is_image
 from train.run import Run, write_json
 
 EPISODES = 128
@@ -60,10 +61,14 @@ def episode(env: mjxsim.Env, learner: Loop, params: Any, key: jax.Array, blind: 
     state, obs = env.reset(key)
     for _ in range(env._rules.task.max_steps):
         if blind:
-            obs = {name: x if name in ("proprio", "privileged") else jnp.zeros_like(x) for name, x in obs.items()}
+            obs = {name: jnp.zeros_like(x) if _is_picture(env, name, x) else x for name, x in obs.items()}
         before, (state, step) = state, env.step(state, learner.greedy(params, obs))
         obs = step.obs
         yield before, step
+
+
+def _is_picture(env: mjxsim.Env, name: str, entry: jax.Array) -> bool:
+    return name in env._renderers or (name != "privileged" and is_image(entry.shape[1:]))
 
 
 def evaluate(env: mjxsim.Env, learner: Loop, params: Any, seed: int, episodes: int, blind: bool) -> dict[str, Any]:
@@ -79,18 +84,14 @@ def evaluate(env: mjxsim.Env, learner: Loop, params: Any, seed: int, episodes: i
         rows.append(totals)
     success, reward, length, invalid = np.concatenate(rows, 1)[:, :episodes]
     means = {"success_rate": success.mean(), "reward": reward.mean(), "episode_length": length.mean()}
-    return {k: float(v) for k, v in means.items()} | {
-        "episodes": episodes,
-        "invalid": int(invalid.sum()),
-        "blind": blind,
-    }
+    return {k: float(v) for k, v in means.items()} | dict(episodes=episodes, invalid=int(invalid.sum()), blind=blind)
 
 
 def film(env: mjxsim.Env, learner: Loop, params: Any, seed: int, path: Path) -> None:
-    """A few worlds from a camera that the policy does not use, if there is one, beside the first that it does."""
+    """A few worlds from a camera that the policy does not use, if there is one, beside those that it does."""
     scene, used = env.sim.scene, list(env._renderers)
     others = [i for i in range(scene.model.ncam) if scene.model.camera(i).name not in used]
-    renderers = [env.sim.camera(name, width=_FILM_SIZE, height=_FILM_SIZE) for name in others[:1] + used[:1]]
+    renderers = [env.sim.camera(name, width=_FILM_SIZE, height=_FILM_SIZE) for name in others[:1] + used[:3]]
     drawn = _FILMED if jax.process_count() == 1 else math.lcm(_FILMED, jax.device_count())
     first_few = jax.jit(lambda tree: jax.tree.map(lambda x: x[:drawn], tree))
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 _CACHED_ROWS = 512  # beyond this, a layer's activations fall out of a CPU's cache
+FEWEST_ROWS = 128  # a batch is never cut finer
 
 
 class Learner(NamedTuple):
@@ -31,7 +32,7 @@ def average(tree: Any, axes: tuple[str, ...]) -> Any:
 def mean_gradient(loss: Callable[[Any, Any], tuple[Any, Any]], params: Any, batch: Any) -> tuple[Any, Any]:
     """jax.value_and_grad(loss, has_aux=True)(params, batch), for a loss and statistics that are means over rows."""
     gradient, rows = jax.value_and_grad(loss, has_aux=True), len(jax.tree.leaves(batch)[0])
-    size = next((n for n in range(_CACHED_ROWS, _CACHED_ROWS // 4, -1) if rows % n == 0), rows)
+    size = next((n for n in range(_CACHED_ROWS, FEWEST_ROWS, -1) if rows % n == 0), rows)
     if size == rows or jax.default_backend() != "cpu":
         return gradient(params, batch)
 

@@ -10,10 +10,13 @@ import jax
 
 import mjxsim
 from mjxsim.physics import devices
+from render import memory
 from train.config import Config
 from train.gradients import Learner
 from train.meters import Episodes, Timers, memory_mib
 from train.networks import Obs
+
+_ACTIVATIONS = 12  # bytes that a gradient pass takes for each byte of picture; XLA plans 13 or more
 
 
 class Progress(NamedTuple):
@@ -46,9 +49,9 @@ class Loop(abc.ABC):
     def _advance(self, progress: Progress, iteration: int, episodes: Episodes, timed: Timers) -> tuple[Progress, Any]:
         """Take `rollout` steps in every world and learn. Returns the learner's statistics too."""
 
+    @abc.abstractmethod
     def open(self, folder: Path) -> dict[str, Any]:
         """Make ready to train in a run's folder. Returns the arrays of its own that checkpoints are to hold."""
-        return {}
 
     def save(self) -> dict[str, Any]:
         """Write what is kept beside the checkpoints, and return those arrays as they are now."""
@@ -67,11 +70,8 @@ class Loop(abc.ABC):
 
     def iterate(self, progress: Progress, iteration: int, timed: Timers) -> tuple[Progress, dict[str, float]]:
         """One iteration, and its row of metrics."""
-        began, episodes, count = (
-            time.perf_counter(),
-            Episodes(progress.totals),
-            self.config.worlds * self.config.rollout,
-        )
+        began, episodes = time.perf_counter(), Episodes(progress.totals)
+        count = self.config.worlds * self.config.rollout
         progress, stats = self._advance(progress, iteration, episodes, timed)
         row = {"step": (iteration + 1) * count} | {f"train/{name}": float(value) for name, value in stats.items()}
         row |= episodes.report() | timed.report()
@@ -81,6 +81,12 @@ class Loop(abc.ABC):
         if row["rollout/contact_overflow"]:
             warnings.warn("physics dropped contacts; raise nconmax and njmax in the scene's <size>", stacklevel=1)
         return progress._replace(totals=episodes.totals), row
+
+    def _require_memory(self, held: int, learned: int, flags: str) -> None:
+        """Refuse if `held` observations cannot fit beside a gradient pass over `learned` of them."""
+        each = sum(spec.size * spec.dtype.itemsize for spec in self.env.observation_spec.values())
+        what = f"learning from observations of {each / 2**10:,.0f} KiB"
+        memory.require(each * (held + _ACTIVATIONS * learned), what, f"use smaller pictures, or {flags}")
 
     def _keys(self) -> jax.Array:
         return jax.random.split(jax.random.key(self.config.seed), 3)

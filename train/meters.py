@@ -62,9 +62,8 @@ class Episodes:
         self._reward += reward
         self._length += 1
         done = terminated | truncated
-        self._ended += list(
-            np.stack([self._reward, self._length, info["success"], truncated], 1)[done & ~info["invalid"]]
-        )
+        summaries = np.stack([self._reward, self._length, info["success"], truncated], 1)
+        self._ended.extend(summaries[done & ~info["invalid"]])
         self._reward[done] = self._length[done] = 0
         for name in _FLAGS:
             self._counts[f"rollout/{name}"] += float(np.sum(info.get(name, 0)))
@@ -72,11 +71,8 @@ class Episodes:
     def report(self) -> dict[str, float]:
         """Means over the episodes that ended; they are absent if none did."""
         names = ("reward", "episode_length", "success_rate", "truncated_ratio")
-        row = (
-            {f"rollout/{k}": float(v) for k, v in zip(names, np.mean(self._ended, 0), strict=True)}
-            if self._ended
-            else {}
-        )
+        means = zip(names, np.mean(self._ended, 0), strict=True) if self._ended else ()
+        row = {f"rollout/{name}": float(mean) for name, mean in means}
         return row | self._counts | {"rollout/episodes": len(self._ended)}
 
 

@@ -11,7 +11,7 @@ import optax
 
 import mjxsim
 from mjxsim.physics import devices
-from train.algorithms import OFF_POLICY, cql
+from train.algorithms import OFF_POLICY
 from train.algorithms.common import Batch, Noise
 from train.config import Config
 from train.gradients import Learner, finite
@@ -28,7 +28,7 @@ _WANDERING = 0.25  # the share of the run over which exploring at random dies do
 class OffPolicy(Loop):
     def __init__(self, env: mjxsim.Env, config: Config) -> None:
         super().__init__(env, config)
-        self._algorithm = cql.ONLINE if config.algo == "cql" and not config.data else OFF_POLICY[config.algo]
+        self._algorithm = OFF_POLICY[config.algo]
         self._nets = Nets.for_pixels(env.action_size, self._algorithm.critics)
         updates, every = config.iterations * config.updates, self._algorithm.actor_every
 
@@ -53,6 +53,7 @@ class OffPolicy(Loop):
         return params["actor"], "tanh" if self._algorithm.critics else self._nets.choices
 
     def open(self, folder: Path) -> dict[str, Any]:
+        self._require_memory(2 * self.config.batch, self.config.batch, "a smaller --batch")
         self._kept = Kept(self.env, self.config, folder)
         return self._kept.arrays()
 
@@ -68,20 +69,18 @@ class OffPolicy(Loop):
         update_key, *keys = self._iteration_keys(iteration)
         wander = max(1 - iteration / config.iterations / _WANDERING, 0.0)
         for key in keys:
-            # With a recording to learn from, the worlds only show how the policy is doing.
-            act = (
-                (self.greedy, learner.params, obs) if config.data else (self._explore, learner.params, obs, key, wander)
-            )
-            action = timed("policy", *act)
+            if config.data:  # the worlds only show how the policy is doing
+                action = timed("policy", self.greedy, learner.params, obs)
+            else:
+                action = timed("policy", self._explore, learner.params, obs, key, wander)
             after, before_reset, step = timed("physics", env._act, state, action)
             after, step = timed("render", env._look, after, before_reset, step)
             if not config.data:
                 replay.extend(rows_of(env, state, obs, action, step))
             state, obs = after, step.obs
             episodes.add(step)
-        learner, stats = timed(
-            "update", self._learn, learner, np.random.default_rng([config.seed, iteration]), update_key
-        )
+        rng = np.random.default_rng([config.seed, iteration])
+        learner, stats = timed("update", self._learn, learner, rng, update_key)
         return Progress(learner, state, obs, totals), stats
 
     def _learn(self, learner: Learner, rng: np.random.Generator, key: jax.Array) -> tuple[Learner, dict[str, Any]]:
@@ -104,7 +103,7 @@ class OffPolicy(Loop):
     @functools.partial(jax.jit, static_argnums=0)
     def _update(self, learner: Learner, batch: Batch, key: jax.Array, number: int) -> tuple[Learner, Any, jax.Array]:
         params, target, noise = learner.params, learner.optimizer["target"], Noise(jax.random.fold_in(key, number))
-        gradient = jax.grad(self._algorithm.total, 1, has_aux=True)
+        gradient = jax.grad(functools.partial(self._algorithm.total, online=not self.config.data), 1, has_aux=True)
         grads, (stats, errors) = gradient(self._nets, params, target, finite(stacked(batch)), noise, self.config.gamma)
         changes, adam = self._optimizer.update(grads, learner.optimizer["adam"], params)
         params = optax.apply_updates(params, changes)

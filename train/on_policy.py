@@ -1,5 +1,6 @@
 """The on-policy loop: collect a rollout, then update."""
 
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -8,7 +9,7 @@ import mjxsim
 from train.algorithms import ON_POLICY
 from train.algorithms.ppo import Transition
 from train.config import Config
-from train.gradients import Learner
+from train.gradients import FEWEST_ROWS, Learner
 from train.loop import Loop, Progress
 from train.meters import Episodes, Timers
 from train.networks import Agent, Obs, critic_inputs
@@ -30,6 +31,12 @@ class OnPolicy(Loop):
 
     def actor(self, params: Any) -> tuple[Any, Any]:
         return params["params"]["actor"], "clip"
+
+    def open(self, folder: Path) -> dict[str, Any]:
+        rows = self.config.worlds * self.config.rollout  # each held twice: as collected, and stacked
+        at_once = min(rows // self.config.minibatches, FEWEST_ROWS)
+        self._require_memory(2 * rows, at_once, "fewer --worlds")
+        return {}
 
     def _advance(self, progress: Progress, iteration: int, episodes: Episodes, timed: Timers) -> tuple[Progress, Any]:
         (learner, state, obs, totals), env, transitions = progress, self.env, []

@@ -14,6 +14,7 @@ import numpy as np
 import mjxsim
 from render import cli
 from train.config import Config
+from train.defaults import configure
 from train.identity import identity
 from train.learners import prepare
 from train.replay import dataset, shards
@@ -32,6 +33,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--noise", type=cli.finite, default=0.3, help="added to actions, as a deviation (default: 0.3)")
     parser.add_argument("--task", help="for the expert (default: reach)")
     parser.add_argument("--scene", help="in place of the task's or the run's")
+    parser.add_argument("--physics", help="in place of the task's or the run's")
     parser.add_argument("--option", action="append", default=[], help="NAME=VALUE for the task")
     parser.add_argument("--worlds", type=cli.positive)
     parser.add_argument("--seed", type=int, default=0)
@@ -43,8 +45,9 @@ def main(arguments: list[str]) -> None:
     if not is_free(options.out):
         raise ValueError(f"--out {options.out} is not empty, and a recording is never overwritten; choose another")
     run = options.run and Run.open(options.run)
-    config = run.config if run else Config.of({"task": options.task or Config.task})
-    changes = {"worlds": options.worlds or min(config.worlds, options.episodes), "scene": options.scene or config.scene}
+    config = run.config if run else configure({"task": options.task or Config.task})
+    changes = {name: value for name in ("scene", "physics") if (value := getattr(options, name))}
+    changes["worlds"] = options.worlds or min(config.worlds, options.episodes)
     config = dataclasses.replace(config, option=(*config.option, *options.option), seed=options.seed, **changes)
     env, learner = prepare(config)
     if not run and type(env._rules.task).expert is mjxsim.Task.expert:

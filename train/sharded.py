@@ -26,7 +26,7 @@ class Sharded:
             return ppo.update(learner, jax.tree.map(lambda *x: jnp.stack(x), *steps), key, axes)
 
         self.policy, self._update = jax.jit(policy), jax.jit(update)
-        if (mesh := devices._mesh(worlds)) is not None:
+        if (mesh := devices.mesh_for(worlds)) is not None:
             on_each, specs = functools.partial(update, axes=mesh.axis_names), (Spec(), Spec(*mesh.axis_names), Spec())
             self._update = jax.jit(jax.shard_map(on_each, mesh=mesh, in_specs=specs, out_specs=Spec(), check_vma=False))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from bench.measure import SAMPLES, Row, paired_ratio, seconds, timing
 from bench.workload import SUBSTEPS, Workload
-from mjxsim.tasks.arm import posed
+from mjxsim.keyframes import posed
 
 
 def run(work: Workload, physics: str = "mjx", worlds: int = 64) -> Iterator[Row]:

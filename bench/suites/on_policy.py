@@ -6,7 +6,7 @@ import numpy as np
 
 from bench.measure import SAMPLES, Row, status, timing
 from bench.workload import Workload
-from train.config import Config
+from train.defaults import configure
 from train.learners import prepare
 from train.meters import Timers
 
@@ -14,7 +14,7 @@ _GAP = "train/train_rollout_logprob_abs_diff"
 
 
 def run(work: Workload, seed: int = 0, true_on_policy: bool = True) -> Iterator[Row]:
-    config = Config.of(dict(task="reach", scene=work.source, seed=seed, true_on_policy=true_on_policy))
+    config = configure(dict(task="reach", scene=work.source, seed=seed, true_on_policy=true_on_policy))
     loop, timers, log = prepare(config)[1], Timers(), []
     progress = loop.start()
     for iteration in range(SAMPLES + 1):

@@ -10,7 +10,7 @@ import numpy as np
 import mjxsim
 from bench.measure import Row, status
 from bench.workload import Workload
-from mjxsim.tasks.arm import posed
+from mjxsim.keyframes import posed
 
 CHECKPOINTS = (1, 10, 50, 200, 500)
 ARM_RAD, ARM_AT_LIMIT_RAD, BOTTLE_M = 1.9e-6, 1e-5, 2.3e-5

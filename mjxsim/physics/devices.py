@@ -26,7 +26,7 @@ def use_every_core() -> None:
         jax.config.update("jax_num_cpu_devices", usable_cores())
 
 
-def _mesh(worlds: int) -> Mesh | None:
+def mesh_for(worlds: int) -> Mesh | None:
     """As many devices as divide the worlds evenly; None for one, or under a mesh of the caller's."""
     devices = jax.devices()
     count = max(n for n in range(1, len(devices) + 1) if worlds % n == 0)
@@ -41,12 +41,12 @@ def _mesh(worlds: int) -> Mesh | None:
 
 def divides(count: int, worlds: int) -> bool:
     """Whether `count` rows split evenly over the devices that hold these worlds."""
-    return (mesh := _mesh(worlds)) is None or count % mesh.size == 0
+    return (mesh := mesh_for(worlds)) is None or count % mesh.size == 0
 
 
 def spread(fn: Callable[..., Any], *batched: Any, shared: tuple[Any, ...] = ()) -> Any:
     """Call `fn(*batched, *shared)` on each device's share of the leading axis of `batched`."""
-    mesh = _mesh(len(jax.tree.leaves(batched)[0]))
+    mesh = mesh_for(len(jax.tree.leaves(batched)[0]))
     if mesh is None:
         return fn(*batched, *shared)
     specs = (_SPLIT,) * len(batched) + (_WHOLE,) * len(shared)
@@ -55,7 +55,7 @@ def spread(fn: Callable[..., Any], *batched: Any, shared: tuple[Any, ...] = ()) 
 
 def place(tree: Any, worlds: int, *, shared: bool = False) -> Any:
     """Put concrete arrays where `spread` wants them, so that jit neither moves them nor compiles per placement."""
-    mesh = _mesh(worlds)
+    mesh = mesh_for(worlds)
     if mesh is None:
         return tree
     sharding = NamedSharding(mesh, _WHOLE if shared else _SPLIT)

@@ -1,17 +1,13 @@
 """Refusing, by name, the MJCF features that an engine would ignore or cannot do."""
 
-import copy
-import warnings
 from collections.abc import Iterator
-from typing import Any
 
-import jax
 import mujoco
 import numpy as np
 from mujoco import mjx
 from mujoco.mjx._src import collision_driver, types
 
-from mjxsim.physics import step, substitutes
+from mjxsim.physics import step
 
 # MjModel fields that MJX never reads, and the MJCF attributes that set them.
 _IGNORED = {
@@ -60,7 +56,7 @@ def _rows(values: np.ndarray) -> np.ndarray:
     return np.flatnonzero(values.any(axis=tuple(range(1, values.ndim))))
 
 
-def _beyond_mjx(mj: mujoco.MjModel) -> Iterator[str]:
+def beyond_mjx(mj: mujoco.MjModel) -> Iterator[str]:
     for field, attribute in _IGNORED.items():
         yield from (f"the {attribute} of {element(mj, field, i)}" for i in _rows(getattr(mj, field)))
     for field, (known, every) in _ENUMS.items():
@@ -102,32 +98,3 @@ def check_any_engine(mj: mujoco.MjModel) -> None:
     for present, what in ((mj.nflex, "<flex>"), (mj.nplastic, "springyield"), (sleeps, "the flags sleep and ipc")):
         if present:
             raise ValueError(f"no physics= can simulate {what}: remove that from the scene")
-
-
-def put_mjx(mj: mujoco.MjModel) -> tuple[mjx.Model, mjx.Data, dict[str, Any]]:
-    """MJX's model, blank data and the fields that substitute meshes, or a ValueError that names what MJX lacks."""
-    geoms, here = substitutes.substituted(mj), jax.local_devices()[0]
-    accepted = substitutes.as_boxes(mj, geoms)
-    try:
-        if problem := next(_beyond_mjx(accepted), None):
-            raise NotImplementedError(problem)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Mesh .* has a coplanar face")  # Only MJX's own stages read faces.
-            # MJX refuses margins on meshes, which our own stages take.
-            bare = copy.copy(accepted)
-            bare.geom_margin, bare.pair_margin = 0, 0
-            margins = {name: getattr(mj, name).astype(np.float32) for name in ("geom_margin", "pair_margin")}
-            model = mjx.put_model(bare, here, "jax").replace(geom_type=mj.geom_type.copy(), **jax.device_put(margins))
-            found = model, mjx.make_data(accepted, here, "jax"), substitutes.mesh_fields(mj, model, geoms)
-    except NotImplementedError as error:
-        problem = problem or f"this scene ({str(error).rstrip('.')})"
-        raise ValueError(f'physics="mjx" cannot simulate {problem}: remove that, or use physics="mujoco"') from None
-    if len(geoms):
-        listed = ", ".join(element(mj, "geom", geom) for geom in geoms[:5]) + f" and {len(geoms) - 5} more" * (
-            len(geoms) > 5
-        )
-        warnings.warn(
-            f"MJX lacks some collisions of cylinders and ellipsoids, so a convex mesh stands in for {listed}",
-            stacklevel=1,
-        )
-    return found

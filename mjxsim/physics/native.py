@@ -49,7 +49,7 @@ def _with_contact_slots(mj: mujoco.MjModel, data: mjx.Data) -> mjx.Data:
     return data.tree_replace({"_impl.contact": contact, "_impl.ncon": count, "_impl.efc_force": force})
 
 
-class Engine:
+class Stepper:
     """Everything that a step depends on is passed in on each call, which is what makes the callback pure."""
 
     def __init__(self, shared: Shared, worlds: int) -> None:

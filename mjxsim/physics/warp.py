@@ -29,7 +29,7 @@ def put(mj: mujoco.MjModel) -> tuple[mjx.Model, mjx.Data, dict[str, Any]]:
     return native.put(mj)
 
 
-class Engine:
+class Stepper:
     def __init__(self, shared: Shared, randomised: list[str]) -> None:
         mjxw.warp.config.log_level = mjxw.warp.LOG_WARNING
         try:

@@ -11,20 +11,6 @@ from mujoco import mjx
 from render.names import find, names
 
 
-def home_keyframe(model: mujoco.MjModel) -> str | None:
-    """The keyframe "home", or else the first one that has a name."""
-    keys = [name for i in range(model.nkey) if (name := model.key(i).name)]
-    return "home" if "home" in keys else next(iter(keys), None)
-
-
-def posed(model: mujoco.MjModel, keyframe: str | None) -> mujoco.MjData:
-    data, keys = mujoco.MjData(model), [model.key(i).name for i in range(model.nkey)]
-    if keyframe in keys:  # Sim reports a wrong name
-        mujoco.mj_resetDataKeyframe(model, data, keys.index(keyframe))
-    mujoco.mj_forward(model, data)
-    return data
-
-
 def find_loosely(model: mujoco.MjModel, kind: str, name: str) -> int:
     """Like `find`, but "pinch" also matches "arm/gripper/pinch" if nothing else does."""
     known = names(model, kind)

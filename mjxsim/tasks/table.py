@@ -8,9 +8,10 @@ import numpy as np
 from mujoco import mjx
 
 import render
+from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.scene import Scene
 from mjxsim.task import Task
-from mjxsim.tasks.arm import Arm, find_loosely, free_joint_address, home_keyframe, posed
+from mjxsim.tasks.arm import Arm, find_loosely, free_joint_address
 from render import rotations
 
 SPEED = 0.5  # m/s along each axis at a full action

@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 import render
+from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.scene import Scene, load_scene
-from mjxsim.tasks.arm import home_keyframe, posed
 from mjxsim.tools import findings
 from mjxsim.tools.geoms import colliders
 from render import cli
@@ -35,8 +35,6 @@ def main(arguments: list[str]) -> None:
         raise ValueError("--camera says which camera took --photo, and there is no --photo")
     photo, scene = options.photo and _read_photo(options.photo), load_scene(options.scene)
     model, keyframe = scene.model, options.keyframe or home_keyframe(scene.model)
-    if options.keyframe:
-        find(model, "key", options.keyframe)
     data = posed(model, keyframe)
     rows = [_overlay(scene, data, options.camera, photo)] if photo else []
     rows += [_with_colliders(scene, data, camera) for camera in range(model.ncam)]
@@ -65,9 +63,8 @@ def _with_colliders(scene: Scene, data: mujoco.MjData, camera: int) -> np.ndarra
     bare = copy.copy(model)
     bare.geom_group, bare.geom_matid, bare.geom_rgba = 5, -1, 1
     bare.geom_group[colliders(model)] = 0
-    ids = np.asarray(render.Renderer(bare, None, camera, **size, outputs=["segmentation"])(bare, data).segmentation)[
-        ..., 0
-    ]
+    renderer = render.Renderer(bare, None, camera, **size, outputs=["segmentation"])
+    ids = np.asarray(renderer(bare, data).segmentation)[..., 0]
     edges = (ids != np.r_[ids[:1], ids[:-1]]) | (ids != np.c_[ids[:, :1], ids[:, :-1]])
     share = np.where(edges, 1, 0.2 * (ids >= 0))[..., None]
     outlined = (picture * (1 - share) + share * [255, 0, 255]).astype(np.uint8)
@@ -92,9 +89,8 @@ def _overlay(scene: Scene, data: mujoco.MjData, name: str | None, photo: Image.I
         raise ValueError(f"--photo is {photo.width}x{photo.height} and its camera {across}x{down}; give a whole frame")
     height = max(round(_WIDTH * photo.height / photo.width), 1)
     real = np.asarray(photo.resize((_WIDTH, height), Image.Resampling.BOX))
-    ours = np.asarray(
-        render.Renderer(model, scene.splats, camera, width=_WIDTH, height=height, samples=2)(model, data).rgb
-    )
+    renderer = render.Renderer(model, scene.splats, camera, width=_WIDTH, height=height, samples=2)
+    ours = np.asarray(renderer(model, data).rgb)
     return _row({"render": ours, "photo": real, "overlay": ours // 2 + real // 2})
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from mjxsim.keyframes import home_keyframe
 from mjxsim.scene import load_scene
 from mjxsim.sim import Sim
-from mjxsim.tasks.arm import home_keyframe
 from mjxsim.video import grid, write_video
 from mjxsim.wander import Wander
 from render import cli

@@ -9,11 +9,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 import render
+from mjxsim.keyframes import posed
 from mjxsim.physics import step
 from mjxsim.physics.features import element
 from mjxsim.scene import Scene
 from mjxsim.sim import Sim
-from mjxsim.tasks.arm import posed
 from mjxsim.tools.geoms import colliders, triangles
 from mjxsim.wander import Wander
 from render.scene.parts import drawn_geoms

@@ -12,7 +12,7 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mjxsim.tasks.arm import home_keyframe, posed
+from mjxsim.keyframes import home_keyframe, posed
 
 _ATTRIBUTE = re.compile(r"""\s+([\w:.-]+)\s*=\s*("[^"]*"|'[^']*')""")
 _TAG = re.compile(rf"<!--.*?-->|<(\w+)((?:{_ATTRIBUTE.pattern})*)(\s*/?>)", re.DOTALL)

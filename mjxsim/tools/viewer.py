@@ -13,8 +13,8 @@ import viser
 from scipy.spatial.transform import Rotation
 
 import render
+from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.scene import Scene
-from mjxsim.tasks.arm import home_keyframe, posed
 from mjxsim.tools.check import picture_size
 from mjxsim.tools.geoms import colliders, triangles
 from mjxsim.tools.placement import Placement, placement, save_placements

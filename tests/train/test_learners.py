@@ -15,6 +15,7 @@ import mjxsim
 from train.algorithms import OFF_POLICY, ON_POLICY
 from train.command import main
 from train.config import Config
+from train.defaults import configure
 from train.evaluate import evaluate
 from train.logs import read_rows
 from train.meters import Timers
@@ -31,7 +32,7 @@ def env(cpu):
 
 @pytest.mark.parametrize("algo", [name for name in (*ON_POLICY, *OFF_POLICY) if name != "ppo"])
 def test_each_learns_from_pixels_and_exports(env, algo, tmp_path):
-    config = Config.of({"algo": algo, "steps": 12_000 if algo in ON_POLICY else 1000})
+    config = configure({"algo": algo, "steps": 12_000 if algo in ON_POLICY else 1000})
     loop = (OnPolicy if algo in ON_POLICY else OffPolicy)(env, config)
     loop.open(tmp_path)
     progress = loop.start()
@@ -75,6 +76,6 @@ def test_flags_that_a_learner_would_ignore_are_refused():
         ({"data": "d"}, "--data has no effect"),
     ):
         with pytest.raises(ValueError, match=words):
-            Config.of(flags)
-    assert Config.of({"task": "lift", "algo": "sac"}).teacher == 0 < Config.of({"task": "lift"}).teacher
+            configure(flags)
+    assert configure({"task": "lift", "algo": "sac"}).teacher == 0 < configure({"task": "lift"}).teacher
     assert all(dataclasses.replace(Config(), algo=algo) for algo in (*ON_POLICY, *OFF_POLICY))

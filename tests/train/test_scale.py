@@ -12,7 +12,7 @@ import jax
 import pytest
 from commands import stop, untimed
 
-from train.config import Config
+from train.defaults import configure
 from train.logs import read_rows
 
 
@@ -24,7 +24,7 @@ def test_on_other_devices(train, cpu, script, devices):
 
 
 @pytest.mark.slow
-def test_two_processes_train_one_policy_and_survive_a_kill(train, run, tmp_path):
+def test_two_processes_train_one_policy_and_survive_kills_and_a_change_of_their_number(train, run, tmp_path):
     folder, one_each = tmp_path / "run", {"JAX_NUM_CPU_DEVICES": "1"}
     flags = [*train.flags, "--out", folder, "--resume", "--save-every", 1]
 
@@ -43,6 +43,13 @@ def test_two_processes_train_one_policy_and_survive_a_kill(train, run, tmp_path)
         assert processes[1 - victim].returncode and "Traceback" not in said
         assert said.splitlines()[-1].startswith("error: a process of this job stopped") and "--resume" in said
 
+    processes, logged = from_flags(), len(read_rows(folder))
+    stop(processes[1], signal.SIGTERM, lambda: len(read_rows(folder)) > logged + 1)
+    assert f"saved step {read_rows(folder)[-1]['step']};" in processes[0].communicate(timeout=120)[0]
+    assert [process.returncode for process in processes] == [128 + signal.SIGTERM] * 2
+    logged = len(read_rows(folder))
+    assert "resuming from" in stop(train.start(*flags), signal.SIGTERM, lambda: len(read_rows(folder)) > logged)
+
     job = dict(SLURM_JOB_ID="1", SLURM_STEP_NODELIST="localhost", SLURM_NTASKS="2", SLURM_STEP_NUM_TASKS="2")
     job |= dict(JAX_COORDINATOR_PORT=(number := str(port())), JAX_COORDINATOR_BIND_ADDRESS=f"127.0.0.1:{number}")
     processes = [train.start(*flags, SLURM_PROCID=str(i), SLURM_LOCALID=str(i), **job, **one_each) for i in range(2)]
@@ -57,11 +64,11 @@ def test_two_processes_train_one_policy_and_survive_a_kill(train, run, tmp_path)
 
 
 def test_default_batches_suit_the_devices(monkeypatch):
-    on_cpu = Config.of({})
+    on_cpu = configure({})
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(jax, "device_count", lambda: 3)
-    assert Config.of({}).worlds == 3072 and Config.of({}).iterations == on_cpu.iterations
-    assert Config.of({"worlds": 64}) == on_cpu and Config.of({"steps": 5}).steps == 5
+    assert configure({}).worlds == 3072 and configure({}).iterations == on_cpu.iterations
+    assert configure({"worlds": 64}) == on_cpu and configure({"steps": 5}).steps == 5
 
 
 @pytest.mark.parametrize(("driver", "install"), [("echo GPU 0: A6000", '".[cuda]"'), ("exit 9", '"."')])

@@ -54,16 +54,16 @@ class Algorithm(NamedTuple):
     explore: Callable[[Nets, Any, Obs, Noise, Any], jax.Array]  # its last argument falls from 1 as the run goes on
     critics: int = 2  # Q networks beside the actor; with none, the actor scores discrete actions itself
     actor_every: int = 1  # updates to each of the actor's
-    weights: tuple[tuple[str, float], ...] = ()  # of those terms whose weight is not 1
+    online_weights: tuple[tuple[str, float], ...] = ()  # of terms, where not 1, when there is no recording
 
-    def total(self, nets: Nets, params: Any, target: Any, batch: Batch, noise: Noise, gamma: float) -> tuple[Any, Any]:
+    def total(
+        self, nets: Nets, params: Any, target: Any, batch: Batch, noise: Noise, gamma: float, online: bool = False
+    ) -> tuple[Any, Any]:
         """The number to descend; then each term's mean, and each row's error."""
         terms, error = self.loss(nets, params, target, batch, noise, gamma)
         means = {name: (term * batch.weight).mean() for name, term in terms.items()}
-        return sum(dict(self.weights).get(name, 1) * x for name, x in means.items()), (
-            means,
-            jnp.abs(error).reshape(-1, len(batch.weight)).max(0),
-        )
+        weights, errors = dict(self.online_weights if online else ()), jnp.abs(error).reshape(-1, len(batch.weight))
+        return sum(weights.get(name, 1) * x for name, x in means.items()), (means, errors.max(0))
 
 
 def backup(batch: Batch, next_value: jax.Array, gamma: float) -> jax.Array:

@@ -28,6 +28,5 @@ def loss(nets: Nets, params: Any, target: Any, batch: Batch, noise: Noise, gamma
     return terms | actor_terms(nets, params, batch, noise), error
 
 
-CQL = Algorithm(loss, sample_policy)
 # With no recording the data is the learner's own past, and keeping near that would stop it from improving.
-ONLINE = CQL._replace(weights=(("imitation_loss", 0.0), ("conservative_loss", 0.02)))
+CQL = Algorithm(loss, sample_policy, online_weights=(("imitation_loss", 0.0), ("conservative_loss", 0.02)))

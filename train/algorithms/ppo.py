@@ -2,16 +2,18 @@
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 
-from train.config import Config
 from train.gradients import Learner, average, finite, mean_gradient
 from train.networks import Agent, Obs
 from train.returns import Rewards, gae
+
+if TYPE_CHECKING:  # it takes the learners' names from here
+    from train.config import Config
 
 
 class Transition(NamedTuple):
@@ -59,7 +61,7 @@ def shuffled(key: jax.Array, epochs: int, shape: tuple[int, ...], axes: tuple[st
 @dataclasses.dataclass(frozen=True)
 class PPO:
     agent: Agent
-    config: Config
+    config: "Config"
 
     @property
     def rate(self) -> optax.ScalarOrSchedule:
@@ -121,20 +123,22 @@ class PPO:
         steps = finite(steps)
         config, flat = self.config, jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), steps)
 
+        # A step at a time, or the activations of every picture in the rollout would be in memory at once.
         def values(obs: Obs) -> jax.Array:
-            return self.agent.run(learner.params, Agent.value, obs).reshape(steps.reward.shape)
+            return jax.lax.map(lambda obs: self.agent.run(learner.params, Agent.value, obs), obs)
 
-        value = values(flat.obs)
+        def log_probs(step: Transition) -> jax.Array:
+            return log_prob(*self.policy(learner.params, step.obs), step.action)
+
+        value = values(steps.obs)
         # A diverged step is worth just what was expected, so that it teaches the steps before it nothing.
         reward, terminated = jnp.where(steps.valid, steps.reward, value), steps.terminated | ~steps.valid
-        advantage = self.advantage(Rewards(reward, values(flat.next_obs), terminated, steps.truncated), value)
+        advantage = self.advantage(Rewards(reward, values(steps.next_obs), terminated, steps.truncated), value)
         target = advantage + value
         centred = advantage - average(advantage.mean(), axes)
         spread = average((centred**2).mean(), axes)
         scaled = centred / jnp.sqrt(spread + 1e-8)
-        old = flat.recomputed
-        if old is None:
-            old = log_prob(*self.policy(learner.params, flat.obs), flat.action)
+        old = jax.lax.map(log_probs, steps).ravel() if flat.recomputed is None else flat.recomputed
         gap = jnp.where(flat.valid, old - flat.log_prob, 0)
         drift = {
             "train_rollout_logprob_abs_diff": jnp.abs(gap).mean(),
