@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> int:
         raise ValueError(f"--json {options.json} would be the report, or the file to compare with; choose another name")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or one process takes most of a GPU's memory
     if "gpu" in names and jax.default_backend() != "gpu":
-        raise ValueError('JAX sees no GPU; check nvidia-smi, and install with: pip install ".[cuda]"')
+        raise ValueError('JAX sees no GPU; check nvidia-smi, and install with: pip install "mjxsim[cuda]"')
     mjxsim.load_scene(options.scene)  # so that a wrong file is one error, and not one for each job
     for file in options.splats:
         render.load_splats(file)

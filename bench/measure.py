@@ -54,4 +54,4 @@ def peer(module: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise Unavailable(f'{error.name or module} is not installed; pip install ".[peers]"') from None
+        raise Unavailable(f'{error.name or module} is not installed; pip install "mjxsim[peers]"') from None

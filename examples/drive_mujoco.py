@@ -18,7 +18,11 @@ about = json.loads(Path(sys.argv[1], "policy.json").read_text(encoding="utf-8"))
 policy = onnxruntime.InferenceSession(Path(sys.argv[1], "policy.onnx"))
 scene = mjxsim.load_scene(sys.argv[2] if len(sys.argv) > 2 else "tabletop")
 model, data, period = scene.model, mujoco.MjData(scene.model), about["control_period"]
+if "arm" not in about["mapping"] or len(about["cameras"]) != 1:
+    sys.exit("this example drives the built-in reach and lift, with one camera; adapt it for another task")
 ((name, lens),) = about["cameras"].items()
+if mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, name) < 0:
+    sys.exit(f"the scene has no camera {name!r}; give the scene that the policy was trained in")
 camera = render.Renderer(model, scene.splats, name, width=lens["width"], height=lens["height"])
 
 arm, actions, proprio = (about["mapping"][part] for part in ("arm", "action", "proprio"))

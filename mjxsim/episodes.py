@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import render
+from mjxsim.contract import Checked
 from mjxsim.physics import devices
 from mjxsim.physics.state import select
 from mjxsim.sim import Sim, State
@@ -59,7 +60,7 @@ class Rules:
 
 @functools.partial(jax.jit, static_argnums=0)
 def advice(rules: Rules, state: EnvState) -> jax.Array:
-    return jnp.clip(rules.sim._map(rules.task.expert, state.sim, state.memory), -1, 1)
+    return jnp.clip(rules.sim._map(Checked(rules.task).expert, state.sim, state.memory), -1, 1)
 
 
 def _split(keys: jax.Array, count: int) -> jax.Array:
@@ -69,12 +70,12 @@ def _split(keys: jax.Array, count: int) -> jax.Array:
 def _begin(rules: Rules, keys: jax.Array) -> EnvState:
     """A fresh episode per key, with no frames yet."""
     own, world, look, delay = _split(keys, 4)
-    sim, memory = rules.sim._start(world, rules.task.reset)
+    sim, memory = rules.sim._start(world, Checked(rules.task).reset)
     low, high = rules.action_delay
     return EnvState(
         sim=sim,
         memory=jax.tree.map(lambda x: jnp.asarray(x, x.dtype), memory),  # without weak types, which would recompile
-        look=jax.vmap(rules.task.look)(look),
+        look=jax.vmap(Checked(rules.task).look)(look),
         steps=jnp.zeros(len(keys), jnp.int32),
         _key=own,
         _delay=jax.vmap(lambda key: jax.random.randint(key, (), low, high + 1))(delay),
@@ -101,23 +102,18 @@ def act(rules: Rules, state: EnvState, action: jax.Array) -> tuple[EnvState, Env
 
     def act_here(state: EnvState, action: jax.Array) -> tuple[EnvState, EnvState, Step]:
         queue = jnp.concatenate([jnp.clip(action, -1, 1).astype(jnp.float32)[:, None], state._actions[:, :-1]], 1)
-        ctrl, memory = sim._map(task.control, state.sim, state.memory, queue[jnp.arange(len(queue)), state._delay])
+        ctrl, memory = sim._map(
+            Checked(task).control, state.sim, state.memory, queue[jnp.arange(len(queue)), state._delay]
+        )
         world = sim.step(state.sim, ctrl)
-        reward, terminated, info, memory = sim._map(task.evaluate, world, memory)
-        if not isinstance(info, dict) or "success" not in info or reward.ndim != 1 or terminated.ndim != 1:
-            raise ValueError(f'{type(task).__name__}.evaluate must give one reward, one flag and info["success"]')
+        reward, terminated, info, memory = sim._map(Checked(task).evaluate, world, memory)
 
         invalid = world.diverged | ~jnp.isfinite(reward)
         terminated = terminated.astype(bool) & ~invalid
         truncated = invalid | (state.steps + 1 >= task.max_steps) & ~terminated
         reward, info = select(invalid, *(jax.tree.map(f, (reward, info)) for f in (jnp.zeros_like, jnp.asarray)))
-        step = Step(
-            {},
-            reward.astype(jnp.float32),
-            terminated,
-            truncated,
-            info | {"invalid": invalid, "contact_overflow": world.overflow},
-        )
+        info |= {"invalid": invalid, "contact_overflow": world.overflow}
+        step = Step({}, reward.astype(jnp.float32), terminated, truncated, info)
 
         key, next_episode = _split(state._key, 2)
         memory = jax.tree.map(lambda new, old: new.astype(old.dtype), memory, state.memory)
@@ -139,9 +135,9 @@ def observe(
 
         def seen_in(state: EnvState) -> Obs:
             def one(model: Any, data: Any, key: jax.Array, memory: Any, frames: Any) -> Obs:
-                return rules.task.observe(jax.random.fold_in(key, 1 << 20), model, data, memory, frames)
+                return Checked(rules.task).observe(jax.random.fold_in(key, 1 << 20), model, data, memory, frames)
 
-            return dict(rules.sim._map(one, state.sim, state._key, state.memory, frames))
+            return rules.sim._map(one, state.sim, state._key, state.memory, frames)
 
         obs, info = seen_in(state), {}
         if frames:

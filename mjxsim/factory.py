@@ -49,6 +49,8 @@ def make(
         whole_number(f"{type(task).__name__}.{name}", getattr(task, name, None), 2**31 - 1)
     randomize = None if type(task).randomize is Task.randomize else task.randomize
     sim = Sim(loaded, worlds, task.substeps, task.keyframe, physics, randomize)
+    if not isinstance(task.cameras, dict) or not all(isinstance(own, dict) for own in task.cameras.values()):
+        raise ValueError(f'{type(task).__name__}.cameras must be like {{"wrist": {{"width": 64, "height": 64}}}}')
     renderers = {name: sim.camera(name, **options) for name, options in task.cameras.items()}
     return Env(renderers, Rules(task, sim, frame_stack, (delay[0], delay[1]), bool(auto_reset), bool(final_obs)))
 

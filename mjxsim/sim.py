@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +25,7 @@ from mjxsim.physics.state import State, quarantine, scrub, select
 from mjxsim.scene import Scene
 from render import memory
 
+_CAMERA_OPTIONS = inspect.getfullargspec(render.Renderer.__init__).kwonlyargs
 _Init = Callable[[jax.Array, mjx.Model, mjx.Data], tuple[mjx.Data, Any]]
 
 
@@ -106,6 +108,8 @@ class Sim:
 
     def camera(self, name: str | int, **options: Any) -> render.Renderer:
         """A renderer for one of the scene's cameras; the options are `render.Renderer`'s."""
+        if unknown := sorted(options.keys() - set(_CAMERA_OPTIONS)):
+            raise ValueError(f"camera {name!r} has no option {unknown[0]!r}; use {', '.join(_CAMERA_OPTIONS)}")
         renderer = render.Renderer(self.scene.model, self.scene.splats, camera=name, **options)
         what = f"{self.worlds:,} frames of {renderer._plan.width}x{renderer._plan.height}"
         memory.require(self.worlds * renderer._plan.frame_bytes, what, "use fewer worlds, pixels or samples")

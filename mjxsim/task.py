@@ -22,7 +22,7 @@ class Task:
     action_size: int
     max_steps: int
     substeps: int = 50
-    training: dict[str, Any] = {}  # noqa: RUF012  # defaults for the flags of `python -m train`, such as "steps"
+    training: dict[str, Any] = {}  # noqa: RUF012  # defaults for the flags of `mjxsim train`, such as "steps"
 
     def prepare(self, scene: Scene) -> None:
         """Look up ids in the loaded scene. `make` calls it once, on its own copy of the task."""
@@ -54,9 +54,9 @@ class Task:
         raise NotImplementedError(f"{type(self).__name__} must define evaluate")
 
     def expert(self, model: mjx.Model, data: mjx.Data, memory: Any) -> jax.Array:
-        """Optional: a good action, from the true state. `python -m train --teacher` imitates it."""
+        """Optional: a good action, from the true state. `mjxsim train --teacher` imitates it."""
         raise NotImplementedError(f"{type(self).__name__} has no expert")
 
     def describe(self) -> dict[str, Any]:
-        """Optional: what actions and "proprio" mean, as JSON values. `python -m train export` writes it down."""
+        """Optional: what actions and "proprio" mean, as JSON values. `mjxsim train export` writes it down."""
         return {}

@@ -5,6 +5,8 @@ import contextlib
 import math
 import re
 import sys
+import sysconfig
+import traceback
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -63,7 +65,7 @@ def run(command: Callable[[list[str]], int | None], arguments: list[str] | None 
     try:
         sys.exit(command(sys.argv[1:] if arguments is None else arguments))
     except (ValueError, OSError) as error:
-        print("error:", " ".join(str(error).split()), file=sys.stderr)
+        print(f"error: {_users_line(error)}{' '.join(str(error).split())}", file=sys.stderr)
         sys.exit(2)
     except (MemoryError, jax.errors.JaxRuntimeError) as error:
         if not isinstance(error, MemoryError) and not re.search("RESOURCE_EXHAUSTED|[Oo]ut of memory", str(error)):
@@ -72,6 +74,18 @@ def run(command: Callable[[list[str]], int | None], arguments: list[str] | None 
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _users_line(error: Exception) -> str:
+    """The innermost line of the user's own code, such as a task's, that the error passed through."""
+    ours = [Path(__file__).parents[1] / name for name in ("render", "mjxsim", "train", "bench")]
+    libraries = [*ours, *(Path(sysconfig.get_path(name)) for name in ("stdlib", "scripts"))]
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        file = Path(frame.filename)
+        installed = {"site-packages", "dist-packages"} & {*file.parts} or any(map(file.is_relative_to, libraries))
+        if file.suffix == ".py" and file.is_file() and not installed:
+            return f"{file}:{frame.lineno}, in {frame.name}: "
+    return ""
 
 
 def cache_compiled_programs() -> None:

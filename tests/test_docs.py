@@ -13,8 +13,11 @@ import render
 
 
 def each(language):
+    """training.md needs what its commands write, so test_docs_commands.py runs it."""
     return pytest.mark.parametrize(
-        "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name
+        "page",
+        [page for page in PAGES if blocks(page, language) and page.name != "training.md"],
+        ids=lambda page: page.name,
     )
 
 

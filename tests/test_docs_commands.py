@@ -69,6 +69,7 @@ def test_the_tutorial(cpu, data_dir, capsys):
         '<custom><text name="room:splat" data="kitchen.spz"/></custom></mujoco>'
     )
     follow("tutorial.md", **{"PATH/TO/mujoco_menagerie": data_dir / "robots"})
+    assert 'file="/' not in Path("robot.xml").read_text()
     scene = mjxsim.load_scene("aligned.xml")
     heights = placement(scene.model, "plant")._replace(scale=1)(scene.splats["plant"].means)[:, 2]
     np.testing.assert_allclose([heights.min(), heights.max()], [0, 0.445], atol=0.01)
@@ -79,7 +80,8 @@ def test_the_tutorial(cpu, data_dir, capsys):
 def test_training(cpu):
     shutil.copy(ROOT / "mjxsim" / "scenes" / "tabletop.xml", "my_scene.xml")
     follow("training.md")
-    assert json.loads(Path("scores.json").read_text())["blind"] and Path("policy/policy.onnx").exists()
+    exec("".join(blocks(ROOT / "docs" / "training.md", "python")), found := {})
+    assert found["action"].shape == (1, 4) and json.loads(Path("scores.json").read_text())["blind"]
     assert json.loads(Path("data/expert/dataset.json").read_text())["success_rate"] > 0.5
     assert json.loads(Path("runs/reach-1/config.json").read_text())["algo"] == "iql"
 

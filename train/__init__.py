@@ -1,3 +1,3 @@
-"""Learning from pixels. Its public surface is the command `python -m train` and the run folder."""
+"""Learning from pixels. Its public surface is the command `mjxsim train` and the run folder."""
 
 __all__: list[str] = []

@@ -27,8 +27,8 @@ _MOURNER = (
 def add_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("several processes", "Under srun, none of these is needed.")
     group.add_argument("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
-    group.add_argument("--processes", type=cli.positive, help="how many there are")
-    group.add_argument("--process", type=int, help="which this is, from 0")
+    group.add_argument("--num-processes", type=cli.positive, help="how many there are")
+    group.add_argument("--process-id", type=int, help="which this is, from 0")
 
 
 @contextlib.contextmanager
@@ -40,11 +40,11 @@ def joined(coordinator: str | None, processes: int | None, process: int | None) 
         return
     if any(given):
         if coordinator is None or processes is None or process is None:
-            raise ValueError("--coordinator, --processes and --process go together")
+            raise ValueError("--coordinator, --num-processes and --process-id go together")
         if not coordinator.rpartition(":")[2].isdecimal() or ":" not in coordinator:
             raise ValueError(f"--coordinator must be HOST:PORT, not {coordinator!r}")
         if not 0 <= process < processes:
-            raise ValueError(f"--process must be from 0 to {processes - 1}, not {process}")
+            raise ValueError(f"--process-id must be from 0 to {processes - 1}, not {process}")
     jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM, at which we save
     with subprocess.Popen([sys.executable, "-Ic", _MOURNER, f"error: {_LOST}"], stdin=subprocess.PIPE) as mourner:
         try:

@@ -1,4 +1,4 @@
-"""`python -m train`, and its commands eval, export, plot and record."""
+"""`mjxsim train`, and its commands eval, export, plot and record."""
 
 import argparse
 import contextlib
@@ -12,8 +12,9 @@ from typing import Any
 from render import cli
 from train import cluster
 from train.config import Config, flag_of
-from train.defaults import configure, require_unchanged
-from train.evaluate import EPISODES, evaluate, film, report
+from train.defaults import configure, resumed
+from train.evaluate import EPISODES, evaluate, report
+from train.film import film
 from train.learners import prepare
 from train.logs import read_rows
 from train.run import Run, is_free, locked, unused_folder
@@ -25,11 +26,16 @@ _COMMANDS = {"eval": "train.evaluate", "export": "train.export", "plot": "train.
 def main(arguments: list[str]) -> None:
     if arguments and arguments[0] in _COMMANDS:
         return importlib.import_module(_COMMANDS[arguments[0]]).main(arguments[1:])
+    if arguments and not arguments[0].startswith("-"):
+        raise ValueError(f"unknown command {arguments[0]!r}; use one of {', '.join(_COMMANDS)}, or only flags to train")
     began, flags = time.monotonic(), _parse(arguments)
     out, resume = flags.pop("out"), flags.pop("resume")
     if resume and out is None:
         raise ValueError("--resume needs --out RUN")
-    with cluster.joined(*map(flags.pop, ("coordinator", "processes", "process"))), contextlib.ExitStack() as held:
+    with (
+        cluster.joined(*map(flags.pop, ("coordinator", "num_processes", "process_id"))),
+        contextlib.ExitStack() as held,
+    ):
         _finish(cluster.lead(lambda: held.enter_context(_opened(out, resume, flags))), began)
     return None
 
@@ -40,9 +46,8 @@ def _opened(out: str | None, resume: bool, flags: dict[str, Any]) -> Iterator[Ru
     folder = Path(out or unused_folder(flags.get("task", Config.task)))
     if resume and not (flags and is_free(folder)):
         run = Run.open(folder)
-        require_unchanged(run.config, flags)
         with locked(folder):
-            yield run
+            yield Run(folder, resumed(run.config, flags))
         return
     config, existed = configure(flags), folder.exists()
     _require_free(folder)
@@ -68,7 +73,8 @@ def _require_free(folder: Path) -> None:
 
 def _parse(arguments: list[str]) -> dict[str, Any]:
     """Only the flags that were given."""
-    about = f"Train a policy from pixels. Tasks and learners set other defaults. See also: {'|'.join(_COMMANDS)}."
+    about = "Train a policy from pixels. Tasks and learners set other defaults. "
+    about += f"For a finished run, see: mjxsim train {'|'.join(_COMMANDS)} --help"
     parser = cli.Parser("mjxsim train", about)
     parser.add_argument("--out", help="the run's folder, which must be new or empty (default: runs/TASK-N)")
     parser.add_argument("--resume", action="store_true", help="carry on the run in --out")

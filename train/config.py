@@ -1,4 +1,4 @@
-"""Everything that decides a run. Each field is a flag of `python -m train`."""
+"""Everything that decides a run. Each field is a flag of `mjxsim train`."""
 
 import dataclasses
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from train.algorithms import OFF_POLICY, ON_POLICY
 
 _ON_POLICY, _REPLAY = tuple(ON_POLICY), tuple(OFF_POLICY)
-_SAMPLERS = ("uniform", "epochs", "prioritised", "slices")
+_SAMPLERS = ("uniform", "epochs", "prioritized", "slices")
 
 
 def flag_of(field: str) -> str:
@@ -34,7 +34,7 @@ class Config:
     epochs: int = _flag(4, "passes over each rollout", _ON_POLICY)
     minibatches: int = _flag(8, "updates in each pass", _ON_POLICY)
     learning_rate: float = _flag(2e-3, "Adam's, which falls over the run")
-    gamma: float = _flag(0.7, "discount")
+    gamma: float = _flag(0.99, "discount; less for a task with short episodes")
     gae_lambda: float = _flag(0.8, "GAE's lambda", ("ppo", "a2c"))
     clip: float = _flag(0.3, "the clip range", ("ppo",))
     entropy: float = _flag(0.0, "weight of the entropy bonus", ("ppo", "a2c"))

@@ -1,15 +1,16 @@
 """From the flags that were given to a whole Config."""
 
 import dataclasses
-from pathlib import Path
 from typing import Any
 
 import jax
 
 from mjxsim.tasks.finding import find_task
+from train import paths
 from train.algorithms import OFF_POLICY, ON_POLICY
 from train.config import Config, flag_of
 
+_HORIZONS, _LEAST_GAMMA = 4, 0.7  # an episode is this many of the discount's horizons long
 _ON_A_GPU = 1024  # worlds
 # What each learner changes of the defaults, which are PPO's.
 _OWN: dict[str, dict[str, Any]] = {algo: {"worlds": 16, "learning_rate": 2e-3} for algo in OFF_POLICY}
@@ -30,17 +31,28 @@ def configure(flags: dict[str, Any]) -> Config:
         defaults["steps"] = -(-defaults.get("steps", Config.steps) // _FEWER_STEPS)
     if "worlds" not in flags:
         defaults |= _for_the_devices(defaults.get("worlds", Config.worlds), defaults.get("steps", Config.steps), algo)
-    return Config(**_absolute(defaults | flags))
+    return Config(**paths.absolute(defaults | flags))
 
 
-def require_unchanged(config: Config, flags: dict[str, Any]) -> None:
-    for name, value in _absolute(flags).items():
-        if value != (stored := getattr(config, name)):
-            raise ValueError(f"{flag_of(name)} was {stored!r} when the run began, and cannot change")
+def resumed(config: Config, flags: dict[str, Any]) -> Config:
+    """A run's config. Flags may only repeat it, or say where its files are now; their contents are checked later."""
+    stored, flags = dataclasses.asdict(config), paths.absolute(flags)
+    for name, value in flags.items():
+        moved = name in paths.files(stored).keys() & paths.files(flags).keys()
+        if value != stored[name] and not (moved and (name != "task" or _class(value) == _class(config.task))):
+            raise ValueError(f"{flag_of(name)} was {stored[name]!r} when the run began, and cannot change")
+    paths.require_present(stored | flags, ("task", "scene", "data"))
+    return dataclasses.replace(config, **flags)
+
+
+def _class(task: str) -> str:
+    return task.rpartition(":")[2]
 
 
 def _of_the_task(task: str) -> dict[str, Any]:
-    defaults, types = find_task(task).training, {field.name: field.type for field in dataclasses.fields(Config)}
+    defaults, types = (kind := find_task(task)).training, {f.name: f.type for f in dataclasses.fields(Config)}
+    if isinstance(length := getattr(kind, "max_steps", None), int) and length > 0:
+        defaults = {"gamma": min(max(round(1 - _HORIZONS / length, 3), _LEAST_GAMMA), Config.gamma)} | defaults
     if unknown := sorted(defaults.keys() - types.keys()):
         raise ValueError(f"{task}: `training` has {unknown[0]!r}, which is not a flag; see `mjxsim train --help`")
     return {name: _typed(task, name, x, types[name]) for name, x in defaults.items()}
@@ -74,15 +86,3 @@ def _typed(task: str, name: str, value: Any, kind: Any) -> Any:
     if name == "option" and isinstance(value, list | tuple):
         return tuple(value)
     raise ValueError(f"{task}: `training` has {name}={value!r}, which {flag_of(name)} would not take")
-
-
-def _absolute(flags: dict[str, Any]) -> dict[str, Any]:
-    """So that the run can be opened from any folder."""
-    paths, (file, _, name) = {}, flags.get("task", "").rpartition(":")
-    if file.endswith(".py"):
-        paths["task"] = f"{Path(file).absolute()}:{name}"
-    if Path(flags.get("scene", "")).is_file():
-        paths["scene"] = str(Path(flags["scene"]).absolute())
-    if flags.get("data"):
-        paths["data"] = str(Path(flags["data"]).absolute())
-    return flags | paths

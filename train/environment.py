@@ -15,7 +15,8 @@ def make_env(config: Config) -> mjxsim.Env:
     for option in config.option:
         name, equals, text = option.partition("=")
         if not equals or not (name in parameters or any(p.kind == p.VAR_KEYWORD for p in parameters.values())):
-            raise ValueError(f"--option {option}: use NAME=VALUE with one of {', '.join(parameters) or 'no names'}")
+            takes = f"NAME=VALUE with one of {', '.join(parameters)}" if parameters else "no options"
+            raise ValueError(f"--option {option}: {kind.__name__} takes {takes}")
         options[name] = _like(parameters[name].default if name in parameters else None, text, option)
     if missing := [
         n for n, p in parameters.items() if p.default is p.empty and n not in options and p.kind < p.VAR_POSITIONAL

@@ -1,8 +1,6 @@
-"""Scoring and filming a policy, acting on its mean: `python -m train eval`."""
+"""Scoring a policy, acting on its mean: `mjxsim train eval`."""
 
-import collections
 import dataclasses
-import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,9 +11,8 @@ import numpy as np
 
 import mjxsim
 from mjxsim.physics import devices
-from mjxsim.video import grid, write_video
 from render import cli
-from train import cluster
+from train import overrides
 from train.learners import prepare
 from train.loop import Loop
 from train.networks import is_image
@@ -23,7 +20,6 @@ from train.run import Run, write_json
 
 EPISODES = 128
 _FRESH = 1 << 30  # folded into the seed, so that no episode repeats one from training
-_FILMED, _FILM_SIZE = 4, 256
 
 
 def main(arguments: list[str]) -> None:
@@ -31,17 +27,13 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("run", type=Path)
     parser.add_argument("--episodes", type=cli.positive, default=EPISODES)
     parser.add_argument("--blind", action="store_true", help="show the policy black images")
-    parser.add_argument("--scene", help="another scene than the run's")
-    parser.add_argument("--physics", help="another engine than the run's")
-    parser.add_argument("--option", action="append", default=[], help="NAME=VALUE for the task, over the run's")
+    overrides.add_flags(parser)
     parser.add_argument("--no-lod", action="store_true", help="draw every splat and triangle")
     parser.add_argument("--json", type=cli.output_file, help="also write the scores here")
     options = parser.parse_args(arguments)
     run = Run.open(options.run)
-    changes = {name: value for name in ("scene", "physics") if (value := getattr(options, name))}
-    env, learner = prepare(dataclasses.replace(run.config, option=(*run.config.option, *options.option), **changes))
-    if not options.scene:
-        run.warn_if_changed(env)
+    env, learner = prepare(overrides.applied(run.config, options))
+    run.warn_if_changed(env, meant=overrides.given(options))
     if options.no_lod:
         exact = {name: env.sim.camera(name, **own | {"lod": False}) for name, own in env._rules.task.cameras.items()}
         env = dataclasses.replace(env, _renderers=exact)
@@ -56,9 +48,9 @@ def report(scores: dict[str, Any], path: Path | None) -> None:
         write_json(path, scores)
 
 
-def episode(env: mjxsim.Env, learner: Loop, params: Any, key: jax.Array, blind: bool = False) -> Iterator[Any]:
+def episode(env: mjxsim.Env, learner: Loop, params: Any, seed: int, number: int, blind: bool = False) -> Iterator[Any]:
     """(state, step) for as long as an episode can last."""
-    state, obs = env.reset(key)
+    state, obs = env.reset(jax.random.fold_in(jax.random.key(seed), _FRESH + number))
     for _ in range(env._rules.task.max_steps):
         if blind:
             obs = {name: jnp.zeros_like(x) if _is_picture(env, name, x) else x for name, x in obs.items()}
@@ -76,7 +68,7 @@ def evaluate(env: mjxsim.Env, learner: Loop, params: Any, seed: int, episodes: i
     worlds, rows = env.sim.worlds, []
     for batch in range(-(-episodes // worlds)):
         running, totals = np.ones(worlds, bool), np.zeros((4, worlds))
-        for _, step in episode(env, learner, params, jax.random.fold_in(jax.random.key(seed), _FRESH + batch), blind):
+        for _, step in episode(env, learner, params, seed, batch, blind):
             done, reward, info = devices.fetch((step.terminated | step.truncated, step.reward, step.info))
             totals += running * np.array([done * info["success"], reward, running, info["invalid"]])
             if not (running := running & ~done).any():
@@ -85,25 +77,3 @@ def evaluate(env: mjxsim.Env, learner: Loop, params: Any, seed: int, episodes: i
     success, reward, length, invalid = np.concatenate(rows, 1)[:, :episodes]
     means = {"success_rate": success.mean(), "reward": reward.mean(), "episode_length": length.mean()}
     return {k: float(v) for k, v in means.items()} | dict(episodes=episodes, invalid=int(invalid.sum()), blind=blind)
-
-
-def film(env: mjxsim.Env, learner: Loop, params: Any, seed: int, path: Path) -> None:
-    """A few worlds from a camera that the policy does not use, if there is one, beside those that it does."""
-    scene, used = env.sim.scene, list(env._renderers)
-    others = [i for i in range(scene.model.ncam) if scene.model.camera(i).name not in used]
-    renderers = [env.sim.camera(name, width=_FILM_SIZE, height=_FILM_SIZE) for name in others[:1] + used[:3]]
-    drawn = _FILMED if jax.process_count() == 1 else math.lcm(_FILMED, jax.device_count())
-    first_few = jax.jit(lambda tree: jax.tree.map(lambda x: x[:drawn], tree))
-
-    def pictures() -> Iterator[np.ndarray]:
-        for take in range(3):
-            for state, _ in episode(env, learner, params, jax.random.fold_in(jax.random.key(seed), _FRESH + take)):
-                few = first_few((state.sim, state.look))
-                frames = devices.fetch([env.sim.render(renderer, *few).rgb for renderer in renderers])
-                yield np.concatenate([grid(images[:_FILMED]) for images in frames], 1)
-
-    if renderers and cluster.leads():
-        path.parent.mkdir(exist_ok=True)
-        write_video(path, pictures(), 1 / env.dt)
-    elif renderers:
-        collections.deque(pictures(), 0)  # the other processes draw their share

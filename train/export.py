@@ -1,4 +1,4 @@
-"""`python -m train export`: a policy that runs without mjxsim."""
+"""`mjxsim train export`: a policy that runs without mjxsim."""
 
 import importlib.util
 from pathlib import Path
@@ -12,6 +12,7 @@ import mjxsim
 from render import cli
 from render.files import write_atomically
 from render.names import names
+from train import overrides, paths
 from train.learners import prepare
 from train.networks import actor_inputs
 from train.run import Run, write_json
@@ -24,9 +25,10 @@ def main(arguments: list[str]) -> None:
     parser = cli.Parser("mjxsim train export", "Write a run's newest policy as policy.onnx and policy.json.")
     parser.add_argument("run", type=Path)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    overrides.add_flags(parser)
     options = parser.parse_args(arguments)
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
-        raise ValueError('export needs onnx and onnxruntime; install them with: pip install ".[export]"')
+        raise ValueError('export needs onnx and onnxruntime; install them with: pip install "mjxsim[export]"')
     if options.out.is_file() or (options.out / "policy.onnx").exists():
         raise ValueError(f"--out {options.out} is a file or holds a policy, which is never overwritten; choose another")
     import onnxruntime
@@ -34,7 +36,9 @@ def main(arguments: list[str]) -> None:
     from train.onnx_actor import to_onnx
 
     run = Run.open(options.run)
-    env, loop = prepare(run.config)
+    env, loop = prepare(config := overrides.applied(run.config, options))
+    if set(run.changed(env)) - overrides.given(options).keys():  # policy.json would describe what was never trained
+        run.require_unchanged(env, "undo that, or name what changed with --task or --scene to export it as it is now")
     run.warn_if_changed(env)
     step, params = run.policy(env, loop)
     graph = to_onnx(*loop.actor(jax.device_get(params)), actor_inputs(env.observation_spec), env.action_size)
@@ -45,7 +49,8 @@ def main(arguments: list[str]) -> None:
     if not (error := np.abs(ours - theirs).max()) <= _TOLERANCE:
         raise ValueError(f"onnxruntime's actions differ from the policy's by {error:.1e}, so nothing was written")
     options.out.mkdir(parents=True, exist_ok=True)
-    write_json(options.out / "policy.json", {"format": FORMAT, "task": run.config.task, "step": step} | _describe(env))
+    about = {"format": FORMAT, **paths.brief({"task": config.task}), "step": step}
+    write_json(options.out / "policy.json", about | _describe(env))
     write_atomically(options.out / "policy.onnx", graph)
     print(f"wrote policy.onnx and policy.json in {options.out}; onnxruntime agrees to {error:.1e}")
 

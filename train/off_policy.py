@@ -90,7 +90,7 @@ class OffPolicy(Loop):
             positions, batch = replay.sample(rng, config.batch)
             batch = devices.place(batch, config.worlds, shared=not devices.divides(config.batch, config.worlds))
             learner, stats, errors = self._update(learner, batch, key, number)
-            if config.sampler == "prioritised":
+            if config.sampler == "prioritized":
                 replay.sampler.learned(positions, devices.fetch(errors))
             # Waiting for the update before keeps the queue short: a long one holds memory, and can stall CPU devices.
             logged = [*logged[:-1], *jax.device_get(logged[-1:]), stats]

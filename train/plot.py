@@ -1,7 +1,8 @@
-"""`python -m train plot`: learning curves, with runs that differ only in their seed drawn as one."""
+"""`mjxsim train plot`: learning curves, with runs that differ only in their seed drawn as one."""
 
 import dataclasses
 import io
+import textwrap
 from pathlib import Path
 
 import matplotlib
@@ -10,6 +11,8 @@ from matplotlib.figure import Figure
 
 from render import cli
 from render.files import write_atomically
+from train import paths
+from train.config import Config
 from train.logs import read_rows
 from train.run import Run
 
@@ -27,15 +30,17 @@ def main(arguments: list[str]) -> None:
     cli.check_output(options.out, (".png", ".svg", ".pdf"))
     groups, keys = _grouped([Run.open(folder) for folder in options.runs]), options.key or _KEYS
     with matplotlib.rc_context({"text.parse_math": False}):
-        figure = Figure((5 * len(keys), 3.4), layout="constrained")
+        figure = Figure((5 * len(keys), 3.4 + 0.2 * len(groups)), layout="constrained")
         for key, axes in zip(keys, figure.subplots(1, len(keys), squeeze=False)[0], strict=True):
             for label, runs in groups.items():
                 steps, values = curves(runs, key)
-                axes.plot(steps, values.mean(0), label=f"{label} ({len(runs)} seed{'s' * (len(runs) > 1)})")
+                label = textwrap.fill(f"{label} ({len(runs)} seed{'s' * (len(runs) > 1)})", 64 * len(keys))
+                axes.plot(steps, values.mean(0), label=label)
                 axes.fill_between(steps, values.min(0), values.max(0), alpha=0.25)
             axes.set(xlabel="steps", title=key)
             axes.locator_params(axis="x", nbins=5)
-        figure.axes[0].legend(fontsize="small")
+        lines = figure.axes[0].lines
+        figure.legend(lines, [str(line.get_label()) for line in lines], loc="outside lower left", fontsize="small")
         figure.savefig(picture := io.BytesIO(), format=options.out.suffix[1:].lower())
     write_atomically(options.out, picture.getvalue())
     print(f"wrote {options.out}")
@@ -43,15 +48,23 @@ def main(arguments: list[str]) -> None:
 
 def _grouped(runs: list[Run]) -> dict[str, list[Run]]:
     """By a label that says how a group differs from the others."""
-    configs = [dataclasses.asdict(dataclasses.replace(run.config, seed=0, save_every=1)) for run in runs]
-    groups: dict[str, list[Run]] = {}
-    for run, config in zip(runs, configs, strict=True):
-        peers = [other for other in configs if other["task"] == config["task"]]
-        differing = [name for name in config if any(other[name] != config[name] for other in peers)]
-        shown = {name: " ".join(config[name]) if name == "option" else config[name] for name in differing}
-        label = ", ".join([config["task"], *(f"{name} {value}" for name, value in shown.items() if value != "")])
-        groups.setdefault(label, []).append(run)
-    return groups
+    groups: dict[Config, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(dataclasses.replace(run.config, seed=0, save_every=1), []).append(run)
+    labels = [_label(config, list(groups)) for config in groups]
+    return {
+        label + f", {members[0].folder}" * (labels.count(label) > 1): members
+        for label, members in zip(labels, groups.values(), strict=True)
+    }
+
+
+def _label(config: Config, others: list[Config]) -> str:
+    own, *rest = (paths.brief(dataclasses.asdict(each)) for each in (config, *others))
+    peers = [other for other in rest if (other["task"], other["algo"]) == (own["task"], own["algo"])]
+    differing = {name: value for name, value in own.items() if any(other[name] != value for other in peers)}
+    options = differing.pop("option", ())
+    flags = [f"{name} {value}" for name, value in differing.items() if value != ""]
+    return ", ".join([f"{config.task.rpartition(':')[2]} {config.algo}", *options, *flags])
 
 
 def curves(runs: list[Run], key: str) -> tuple[np.ndarray, np.ndarray]:

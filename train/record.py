@@ -1,4 +1,4 @@
-"""`python -m train record`: episodes of a policy or of the task's expert, for offline learning."""
+"""`mjxsim train record`: episodes of a policy or of the task's expert, for offline learning."""
 
 import dataclasses
 import hashlib
@@ -13,6 +13,7 @@ import numpy as np
 
 import mjxsim
 from render import cli
+from train import overrides, paths
 from train.config import Config
 from train.defaults import configure
 from train.identity import identity
@@ -31,25 +32,21 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
     parser.add_argument("--episodes", type=cli.positive, default=256, help="at least this many (default: 256)")
     parser.add_argument("--noise", type=cli.finite, default=0.3, help="added to actions, as a deviation (default: 0.3)")
-    parser.add_argument("--task", help="for the expert (default: reach)")
-    parser.add_argument("--scene", help="in place of the task's or the run's")
-    parser.add_argument("--physics", help="in place of the task's or the run's")
-    parser.add_argument("--option", action="append", default=[], help="NAME=VALUE for the task")
+    overrides.add_flags(parser)
     parser.add_argument("--worlds", type=cli.positive)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(arguments)
-    if options.run and options.task:
-        raise ValueError("give a run, whose policy acts, or --task, whose expert acts, but not both")
     if options.noise < 0:
         raise ValueError(f"--noise must be 0 or more, not {options.noise}")
     if not is_free(options.out):
         raise ValueError(f"--out {options.out} is not empty, and a recording is never overwritten; choose another")
     run = options.run and Run.open(options.run)
     config = run.config if run else configure({"task": options.task or Config.task})
-    changes = {name: value for name in ("scene", "physics") if (value := getattr(options, name))}
-    changes["worlds"] = options.worlds or min(config.worlds, options.episodes)
-    config = dataclasses.replace(config, option=(*config.option, *options.option), seed=options.seed, **changes)
+    worlds = options.worlds or min(config.worlds, options.episodes)
+    config = dataclasses.replace(overrides.applied(config, options), seed=options.seed, worlds=worlds)
     env, learner = prepare(config)
+    if run:
+        run.warn_if_changed(env, meant=overrides.given(options))
     if not run and type(env._rules.task).expert is mjxsim.Task.expert:
         raise ValueError(f"{config.task} has no expert; train a policy, and give its run")
     params = run and run.policy(env, learner)[1]
@@ -59,7 +56,8 @@ def main(arguments: list[str]) -> None:
 
     with locked(options.out):
         found = _record(env, act, options.out, options.episodes, options.noise, config.seed)
-        made_by = (config.task, list(config.option), identity(env), str(options.run or "expert"), options.noise)
+        task, source = paths.brief({"task": config.task})["task"], run.folder.resolve().name if run else "expert"
+        made_by = (task, list(config.option), identity(env), source, options.noise)
         about = dataset.Dataset(*made_by, config.worlds, **found)
         write_json(options.out / "dataset.json", {"format": dataset.FORMAT, **dataclasses.asdict(about)})
     print(f"wrote {about.episodes} episodes, {about.success_rate:.0%} successful, in {options.out}")

@@ -6,7 +6,7 @@ import fcntl
 import itertools
 import json
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,14 @@ import jax
 
 import mjxsim
 from render.files import read_versioned, write_atomically
-from train import checkpoints
+from train import checkpoints, paths
 from train.config import Config
 from train.identity import differences, identity
 from train.logs import read_rows
 from train.loop import Loop
 
 FORMAT = 1
+_TASK_COPY = "task.py"
 
 
 def unused_folder(task: str) -> Path:
@@ -67,8 +68,12 @@ class Run:
 
     @classmethod
     def create(cls, folder: Path, config: Config) -> "Run":
-        write_json(folder / "config.json", {"format": FORMAT, **dataclasses.asdict(config)})
-        return cls(folder, config)
+        (run := cls(folder, config))._write_config()
+        return run
+
+    def _write_config(self) -> None:
+        stored = {"format": FORMAT, "folder": str(self.folder.resolve()), **dataclasses.asdict(self.config)}
+        write_json(self.folder / "config.json", stored)
 
     @classmethod
     def open(cls, folder: Path) -> "Run":
@@ -76,7 +81,9 @@ class Run:
             raise ValueError(f"{folder}: not a run folder, since it has no config.json")
 
         def config(stored: Any) -> Config:
-            return Config(**stored | {"option": tuple(stored["option"])})
+            was = Path(stored.pop("folder", folder.resolve()))
+            stored["option"] = tuple(stored["option"])
+            return Config(**paths.moved(stored, was, folder.resolve()))
 
         return cls(folder, read_versioned(path, "run", FORMAT, config))
 
@@ -93,11 +100,21 @@ class Run:
     def claim(self, env: mjxsim.Env) -> None:
         """Record the scene and the task, or refuse if they are not those of the run so far."""
         logged = bool(read_rows(self.folder))  # until then, the user may be mending a first mistake
-        if logged and (changed := self.changed(env)):
-            what = " and the ".join(changed)
-            raise ValueError(f"{self.folder}: the {what} changed since this run began; undo that, or start a new run")
+        if logged:
+            self.require_unchanged(env, "undo that, or start a new run")
         if not (path := self.folder / "identity.json").exists() or not logged:
             write_json(path, identity(env))
+            if file := paths.files(dataclasses.asdict(self.config)).get("task"):
+                write_atomically(self.folder / _TASK_COPY, file.read_bytes())
+        self._write_config()  # with the files where they are now
+
+    def require_unchanged(self, env: mjxsim.Env, remedy: str) -> None:
+        if changed := self.changed(env):
+            kept = "task" in changed and (self.folder / _TASK_COPY).exists()
+            copy = f" (its {_TASK_COPY} is the task as it was)" * kept
+            raise ValueError(
+                f"{self.folder}: the {' and the '.join(changed)} changed since this run began{copy}; {remedy}"
+            )
 
     def policy(self, env: mjxsim.Env, loop: Loop) -> tuple[int, Any]:
         """The newest step that was saved, and its parameters."""
@@ -107,6 +124,7 @@ class Run:
         like = jax.eval_shape(loop.init, jax.random.key(0), obs).params
         return saved[0], loop.replicate(checkpoints.matched(like, saved[1], self.folder))
 
-    def warn_if_changed(self, env: mjxsim.Env) -> None:
-        for what in self.changed(env):
+    def warn_if_changed(self, env: mjxsim.Env, meant: Iterable[str] = ()) -> None:
+        """Except of what the user `meant` to change."""
+        for what in sorted({*self.changed(env)} - {*meant}):
             warnings.warn(f"the {what} has changed since {self.folder} was trained", stacklevel=1)

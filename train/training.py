@@ -23,6 +23,9 @@ def train(run: Run, loop: Loop, began: float) -> Any:
     count = config.worlds * config.rollout
     step, progress = _restored(run, loop)
     total, saved = config.iterations * count, time.monotonic()
+    if step >= total:
+        print("the run has taken all its steps; scoring it again", flush=True)
+        return progress.learner.params
     opened: Any = contextlib.closing(Log(run.folder, step)) if cluster.leads() else contextlib.nullcontext()
     with opened as log, progress_bar(total) as advance, _stop_requests() as stops:
         began -= log.last.get("perf/elapsed", 0) if log else 0

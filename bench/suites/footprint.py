@@ -34,7 +34,7 @@ def _device() -> Any:
     try:
         return topologies.get_topology_desc("card", "cuda", target_config=_H100, topology="1x1x1").devices[0]
     except (RuntimeError, NotImplementedError):
-        raise Unavailable('XLA\'s CUDA compiler is absent; pip install ".[cuda]"') from None
+        raise Unavailable('XLA\'s CUDA compiler is absent; pip install "mjxsim[cuda]"') from None
 
 
 def _compiled(device: Any, function: Any, *arguments: Any) -> Any:

@@ -66,7 +66,7 @@ def run(work: Workload, peer: str = "torch") -> Iterator[Row]:
         ours = _record("ours")
         yield {"config": {"peer": "published"}, "ours": _timed([ours]), "reason": "the gates alone"} | gates(ours, None)
     if missing:
-        raise Unavailable(f'{package} is not installed; pip install ".[peers]"')
+        raise Unavailable(f'{package} is not installed; pip install "mjxsim[peers]"')
     if peer == "tinygrad" and not shutil.which("clang"):
         raise Unavailable("tinygrad needs clang on the path")
     records: dict[str, list[Record]] = {"ours": [], peer: []}

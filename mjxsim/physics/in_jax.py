@@ -40,7 +40,7 @@ def put(mj: mujoco.MjModel) -> tuple[mjx.Model, mjx.Data, dict[str, Any]]:
         listed = ", ".join(element(mj, "geom", geom) for geom in geoms[:_LISTED])
         listed += f" and {len(geoms) - _LISTED} more" if len(geoms) > _LISTED else ""
         message = f"MJX lacks some collisions of cylinders and ellipsoids, so a convex mesh stands in for {listed}"
-        warnings.warn(message, stacklevel=1)
+        warnings.warn(f'{message}; a box, a capsule or physics="mujoco" needs none', stacklevel=1)
     return found
 
 

@@ -23,7 +23,7 @@ _HELD = (*native.HELD, "geom_xpos", "geom_xmat")
 
 def put(mj: mujoco.MjModel) -> tuple[mjx.Model, mjx.Data, dict[str, Any]]:
     if not mjxw.WARP_INSTALLED:
-        raise ValueError('physics="warp" needs NVIDIA Warp; install it with: pip install ".[warp]"')
+        raise ValueError('physics="warp" needs NVIDIA Warp; install it with: pip install "mjxsim[warp]"')
     if mj.nhistory or mj.nplugin:
         raise ValueError('physics="warp" cannot simulate delays or plugins: remove them, or use physics="mujoco"')
     return native.put(mj)

@@ -16,6 +16,7 @@ class Reach(TableTask):
     """Success is the pinch point within 3 cm of a spot above the bottle at the end. Memory is the last distance."""
 
     action_size, max_steps = 3, 24
+    training = {"gamma": 0.7}  # noqa: RUF012
     _spread, _above, _below = (0.13, 0.105), 0.14, 0.04
 
     def reset(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, Any]:

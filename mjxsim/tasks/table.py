@@ -21,6 +21,8 @@ UNIT = 0.1  # metres; positions are observed in these
 class TableTask(Task):
     """The first three actions are the pinch point's velocity along the world's axes.
 
+    A subclass's `cameras` add to the one named here, or give that one other options.
+
     Args:
         camera: The camera that the policy sees through, at `size` x `size` pixels.
         pinch: The site between the fingers. Names match with or without a prefix such as "arm/".
@@ -29,6 +31,7 @@ class TableTask(Task):
         vary: Draw each episode's colours, lights, camera mounting and tint of the scans.
     """
 
+    substeps = 0  # as many as take 50 ms, unless a subclass sets it
     _spread: tuple[float, float]  # the object stands within this of its place at home, in x and y
     _above: float  # the goal's height over the object's centre
     _below: float  # how far under the goal the hand may go
@@ -42,14 +45,16 @@ class TableTask(Task):
         size: int = 64,
         vary: bool = False,
     ) -> None:
-        self._names, self._size, self._vary, self.keyframe = (camera, pinch, target), size, vary, keyframe
+        self._names, self._size, self._vary = (camera, pinch, target), size, vary
+        self.keyframe = keyframe or self.keyframe
 
     def prepare(self, scene: Scene) -> None:
         model, (camera, pinch, target) = scene.model, self._names
         self._camera, self._scans = find_loosely(model, "camera", camera), list(scene.splats)
-        self.cameras = {model.camera(self._camera).name: dict(width=self._size, height=self._size)}
+        more = {model.camera(find_loosely(model, "camera", name)).name: own for name, own in self.cameras.items()}
+        self.cameras = {model.camera(self._camera).name: dict(width=self._size, height=self._size)} | more
         self.keyframe = self.keyframe or home_keyframe(model)
-        self.substeps = max(round(0.05 / model.opt.timestep), 1)
+        self.substeps = self.substeps or max(round(0.05 / model.opt.timestep), 1)
         self._dt = self.substeps * model.opt.timestep
         home = posed(model, self.keyframe)
         self._arm, self._target = Arm(model, pinch, home), find_loosely(model, "body", target)

@@ -86,7 +86,9 @@ def scans(scene: Scene, data: mujoco.MjData) -> Iterator[Finding]:
         bare = ~np.isin(model.geom_bodyid, model.geom_bodyid[drawn_geoms(model)]) | (model.geom_bodyid == body)
         proxies = np.flatnonzero(bare & (model.body_weldid[model.geom_bodyid] == model.body_weldid[body]))
         tree, reach = KDTree(solid), extent(splats)[1]
-        for geom in np.setdiff1d(np.intersect1d(proxies, colliders(model)), drawn_geoms(model)):
+        if not len(hidden := np.setdiff1d(np.intersect1d(proxies, colliders(model)), drawn_geoms(model))):
+            yield Finding(True, f"gap: no hidden geom collides for scan {site!r}, so things pass through it")
+        for geom in hidden:
             yield _gap(model, data, geom, site, tree, reach)
 
 

@@ -15,7 +15,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--port", type=cli.positive, default=8080, help="default: 8080, or the next that is free")
     options = parser.parse_args(arguments)
     if importlib.util.find_spec("viser") is None:
-        raise ValueError('the viewer needs viser; install it with: pip install ".[view]"')
+        raise ValueError('the viewer needs viser; install it with: pip install "mjxsim[view]"')
     if options.port > 65535:
         raise ValueError(f"--port must be 65535 at most, not {options.port}")
     source, files = Path(options.scene), None

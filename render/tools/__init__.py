@@ -1,1 +1,1 @@
-"""Looking at, converting and pruning splat files: `python -m render`."""
+"""Looking at, converting and pruning splat files: `mjxsim render`."""

@@ -1,4 +1,4 @@
-"""`python -m render info|convert|prune`."""
+"""`mjxsim render info|convert|prune`."""
 
 import argparse
 from pathlib import Path
@@ -87,10 +87,11 @@ def _prune(options: argparse.Namespace) -> None:
         splats = keep(prune.attached(splats), "--floaters")
     if options.budget:
         splats = keep(prune.most_important(splats, options.budget, survey), "--budget")
-    _print_cost("the input", original, splats, survey)
-    if len(original) > len(cropped) > len(splats):
-        _print_cost("the cropped input", cropped, splats, survey)
     _save(options.out, splats)
+    written = formats.load_splats(options.out)  # so that the cost includes the format's own
+    _print_cost("the input", original, written, survey)
+    if len(original) > len(cropped) > len(splats):
+        _print_cost("the cropped input", cropped, written, survey)
 
 
 def _print_cost(name: str, before: Splats, after: Splats, survey: Survey) -> None:

@@ -9,7 +9,7 @@ from pictures import splat_floor
 
 import mjxsim
 import render
-from mjxsim.tasks.arm import posed
+from mjxsim.keyframes import posed
 from mjxsim.tools import findings
 from mjxsim.tools.check import main
 

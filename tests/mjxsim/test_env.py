@@ -6,6 +6,7 @@ import pytest
 import slider
 
 import mjxsim
+import render
 from bench.suites import residency
 
 WORLDS = 8
@@ -137,3 +138,32 @@ def test_mistakes_are_named(options, words):
 def test_a_wrong_action_shape_is_named(env):
     with pytest.raises(ValueError, match=r"action must have shape \(8, 1\), got \(8,\)"):
         env.step(env.reset(KEY)[0], np.zeros(WORLDS))
+
+
+@pytest.mark.parametrize(
+    ("method", "result", "words"),
+    [
+        ("look", {}, "a render.Look, not a dict"),
+        ("reset", None, r"\(data, memory\), not None"),
+        ("control", np.zeros(2), r"\(ctrl, memory\), not an array of shape \(2,\)"),
+        ("control", (np.zeros(3), np.zeros(1)), r"ctrl of shape \(1,\), not an array of shape \(3,\)"),
+        ("control", (np.zeros(1), None), r"memory shaped as reset's, \(1,\), not None"),
+        ("evaluate", (np.zeros(1), False, {"success": True}, np.zeros(1)), r"reward of shape \(\), not"),
+        ("evaluate", (0.0, False, {"won": True}, np.zeros(1)), r"success.*not a dict of \['won'\]"),
+        ("observe", {"top": render.Frame()}, r"obs\['top'\] as an array, not a Frame"),
+        ("expert", np.zeros(()), r"an action of shape \(1,\)"),
+    ],
+)
+def test_a_method_that_returns_the_wrong_thing_is_named(method, result, words):
+    def play(env):
+        state = env.reset(KEY)[0]
+        return env._advice(state) if method == "expert" else env.step(state, np.zeros((1, 1)))
+
+    task = type("Mine", (slider.Slider,), {method: lambda *_: result})()
+    with pytest.raises(ValueError, match=f"Mine.{method} must return .*{words}"):
+        jax.eval_shape(play, mjxsim.make(task, 1, slider.scene(), physics="mujoco"))
+
+
+def test_a_wrong_camera_option_is_named(env):
+    with pytest.raises(ValueError, match="camera 'top' has no option 'widht'; use width, height"):
+        env.sim.camera("top", widht=8)

@@ -19,3 +19,12 @@ def test_the_expert_succeeds_and_the_actor_is_not_told_where_the_bottle_is(reque
     for _ in range(env._rules.task.max_steps):
         state, step = env.step(state, env._advice(state))
     assert step.truncated.all() and step.info["success"].all()
+
+
+def test_a_subclass_keeps_its_cameras_and_its_period(cpu):
+    class Mine(mjxsim.tasks.Reach):
+        cameras, substeps = {"front": dict(width=24, height=16)}, 20
+
+    env = mjxsim.make(Mine(size=8), 1, mjxsim.Scene(mjxsim.load_scene("tabletop").model, {}), physics="mujoco")
+    assert [env.observation_spec[name].shape for name in ("wrist", "front")] == [(8, 8, 3), (16, 24, 3)]
+    assert env.dt == pytest.approx(0.02)

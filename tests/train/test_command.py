@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import imageio.v3 as iio
 import jax
@@ -8,9 +9,10 @@ import onnxruntime
 import pytest
 
 from train import command
+from train.config import Config
 from train.learners import prepare
 from train.logs import read_rows
-from train.plot import curves
+from train.plot import _grouped, curves
 from train.run import Run
 
 PUBLISHED = """train/train_rollout_logprob_abs_diff train/train_rollout_kl train/ppo_kl train/pg_clipfrac
@@ -55,9 +57,20 @@ def test_plot_groups_seeds(run, tmp_path):
         main("plot", run, "--key", "loss")
 
 
+def test_plot_labels_say_only_what_differs():
+    flags = [{}, {"seed": 1}, {"algo": "iql", "data": "/far/a"}, {"algo": "iql", "data": "/far/b", "option": ("x=1",)}]
+    groups = _grouped([Run(Path("run"), Config(task="/far/mine.py:Mine", **own)) for own in flags])
+    assert {label: len(runs) for label, runs in groups.items()} == {
+        "Mine ppo": 2,
+        "Mine iql, data a": 1,
+        "Mine iql, x=1, data b": 1,
+    }
+
+
 def test_the_export_runs_under_onnxruntime_alone(run, tmp_path):
     main("export", run, "--out", tmp_path)
     about, rng = json.loads((tmp_path / "policy.json").read_text()), np.random.default_rng(0)
+    assert about["task"] == "my_task.py:Mine"
     assert about["control_period"] == pytest.approx(0.1) and about["joints"] == ["puck", "spot"]
     assert about["inputs"]["top"] == {"shape": [16, 16, 6], "dtype": "uint8"} and "privileged" not in about["inputs"]
     assert about["cameras"]["top"]["intrinsics"][0] == pytest.approx([8 / np.tan(np.radians(25)), 0, 7.5])

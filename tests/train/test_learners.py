@@ -49,7 +49,7 @@ def test_each_learns_from_pixels_and_exports(env, algo, tmp_path):
 @pytest.mark.slow
 def test_replay_resumes_exactly_and_a_recording_teaches(train, tmp_path):
     task = ["--task", f"{train.task}:Mine", "--scene", train.scene]
-    flags = [*task, "--algo", "sac", "--steps", 1500, "--capacity", 400, "--sampler", "prioritised", "--save-every", 0]
+    flags = [*task, "--algo", "sac", "--steps", 1500, "--capacity", 400, "--sampler", "prioritized", "--save-every", 0]
     whole, broken, data = (tmp_path / name for name in ("whole", "broken", "data"))
     train(*flags, "--out", whole)
     stop(train.start(*flags, "--memmap", "--out", broken), signal.SIGKILL, lambda: len(read_rows(broken)) > 6)
@@ -79,3 +79,9 @@ def test_flags_that_a_learner_would_ignore_are_refused():
             configure(flags)
     assert configure({"task": "lift", "algo": "sac"}).teacher == 0 < configure({"task": "lift"}).teacher
     assert all(dataclasses.replace(Config(), algo=algo) for algo in (*ON_POLICY, *OFF_POLICY))
+
+
+@pytest.mark.parametrize(("length", "gamma"), [(6, 0.7), (100, 0.96), (5000, 0.99)])
+def test_the_discount_follows_the_length_of_an_episode(tmp_path, length, gamma):
+    (tmp_path / "task.py").write_text(f"import mjxsim\nclass Mine(mjxsim.Task): max_steps = {length}")
+    assert configure({"task": f"{tmp_path}/task.py:Mine"}).gamma == gamma

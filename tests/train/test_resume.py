@@ -6,15 +6,17 @@ import signal
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import slider
-from commands import stop, untimed
+from commands import command, stop, untimed
 from tensorboardX.proto.event_pb2 import Event
 
 from train import checkpoints
 from train.command import main
 from train.logs import read_rows
+from train.run import Run
 
 
 def events(folder):
@@ -71,12 +73,14 @@ def test_kills_a_full_disk_and_damage_lose_nothing(train, run, tmp_path):
 def test_changes_are_refused(train, run, tmp_path):
     folder = shutil.copytree(run, tmp_path / "run")
     config, before = json.loads((folder / "config.json").read_text()), (folder / "metrics.jsonl").read_bytes()
+    config["folder"] = str(folder)
     (tmp_path / "scene.xml").write_text(train.scene.read_text().replace('mass="1"', 'mass="1.1"'))
     (tmp_path / "task.py").write_text(train.task.read_text() + "    substeps = 10\n")
     for change, flags, words in (
         ({}, ["--seed", "3"], "--seed was 0"),
         ({"scene": str(tmp_path / "scene.xml")}, [], "the scene changed"),
-        ({"task": f"{tmp_path / 'task.py'}:Mine"}, [], "the task changed"),
+        ({"task": f"{tmp_path / 'task.py'}:Mine"}, [], "the task changed .*task.py is the task as it was"),
+        ({}, ["--task", f"{train.task}:Other"], "--task was"),
         ({"format": 99}, [], "run format 99"),
     ):
         (folder / "config.json").write_text(json.dumps(config | change))
@@ -87,6 +91,45 @@ def test_changes_are_refused(train, run, tmp_path):
     with pytest.raises(ValueError, match="would erase the logs"):
         main(["--out", str(folder), "--resume"])
     assert (folder / "metrics.jsonl").read_bytes() == before
+
+
+def test_a_project_can_move(train, run, tmp_path, capsys):
+    def project(name):
+        """A copy of the run, which says that it was trained beside its task and scene in the folder "first"."""
+        folder = shutil.copytree(run, tmp_path / name / "runs" / "a")
+        there = {"task": f"{tmp_path}/first/my_task.py:Mine", "scene": f"{tmp_path}/first/scene.xml"}
+        config = json.loads((run / "config.json").read_text()) | there | {"folder": f"{tmp_path}/first/runs/a"}
+        (folder / "config.json").write_text(json.dumps(config))
+        return folder, [shutil.copy(file, tmp_path / name) for file in (train.task, train.scene)]
+
+    (_, originals), (folder, (task, scene)) = project("first"), project("second")
+    config = Run.open(folder).config
+    assert (config.task, config.scene) == (f"{task}:Mine", scene)
+    assert Run.open(shutil.copytree(folder, tmp_path / "alone" / "a" / "b")).config.scene == originals[1]
+
+    Path(task).write_text(train.task.read_text() + "    substeps = 20\n")
+    with pytest.raises(ValueError, match=r"the task changed.*--task"):
+        main(["export", str(folder), "--out", str(tmp_path / "policy")])
+    for file in (task, originals[0]):
+        Path(file).unlink()
+    with pytest.raises(ValueError, match=r"my_task.py is gone.*--task"):
+        main(["eval", str(folder)])
+    main(["--out", str(folder), "--resume", "--task", f"{folder}/task.py:Mine"])
+    assert "has taken all its steps" in capsys.readouterr().out and Run.open(folder).config.task.endswith(
+        "a/task.py:Mine"
+    )
+    assert (folder / "eval.json").read_text() == (run / "eval.json").read_text()
+
+
+def test_an_error_in_a_task_names_its_line(train, tmp_path):
+    (tmp_path / "bad.py").write_text(
+        "import slider\n"
+        "class Bad(slider.Slider):\n"
+        "    def reset(self, key, model, data):\n"
+        "        return data.qpos.at[:1].set(data.qpos)\n"
+    )
+    result = train("--task", "bad.py:Bad", "--scene", train.scene, how=command, cwd=tmp_path)
+    assert result.returncode == 2 and result.stderr.startswith(f"error: {tmp_path}/bad.py:4, in reset: Incompatible")
 
 
 def test_a_mistake_leaves_no_run_behind(tmp_path):

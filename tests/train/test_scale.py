@@ -33,8 +33,8 @@ def test_two_processes_train_one_policy_and_survive_kills_and_a_change_of_their_
             return free.getsockname()[1]
 
     def from_flags():
-        job = ["--coordinator", f"127.0.0.1:{port()}", "--processes", 2]
-        return [train.start(*flags, *job, "--process", i, **one_each) for i in range(2)]
+        job = ["--coordinator", f"127.0.0.1:{port()}", "--num-processes", 2]
+        return [train.start(*flags, *job, "--process-id", i, **one_each) for i in range(2)]
 
     for victim, rows in ((1, 3), (0, 8)):
         processes = from_flags()

@@ -1,0 +1,82 @@
+"""A task's methods, with a check of what each returns. The checks run while JAX traces, so they cost nothing later."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from mujoco import mjx
+
+import render
+from mjxsim.task import Task
+
+
+class Checked(NamedTuple):
+    task: Task
+
+    def look(self, key: jax.Array) -> render.Look:
+        if not isinstance(look := self.task.look(key), render.Look):
+            raise self._error("look", "a render.Look", look)
+        return look
+
+    def reset(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, Any]:
+        data, memory = self._unpacked("reset", self.task.reset(key, model, data), "data", "memory")
+        if not isinstance(data, mjx.Data):
+            raise self._error("reset", "an mjx.Data first", data)
+        return data, memory
+
+    def control(self, model: mjx.Model, data: mjx.Data, memory: Any, action: jax.Array) -> tuple[jax.Array, Any]:
+        ctrl, after = self._unpacked("control", self.task.control(model, data, memory, action), "ctrl", "memory")
+        return self._array("control", "ctrl", ctrl, (model.nu,)), self._memory("control", memory, after)
+
+    def evaluate(self, model: mjx.Model, data: mjx.Data, memory: Any) -> tuple[jax.Array, jax.Array, Any, Any]:
+        names = ("reward", "terminated", "info", "memory")
+        reward, terminated, info, after = self._unpacked("evaluate", self.task.evaluate(model, data, memory), *names)
+        if not isinstance(info, Mapping) or "success" not in info:
+            raise self._error("evaluate", 'a dict that holds info["success"]', info)
+        reward, terminated, success = (
+            self._array("evaluate", *item, ())
+            for item in (("reward", reward), ("terminated", terminated), ('info["success"]', info["success"]))
+        )
+        return reward, terminated, {**info, "success": success}, self._memory("evaluate", memory, after)
+
+    def observe(self, key: jax.Array, model: mjx.Model, data: mjx.Data, memory: Any, frames: Any) -> dict[str, Any]:
+        if not isinstance(obs := self.task.observe(key, model, data, memory, frames), Mapping):
+            raise self._error("observe", "a dict of arrays", obs)
+        return {name: self._array("observe", f"obs[{name!r}]", value) for name, value in obs.items()}
+
+    def expert(self, model: mjx.Model, data: mjx.Data, memory: Any) -> jax.Array:
+        return self._array("expert", "an action", self.task.expert(model, data, memory), (self.task.action_size,))
+
+    def _unpacked(self, method: str, result: Any, *names: str) -> Any:
+        if not isinstance(result, tuple | list) or len(result) != len(names):
+            raise self._error(method, f"({', '.join(names)})", result)
+        return result
+
+    def _array(self, method: str, name: str, value: Any, shape: tuple[int, ...] | None = None) -> jax.Array:
+        if not isinstance(value, jax.Array | np.ndarray | np.generic | int | float | list | tuple):
+            raise self._error(method, f"{name} as an array", value)
+        if shape not in (None, (array := jnp.asarray(value)).shape):
+            raise self._error(method, f"{name} of shape {shape}", array)
+        return array
+
+    def _memory(self, method: str, before: Any, after: Any) -> Any:
+        if (wanted := jax.tree.map(jnp.shape, before)) != (found := jax.tree.map(jnp.shape, after)):
+            raise ValueError(
+                f"{type(self.task).__name__}.{method} must return memory shaped as reset's, {wanted}, not {found}"
+            )
+        return after
+
+    def _error(self, method: str, wanted: str, found: Any) -> ValueError:
+        return ValueError(f"{type(self.task).__name__}.{method} must return {wanted}, not {_described(found)}")
+
+
+def _described(value: Any) -> str:
+    if isinstance(value, jax.Array | np.ndarray):
+        return f"an array of shape {value.shape}"
+    if isinstance(value, Mapping):
+        return f"a dict of {list(value)}"
+    if isinstance(value, tuple | list):
+        return f"{len(value)} values"
+    return "None" if value is None else f"a {type(value).__name__}"
