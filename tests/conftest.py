@@ -1,4 +1,5 @@
 import ctypes.util
+import importlib.metadata
 import importlib.util
 import os
 import shutil
@@ -10,8 +11,12 @@ import pytest
 if ctypes.util.find_library("OSMesa"):
     os.environ.setdefault("MUJOCO_GL", "osmesa")
 
-# Compiling takes most of the tests' time, and this halves it. The bench checks the gates on optimised programs.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# Compiling takes most of the tests' time, and these cut it to a third. The bench and the examples run without them.
+QUICK = "--xla_backend_optimization_level=0"
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # XLA aborts at a flag that it no longer has
+    QUICK += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+os.environ.setdefault("XLA_FLAGS", QUICK)
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, on cores that other tests need
 
 
 def unavailable(reason):

@@ -30,7 +30,12 @@ def env(cpu):
     return mjxsim.make(slider.Slider(), 16, slider.scene())
 
 
-@pytest.mark.parametrize("algo", [name for name in (*ON_POLICY, *OFF_POLICY) if name != "ppo"])
+OTHERS = [
+    pytest.param(name, marks=pytest.mark.slow) for name in {**ON_POLICY, **OFF_POLICY} if name not in ("ppo", "sac")
+]
+
+
+@pytest.mark.parametrize("algo", ["sac", *OTHERS])
 def test_each_learns_from_pixels_and_exports(env, algo, tmp_path):
     config = configure({"algo": algo, "steps": 12_000 if algo in ON_POLICY else 1000})
     loop = (OnPolicy if algo in ON_POLICY else OffPolicy)(env, config)
