@@ -16,14 +16,19 @@ class Picture(NamedTuple):
 
 
 class OpenGL:
+    _failure = ""  # kept, because after one failure MuJoCo aborts the process at the next try
+
     def __init__(self, model: mujoco.MjModel, width: int, height: int, shadows: bool = True) -> None:
         model = copy.copy(model)
         model.vis.quality.offsamples = 0
         model.vis.global_.offwidth, model.vis.global_.offheight = width, height
         try:
-            self._renderer = mujoco.Renderer(model, height, width)
+            if not OpenGL._failure:
+                self._renderer = mujoco.Renderer(model, height, width)
         except Exception as error:  # each OpenGL loader fails in its own way
-            raise Unavailable(f"no OpenGL ({error}); install OSMesa (libosmesa6), or set MUJOCO_GL") from None
+            OpenGL._failure = f"no OpenGL ({error}); install OSMesa (libosmesa6), or set MUJOCO_GL"
+        if OpenGL._failure:
+            raise Unavailable(OpenGL._failure)
         self._shadows, self._options = shadows, mujoco.MjvOption()
         self._options.sitegroup[:] = self._options.tendongroup[:] = 0
 

@@ -2,6 +2,9 @@
 
 import copy
 import dataclasses
+import os
+import subprocess
+import sys
 
 import jax
 import numpy as np
@@ -89,3 +92,15 @@ def test_residency_notices_transfers_and_compiles():
     assert residency.check(double, start)["status"] == "pass"
     assert residency.check(lambda x: double(np.ones(3, np.float32)), start)["host_transfers_per_step"] == 1
     assert residency.check(lambda x: jax.jit(lambda y: 2 * y)(x), start)["compiles_after_warmup"] == 4
+
+
+def test_with_no_opengl_every_try_is_refused():
+    script = """
+import mujoco, pytest
+from bench.references.opengl import OpenGL, Unavailable
+for _ in range(3):
+    with pytest.raises(Unavailable, match="install OSMesa"):
+        OpenGL(mujoco.MjModel.from_xml_string("<mujoco/>"), 8, 8)
+"""
+    no_screen = {name: value for name, value in os.environ.items() if "DISPLAY" not in name} | {"MUJOCO_GL": "glfw"}
+    subprocess.run([sys.executable, "-c", script], env=no_screen, check=True)
