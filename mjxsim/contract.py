@@ -28,7 +28,7 @@ class Checked(NamedTuple):
 
     def control(self, model: mjx.Model, data: mjx.Data, memory: Any, action: jax.Array) -> tuple[jax.Array, Any]:
         ctrl, after = self._unpacked("control", self.task.control(model, data, memory, action), "ctrl", "memory")
-        return self._array("control", "ctrl", ctrl, (model.nu,)), self._memory("control", memory, after)
+        return self._array("control", "ctrl", ctrl, (model.nu,)), after
 
     def evaluate(self, model: mjx.Model, data: mjx.Data, memory: Any) -> tuple[jax.Array, jax.Array, Any, Any]:
         names = ("reward", "terminated", "info", "memory")
@@ -39,7 +39,7 @@ class Checked(NamedTuple):
             self._array("evaluate", *item, ())
             for item in (("reward", reward), ("terminated", terminated), ('info["success"]', info["success"]))
         )
-        return reward, terminated, {**info, "success": success}, self._memory("evaluate", memory, after)
+        return reward, terminated, {**info, "success": success}, after
 
     def observe(self, key: jax.Array, model: mjx.Model, data: mjx.Data, memory: Any, frames: Any) -> dict[str, Any]:
         if not isinstance(obs := self.task.observe(key, model, data, memory, frames), Mapping):
@@ -48,6 +48,19 @@ class Checked(NamedTuple):
 
     def expert(self, model: mjx.Model, data: mjx.Data, memory: Any) -> jax.Array:
         return self._array("expert", "an action", self.task.expert(model, data, memory), (self.task.action_size,))
+
+    def carried(self, before: Any, after: Any) -> Any:
+        """Every world's memory after a step, in the types that it had before."""
+        wanted, found = (
+            (jax.tree.structure(memory), [leaf.shape[1:] for leaf in jax.tree.leaves(memory)])
+            for memory in (before, after)
+        )
+        if wanted != found:
+            like, unlike = (f"{structure} of shapes {shapes}" for structure, shapes in (wanted, found))
+            raise ValueError(
+                f"{type(self.task).__name__}.evaluate must return memory like reset's, {like}, not {unlike}"
+            )
+        return jax.tree.map(lambda new, old: new.astype(old.dtype), after, before)
 
     def _unpacked(self, method: str, result: Any, *names: str) -> Any:
         if not isinstance(result, tuple | list) or len(result) != len(names):
@@ -60,13 +73,6 @@ class Checked(NamedTuple):
         if shape not in (None, (array := jnp.asarray(value)).shape):
             raise self._error(method, f"{name} of shape {shape}", array)
         return array
-
-    def _memory(self, method: str, before: Any, after: Any) -> Any:
-        if (wanted := jax.tree.map(jnp.shape, before)) != (found := jax.tree.map(jnp.shape, after)):
-            raise ValueError(
-                f"{type(self.task).__name__}.{method} must return memory shaped as reset's, {wanted}, not {found}"
-            )
-        return after
 
     def _error(self, method: str, wanted: str, found: Any) -> ValueError:
         return ValueError(f"{type(self.task).__name__}.{method} must return {wanted}, not {_described(found)}")

@@ -11,6 +11,7 @@ from mjxsim.arguments import one_key, reset_mask, shaped
 from mjxsim.episodes import EnvState, Obs, Rules, Step
 from mjxsim.physics import devices
 from mjxsim.sim import Sim
+from mjxsim.task import Task
 
 
 @jax.tree_util.register_dataclass
@@ -54,6 +55,10 @@ class Env:
         return self._look(*self._act(state, action))
 
     # For the trainer and the Gymnasium adapter. `_act` and `_look` are the halves of a step.
+
+    @property
+    def _task(self) -> Task:
+        return self._rules.task
 
     def _act(self, state: EnvState, action: ArrayLike) -> tuple[EnvState, EnvState, Step]:
         worlds = len(state.steps)

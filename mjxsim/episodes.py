@@ -116,7 +116,7 @@ def act(rules: Rules, state: EnvState, action: jax.Array) -> tuple[EnvState, Env
         step = Step({}, reward.astype(jnp.float32), terminated, truncated, info)
 
         key, next_episode = _split(state._key, 2)
-        memory = jax.tree.map(lambda new, old: new.astype(old.dtype), memory, state.memory)
+        memory = Checked(task).carried(state.memory, memory)
         state = dataclasses.replace(state, sim=world, memory=memory, steps=state.steps + 1, _key=key, _actions=queue)
         over = terminated | truncated if rules.auto_reset else invalid
         return _replace_where(over, _begin(rules, next_episode), state), state, step

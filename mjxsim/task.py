@@ -46,8 +46,9 @@ class Task:
     def observe(
         self, key: jax.Array, model: mjx.Model, data: mjx.Data, memory: Any, frames: dict[str, render.Frame]
     ) -> dict[str, jax.Array]:
-        """One entry per camera; a task adds "proprio" and, for the critic alone, "privileged"."""
-        return {name: frame.rgb for name, frame in frames.items()}
+        """Each camera's rgb, or else its first output. A task adds "proprio" and, for the critic, "privileged"."""
+        pictures = {name: (f.rgb, f.color, f.depth, f.segmentation) for name, f in frames.items()}
+        return {name: next(x for x in outputs if x is not None) for name, outputs in pictures.items()}
 
     def evaluate(self, model: mjx.Model, data: mjx.Data, memory: Any) -> tuple[Any, Any, dict[str, Any], Any]:
         """Reward, terminated, info (which must hold "success") and memory, after a step."""

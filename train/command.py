@@ -15,9 +15,10 @@ from train.config import Config, flag_of
 from train.defaults import configure, resumed
 from train.evaluate import EPISODES, evaluate, report
 from train.film import film
+from train.folders import is_free, locked
 from train.learners import prepare
 from train.logs import read_rows
-from train.run import Run, is_free, locked, unused_folder
+from train.run import Run, unused_folder
 from train.training import train
 
 _COMMANDS = {"eval": "train.evaluate", "export": "train.export", "plot": "train.plot", "record": "train.record"}
@@ -91,7 +92,7 @@ def _parse(arguments: list[str]) -> dict[str, Any]:
 def _finish(run: Run, began: float) -> None:
     folder, config, (env, loop) = run.folder, run.config, prepare(run.config)
     cluster.lead(run.claim, env)
-    print(f"training {config.task} in {config.scene or env._rules.task.scene}; the run is {folder}", flush=True)
+    print(f"training {config.task} in {config.scene or env._task.scene}; the run is {folder}", flush=True)
     try:
         params = train(run, loop, began)
         cluster.lead(report, evaluate(env, loop, params, config.seed, EPISODES, blind=False), folder / "eval.json")

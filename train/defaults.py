@@ -37,16 +37,14 @@ def configure(flags: dict[str, Any]) -> Config:
 def resumed(config: Config, flags: dict[str, Any]) -> Config:
     """A run's config. Flags may only repeat it, or say where its files are now; their contents are checked later."""
     stored, flags = dataclasses.asdict(config), paths.absolute(flags)
+    movable = {"scene"} | (paths.files(stored).keys() & paths.files(flags).keys())
+    if paths.class_name(flags.get("task", "")) != paths.class_name(config.task):
+        movable.discard("task")
     for name, value in flags.items():
-        moved = name in paths.files(stored).keys() & paths.files(flags).keys()
-        if value != stored[name] and not (moved and (name != "task" or _class(value) == _class(config.task))):
+        if value != stored[name] and name not in movable:
             raise ValueError(f"{flag_of(name)} was {stored[name]!r} when the run began, and cannot change")
     paths.require_present(stored | flags, ("task", "scene", "data"))
     return dataclasses.replace(config, **flags)
-
-
-def _class(task: str) -> str:
-    return task.rpartition(":")[2]
 
 
 def _of_the_task(task: str) -> dict[str, Any]:

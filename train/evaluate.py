@@ -13,10 +13,10 @@ import mjxsim
 from mjxsim.physics import devices
 from render import cli
 from train import overrides
+from train.folders import write_json
 from train.learners import prepare
 from train.loop import Loop
-from train.networks import is_image
-from train.run import Run, write_json
+from train.run import Run
 
 EPISODES = 128
 _FRESH = 1 << 30  # folded into the seed, so that no episode repeats one from training
@@ -32,10 +32,10 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--json", type=cli.output_file, help="also write the scores here")
     options = parser.parse_args(arguments)
     run = Run.open(options.run)
-    env, learner = prepare(overrides.applied(run.config, options))
-    run.warn_if_changed(env, meant=overrides.given(options))
+    env, learner = prepare(config := overrides.applied(run.config, options))
+    run.warn_if_changed(env, config)
     if options.no_lod:
-        exact = {name: env.sim.camera(name, **own | {"lod": False}) for name, own in env._rules.task.cameras.items()}
+        exact = {name: env.sim.camera(name, **own | {"lod": False}) for name, own in env._task.cameras.items()}
         env = dataclasses.replace(env, _renderers=exact)
     params = run.policy(env, learner)[1]
     report(evaluate(env, learner, params, run.config.seed, options.episodes, options.blind), options.json)
@@ -48,27 +48,32 @@ def report(scores: dict[str, Any], path: Path | None) -> None:
         write_json(path, scores)
 
 
-def episode(env: mjxsim.Env, learner: Loop, params: Any, seed: int, number: int, blind: bool = False) -> Iterator[Any]:
+def episode(env: mjxsim.Env, learner: Loop, params: Any, seed: int, number: int) -> Iterator[Any]:
     """(state, step) for as long as an episode can last."""
     state, obs = env.reset(jax.random.fold_in(jax.random.key(seed), _FRESH + number))
-    for _ in range(env._rules.task.max_steps):
-        if blind:
-            obs = {name: jnp.zeros_like(x) if _is_picture(env, name, x) else x for name, x in obs.items()}
+    for _ in range(env._task.max_steps):
         before, (state, step) = state, env.step(state, learner.greedy(params, obs))
         obs = step.obs
         yield before, step
 
 
-def _is_picture(env: mjxsim.Env, name: str, entry: jax.Array) -> bool:
-    return name in env._renderers or (name != "privileged" and is_image(entry.shape[1:]))
+def _blinded(renderers: dict[str, Any]) -> dict[str, Any]:
+    """Black frames, so that nothing which a task works out from them can show the scene."""
+    return {name: jax.tree_util.Partial(_black, renderer) for name, renderer in renderers.items()}
+
+
+def _black(renderer: Any, *world: Any) -> Any:
+    return jax.tree.map(jnp.zeros_like, renderer(*world))
 
 
 def evaluate(env: mjxsim.Env, learner: Loop, params: Any, seed: int, episodes: int, blind: bool) -> dict[str, Any]:
     """Score each world's first episode, so that short episodes count no more than long ones."""
+    if blind:
+        env = dataclasses.replace(env, _renderers=_blinded(env._renderers))
     worlds, rows = env.sim.worlds, []
     for batch in range(-(-episodes // worlds)):
         running, totals = np.ones(worlds, bool), np.zeros((4, worlds))
-        for _, step in episode(env, learner, params, seed, batch, blind):
+        for _, step in episode(env, learner, params, seed, batch):
             done, reward, info = devices.fetch((step.terminated | step.truncated, step.reward, step.info))
             totals += running * np.array([done * info["success"], reward, running, info["invalid"]])
             if not (running := running & ~done).any():

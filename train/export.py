@@ -13,9 +13,10 @@ from render import cli
 from render.files import write_atomically
 from render.names import names
 from train import overrides, paths
+from train.folders import write_json
 from train.learners import prepare
 from train.networks import actor_inputs
-from train.run import Run, write_json
+from train.run import Run
 
 FORMAT = 1
 _TOLERANCE = 1e-5
@@ -37,9 +38,10 @@ def main(arguments: list[str]) -> None:
 
     run = Run.open(options.run)
     env, loop = prepare(config := overrides.applied(run.config, options))
-    if set(run.changed(env)) - overrides.given(options).keys():  # policy.json would describe what was never trained
+    meant = {*overrides.given(options), *["task"] * bool(options.option)}
+    if set(run.changed(env)) - meant:  # policy.json would describe what was never trained
         run.require_unchanged(env, "undo that, or name what changed with --task or --scene to export it as it is now")
-    run.warn_if_changed(env)
+    run.warn_if_changed(env, config)
     step, params = run.policy(env, loop)
     graph = to_onnx(*loop.actor(jax.device_get(params)), actor_inputs(env.observation_spec), env.action_size)
     obs = env.reset(jax.random.key(0))[1]
@@ -49,7 +51,7 @@ def main(arguments: list[str]) -> None:
     if not (error := np.abs(ours - theirs).max()) <= _TOLERANCE:
         raise ValueError(f"onnxruntime's actions differ from the policy's by {error:.1e}, so nothing was written")
     options.out.mkdir(parents=True, exist_ok=True)
-    about = {"format": FORMAT, **paths.brief({"task": config.task}), "step": step}
+    about = {"format": FORMAT, **paths.brief({"task": config.task}), "option": config.option, "step": step}
     write_json(options.out / "policy.json", about | _describe(env))
     write_atomically(options.out / "policy.onnx", graph)
     print(f"wrote policy.onnx and policy.json in {options.out}; onnxruntime agrees to {error:.1e}")
@@ -64,7 +66,7 @@ def _describe(env: mjxsim.Env) -> dict[str, Any]:
             "intrinsics": renderer.intrinsics(model).tolist(),
             "distortion": model.cam_distortion[model.camera(name).id].tolist(),
             "fisheye": bool(model.cam_projection[model.camera(name).id] == mujoco.mjtProjection.mjPROJ_FISHEYE),
-            "crop": env._rules.task.cameras[name].get("crop"),
+            "crop": env._task.cameras[name].get("crop"),
         }
         for name, renderer in env._renderers.items()
     }
@@ -76,6 +78,6 @@ def _describe(env: mjxsim.Env) -> dict[str, Any]:
         "cameras": cameras,
         "joints": names(model, "joint"),
         "actuators": names(model, "actuator"),
-        "keyframe": env._rules.task.keyframe,
-        "mapping": env._rules.task.describe(),
+        "keyframe": env._task.keyframe,
+        "mapping": env._task.describe(),
     }

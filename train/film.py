@@ -46,11 +46,12 @@ def film(env: mjxsim.Env, learner: Loop, params: Any, seed: int, path: Path) -> 
 def _camera(env: mjxsim.Env, name: Any) -> render.Renderer:
     """Showing what the policy sees, in proportions that keep a circle round."""
     model, own = env.sim.scene.model, env._renderers.get(name)
-    crop, index = env._rules.task.cameras.get(name, {}).get("crop"), model.camera(name).id
+    crop, index = env._task.cameras.get(name, {}).get("crop"), model.camera(name).id
     if crop is not None:
         across, down = crop[2:]
     elif model.cam_sensorsize[index].all():
         across, down = model.cam_resolution[index]
     else:
         across, down = (own._plan.width, own._plan.height) if own else (1, 1)
-    return env.sim.camera(name, width=min(math.ceil(_HEIGHT * across / down), 4 * _HEIGHT), height=_HEIGHT, crop=crop)
+    width = min(math.ceil(_HEIGHT * across / down), 4 * _HEIGHT)
+    return render.Renderer(model, env.sim.scene.splats, name, width=width, height=_HEIGHT, crop=crop)

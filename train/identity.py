@@ -29,7 +29,8 @@ _ROUNDING = 2e-6  # of an array's length; float32 gives a twentieth of this
 def _digest(values: list[Any]) -> str:
     digest = hashlib.sha256()
     for value in values:
-        digest.update(value.encode() if isinstance(value, str) else np.asarray(value, np.float32).round(5).tobytes())
+        # Adding zero turns -0.0, which rounding may leave, into 0.0.
+        digest.update(value.encode() if isinstance(value, str) else (np.asarray(value, "f4").round(5) + 0).tobytes())
     return digest.hexdigest()
 
 
@@ -55,14 +56,14 @@ def differences(stored: dict[str, Any], env: mjxsim.Env) -> list[str]:
 
 
 def identity(env: mjxsim.Env) -> dict[str, Any]:
-    (model, scans), task = (env.sim.scene.model, env.sim.scene.splats), env._rules.task
+    (model, scans), task = (env.sim.scene.model, env.sim.scene.splats), env._task
     scene = [getattr(model, name) for name in _FIELDS.split()] + [getattr(model.opt, name) for name in _OPTIONS.split()]
     scene += [model.vis.headlight.ambient, model.vis.headlight.diffuse]
     fingerprints: list[list[float]] = []
     for site, scan in sorted(scans.items()):
         scene += [site, scan.antialiased, str(scan.sh.shape)]
         fingerprints += map(_fingerprint, (scan.means, scan.quats, scan.scales, scan.opacities, scan.sh))
-    rules: list[Any] = [task.action_size, task.max_steps, task.substeps]
+    rules: list[Any] = [task.action_size, task.max_steps, env.dt]
     # The user's own classes, without comments or layout. Built-in ones may be rewritten by a release.
     for kind in type(task).__mro__:
         if not kind.__module__.startswith("mjxsim.") and (

@@ -18,7 +18,7 @@ from train.sharded import Sharded
 
 class OnPolicy(Loop):
     def __init__(self, env: mjxsim.Env, config: Config) -> None:
-        if config.teacher and type(env._rules.task).expert is mjxsim.Task.expert:
+        if config.teacher and type(env._task).expert is mjxsim.Task.expert:
             raise ValueError(f"--teacher imitates the task's expert method, and {config.task} has none")
         super().__init__(env, config)
         self._sharded = Sharded(ON_POLICY[config.algo](Agent(env.action_size), config), config.worlds)

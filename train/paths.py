@@ -10,6 +10,11 @@ from mjxsim.scenes import BUILT_IN
 Flags = dict[str, Any]
 
 
+def class_name(task: str) -> str:
+    """Or a built-in task's name."""
+    return task.rpartition(":")[2]
+
+
 def files(flags: Flags) -> dict[str, Path]:
     task, scene = flags.get("task", "").rpartition(":")[0], flags.get("scene")
     named = {"task": task.endswith(".py") and task, "scene": scene not in BUILT_IN and scene, "data": flags.get("data")}
@@ -17,7 +22,7 @@ def files(flags: Flags) -> dict[str, Path]:
 
 
 def _with_files(flags: Flags, change: Callable[[Path], Any]) -> Flags:
-    endings = {"task": ":" + flags.get("task", "").rpartition(":")[2]}
+    endings = {"task": ":" + class_name(flags.get("task", ""))}
     return flags | {name: f"{change(file)}{endings.get(name, '')}" for name, file in files(flags).items()}
 
 

@@ -64,7 +64,7 @@ def _label(config: Config, others: list[Config]) -> str:
     differing = {name: value for name, value in own.items() if any(other[name] != value for other in peers)}
     options = differing.pop("option", ())
     flags = [f"{name} {value}" for name, value in differing.items() if value != ""]
-    return ", ".join([f"{config.task.rpartition(':')[2]} {config.algo}", *options, *flags])
+    return ", ".join([f"{paths.class_name(config.task)} {config.algo}", *options, *flags])
 
 
 def curves(runs: list[Run], key: str) -> tuple[np.ndarray, np.ndarray]:

@@ -16,11 +16,12 @@ from render import cli
 from train import overrides, paths
 from train.config import Config
 from train.defaults import configure
+from train.folders import is_free, locked, write_json
 from train.identity import identity
 from train.learners import prepare
 from train.replay import dataset, shards
 from train.replay.transitions import rows_of
-from train.run import Run, is_free, locked, write_json
+from train.run import Run
 
 _STEPS_A_FILE = 32
 _RECORDING = 1 << 29  # folded into the seed, so that no episode repeats one from training or scoring
@@ -46,8 +47,8 @@ def main(arguments: list[str]) -> None:
     config = dataclasses.replace(overrides.applied(config, options), seed=options.seed, worlds=worlds)
     env, learner = prepare(config)
     if run:
-        run.warn_if_changed(env, meant=overrides.given(options))
-    if not run and type(env._rules.task).expert is mjxsim.Task.expert:
+        run.warn_if_changed(env, config)
+    if not run and type(env._task).expert is mjxsim.Task.expert:
         raise ValueError(f"{config.task} has no expert; train a policy, and give its run")
     params = run and run.policy(env, learner)[1]
 

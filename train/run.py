@@ -1,12 +1,9 @@
 """The run folder: config.json, identity.json, logs, checkpoints and videos."""
 
-import contextlib
 import dataclasses
-import fcntl
 import itertools
 import json
 import warnings
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +13,7 @@ import mjxsim
 from render.files import read_versioned, write_atomically
 from train import checkpoints, paths
 from train.config import Config
+from train.folders import write_json
 from train.identity import differences, identity
 from train.logs import read_rows
 from train.loop import Loop
@@ -25,36 +23,8 @@ _TASK_COPY = "task.py"
 
 
 def unused_folder(task: str) -> Path:
-    names = (Path("runs", f"{task.rpartition(':')[2]}-{n}") for n in itertools.count(1))
+    names = (Path("runs", f"{paths.class_name(task)}-{n}") for n in itertools.count(1))
     return next(path for path in names if not path.exists())
-
-
-def is_free(folder: Path) -> bool:
-    """Whether it holds nothing but what a run that was killed at once may leave."""
-    return not folder.exists() or (
-        folder.is_dir() and all(p.name == ".lock" or p.match(".*.tmp") for p in folder.iterdir())
-    )
-
-
-def write_json(path: Path, value: Any) -> None:
-    def plain(array: Any) -> Any:
-        if not hasattr(array, "tolist"):
-            raise ValueError(f"{path}: cannot write a {type(array).__name__} as JSON")
-        return array.tolist()
-
-    write_atomically(path, (json.dumps(value, indent=2, default=plain) + "\n").encode())
-
-
-@contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The lock ends with the process, however that ends."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".lock").open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ValueError(f"{folder}: another process is training in it; stop that one first") from None
-        yield
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,10 +38,10 @@ class Run:
 
     @classmethod
     def create(cls, folder: Path, config: Config) -> "Run":
-        (run := cls(folder, config))._write_config()
+        (run := cls(folder, config)).write_config()
         return run
 
-    def _write_config(self) -> None:
+    def write_config(self) -> None:
         stored = {"format": FORMAT, "folder": str(self.folder.resolve()), **dataclasses.asdict(self.config)}
         write_json(self.folder / "config.json", stored)
 
@@ -106,7 +76,6 @@ class Run:
             write_json(path, identity(env))
             if file := paths.files(dataclasses.asdict(self.config)).get("task"):
                 write_atomically(self.folder / _TASK_COPY, file.read_bytes())
-        self._write_config()  # with the files where they are now
 
     def require_unchanged(self, env: mjxsim.Env, remedy: str) -> None:
         if changed := self.changed(env):
@@ -124,7 +93,8 @@ class Run:
         like = jax.eval_shape(loop.init, jax.random.key(0), obs).params
         return saved[0], loop.replicate(checkpoints.matched(like, saved[1], self.folder))
 
-    def warn_if_changed(self, env: mjxsim.Env, meant: Iterable[str] = ()) -> None:
-        """Except of what the user `meant` to change."""
-        for what in sorted({*self.changed(env)} - {*meant}):
-            warnings.warn(f"the {what} has changed since {self.folder} was trained", stacklevel=1)
+    def warn_if_changed(self, env: mjxsim.Env, config: Config) -> None:
+        """`config` is what `env` was made from."""
+        for what in self.changed(env):
+            name = getattr(config, what) or env._task.scene
+            warnings.warn(f"the {what}, {name}, is not as it was when {self.folder} was trained", stacklevel=1)

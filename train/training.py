@@ -22,6 +22,7 @@ def train(run: Run, loop: Loop, began: float) -> Any:
     config, timers = run.config, Timers()
     count = config.worlds * config.rollout
     step, progress = _restored(run, loop)
+    cluster.lead(run.write_config)  # its files may have moved, and by now have proved to be the same
     total, saved = config.iterations * count, time.monotonic()
     if step >= total:
         print("the run has taken all its steps; scoring it again", flush=True)

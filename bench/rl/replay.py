@@ -38,7 +38,7 @@ def _items() -> dict[str, np.ndarray]:
 def _ours(folder: Path | None, sampler: str, items: dict[str, Any]) -> tuple[storage.Ring, samplers.Uniform]:
     ring = storage.Ring(_CAPACITY, folder) if folder else storage.in_device_memory(_CAPACITY)
     slices = functools.partial(samplers.Slices, ages=np.arange(_WRITTEN) % _EPISODE, worlds=1, length=_SLICE)
-    kinds: Any = (samplers.Uniform, samplers.WithoutReplacement, samplers.Prioritised, slices)
+    kinds: Any = (samplers.Uniform, samplers.WithoutReplacement, samplers.Prioritized, slices)
     chosen = kinds[_SAMPLERS.index(sampler)](_CAPACITY)
     ring.extend(items)
     chosen.allow(0, ring.written)

@@ -52,7 +52,8 @@ class TableTask(Task):
         model, (camera, pinch, target) = scene.model, self._names
         self._camera, self._scans = find_loosely(model, "camera", camera), list(scene.splats)
         more = {model.camera(find_loosely(model, "camera", name)).name: own for name, own in self.cameras.items()}
-        self.cameras = {model.camera(self._camera).name: dict(width=self._size, height=self._size)} | more
+        first = model.camera(self._camera).name
+        self.cameras = {first: dict(width=self._size, height=self._size) | more.pop(first, {})} | more
         self.keyframe = self.keyframe or home_keyframe(model)
         self.substeps = self.substeps or max(round(0.05 / model.opt.timestep), 1)
         self._dt = self.substeps * model.opt.timestep

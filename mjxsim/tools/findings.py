@@ -87,7 +87,7 @@ def scans(scene: Scene, data: mujoco.MjData) -> Iterator[Finding]:
         proxies = np.flatnonzero(bare & (model.body_weldid[model.geom_bodyid] == model.body_weldid[body]))
         tree, reach = KDTree(solid), extent(splats)[1]
         if not len(hidden := np.setdiff1d(np.intersect1d(proxies, colliders(model)), drawn_geoms(model))):
-            yield Finding(True, f"gap: no hidden geom collides for scan {site!r}, so things pass through it")
+            yield Finding(True, f"gap: none, since no hidden geom collides for scan {site!r}; a scan never does")
         for geom in hidden:
             yield _gap(model, data, geom, site, tree, reach)
 

@@ -147,7 +147,7 @@ def test_a_wrong_action_shape_is_named(env):
         ("reset", None, r"\(data, memory\), not None"),
         ("control", np.zeros(2), r"\(ctrl, memory\), not an array of shape \(2,\)"),
         ("control", (np.zeros(3), np.zeros(1)), r"ctrl of shape \(1,\), not an array of shape \(3,\)"),
-        ("control", (np.zeros(1), None), r"memory shaped as reset's, \(1,\), not None"),
+        ("evaluate", (0.0, False, {"success": True}, None), r"memory like reset's, .*\(1,\).*, not .*None"),
         ("evaluate", (np.zeros(1), False, {"success": True}, np.zeros(1)), r"reward of shape \(\), not"),
         ("evaluate", (0.0, False, {"won": True}, np.zeros(1)), r"success.*not a dict of \['won'\]"),
         ("observe", {"top": render.Frame()}, r"obs\['top'\] as an array, not a Frame"),
@@ -162,6 +162,29 @@ def test_a_method_that_returns_the_wrong_thing_is_named(method, result, words):
     task = type("Mine", (slider.Slider,), {method: lambda *_: result})()
     with pytest.raises(ValueError, match=f"Mine.{method} must return .*{words}"):
         jax.eval_shape(play, mjxsim.make(task, 1, slider.scene(), physics="mujoco"))
+
+
+def test_memory_may_be_any_pytree_and_carry_more_within_a_step():
+    @jax.tree_util.register_dataclass
+    @dataclasses.dataclass(eq=False)
+    class Count:
+        steps: int
+
+    class Mine(mjxsim.Task):
+        action_size, max_steps, cameras = 1, 9, {"top": dict(width=8, height=8, outputs=["depth"])}
+
+        def reset(self, key, model, data):
+            return data, Count(0)
+
+        def control(self, model, data, memory, action):
+            return action, (memory, action)
+
+        def evaluate(self, model, data, memory):
+            return memory[1][0], False, {"success": False}, Count(memory[0].steps + 1)
+
+    env = mjxsim.make(Mine(), 1, slider.scene(), physics="mujoco")
+    state, step = env.step(env.reset(KEY)[0], [[0.5]])
+    assert (state.memory.steps, step.reward) == (1, 0.5) and 1 < step.obs["top"].max() < 3
 
 
 def test_a_wrong_camera_option_is_named(env):

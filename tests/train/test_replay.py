@@ -30,7 +30,7 @@ def test_without_replacement_each_row_comes_once_a_pass():
 
 
 def test_prioritised_draws_follow_the_errors():
-    rng, sampler = np.random.default_rng(0), samplers.Prioritised(50)
+    rng, sampler = np.random.default_rng(0), samplers.Prioritized(50)
     sampler.allow(0, 40)
     sampler.allow(30, 75)
     sampler.learned(np.arange(30, 70), errors := rng.uniform(0, 3, 40))

@@ -78,7 +78,7 @@ def test_changes_are_refused(train, run, tmp_path):
     (tmp_path / "task.py").write_text(train.task.read_text() + "    substeps = 10\n")
     for change, flags, words in (
         ({}, ["--seed", "3"], "--seed was 0"),
-        ({"scene": str(tmp_path / "scene.xml")}, [], "the scene changed"),
+        ({}, ["--scene", str(tmp_path / "scene.xml")], "the scene changed"),
         ({"task": f"{tmp_path / 'task.py'}:Mine"}, [], "the task changed .*task.py is the task as it was"),
         ({}, ["--task", f"{train.task}:Other"], "--task was"),
         ({"format": 99}, [], "run format 99"),
@@ -86,6 +86,7 @@ def test_changes_are_refused(train, run, tmp_path):
         (folder / "config.json").write_text(json.dumps(config | change))
         with pytest.raises(ValueError, match=words):
             main(["--out", str(folder), "--resume", *flags])
+        assert json.loads((folder / "config.json").read_text()) == config | change
     (folder / "config.json").write_text(json.dumps(config))
     shutil.rmtree(folder / "checkpoints")
     with pytest.raises(ValueError, match="would erase the logs"):

@@ -32,7 +32,7 @@ class Kept:
         replay.sampler = {
             "uniform": samplers.Uniform,
             "epochs": samplers.WithoutReplacement,
-            "prioritized": samplers.Prioritised,
+            "prioritized": samplers.Prioritized,
             "slices": lambda capacity: samplers.Slices(capacity, replay.ages, worlds, config.slice_length),
         }[config.sampler](capacity)
         if recorded:

@@ -48,7 +48,7 @@ class WithoutReplacement(Uniform):
         return drawn
 
 
-class Prioritised(Uniform):
+class Prioritized(Uniform):
     """In proportion to a power of the last error. Sums are taken afresh for blocks of slots, so none drifts."""
 
     def __init__(self, capacity: int) -> None:
