@@ -3,11 +3,14 @@
 import contextlib
 import functools
 import os
+import re
 import resource
 from collections.abc import Iterator
 from pathlib import Path
 
 import jax
+
+_COMPILING = {"RssAnon": 1 << 30, "VmData": 3 << 29, "VmSize": 3 << 29}  # bytes, by the measure that a limit counts
 
 
 class TooBig(ValueError):
@@ -23,8 +26,13 @@ def on_device() -> int | None:
 @functools.cache
 def on_host() -> int:
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    limits += mapping_limits()
     return min(limit for limit in [*limits, *control_group_limits(Path("/"))] if limit > 0)
+
+
+def mapping_limits() -> list[int]:
+    """Resource limits, which count what is mapped whether or not it is ever touched."""
+    return [limit for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA) if (limit := resource.getrlimit(kind)[0]) > 0]
 
 
 def control_group_limits(root: Path) -> Iterator[int]:
@@ -37,6 +45,17 @@ def control_group_limits(root: Path) -> Iterator[int]:
             for level in (own := Path(group.lstrip("/")), *own.parents):
                 with contextlib.suppress(OSError, ValueError):  # absent, or "max"
                     yield int((root / "sys/fs/cgroup" / controllers / level / file).read_text())
+
+
+def overhead() -> int:
+    """What the processes hold already, and will take to compile, of the memory that `require` counts."""
+    if on_device():
+        return 0
+    counts = {resource.RLIMIT_AS: "VmSize", resource.RLIMIT_DATA: "VmData"}
+    field = next((name for kind, name in counts.items() if resource.getrlimit(kind)[0] == on_host()), "RssAnon")
+    status = Path("/proc/self/status")
+    held = re.search(rf"{field}:\s*(\d+) kB", status.read_text()) if status.exists() else None
+    return ((int(held[1]) << 10 if held else 0) + _COMPILING[field]) * jax.process_count()
 
 
 def require(needed: float, what: str, remedy: str, limit: int | None = None) -> None:

@@ -16,7 +16,7 @@ from train.gradients import Learner
 from train.meters import Episodes, Timers, memory_mib
 from train.networks import Obs
 
-_ACTIVATIONS = 12  # bytes that a gradient pass takes for each byte of picture; XLA plans 13 or more
+_ACTIVATIONS = 14  # bytes that XLA plans for a gradient pass, for each byte of picture
 
 
 class Progress(NamedTuple):
@@ -86,7 +86,9 @@ class Loop(abc.ABC):
         """Refuse if `held` observations cannot fit beside a gradient pass over `learned` of them."""
         each = sum(spec.size * spec.dtype.itemsize for spec in self.env.observation_spec.values())
         what = f"learning from observations of {each / 2**10:,.0f} KiB"
-        memory.require(each * (held + _ACTIVATIONS * learned), what, f"use smaller pictures, or {flags}")
+        # The overhead counts, because XLA aborts the process if one device runs out while the others wait for it.
+        needed = each * (held + _ACTIVATIONS * learned) + memory.overhead()
+        memory.require(needed, what, f"use smaller pictures, or {flags}")
 
     def _keys(self) -> jax.Array:
         return jax.random.split(jax.random.key(self.config.seed), 3)

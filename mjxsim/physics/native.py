@@ -14,6 +14,7 @@ from mujoco.mjx._src import collision_driver
 from mjxsim.physics.devices import usable_cores
 from mjxsim.physics.model import Shared, fields
 from mjxsim.physics.state import State
+from render import memory
 
 _MOVING = ("qpos", "qvel", "act", "qacc_warmstart", "history", "plugin_state")
 HELD = ("ctrl", "qfrc_applied", "xfrc_applied", "eq_active", "mocap_pos", "mocap_quat", "userdata")
@@ -53,6 +54,10 @@ class Stepper:
     """Everything that a step depends on is passed in on each call, which is what makes the callback pure."""
 
     def __init__(self, shared: Shared, worlds: int) -> None:
+        if limits := memory.mapping_limits():
+            needed = worlds * shared.mj.narena // jax.process_count() + memory.overhead()
+            remedy = 'use fewer worlds, lower <size memory>, or use physics="mjx"'
+            memory.require(needed, f"C MuJoCo's arenas for {worlds:,} worlds", remedy, min(limits))
         self._shared, self._worlds, self._blank = shared, worlds, fields(shared.start)
         bound = [name for name in self._blank if name in batch.DATA_FIELDS and name not in (*HELD, "qfrc_inverse")]
         self._bound = [name for name in (*bound, *(f"_impl.{name}" for name in _INTERNAL)) if self._blank[name].size]

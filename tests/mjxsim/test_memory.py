@@ -27,6 +27,19 @@ def test_training_that_cannot_fit_is_refused_before_it_starts(tmp_path, flags, r
         loop.open(tmp_path)
 
 
+def test_c_mujocos_arenas_count_against_a_resource_limit(monkeypatch):
+    monkeypatch.setattr(memory, "mapping_limits", lambda: [100 << 30])
+    with pytest.raises(ValueError, match=r"arenas for 20,000 worlds.*<size memory>"):
+        mjxsim.Sim(slider.scene(), 20_000, physics="mujoco")
+
+
+def test_what_the_process_holds_already_counts(tmp_path, monkeypatch):
+    loop = prepare(configure({"task": "cartpole", "physics": "mujoco"}))[1]
+    monkeypatch.setattr(memory, "on_host", lambda: 1 << 30)  # many times what its pictures take
+    with pytest.raises(ValueError, match="would need over"):
+        loop.open(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("listing", "files"),
     [
