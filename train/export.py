@@ -39,9 +39,9 @@ def main(arguments: list[str]) -> None:
     run = Run.open(options.run)
     env, loop = prepare(config := overrides.applied(run.config, options))
     meant = {*overrides.given(options), *["task"] * bool(options.option)}
-    if set(run.changed(env)) - meant:  # policy.json would describe what was never trained
-        run.require_unchanged(env, "undo that, or name what changed with --task or --scene to export it as it is now")
-    run.warn_if_changed(env, config)
+    # Otherwise policy.json would describe what was never trained.
+    unmeant = [what for what in run.warn_if_changed(env, config) if what not in meant]
+    run.require_unchanged(unmeant, "undo that, or name what changed with --task or --scene to export it as it is now")
     step, params = run.policy(env, loop)
     graph = to_onnx(*loop.actor(jax.device_get(params)), actor_inputs(env.observation_spec), env.action_size)
     obs = env.reset(jax.random.key(0))[1]

@@ -25,8 +25,9 @@ def film(env: mjxsim.Env, learner: Loop, params: Any, seed: int, path: Path) -> 
     """From a camera that the policy does not use, if there is one, beside up to three that it does."""
     used = list(env._renderers)
     others = [i for i, name in enumerate(names(env.sim.scene.model, "camera")) if name not in used]
-    renderers = [_camera(env, name) for name in (*others[:1], *used[:3])]
-    drawn = _WORLDS if jax.process_count() == 1 else math.lcm(_WORLDS, jax.device_count())
+    drawn = min(_WORLDS if jax.process_count() == 1 else math.lcm(_WORLDS, jax.device_count()), env.sim.worlds)
+    # Placed once, or every frame would copy the scene to each device.
+    renderers = devices.place([_camera(env, name) for name in (*others[:1], *used[:3])], drawn, shared=True)
     first_few = jax.jit(lambda tree: jax.tree.map(lambda x: x[:drawn], tree))
 
     def pictures() -> Iterator[np.ndarray]:

@@ -71,14 +71,14 @@ class Run:
         """Record the scene and the task, or refuse if they are not those of the run so far."""
         logged = bool(read_rows(self.folder))  # until then, the user may be mending a first mistake
         if logged:
-            self.require_unchanged(env, "undo that, or start a new run")
+            self.require_unchanged(self.changed(env), "undo that, or start a new run")
         if not (path := self.folder / "identity.json").exists() or not logged:
             write_json(path, identity(env))
             if file := paths.files(dataclasses.asdict(self.config)).get("task"):
                 write_atomically(self.folder / _TASK_COPY, file.read_bytes())
 
-    def require_unchanged(self, env: mjxsim.Env, remedy: str) -> None:
-        if changed := self.changed(env):
+    def require_unchanged(self, changed: list[str], remedy: str) -> None:
+        if changed:
             kept = "task" in changed and (self.folder / _TASK_COPY).exists()
             copy = f" (its {_TASK_COPY} is the task as it was)" * kept
             raise ValueError(
@@ -93,8 +93,9 @@ class Run:
         like = jax.eval_shape(loop.init, jax.random.key(0), obs).params
         return saved[0], loop.replicate(checkpoints.matched(like, saved[1], self.folder))
 
-    def warn_if_changed(self, env: mjxsim.Env, config: Config) -> None:
-        """`config` is what `env` was made from."""
-        for what in self.changed(env):
+    def warn_if_changed(self, env: mjxsim.Env, config: Config) -> list[str]:
+        """`config` is what `env` was made from. Returns what changed."""
+        for what in (changed := self.changed(env)):
             name = getattr(config, what) or env._task.scene
             warnings.warn(f"the {what}, {name}, is not as it was when {self.folder} was trained", stacklevel=1)
+        return changed
