@@ -1,4 +1,4 @@
-# Builds the `cpu` backend, once per instruction set. Without a C++ compiler the package installs without it.
+# Builds the `cpu` backend, and the launcher and emulator of `gpu`. With no C++ compiler the package installs without them.
 cmake_minimum_required(VERSION 3.18)
 project(mjxsim LANGUAGES NONE)
 
@@ -15,17 +15,23 @@ execute_process(
   COMMAND "${Python_EXECUTABLE}" -c "import importlib.util as u; print(u.find_spec('jaxlib').submodule_search_locations[0])"
   OUTPUT_VARIABLE JAXLIB OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 
-# Separate libraries keep the linker from sharing one copy of an inline function between instruction sets.
-function(kernel name)
-  add_library(${name} MODULE render/cpu/src/ffi.cc)
+function(library name backend source)
+  add_library(${name} MODULE render/${backend}/src/${source})
   target_compile_features(${name} PRIVATE cxx_std_17)
   target_include_directories(${name} SYSTEM PRIVATE "${JAXLIB}/include")
-  target_compile_options(${name} PRIVATE -O3 -fno-math-errno -fno-strict-aliasing -Wall -Wno-psabi ${ARGN})
+  target_compile_options(${name} PRIVATE -fno-math-errno -fno-strict-aliasing -Wall -Wno-psabi ${ARGN})
   set_target_properties(${name} PROPERTIES PREFIX "lib" SUFFIX ".so" CXX_VISIBILITY_PRESET hidden)
-  install(TARGETS ${name} LIBRARY DESTINATION render/cpu)
+  install(TARGETS ${name} LIBRARY DESTINATION render/${backend})
 endfunction()
 
-kernel(baseline)
+# Separate libraries keep the linker from sharing one copy of an inline function between instruction sets.
+library(baseline cpu ffi.cc -O3)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  kernel(avx2 -mavx2 -mfma -mbmi -mbmi2 -mpopcnt)
+  library(avx2 cpu ffi.cc -O3 -mavx2 -mfma -mbmi -mbmi2 -mpopcnt)
+endif()
+
+library(launcher gpu launch.cc -O1)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|aarch64")
+  # The emulator switches stacks itself, which a shadow stack would forbid.
+  library(emulator gpu emulator.cc -O2 -fcf-protection=none -Wno-unknown-pragmas -Wno-sign-compare)
 endif()

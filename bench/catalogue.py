@@ -7,6 +7,8 @@ from bench.jobs import Job
 from train.algorithms import OFF_POLICY, ON_POLICY
 
 GSIM_ROWS = ((16_384, 128, 128), (4096, 320, 200), (1024, 256, 256))  # worlds, width, height
+_PEER_ROWS = ((1024, 64, 64), (1024, 128, 128), (256, 640, 480))
+_OTHER_ENGINES = ("warp", "mujoco")
 RL_FAMILIES = ("returns", *ON_POLICY, *OFF_POLICY, "replay", "environments")
 _Options = tuple[dict[str, Any], ...]
 _SIZES: _Options = ({}, {"width": 320, "height": 200}, {"width": 256, "height": 256})
@@ -26,7 +28,7 @@ def _values(name: str, *values: Any) -> list[dict[str, Any]]:
     return [{name: value} for value in values]
 
 
-def suites(splat_files: list[str]) -> dict[str, list[Job]]:
+def suites(splat_files: list[str], on_card: bool = True) -> dict[str, list[Job]]:
     visual, physics = _jobs("visual", [{}, {"lod": False}]), _jobs("physics", [{}, {"at_limits": True}])
     # Physics and isolation compile the programs that later jobs find in the cache.
     gates = [physics[0], Job("isolation"), *visual, physics[1], Job("residency")]
@@ -64,20 +66,52 @@ def suites(splat_files: list[str]) -> dict[str, list[Job]]:
         "cores": _jobs("cores", _values("stage", "render", "physics")),
         "engines": _jobs("engines", _values("physics", "mjx", "mujoco"), cores=1),
         "antialiasing": _jobs("antialiasing", _values("camera", "wrist", "front")),
-        "footprint": _jobs("footprint", _values("backend", "gpu", "xla"), cores=1),
+        "footprint": _jobs("footprint", [{}, {"program": "iteration", "worlds": 1024}], cores=1),
         "rl": _jobs("rl", _values("family", *RL_FAMILIES), cores=1),
-        "gpu": [
-            *gates,
-            *_jobs("visual", _SIZES[1:]),
-            *_jobs("throughput", [dict(zip(("worlds", "width", "height"), row, strict=True)) for row in GSIM_ROWS]),
-            Job("gaussians", {"worlds": 4096}),
-        ],
+        "gpu": _on_a_card() if on_card else _in_the_emulator(),
     }
 
 
-def chosen(names: list[str], splat_files: list[str]) -> list[Job]:
+def _on_a_card() -> list[Job]:
+    kernels = [{"backend": "gpu"}]
+    gsim = [{"worlds": worlds, "width": width, "height": height} for worlds, width, height in GSIM_ROWS]
+    engines = [{"worlds": 4096}, *({"worlds": 4096, "physics": physics} for physics in _OTHER_ENGINES)]
+    beside_peers = [{"worlds": worlds, "width": width, "height": height} for worlds, width, height in _PEER_ROWS]
+    gated = [{"width": row["width"], "height": row["height"]} for row in (*gsim, *beside_peers)]
+    return [
+        # The longest first.
+        Job("warm_up", {"worlds": 4096, "physics": "warp"}),
+        Job("warm_up", {"worlds": 16}),
+        *_jobs("warm_up", [{"worlds": row["worlds"], "physics": "mjx"} for row in gsim]),
+        Job("kernels"),
+        *_jobs("physics", [{}, {"at_limits": True}, *_values("physics", *_OTHER_ENGINES)]),
+        *_jobs("isolation", kernels),
+        *_jobs("visual", [*gated, {"lod": False}], kernels),
+        *_jobs("residency", kernels),
+        *_jobs("throughput", [*gsim, *engines], kernels),
+        *_jobs("frames", beside_peers, kernels),
+        *_jobs("gaussians", [{"worlds": 4096}], kernels),
+        Job("startup"),
+    ]
+
+
+def _in_the_emulator() -> list[Job]:
+    """A card's jobs with two worlds, and where a size is given, small pictures."""
+    tiny = []
+    for job in _on_a_card():
+        options = job.options | ({"worlds": 2} if job.module not in ("kernels", "physics", "visual") else {})
+        if "width" in options or job.module == "throughput":
+            options |= _SMALL
+        if job.module == "startup":
+            options["iterations"] = 3
+        if job.module != "warm_up":
+            tiny.append(Job(job.module, options))
+    return tiny
+
+
+def chosen(names: list[str], splat_files: list[str], on_card: bool = True) -> list[Job]:
     """The jobs of these suites, each once."""
-    known = suites(splat_files)
+    known = suites(splat_files, on_card)
     if unknown := [name for name in names if name not in known]:
         raise ValueError(f"unknown suite {unknown[0]!r}; use any of {', '.join(known)}")
     jobs = [job for name in names for job in known[name]]

@@ -14,9 +14,11 @@ from typing import Any
 
 from bench.measure import Row
 from mjxsim.physics.devices import usable_cores
+from render import memory
 
 TIME_LIMIT = 1800.0  # seconds
-_UNTIMED = ("visual", "physics", "isolation", "residency", "detail", "antialiasing", "footprint")
+_UNTIMED = ("visual", "physics", "isolation", "residency", "detail", "antialiasing", "footprint", "kernels", "warm_up")
+_CARD_BYTES_A_JOB = 3 << 30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,10 +55,19 @@ def _ending(code: int, said: str) -> Row:
 def each(jobs: list[Job], run: Callable[[Job], list[Row]]) -> Iterator[tuple[Job, list[Row]]]:
     """Jobs that time nothing go first, a few at once. Any other has the machine to itself."""
     untimed = [job for job in jobs if job.module in _UNTIMED]
-    pool = ThreadPoolExecutor(min(usable_cores(), 4))
+    pool = ThreadPoolExecutor(_jobs_at_once())
     try:
-        yield from zip(untimed, pool.map(run, untimed), strict=True)
+        started = [(job, pool.submit(run, job)) for job in untimed]
+        # Warming up takes longest and has no rows, so no row waits for it.
+        for job, rows in sorted(started, key=lambda pair: pair[0].module == "warm_up"):
+            yield job, rows.result()
     finally:
         pool.shutdown(cancel_futures=True)
     for job in itertools.filterfalse(untimed.__contains__, jobs):
         yield job, run(job)
+
+
+def _jobs_at_once() -> int:
+    on_card = memory.on_device()
+    most = max(on_card // _CARD_BYTES_A_JOB, 1) if on_card else 4
+    return min(usable_cores(), most)

@@ -38,6 +38,7 @@ def _labels(rows: list[Row]) -> list[str]:
 _Series = dict[str, Callable[[Row], float]]
 _PLOTS: dict[str, tuple[str, _Series]] = {
     "throughput": ("a second", {"frames": lambda r: r["render"]["env_fps"], "steps": lambda r: r["step"]["env_fps"]}),
+    "frames": ("frames a second", {"": lambda r: r["render"]["env_fps"]}),
     "gaussians": ("images a second", {"": lambda r: r["images_per_s"]}),
     "ppo_step": ("ms", {"ours": lambda r: r["ours"]["median_ms"], "peer": lambda r: r["theirs"]["median_ms"]}),
     "peer": ("ms a frame", {"ours": lambda r: r["ours"]["median_ms"], "Warp": lambda r: r["mujoco_warp"]["median_ms"]}),
@@ -47,7 +48,8 @@ _PLOTS: dict[str, tuple[str, _Series]] = {
 
 
 def png(section: str, rows: list[Row]) -> bytes | None:
-    if section not in _PLOTS or not (rows := [row for row in rows if "reason" not in row]):
+    rows = [row for row in rows if "reason" not in row and not row.get("emulated")]
+    if section not in _PLOTS or not rows:
         return None
     unit, series = _PLOTS[section]
     with matplotlib.rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):

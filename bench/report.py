@@ -65,14 +65,35 @@ def rows(results: Results) -> Iterator[tuple[str, Row]]:
     return ((section, row) for section, own in results.items() if isinstance(own, list) for row in own)
 
 
+def section_of(module: str) -> str:
+    return _KEYS.get(module, module)
+
+
 def add(results: Results, module: str, new: list[Row]) -> None:
-    """Add rows, and mark each speed as qualified if both gates have passed with its settings."""
-    results.setdefault(_KEYS.get(module, module), []).extend(new)
-    physics = results.get("physics_gate", [])
-    for row in (*results.get("throughput", []), *results.get("peer", [])):
+    """Add rows, and mark each of our speeds as qualified if both gates have passed with its settings."""
+    if new:
+        results.setdefault(section_of(module), []).extend(new)
+    for row in (row for section in ("throughput", "peer", "frames") for row in results.get(section, [])):
+        if row["config"].get("renderer", "mjxsim") != "mjxsim" or row.get("emulated"):
+            continue
         settings = {name: row["config"].get(name) for name in _PICTURE}
         visual = [gate for gate in results.get("visual_gate", []) if gate["config"] == settings]
+        physics = [gate for gate in results.get("physics_gate", []) if _engine(gate) == _engine(row)]
         row["qualified"] = bool(physics and visual) and all(r["status"] == "pass" for r in (row, *physics, *visual))
+
+
+def _engine(row: Row) -> str:
+    return row.get("config", {}).get("physics", "mjx")
+
+
+def without_speeds(row: Row) -> Row:
+    """For a row from the emulator, whose times and memory say nothing of a card's."""
+
+    def is_speed(name: str, value: object) -> bool:
+        is_timing = isinstance(value, dict) and "samples_ms" in value
+        return is_timing or name == "speedup" or name.endswith(("_s", "_mib"))
+
+    return {name: value for name, value in row.items() if not is_speed(name, value)} | {"emulated": True}
 
 
 def tally(results: Results) -> str:

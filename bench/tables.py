@@ -13,6 +13,7 @@ from bench.report import Results
 
 # Each section's title, then its columns as heading=path, where a path's dots lead into the row.
 _SECTIONS = {
+    "kernels": "The CUDA kernels against their stored picture",
     "visual_gate": "Visual gate, the worst of 8 views|IoU=foreground_iou|PSNR, dB=rgb_psnr_db"
     "|foreground error=foreground_mae_255|background error=background_mae_255",
     "physics_gate": "Physics gate, against C MuJoCo|arm, rad=arm_max_error_rad|bottle, m=bottle_position_error_m"
@@ -20,8 +21,12 @@ _SECTIONS = {
     "isolation": "Isolation|target moves=motion_changes_target_image|others exact=motion_leaves_other_images_exact"
     "|reset exact=reset_restores_target_image_exact",
     "residency": "Residency|host transfers=host_transfers_per_step|compiles=compiles_after_warmup",
-    "throughput": "Throughput|frames/s=render.env_fps|steps/s=step.env_fps|MiB=peak_memory_mib"
+    "throughput": "Throughput|frames/s=render.env_fps|steps/s=step.env_fps|physics, ms=physics.median_ms"
+    "|MiB=peak_memory_mib"
     "|device MiB=peak_device_memory_mib|qualified=qualified",
+    "frames": "Rendering on a card; gsplat draws exact splats alone|frames/s=render.env_fps|ours is faster by=speedup"
+    "|PSNR to ours, dB=psnr_to_peer_db|device MiB=peak_device_memory_mib|qualified=qualified",
+    "startup": "Training from an empty cache|first iteration, s=first_iteration_s|90% success, s=learned_s|steps=steps",
     "gaussians": "Gaussian sweep: splats alone at 320x200|images/s=images_per_s|MiB=peak_memory_mib"
     "|device MiB=peak_device_memory_mib|PSNR, dB=psnr_db|mean error=mae_255|max error=max_error_255",
     "ppo_step": "One PPO step on one thread|ours, ms=ours.median_ms|peer, ms=theirs.median_ms|ratio=speedup"
@@ -47,10 +52,8 @@ _SECTIONS = {
     "|C=c_us_per_world_step|ratio=times_c",
     "rl": "Beside TorchRL, one core each|error=error|ours, ms=ours.median_ms|ops/s=ours.env_fps"
     "|eager, ms=eager.median_ms|compiled, ms=compiled.median_ms|ratio=speedup",
-    "footprint": "XLA's plan for a step and a frame on CUDA|arguments, GiB=argument_gib|results, GiB=output_gib"
-    "|scratch, GiB=temp_gib|total, GiB=total_gib|stage operations=stage_operations_per_frame"
-    "|stage bytes=stage_bytes_per_frame|kernel operations=kernel_operations_per_frame"
-    "|kernel bytes=kernel_bytes_per_frame",
+    "footprint": "XLA's plan on CUDA|arguments, GiB=argument_gib|results, GiB=output_gib"
+    "|scratch, GiB=temp_gib|total, GiB=total_gib|host callbacks=host_callbacks",
 }
 
 
@@ -79,6 +82,15 @@ def _at(row: Any, path: str) -> Any:
     for key in path.split("."):
         row = row.get(key) if isinstance(row, dict) else None
     return row
+
+
+def line(section: str, row: Row) -> str:
+    """One row by itself."""
+    one = table(section, [row])
+    cells = [
+        f"{heading} {cell}" for heading, cell in zip(one.headings, one.cells[0], strict=True) if heading != "status"
+    ]
+    return f"{row['status']:9}{section}: {'; '.join(cells)}"
 
 
 def _summary(rows: list[Row]) -> str:

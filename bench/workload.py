@@ -13,7 +13,7 @@ import numpy as np
 
 import mjxsim
 import render
-from bench.measure import unit
+from bench.measure import peer, unit
 from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.wander import Wander
 from render.names import names
@@ -46,10 +46,11 @@ class Workload:
             model.geom_group = _UNDRAWN
         return model, {} if mode == "meshes" else dict(self.scene.splats)
 
-    def sim(self, worlds: int, physics: str = "mjx") -> tuple[mjxsim.Sim, Wander]:
-        return mjxsim.Sim(self.scene, worlds, SUBSTEPS, self.keyframe, physics), Wander(
-            self.model, self.keyframe, worlds
-        )
+    def sim(self, worlds: int, physics: str = "mjx", substeps: int = SUBSTEPS) -> tuple[mjxsim.Sim, Wander]:
+        if physics == "warp":
+            peer("warp")
+        sim = mjxsim.Sim(self.scene, worlds, substeps, self.keyframe, physics)
+        return sim, Wander(self.model, self.keyframe, worlds)
 
     def states(self, worlds: int, count: int, shake: bool = True) -> tuple[mjxsim.Sim, list[mjxsim.State]]:
         """Successive states, once the worlds have moved apart. C MuJoCo makes them, since it needs no compiling."""
@@ -78,6 +79,19 @@ class Workload:
             sheet = np.vstack([np.hstack([a, b, np.minimum(4 * np.abs(a - b), 1)]) for a, b in pairs])
             iio.imwrite(Path(self.pictures, f"{name}.png"), np.round(255 * sheet).astype(np.uint8))
             self.saved.append(f"{name}.png")
+
+
+def splats_in_world(scene: mjxsim.Scene) -> render.Splats:
+    """Every site's splats where they stand at first, for peers that know no sites."""
+    data = posed(scene.model, None)
+    placed = []
+    for site, splats in scene.splats.items():
+        if site != "world":
+            quat = np.empty(4)
+            mujoco.mju_mat2Quat(quat, data.site(site).xmat)
+            splats = splats.transform(data.site(site).xpos, quat)
+        placed.append(splats)
+    return render.concatenate(placed)
 
 
 def picture_config(

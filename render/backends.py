@@ -4,31 +4,27 @@ import functools
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import jax
-import numpy as np
 
 from render import cpu, gpu, xla
+from render.gpu import launcher, self_check
 from render.scene import Scene
 from render.settings import Settings
 from render.view.types import Layer, View
 
-_AGREEMENT = 2e-4  # mean difference in colour that rounding explains
-
-Draw = Callable[[Scene, View, Any, Settings], Layer]
+Draw = Callable[[Scene, View, jax.Array | None, Settings], Layer]
 BACKENDS: dict[str, Draw] = {"cpu": cpu.draw, "gpu": gpu.draw, "xla": xla.draw}
 
 
-Trial = Callable[[str], Any]
-
-
-def choose(name: str, trial: Trial) -> str:
-    """`trial(backend)` gives the colours of a small frame."""
-    if name == "auto":
-        return _fastest(jax.default_backend(), trial)
-    if name not in BACKENDS:
+def choose(name: str) -> str:
+    """The backend that serves a request for `name`, loaded and ready."""
+    if name != "auto" and name not in BACKENDS:
         raise ValueError(f"unknown backend {name!r}; use one of auto, {', '.join(BACKENDS)}")
+    if name == "auto":
+        return _loaded_or_xla(jax.default_backend()) if jax.default_backend() in ("cpu", "gpu") else "xla"
+    if name == "gpu":
+        return _loaded_or_xla("gpu")
     if name == "cpu":
         try:
             cpu.load()
@@ -38,20 +34,29 @@ def choose(name: str, trial: Trial) -> str:
 
 
 @functools.cache
-def _fastest(platform: str, trial: Trial) -> str:
+def _loaded_or_xla(name: str) -> str:
+    """Cached, so that whatever it has to say is said once."""
     try:
-        return choose("cpu", trial) if platform == "cpu" else _proven_gpu(trial) if platform == "gpu" else "xla"
-    except ValueError as error:
-        warnings.warn(f"{error}. Rendering with the xla backend, which is far slower.", stacklevel=4)
+        if name == "cpu":
+            cpu.load()
+        elif jax.default_backend() == "gpu":
+            _load_on_cards()
+        else:
+            launcher.load_emulator()
+            warnings.warn('JAX sees no GPU, so backend="gpu" runs its kernels in a slow emulator.', stacklevel=4)
+    except (OSError, jax.errors.JaxRuntimeError) as error:
+        reason = " ".join(str(error).split())[:300]
+        warnings.warn(
+            f"the {name} backend is not available: {reason}. Rendering with the xla backend, which is far slower.",
+            stacklevel=4,
+        )
         return "xla"
+    return name
 
 
-def _proven_gpu(trial: Trial) -> str:
-    try:
-        with ThreadPoolExecutor(1) as apart:  # from any jit or vmap that the caller is under
-            ours, reference = [apart.submit(trial, name).result() for name in ("gpu", "xla")]
-    except Exception as error:  # Mosaic, ptxas and the driver each fail in their own way
-        raise ValueError(f"the gpu backend failed on this card ({' '.join(str(error).split())[:200]})") from None
-    if not (difference := np.abs(ours - reference).mean()) < _AGREEMENT:
-        raise ValueError(f"the gpu backend's test frame differs from xla's by {255 * difference:.2g} of 255")
-    return "gpu"
+def _load_on_cards() -> None:
+    cards = jax.local_devices()
+    launcher.load_on_cards(cards)
+    with ThreadPoolExecutor(1) as apart:  # from any jit, vmap or mesh that the caller is under
+        for card in cards:
+            apart.submit(self_check.check, card).result()

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import jax
 
-from render.scene.cache import cache_folder
+from render.cache import cache_folder
 
 
 class Parser(argparse.ArgumentParser):

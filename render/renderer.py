@@ -18,7 +18,6 @@ from render.scene.meshes import build_meshes
 from render.scene.parts import build_parts, geom_rgba, geom_textures
 from render.scene.textures import build_textures
 from render.splats import Splats, checked
-from render.trial import trial
 from render.view import Layout, Tables, build_view
 from render.view.camera import pinhole
 from render.view.inputs import Inputs, Look, gather, in_float32
@@ -45,7 +44,8 @@ class Renderer:
         shadows: True, False, or "meshes" for shadows that fall on meshes but not on splats.
         samples: Average samples x samples points in each pixel.
         crop: (x, y, w, h), the part of the sensor that is shown, in its pixels.
-        capacity: Room for (tile, primitive) pairs in each stage of "xla" and "gpu"; raise it if frames overflow.
+        capacity: Room for splats in view on "gpu", and for (tile, primitive) pairs in each stage of "xla". Raise it if
+            frames overflow, which on "cpu" they never do.
     """
 
     def __init__(
@@ -77,7 +77,7 @@ class Renderer:
         sensor, wanted = options.sensor(model, camera, width, height, crop), options.outputs(outputs)
         sites = tuple((name, -1 if name == "world" else find(model, "site", name)) for name in splats)
         clouds = [checked(value, f"the splats of site {name!r}") for name, value in splats.items()]
-        backend, quality = backends.choose(backend, _trial), settings.quality(lod, max(width, height) * samples)
+        backend, quality = backends.choose(backend), settings.quality(lod, max(width, height) * samples)
         options.warn_of_undrawn(model)
 
         # Under a caller's jit, as when splats are being fitted, the model's own numbers are still known.
@@ -128,10 +128,6 @@ class Renderer:
         self = object.__new__(cls)
         (self._plan, self._layout, self._counts), (self._scene, self._tables, self._objects) = static, arrays
         return self
-
-
-def _trial(backend: str) -> np.ndarray:
-    return trial(Renderer, backend)
 
 
 @jax.jit

@@ -17,6 +17,11 @@ class Quality:
     fill: bool  # whether the splat that ends a pixel takes the light that was left
     radius_clip: float = 0.0  # splats that reach no further than this many pixels are left out, as in gsplat
 
+    @property
+    def exact(self) -> bool:
+        """Whether every splat and triangle is drawn, as with lod=False."""
+        return self.mesh_error < 0
+
 
 EXACT = Quality(-1.0, -1.0, 1024, constants.MIN_ALPHA, constants.STOP, fill=False)
 FAST = Quality(0.1, 2.0, 256, 0.018, 0.08, fill=True)
@@ -33,4 +38,4 @@ class Settings:
     height: int
     quality: Quality
     outputs: frozenset[str]  # fields of Layer
-    capacity: int | None  # (tile, primitive) pairs in each stage of the xla and gpu backends
+    capacity: int | None  # splats in view on gpu; (tile, primitive) pairs in each stage of xla

@@ -3,6 +3,7 @@ import importlib.metadata
 import importlib.util
 import os
 import shutil
+import warnings
 from pathlib import Path
 
 import pytest
@@ -53,9 +54,44 @@ def opengl():
         renderer.close()
 
 
-@pytest.fixture(params=["cpu", "xla"])
+KERNELS = ["cpu", "gpu", "gpu_backwards"]
+
+
+@pytest.fixture(params=[*KERNELS, "xla"])
 def backend(request):
-    return request.getfixturevalue("cpu") if request.param == "cpu" else request.param
+    return "xla" if request.param == "xla" else request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=KERNELS)
+def kernel(request):
+    """The compiled backends, for tests that would take too long on xla."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """The CUDA kernels: on a card if JAX has one, and else in the emulator."""
+    from render import backends
+
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        if backends.choose("gpu") != "gpu":
+            unavailable(" ".join(str(warning.message) for warning in said))
+    return "gpu"
+
+
+@pytest.fixture
+def gpu_backwards(gpu):
+    """The emulator runs threads and blocks in the opposite order."""
+    import jax
+
+    from render.gpu import launcher
+
+    if jax.default_backend() == "gpu":
+        pytest.skip("a card chooses its own order")
+    launcher.load_emulator().emulate_backwards(True)
+    yield gpu
+    launcher.load_emulator().emulate_backwards(False)
 
 
 @pytest.fixture(scope="session")

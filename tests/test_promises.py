@@ -55,10 +55,10 @@ def test_a_run_of_format_1_opens_whole(cpu, tmp_path, algo):
     env, loop = prepare(run.config)
     step, progress = training._restored(run, loop)
     assert step == read_rows(run.folder)[-1]["step"] and not run.changed(env)
-    np.testing.assert_allclose(loop.greedy(progress.learner.params, progress.obs), expected, atol=1e-5)
+    np.testing.assert_allclose(loop.greedy(progress.learner.params, progress.worlds.obs), expected, atol=1e-5)
     # The stored worlds are those that the stored pictures show.
-    again = env.reset(jax.random.key(0), progress.state, np.zeros(2, bool))[1]
-    np.testing.assert_allclose(again["privileged"], progress.obs["privileged"], atol=1e-6)
+    again = env.reset(jax.random.key(0), progress.worlds.state, np.zeros(2, bool))[1]
+    np.testing.assert_allclose(again["privileged"], progress.worlds.obs["privileged"], atol=1e-6)
     if algo == "dqn":
         recorded = Kept(env, dataclasses.replace(run.config, data=str(tmp_path / "recording")), tmp_path).replay
         for replay in (loop._kept.replay, recorded):

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from render import cli
-from train import cluster
+from train import cluster, video
 from train.config import Config, flag_of
 from train.defaults import configure, resumed
 from train.evaluate import EPISODES, evaluate, report
-from train.film import film
 from train.folders import is_free, locked
 from train.learners import prepare
 from train.logs import read_rows
@@ -30,14 +29,14 @@ def main(arguments: list[str]) -> None:
     if arguments and not arguments[0].startswith("-"):
         raise ValueError(f"unknown command {arguments[0]!r}; use one of {', '.join(_COMMANDS)}, or only flags to train")
     began, flags = time.monotonic(), _parse(arguments)
-    out, resume = flags.pop("out"), flags.pop("resume")
+    out, resume, time_phases = flags.pop("out"), flags.pop("resume"), flags.pop("time_phases")
     if resume and out is None:
         raise ValueError("--resume needs --out RUN")
     with (
         cluster.joined(*map(flags.pop, ("coordinator", "num_processes", "process_id"))),
         contextlib.ExitStack() as held,
     ):
-        _finish(cluster.lead(lambda: held.enter_context(_opened(out, resume, flags))), began)
+        _finish(cluster.lead(lambda: held.enter_context(_opened(out, resume, flags))), began, time_phases)
     return None
 
 
@@ -79,6 +78,7 @@ def _parse(arguments: list[str]) -> dict[str, Any]:
     parser = cli.Parser("mjxsim train", about)
     parser.add_argument("--out", help="the run's folder, which must be new or empty (default: runs/TASK-N)")
     parser.add_argument("--resume", action="store_true", help="carry on the run in --out")
+    parser.add_argument("--time-phases", action="store_true", help="log the policy's, physics' and rendering's times")
     cluster.add_flags(parser)
     for field in dataclasses.fields(Config):
         whole = int if field.name == "seed" else cli.positive
@@ -89,14 +89,17 @@ def _parse(arguments: list[str]) -> dict[str, Any]:
     return {name: tuple(x) if isinstance(x, list) else x for name, x in vars(parser.parse_args(arguments)).items()}
 
 
-def _finish(run: Run, began: float) -> None:
-    folder, config, (env, loop) = run.folder, run.config, prepare(run.config)
+def _finish(run: Run, began: float, time_phases: bool) -> None:
+    folder = run.folder
+    config = run.config
+    env, loop = prepare(config, time_phases)
     cluster.lead(run.claim, env)
     print(f"training {config.task} in {config.scene or env._task.scene}; the run is {folder}", flush=True)
     try:
         params = train(run, loop, began)
-        cluster.lead(report, evaluate(env, loop, params, config.seed, EPISODES, blind=False), folder / "eval.json")
-        film(env, loop, params, config.seed, folder / "videos" / "final.mp4")
+        scores, poses = evaluate(env, loop, params, config.seed, EPISODES, blind=False)
+        cluster.lead(report, scores, folder / "eval.json")
+        video.write(env, poses, folder / "videos" / "final.mp4")
     except OSError as error:
         raise OSError(f"{error}; if the disk is full, make room, then use --out {folder} --resume") from None
     print(f"finished in {time.monotonic() - began:.0f} s; the run is {folder}")

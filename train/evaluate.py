@@ -1,9 +1,9 @@
 """Scoring a policy, acting on its mean: `mjxsim train eval`."""
 
 import dataclasses
-from collections.abc import Iterator
+import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +16,18 @@ from train import overrides
 from train.folders import write_json
 from train.learners import prepare
 from train.loop import Loop
+from train.meters import EpisodeSteps, Timers
+from train.rollout import Exploration, Rollout
 from train.run import Run
+from train.video import Poses
 
 EPISODES = 128
 _FRESH = 1 << 30  # folded into the seed, so that no episode repeats one from training
+
+
+class Evaluation(NamedTuple):
+    scores: dict[str, Any]  # as in eval.json
+    poses: Poses  # of the first episodes, for a video
 
 
 def main(arguments: list[str]) -> None:
@@ -38,7 +46,7 @@ def main(arguments: list[str]) -> None:
         exact = {name: env.sim.camera(name, **own | {"lod": False}) for name, own in env._task.cameras.items()}
         env = dataclasses.replace(env, _renderers=exact)
     params = run.policy(env, learner)[1]
-    report(evaluate(env, learner, params, run.config.seed, options.episodes, options.blind), options.json)
+    report(evaluate(env, learner, params, run.config.seed, options.episodes, options.blind).scores, options.json)
 
 
 def report(scores: dict[str, Any], path: Path | None) -> None:
@@ -46,15 +54,6 @@ def report(scores: dict[str, Any], path: Path | None) -> None:
     print(f"success {scores['success_rate']:.1%} over {scores['episodes']} fresh episodes{blind}", flush=True)
     if path is not None:
         write_json(path, scores)
-
-
-def episode(env: mjxsim.Env, learner: Loop, params: Any, seed: int, number: int) -> Iterator[Any]:
-    """(state, step) for as long as an episode can last."""
-    state, obs = env.reset(jax.random.fold_in(jax.random.key(seed), _FRESH + number))
-    for _ in range(env._task.max_steps):
-        before, (state, step) = state, env.step(state, learner.greedy(params, obs))
-        obs = step.obs
-        yield before, step
 
 
 def _blinded(renderers: dict[str, Any]) -> dict[str, Any]:
@@ -66,19 +65,33 @@ def _black(renderer: Any, *world: Any) -> Any:
     return jax.tree.map(jnp.zeros_like, renderer(*world))
 
 
-def evaluate(env: mjxsim.Env, learner: Loop, params: Any, seed: int, episodes: int, blind: bool) -> dict[str, Any]:
+def evaluate(env: mjxsim.Env, loop: Loop, params: Any, seed: int, episodes: int, blind: bool) -> Evaluation:
     """Score each world's first episode, so that short episodes count no more than long ones."""
     if blind:
         env = dataclasses.replace(env, _renderers=_blinded(env._renderers))
-    worlds, rows = env.sim.worlds, []
-    for batch in range(-(-episodes // worlds)):
-        running, totals = np.ones(worlds, bool), np.zeros((4, worlds))
-        for _, step in episode(env, learner, params, seed, batch):
-            done, reward, info = devices.fetch((step.terminated | step.truncated, step.reward, step.info))
-            totals += running * np.array([done * info["success"], reward, running, info["invalid"]])
-            if not (running := running & ~done).any():
-                break
-        rows.append(totals)
-    success, reward, length, invalid = np.concatenate(rows, 1)[:, :episodes]
-    means = {"success_rate": success.mean(), "reward": reward.mean(), "episode_length": length.mean()}
-    return {k: float(v) for k, v in means.items()} | dict(episodes=episodes, invalid=int(invalid.sum()), blind=blind)
+    rollout = loop.rollout_in(env)
+    batches = [
+        _first_episodes(rollout, params, jax.random.fold_in(jax.random.key(seed), _FRESH + number), loop.config.rollout)
+        for number in range(math.ceil(episodes / env.sim.worlds))
+    ]
+    last = jax.tree.map(lambda *x: np.concatenate(x)[:episodes], *(last_steps for last_steps, _ in batches))
+    means = {"success_rate": last.success, "reward": last.reward, "episode_length": last.length}
+    scores = {name: float(np.mean(x, dtype=float)) for name, x in means.items()}
+    scores |= {"episodes": episodes, "invalid": int(last.invalid.sum()), "blind": blind}
+    return Evaluation(scores, poses=batches[0][1])
+
+
+def _first_episodes(rollout: Rollout, params: Any, key: jax.Array, length: int) -> tuple[EpisodeSteps, Poses]:
+    """The last step of each world's first episode, and the poses until all of those have ended."""
+    worlds = rollout.reset(key)
+    keys = jax.random.split(key, length)
+    fetched = []
+    ended = np.zeros(rollout.env.sim.worlds, bool)
+    while not ended.all():
+        worlds, steps = rollout(params, worlds, keys, Exploration(enabled=False), Timers())
+        fetched.append(devices.fetch((steps.episodes, steps.poses)))
+        ended |= fetched[-1][0].ended.any(0)
+    episodes, poses = jax.tree.map(lambda *x: np.concatenate(x), *fetched)
+    ends = episodes.ended.argmax(0)
+    last_steps = jax.tree.map(lambda x: x[ends, np.arange(len(ends))], episodes)
+    return last_steps, jax.tree.map(lambda x: x[: ends.max() + 1], poses)

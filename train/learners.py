@@ -9,8 +9,8 @@ from train.off_policy import OffPolicy
 from train.on_policy import OnPolicy
 
 
-def prepare(config: Config) -> tuple[mjxsim.Env, Loop]:
+def prepare(config: Config, time_phases: bool = False) -> tuple[mjxsim.Env, Loop]:
     env = make_env(config)
     if not set(env.observation_spec) - {"privileged"}:
         raise ValueError(f"task {config.task} observes nothing that an actor may see; add a camera or proprio")
-    return env, (OnPolicy if config.algo in ON_POLICY else OffPolicy)(env, config)
+    return env, (OnPolicy if config.algo in ON_POLICY else OffPolicy)(env, config, time_phases)

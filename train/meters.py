@@ -5,15 +5,17 @@ import resource
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import mjxsim
-from mjxsim.physics import devices
 
 _FLAGS = ("invalid", "overflow", "contact_overflow")  # of info, counted in each row
+
+Array = jax.Array | np.ndarray
 
 
 class Timers:
@@ -43,37 +45,42 @@ class Timers:
         return row
 
 
-class Episodes:
-    """Sums each world's episode, and keeps those that end."""
+class EpisodeSteps(NamedTuple):
+    """How each world's episode stands after a step. Arrays are (worlds,), or in a rollout (time, worlds)."""
 
-    @staticmethod
-    def blank(worlds: int) -> np.ndarray:
-        return np.zeros((2, worlds))
+    reward: Array  # summed since the episode began
+    length: Array
+    success: Array
+    ended: Array
+    truncated: Array
+    invalid: Array
+    overflow: Array
+    contact_overflow: Array
 
-    def __init__(self, totals: np.ndarray) -> None:
-        """`totals` are the reward and the length of each world's episode so far."""
-        self.totals = totals.copy()
-        self._reward, self._length = self.totals
-        self._ended: list[np.ndarray] = []
-        self._counts = {f"rollout/{name}": 0.0 for name in _FLAGS}
 
-    def add(self, step: mjxsim.Step) -> None:
-        reward, terminated, truncated, info = devices.fetch((step.reward, step.terminated, step.truncated, step.info))
-        self._reward += reward
-        self._length += 1
-        done = terminated | truncated
-        summaries = np.stack([self._reward, self._length, info["success"], truncated], 1)
-        self._ended.extend(summaries[done & ~info["invalid"]])
-        self._reward[done] = self._length[done] = 0
-        for name in _FLAGS:
-            self._counts[f"rollout/{name}"] += float(np.sum(info.get(name, 0)))
+def count_step(totals: jax.Array, step: mjxsim.Step) -> tuple[jax.Array, EpisodeSteps]:
+    """On the device, add a step to `totals` (2, worlds): the reward and the length of each world's episode so far."""
+    totals = totals + jnp.stack([step.reward, jnp.ones_like(step.reward)])
+    ended = step.terminated | step.truncated
+    flags = {name: step.info.get(name, jnp.zeros_like(ended)) for name in _FLAGS}
+    episodes = EpisodeSteps(totals[0], totals[1], step.info["success"], ended, step.truncated, **flags)
+    return jnp.where(ended[None], 0, totals), episodes
 
-    def report(self) -> dict[str, float]:
-        """Means over the episodes that ended; they are absent if none did."""
-        names = ("reward", "episode_length", "success_rate", "truncated_ratio")
-        means = zip(names, np.mean(self._ended, 0), strict=True) if self._ended else ()
-        row = {f"rollout/{name}": float(mean) for name, mean in means}
-        return row | self._counts | {"rollout/episodes": len(self._ended)}
+
+def summarise(episodes: EpisodeSteps) -> dict[str, float]:
+    """A rollout's counts, and means over the episodes that ended in it. The means are absent if none did."""
+    finished = episodes.ended & ~episodes.invalid
+    row = {}
+    if finished.any():
+        averaged = {
+            "reward": episodes.reward,
+            "episode_length": episodes.length,
+            "success_rate": episodes.success,
+            "truncated_ratio": episodes.truncated,
+        }
+        row = {f"rollout/{name}": float(np.mean(x[finished], dtype=float)) for name, x in averaged.items()}
+    row |= {f"rollout/{name}": float(getattr(episodes, name).sum()) for name in _FLAGS}
+    return row | {"rollout/episodes": int(finished.sum())}
 
 
 def memory_mib() -> float:

@@ -15,19 +15,20 @@ from train.algorithms import OFF_POLICY
 from train.algorithms.common import Batch, Noise
 from train.config import Config
 from train.gradients import Learner, finite
-from train.loop import Loop, Progress
-from train.meters import Episodes, Timers
+from train.loop import Loop, Stats
 from train.networks import Nets, Obs
 from train.replay.kept import Kept
+from train.replay.storage import Rows
 from train.replay.transitions import rows_of, stacked
+from train.rollout import Choice, Exploration, Worlds, unstack
 
 _TRACKING = 0.02  # the share of the way that the target networks move at each update
 _WANDERING = 0.25  # the share of the run over which exploring at random dies down
 
 
 class OffPolicy(Loop):
-    def __init__(self, env: mjxsim.Env, config: Config) -> None:
-        super().__init__(env, config)
+    def __init__(self, env: mjxsim.Env, config: Config, time_phases: bool = False) -> None:
+        super().__init__(env, config, time_phases)
         self._algorithm = OFF_POLICY[config.algo]
         self._nets = Nets.for_pixels(env.action_size, self._algorithm.critics)
         updates, every = config.iterations * config.updates, self._algorithm.actor_every
@@ -40,7 +41,6 @@ class OffPolicy(Loop):
             {"actor": actor, "rest": adam(updates)}, lambda params: {k: k if k == "actor" else "rest" for k in params}
         )
 
-    @functools.partial(jax.jit, static_argnums=0)
     def init(self, key: jax.Array, obs: Obs) -> Learner:
         params = self._nets.init(key, obs)
         return Learner(params, {"adam": self._optimizer.init(params), "target": params})
@@ -64,27 +64,25 @@ class OffPolicy(Loop):
     def restore(self, arrays: dict[str, Any]) -> None:
         self._kept.restore(arrays)
 
-    def _advance(self, progress: Progress, iteration: int, episodes: Episodes, timed: Timers) -> tuple[Progress, Any]:
-        (learner, state, obs, totals), env, config, replay = progress, self.env, self.config, self._kept.replay
-        update_key, *keys = self._iteration_keys(iteration)
-        wander = max(1 - iteration / config.iterations / _WANDERING, 0.0)
-        for key in keys:
-            if config.data:  # the worlds only show how the policy is doing
-                action = timed("policy", self.greedy, learner.params, obs)
-            else:
-                action = timed("policy", self._explore, learner.params, obs, key, wander)
-            after, before_reset, step = timed("physics", env._act, state, action)
-            after, step = timed("render", env._look, after, before_reset, step)
-            if not config.data:
-                replay.extend(rows_of(env, state, obs, action, step))
-            state, obs = after, step.obs
-            episodes.add(step)
-        rng = np.random.default_rng([config.seed, iteration])
-        learner, stats = timed("update", self._learn, learner, rng, update_key)
-        return Progress(learner, state, obs, totals), stats
+    @functools.partial(jax.jit, static_argnums=0)
+    def choose(self, params: Any, obs: Obs, key: jax.Array, exploration: Exploration) -> Choice:
+        explored = self._algorithm.explore(self._nets, params, obs, Noise(key), exploration.random_share)
+        return Choice(jnp.where(exploration.enabled, explored, self._nets.greedy(params, obs)))
 
-    def _learn(self, learner: Learner, rng: np.random.Generator, key: jax.Array) -> tuple[Learner, dict[str, Any]]:
+    def experience(self, env: mjxsim.Env, before: Worlds, choice: Choice, step: mjxsim.Step) -> Rows:
+        return {} if self.config.data else rows_of(env, before.state, before.obs, choice.action, step)
+
+    def _exploration(self, iteration: int) -> Exploration:
+        # With a recording, the worlds only show how the policy is doing.
+        random_share = max(1 - iteration / self.config.iterations / _WANDERING, 0.0)
+        return Exploration(not self.config.data, random_share)
+
+    def _learn(self, learner: Learner, experience: Rows, key: jax.Array, iteration: int) -> tuple[Learner, Stats]:
         replay, config = self._kept.replay, self.config
+        if experience:
+            for rows in unstack(experience):
+                replay.extend(rows)
+        rng = np.random.default_rng([config.seed, iteration])
         logged: list[Any] = []
         for number in range(config.updates if replay.ready else 0):
             positions, batch = replay.sample(rng, config.batch)
@@ -95,10 +93,6 @@ class OffPolicy(Loop):
             # Waiting for the update before keeps the queue short: a long one holds memory, and can stall CPU devices.
             logged = [*logged[:-1], *jax.device_get(logged[-1:]), stats]
         return learner, jax.tree.map(lambda *x: np.mean(x), *jax.device_get(logged)) if logged else {}
-
-    @functools.partial(jax.jit, static_argnums=0)
-    def _explore(self, params: Any, obs: Obs, key: jax.Array, wander: float) -> jax.Array:
-        return self._algorithm.explore(self._nets, params, obs, Noise(key), wander)
 
     @functools.partial(jax.jit, static_argnums=0)
     def _update(self, learner: Learner, batch: Batch, key: jax.Array, number: int) -> tuple[Learner, Any, jax.Array]:

@@ -14,6 +14,7 @@ from train.logs import Log
 from train.loop import Loop, Progress
 from train.meters import Timers
 from train.progress import progress_bar
+from train.rollout import Worlds
 from train.run import Run
 
 
@@ -51,7 +52,7 @@ def train(run: Run, loop: Loop, began: float) -> Any:
 
 
 def _rest(progress: Progress) -> dict[str, Any]:
-    learner, state, obs, totals = progress
+    learner, (state, obs, totals) = progress
     return dict(optimizer=learner.optimizer, state=state, obs=obs, totals=totals, devices=jax.device_count())
 
 
@@ -69,8 +70,11 @@ def _newest(run: Run) -> Any:
 
 
 def _restored(run: Run, loop: Loop) -> tuple[int, Progress]:
-    own, fresh = loop.open(run.folder), loop.start()
-    if (saved := cluster.lead(_newest, run)) is None:
+    own = loop.open(run.folder)
+    saved = cluster.lead(_newest, run)
+    loop.compile_soon()
+    fresh = loop.start()
+    if saved is None:
         loop.restore(own)
         return 0, fresh
     step = saved[0]
@@ -83,7 +87,7 @@ def _restored(run: Run, loop: Loop) -> tuple[int, Progress]:
         )
     print(f"resuming from step {step}", flush=True)
     learner = fresh.learner._replace(params=params, optimizer=rest["optimizer"])
-    return step, Progress(learner, rest["state"], rest["obs"], rest["totals"])
+    return step, Progress(learner, Worlds(rest["state"], rest["obs"], rest["totals"]))
 
 
 @contextlib.contextmanager

@@ -8,9 +8,11 @@ import mujoco
 import numpy as np
 
 import mjxsim
-import render
 from bench.measure import peer
+from bench.workload import splats_in_world
 from render import harmonics
+
+ALIKE_DB = 15.0  # it lights and blends differently, but under this it has drawn some other picture
 
 
 class Warp:
@@ -24,7 +26,7 @@ class Warp:
             options: dict[str, Any] = dict(
                 cam_res=(width, height), cam_active=[camera], render_rgb=True, use_shadows=True
             )
-            self._context = mujoco_warp.create_render_context(model, worlds, **options, **_splats(scene, data))
+            self._context = mujoco_warp.create_render_context(model, worlds, **options, **_splats(scene))
 
     def pose(self, data: Any) -> None:
         """Take the first worlds' poses from batched MJX data."""
@@ -39,22 +41,17 @@ class Warp:
         self._mjw.render(self._model, self._data, self._context)
         self._warp.synchronize()
 
-    def pictures(self) -> np.ndarray:
+    def pictures(self, count: int) -> np.ndarray:
+        """Of the first worlds."""
         out = self._warp.zeros(self._shape, dtype=self._warp.vec3)
         self._mjw.get_rgb(self._context, 0, out)
-        return np.round(out.numpy() * 255).astype(np.uint8)
+        return np.round(out[:count].numpy() * 255).astype(np.uint8)
 
 
-def _splats(scene: mjxsim.Scene, data: mujoco.MjData) -> dict[str, np.ndarray]:
+def _splats(scene: mjxsim.Scene) -> dict[str, np.ndarray]:
     """The peer takes splats in the world's frame, with one colour each."""
     if not scene.splats:
         return {}
-    placed = []
-    for site, splats in scene.splats.items():
-        quat = np.array([1.0, 0, 0, 0])
-        if site != "world":
-            mujoco.mju_mat2Quat(quat, data.site(site).xmat)
-        placed.append(splats if site == "world" else splats.transform(data.site(site).xpos, quat))
-    s = render.concatenate(placed)
+    s = splats_in_world(scene)
     rgba = np.c_[np.clip(s.sh[:, 0] * harmonics.C0 + 0.5, 0, 1), s.opacities]
     return {"splat_position": s.means, "splat_rotation": s.quats, "splat_scale": s.scales, "splat_rgba": rgba}

@@ -35,6 +35,7 @@ def same(a: mjxsim.State, b: mjxsim.State, worlds: np.ndarray) -> bool:
     return all(x[worlds].tobytes() == y[worlds].tobytes() for x, y in pairs)
 
 
-def run(work: Workload, worlds: int = 64, physics: str = "mjx") -> Iterator[Row]:
+def run(work: Workload, worlds: int = 64, physics: str = "mjx", backend: str = "auto") -> Iterator[Row]:
     sim, wander = work.sim(worlds, physics)
-    yield {"config": {"physics": physics}} | check(sim, sim.camera(work.camera("wrist")), wander(0), wander(0.7))
+    renderer = sim.camera(work.camera("wrist"), backend=backend)
+    yield {"config": {"physics": physics}} | check(sim, renderer, wander(0), wander(0.7))

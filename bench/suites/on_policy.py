@@ -15,7 +15,7 @@ _GAP = "train/train_rollout_logprob_abs_diff"
 
 def run(work: Workload, seed: int = 0, true_on_policy: bool = True) -> Iterator[Row]:
     config = configure(dict(task="reach", scene=work.source, seed=seed, true_on_policy=true_on_policy))
-    loop, timers, log = prepare(config)[1], Timers(), []
+    loop, timers, log = prepare(config, time_phases=True)[1], Timers(), []
     progress = loop.start()
     for iteration in range(SAMPLES + 1):
         progress, logged = loop.iterate(progress, iteration, timers)

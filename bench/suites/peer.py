@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from bench.measure import SAMPLES, Row, paired_ratio, psnr, seconds, status, timing
-from bench.references.warp import Warp
+from bench.references.warp import ALIKE_DB, Warp
 from bench.workload import Workload, picture_config
 
 _WORLDS, _PEER_WORLDS = 64, 4  # on a CPU the peer's time a frame does not depend on its batch
-_ALIKE_DB = 15.0  # the peer lights and blends differently, but under this it has drawn some other picture
 
 
 def run(
@@ -22,7 +21,7 @@ def run(
         peer.pose(state.data)
         theirs.append(seconds(peer.draw) / _PEER_WORLDS)
         ours.append(seconds(sim.render, renderer, state) / _WORLDS)
-    pictures = peer.pictures(), np.asarray(sim.render(renderer, states[-1]).rgb)[:_PEER_WORLDS]
+    pictures = peer.pictures(_PEER_WORLDS), np.asarray(sim.render(renderer, states[-1]).rgb)[:_PEER_WORLDS]
     work.save(f"peer-{camera}{'-fixed' * fixed}-{width}x{height}", *pictures)
     yield {
         "config": {"camera": camera + " (fixed)" * fixed} | picture_config(renderer.backend, width, height),
@@ -30,5 +29,5 @@ def run(
         "mujoco_warp": timing(theirs[1:]),
         "speedup": paired_ratio(theirs[1:], ours[1:]),
         "psnr_to_peer_db": psnr(*pictures),
-        "status": status(psnr(*pictures) >= _ALIKE_DB),
+        "status": status(psnr(*pictures) >= ALIKE_DB),
     }

@@ -48,6 +48,7 @@ def follow(sim: mjxsim.Sim, model: mujoco.MjModel, keyframe: str | None, swing: 
 
 
 def run(work: Workload, at_limits: bool = False, physics: str = "mjx") -> Iterator[Row]:
-    sim, limit = mjxsim.Sim(work.scene, 1, 1, work.keyframe, physics), ARM_AT_LIMIT_RAD if at_limits else ARM_RAD
+    sim = work.sim(1, physics, substeps=1)[0]
+    limit = ARM_AT_LIMIT_RAD if at_limits else ARM_RAD
     config = {"physics": physics, "motion": f"{'at' if at_limits else 'within'} force limits"}
     yield {"config": config} | follow(sim, work.model, work.keyframe, 0.4 if at_limits else 0.04, limit)

@@ -39,9 +39,9 @@ def check(step: Callable[[Any], Any], state: Any) -> Row:
     }
 
 
-def run(work: Workload, worlds: int = 64) -> Iterator[Row]:
+def run(work: Workload, worlds: int = 64, backend: str = "auto") -> Iterator[Row]:
     sim, wander = work.sim(worlds)
-    renderer, state = sim.camera(work.camera("wrist")), sim.reset(jax.random.key(0))
+    renderer, state = sim.camera(work.camera("wrist"), backend=backend), sim.reset(jax.random.key(0))
     ctrl = jax.device_put(wander(0.7), state.data.ctrl.sharding)
 
     def step(carry: Any) -> Any:

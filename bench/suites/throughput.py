@@ -22,10 +22,13 @@ def run(
     mode: str = "hybrid",
     lod: bool = True,
     shadows: bool = True,
+    physics: str = "mjx",
+    backend: str = "auto",
 ) -> Iterator[Row]:
     memory.require(worlds, width, height)
     began, key, rng = time.perf_counter(), jax.random.key(0), np.random.default_rng(0)
-    (sim, wander), options = work.sim(worlds), dict(width=width, height=height, lod=lod, shadows=shadows)
+    sim, wander = work.sim(worlds, physics)
+    options = dict(width=width, height=height, lod=lod, shadows=shadows, backend=backend)
     renderer = render.Renderer(*work.drawn(mode), work.camera("wrist"), **options)  # type: ignore[arg-type]
     renderer, state = devices.place(renderer, worlds, shared=True), sim.reset(key)
     home = np.asarray(state.data.qpos[0])
@@ -36,19 +39,23 @@ def run(
         "initialization_s": time.perf_counter() - began,
         "output": {"shape": list(frames.rgb.shape), "dtype": str(frames.rgb.dtype)},
     }
-    renders, steps, overflow = [], [], False
+    if physics != "mjx":  # so that `--compare` matches the rows of earlier runs
+        row["config"]["physics"] = physics
+    renders, physics_alone, steps, overflow = [], [], [], False
     for sample in range(SAMPLES):
         ctrl, began = wander(0.7 + sample * sim.dt), time.perf_counter()
         state = jax.block_until_ready(sim.step(state, ctrl))
+        physics_alone.append(time.perf_counter() - began)
         frames = jax.block_until_ready(sim.render(renderer, state))
         steps.append(time.perf_counter() - began)
         renders.append(seconds(sim.render, renderer, shaken(state, rng)))
-        overflow |= bool(frames.overflow.any())
+        overflow |= bool(frames.overflow.any() or state.overflow.any())
 
     mask, impl = np.arange(worlds) % 3 == 0, state.data._impl
     reset = sim.reset(key, state, mask)
     row |= {
         "render": timing(renders, worlds),
+        "physics": timing(physics_alone, worlds),
         "step": timing(steps, worlds),
         **memory.peak(),
         "finite_state": bool(np.isfinite(state.data.qpos).all() and not state.diverged.any()),

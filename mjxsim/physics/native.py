@@ -19,7 +19,7 @@ from render import memory
 _MOVING = ("qpos", "qvel", "act", "qacc_warmstart", "history", "plugin_state")
 HELD = ("ctrl", "qfrc_applied", "xfrc_applied", "eq_active", "mocap_pos", "mocap_quat", "userdata")
 _STATE = ("time", *_MOVING, *HELD)
-_INTERNAL = ("cinert", "crb", "actuator_velocity", "ten_velocity")
+INTERNAL = ("cinert", "crb", "actuator_velocity", "ten_velocity")
 CONTACT = ("dist", "pos", "frame", "includemargin", "friction", "solref", "solreffriction", "solimp", "geom")
 _BLOW_UPS = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC", "CTRL")]
 _MAX_CONTACTS = 256
@@ -60,7 +60,7 @@ class Stepper:
             memory.require(needed, f"C MuJoCo's arenas for {worlds:,} worlds", remedy, min(limits))
         self._shared, self._worlds, self._blank = shared, worlds, fields(shared.start)
         bound = [name for name in self._blank if name in batch.DATA_FIELDS and name not in (*HELD, "qfrc_inverse")]
-        self._bound = [name for name in (*bound, *(f"_impl.{name}" for name in _INTERNAL)) if self._blank[name].size]
+        self._bound = [name for name in (*bound, *(f"_impl.{name}" for name in INTERNAL)) if self._blank[name].size]
         self._contact = [*(f"_impl.contact.{name}" for name in CONTACT), "_impl.efc_force"]
         # Devices call back concurrently, so each call borrows a Batch of its own; deque operations are atomic.
         self._idle: dict[int, collections.deque[batch.Batch]] = {}

@@ -1,4 +1,4 @@
-"""physics="warp": MuJoCo Warp's kernels, through MJX. States keep the containers that the other engines use."""
+"""physics="warp": MuJoCo Warp's kernels. States keep the containers that the other engines use."""
 
 import dataclasses
 from typing import Any
@@ -8,17 +8,14 @@ import jax.numpy as jnp
 import mujoco
 from mujoco import mjx
 from mujoco.mjx import warp as mjxw
+from mujoco.mjx._src.math import quat_mul
 
-from mjxsim.physics import constants, native, substeps
+from mjxsim.physics import constants, native
 from mjxsim.physics.kinematics import refresh_poses
 from mjxsim.physics.model import Model, Shared, fields
 from mjxsim.physics.state import State
-from mjxsim.physics.substeps import Motion
 
-_CONTACTS, _ROWS = 48, 192  # for each world, unless <size nconmax njmax> says otherwise
-_MOVING = Motion._fields[:-1]
-# Warp never poses a geom that is welded to the world, so it is given all poses.
-_HELD = (*native.HELD, "geom_xpos", "geom_xmat")
+_POOL = (*native.CONTACT, "dim", "efc_address", "worldid")
 
 
 def put(mj: mujoco.MjModel) -> tuple[mjx.Model, mjx.Data, dict[str, Any]]:
@@ -31,62 +28,49 @@ def put(mj: mujoco.MjModel) -> tuple[mjx.Model, mjx.Data, dict[str, Any]]:
 
 class Stepper:
     def __init__(self, shared: Shared, randomised: list[str]) -> None:
-        mjxw.warp.config.log_level = mjxw.warp.LOG_WARNING
+        from mjxsim.physics import warp_call  # only now is Warp known to be there
+
         try:
-            model = mjx.put_model(shared.mj, impl="warp", device=jax.local_devices()[0])
+            self._substeps = warp_call.Substeps(shared)
         except (NotImplementedError, ValueError) as error:
             raise ValueError(f'physics="warp" cannot simulate this scene ({error}); use physics="mujoco"') from None
-        self._model = jax.device_get(model.tree_replace({"opt._impl.warn_overflow": 0}))
         batchable = mjxw.types._BATCH_DIM["Model"]
-        self._varying = {name: x.shape for name, x in fields(model).items() if batchable.get(name.replace(".", "__"))}
+        self._varying = {name for name in self._substeps.model_fields if batchable.get(name.replace(".", "__"))}
         for name in randomised:
             if name not in self._varying and name not in constants.DERIVED and not name.startswith("cam_"):
                 raise ValueError(f'physics="warp" shares {name} between worlds: use physics="mjx" to randomise it')
+
+        self._given = (*warp_call.MOTION, *native.HELD, "geom_xpos")
+        public = [name for name in fields(shared.start) if name in self._substeps.data_fields]
+        # What is copied out of Warp's data: its name there, and in ours.
+        self._reported = {name: name for name in public if name not in (*self._given, "qfrc_inverse")}
+        self._reported |= {name: f"_impl.{name}" for name in native.INTERNAL}
         kinds = mjxw.mjwp_types.OverflowType
         self._dropped = ~int(kinds.ITERATIONS | kinds.LS_ITERATIONS | kinds.BADQACC)
-        self._unsound = int(kinds.BADQACC)
 
     def advance(self, shared: Shared, count: int, state: State) -> State:
-        mj, worlds = shared.mj, len(state.diverged)
-        contacts, rows = (own if own > 0 else usual for own, usual in ((mj.nconmax, _CONTACTS), (mj.njmax, _ROWS)))
-        with jax.ensure_compile_time_eval():
-            blank = mjx.make_data(mj, jax.local_devices()[0], "warp", naconmax=contacts * worlds, njmax=rows)
-        blank = jax.device_get(blank)
-        leaves = {n: x.reshape(worlds, *self._varying[n]) for n, x in state._leaves.items() if n in self._varying}
+        model = {name: x for name, x in state._leaves.items() if name in self._varying}
+        given = {name: getattr(state.data, name) for name in self._given}
+        # Warp never poses a geom that is welded to the world, so it is given all poses.
+        given["geom_xquat"] = shared.each_world(_geom_orientations, state._leaves, state.data)
+        wanted = [*self._reported, *(f"contact.{name}" for name in _POOL), "nacon", "efc.force", "overflow"]
+        motion, diverged, report = self._substeps(count, model, given, state.diverged, wanted)
 
-        def each_world(stage: Any, data: mjx.Data) -> mjx.Data:
-            return jax.vmap(lambda own, data: stage(self._model.tree_replace(own), data))(leaves, data)
-
-        def substep(motion: Motion, _: jax.Array, data: mjx.Data) -> tuple[Motion, mjx.Data, Any]:
-            before = motion.into(data)
-            after = each_world(mjx.step, before)
-            # All that a step leaves, but for the motion, describes the state before it; with RK4, one of its stages.
-            now = each_world(mjx.forward, before) if mj.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4 else after
-            moved = Motion.of(after, state._remainder)
-            # Warp stops a world that blows up, and only this flag tells.
-            moved = moved._replace(qvel=jnp.where(after._impl.overflow & self._unsound, jnp.nan, moved.qvel))
-            return moved, after, (_report(shared, now), after._impl.overflow)
-
-        held = {name: getattr(state.data, name) for name in _HELD}
-        start = jax.vmap(lambda held: blank.replace(**held))(held)
-        after, (found, flags) = substeps.run(shared, substep, count, state, start)
-        data = after.data.tree_replace(
-            {n: x for n, x in found.items() if n != "contacts"} | _slots(shared, *found["contacts"])
-        )
-        data = refresh_poses(Model(shared, state._leaves), data)
-        return dataclasses.replace(after, data=data, overflow=flags & self._dropped != 0)
+        before = fields(state.data)
+        found = {
+            ours: report[theirs].reshape(before[ours].shape).astype(before[ours].dtype)
+            for theirs, ours in self._reported.items()
+            if theirs in report
+        }
+        pool = {name: report[f"contact.{name}"] for name in _POOL}
+        found |= _slots(shared, pool, report["nacon"][0], report["efc.force"])
+        data = refresh_poses(Model(shared, state._leaves), state.data.tree_replace(motion | found))
+        overflow = report["overflow"] & self._dropped != 0
+        return dataclasses.replace(state, data=data, diverged=diverged, overflow=overflow)
 
 
-def _report(shared: Shared, data: mjx.Data) -> dict[str, Any]:
-    """What is copied out of Warp's data, by its name in ours."""
-    ours, theirs = fields(shared.start), fields(data)
-    names = [name for name in ours if "." not in name and name not in (*_MOVING, *_HELD, "qfrc_inverse")]
-    names += [f"_impl.{name}" for name in ("cinert", "crb", "actuator_velocity", "ten_velocity")]
-    found = {name: theirs[name].reshape(-1, *ours[name].shape) for name in names if ours[name].size}
-    pool = {
-        name: getattr(data._impl, f"contact__{name}") for name in (*native.CONTACT, "dim", "efc_address", "worldid")
-    }
-    return found | {"contacts": (pool, data._impl.nacon, data._impl.efc__force)}
+def _geom_orientations(model: mjx.Model, data: mjx.Data) -> jax.Array:
+    return jax.vmap(quat_mul)(data.xquat[model.geom_bodyid], model.geom_quat)
 
 
 def _slots(shared: Shared, pool: dict[str, jax.Array], count: jax.Array, force: jax.Array) -> dict[str, jax.Array]:

@@ -15,7 +15,17 @@ _MODEL = (
     *("light_dir0", "light_cutoff", "light_exponent", "light_attenuation"),
     *("light_ambient", "light_diffuse", "light_specular"),
 )
-_DATA = ("xpos", "xmat", "subtree_com", "geom_xpos", "geom_xmat", "site_xpos", "site_xmat", "cam_xpos", "cam_xmat")
+DATA_FIELDS = (
+    "xpos",
+    "xmat",
+    "subtree_com",
+    "geom_xpos",
+    "geom_xmat",
+    "site_xpos",
+    "site_xmat",
+    "cam_xpos",
+    "cam_xmat",
+)
 _COUNTED = {"geom_size": "geom", "geom_xpos": "geom", "site_xpos": "site", "cam_xpos": "camera", "light_pos": "light"}
 
 Inputs = dict[str, Any]
@@ -33,7 +43,7 @@ class Look:
 def gather(model: Any, data: Any, counts: dict[str, int]) -> Inputs:
     """The arrays of one world, from MJX or plain MuJoCo structs. `counts` are the sizes of the renderer's model."""
     try:
-        inputs = {name: getattr(model, name) for name in _MODEL} | {name: getattr(data, name) for name in _DATA}
+        inputs = {name: getattr(model, name) for name in _MODEL} | {name: getattr(data, name) for name in DATA_FIELDS}
     except AttributeError:
         given = f"{type(model).__name__} and {type(data).__name__}"
         raise ValueError(f"a renderer takes a MuJoCo or MJX model and its data, not {given}") from None

@@ -1,24 +1,23 @@
 """The `xla` backend: the tile rasterizer in plain JAX, which defines the picture."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from render import memory
+from render.batching import over_worlds
 from render.chunks import in_chunks
 from render.scene import Scene
 from render.scene.clusters import CLUSTER
 from render.settings import Settings
 from render.view.types import Layer, View
-from render.xla.batching import over_worlds
 from render.xla.blend import blend, clear
 from render.xla.capacity import Capacities, capacities, scratch_bytes, usual_capacities
 from render.xla.clusters import choose_clusters
 from render.xla.composite import composite
-from render.xla.folds import Loops, fold_at_once, fold_differentiably, fold_in_turns
+from render.xla.folds import Fold, fold_at_once, fold_differentiably, fold_in_turns
 from render.xla.project import project, sort
 from render.xla.rasterize import rasterize
 from render.xla.shade import shade
@@ -28,17 +27,21 @@ from render.xla.tiles import Grid, compact
 
 _MOST_SCRATCH = 4 << 30  # bytes
 
+Worlds = tuple[View, jax.Array | None]  # views, and the inverse depths that triangles must lie behind
 
-def draw_one(scene: Scene, view: View, behind: Any, settings: Settings, loops: Loops, room: Capacities) -> Layer:
-    """Render one world from one camera."""
-    grid, quality = Grid(settings.width, settings.height, loops.tile_width), settings.quality
+
+def draw_one(
+    scene: Scene, view: View, behind: Any, settings: Settings, room: Capacities, fold: Fold, fold_splats: Fold
+) -> Layer:
+    """Render one world from one camera. The folds run the per-tile loops over triangles, and over splats."""
+    grid, quality = Grid(settings.width, settings.height), settings.quality
     coloured = bool(settings.outputs & {"rgb", "color"})
     with jax.named_scope("rasterize"):
         surface = rasterize(
-            scene.meshes, view.parts, view.camera, grid, quality.mesh_error, room.triangles, loops.triangles, behind
+            scene.meshes, view.parts, view.camera, grid, quality.mesh_error, room.triangles, fold, behind
         )
     with jax.named_scope("shadows"):
-        shadows = cast_shadows(scene.meshes, view, quality, room.shadows, loops) if coloured else []
+        shadows = cast_shadows(scene.meshes, view, quality, room.shadows, fold) if coloured else []
     veil = clear(surface.w, True if behind is None else behind > 0)
     overflows = [surface.overflow, *(shadow.overflow for shadow in shadows)]
     if len(scene.cloud.owners):
@@ -48,7 +51,7 @@ def draw_one(scene: Scene, view: View, behind: Any, settings: Settings, loops: L
             )
             splats = sort(project(scene.cloud, clusters, real, view, grid, quality))
         with jax.named_scope("blend"):
-            veil, too_large = blend(splats, veil, grid, quality, room.splats, loops.splats)
+            veil, too_large = blend(splats, veil, grid, quality, room.splats, fold_splats)
         overflows += [too_many, too_large]
     with jax.named_scope("shade"):
         shaded = add_sky(scene.textures, view, shade(scene, view, surface, shadows, grid), surface.w, grid)
@@ -56,48 +59,47 @@ def draw_one(scene: Scene, view: View, behind: Any, settings: Settings, loops: L
     return Layer(**{name: getattr(layer, name) for name in settings.outputs}, overflow=jnp.stack(overflows).any())
 
 
+def draw(scene: Scene, view: View, behind: Any, settings: Settings) -> Layer:
+    draw_batch = _draw_in_turns if jax.default_backend() == "cpu" else _draw_in_chunks
+    return over_worlds(functools.partial(draw_batch, settings=settings), scene, (view, behind))
+
+
 def draw_differentiably(scene: Scene, view: View, behind: Any, settings: Settings) -> Layer:
-    loops = Loops(fold_in_turns, fold_differentiably)
-    return draw_one(scene, view, behind, settings, loops, capacities(scene, settings))
+    return draw_one(scene, view, behind, settings, capacities(scene, settings), fold_in_turns, fold_differentiably)
 
 
-def draw_in_turns(scene: Scene, view: View, behind: Any, settings: Settings) -> Layer:
-    """For a CPU: vmap takes one world at a time, so that its loops end as early as they can."""
-    loops, room = Loops(fold_in_turns, fold_in_turns), capacities(scene, settings)
-    one = jax.jit(functools.partial(draw_one, settings=settings, loops=loops, room=room))
-    return over_worlds(one, lambda bind, worlds: jax.lax.map(lambda w: one(*bind(w)), worlds), scene, view, behind)
+# Traced once, however many vmaps a draw is under.
+_draw_one = jax.jit(draw_one, static_argnames=("settings", "room", "fold", "fold_splats"))
 
 
-def draw_in_chunks(loops: Loops, scene: Scene, view: View, behind: Any, settings: Settings) -> Layer:
-    """For an accelerator: vmap takes as many worlds at a time as the scratch memory holds.
+def _draw_in_turns(scene: Scene, worlds: Worlds, settings: Settings) -> Layer:
+    """For a CPU: one world at a time, so that its loops end as early as they can."""
+    room = capacities(scene, settings)
+    return jax.lax.map(lambda world: _draw_one(scene, *world, settings, room, fold_in_turns, fold_in_turns), worlds)
+
+
+def _draw_in_chunks(scene: Scene, worlds: Worlds, settings: Settings) -> Layer:
+    """For an accelerator: as many worlds at a time as the scratch memory holds.
 
     Work follows capacities and not contents, so a chunk is drawn with the usual ones, and again only if it overflows.
     """
-    usual, full = usual_capacities(scene, settings), capacities(scene, settings)
-    fits = {room: max(1, _scratch_budget() // scratch_bytes(scene, settings, room)) for room in (usual, full)}
-    one = {room: jax.jit(functools.partial(draw_one, settings=settings, loops=loops, room=room)) for room in fits}
+    usual = usual_capacities(scene, settings)
+    full = capacities(scene, settings)
 
-    def each(bind: Callable[[Any], Any], worlds: Any) -> Layer:
-        def draw(room: Capacities, worlds: Any) -> Layer:
-            return in_chunks(jax.vmap(lambda world: one[room](*bind(world))), fits[room], worlds)
+    def worlds_that_fit(room: Capacities) -> int:
+        return max(1, _scratch_budget() // scratch_bytes(scene, settings, room))
 
-        def chunk(worlds: Any) -> Layer:
-            layers = draw(usual, worlds)
-            return (
-                layers
-                if usual == full
-                else jax.lax.cond(layers.overflow.any(), lambda: draw(full, worlds), lambda: layers)
-            )
+    def draw_with(room: Capacities, some: Worlds) -> Layer:
+        at_once = jax.vmap(lambda world: _draw_one(scene, *world, settings, room, fold_at_once, fold_at_once))
+        return in_chunks(at_once, worlds_that_fit(room), some)
 
-        return in_chunks(chunk, fits[usual], worlds)
+    def draw_chunk(chunk: Worlds) -> Layer:
+        layers = draw_with(usual, chunk)
+        if usual == full:
+            return layers
+        return jax.lax.cond(layers.overflow.any(), lambda: draw_with(full, chunk), lambda: layers)
 
-    return over_worlds(one[full], each, scene, view, behind)
-
-
-def draw(scene: Scene, view: View, behind: Any, settings: Settings) -> Layer:
-    if jax.default_backend() == "cpu":
-        return draw_in_turns(scene, view, behind, settings)
-    return draw_in_chunks(Loops(fold_at_once, fold_at_once), scene, view, behind, settings)
+    return in_chunks(draw_chunk, worlds_that_fit(usual), worlds)
 
 
 def _scratch_budget() -> int:

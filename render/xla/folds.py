@@ -6,12 +6,12 @@ pytree of (H, W) images. A row of zeros must change nothing. A tile may end once
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from render.xla.tiles import TILE, Bins, Grid
+from render.xla.tiles import Bins, Grid
 
 _STRIDE = 16  # primitives between checks for an early exit
 _FEW = 8  # tiles that a CPU runs together
@@ -19,14 +19,6 @@ _FEW = 8  # tiles that a CPU runs together
 Step = Callable[[Any, Any, jax.Array, jax.Array, jax.Array], Any]
 Busy = Callable[[Any], Any]
 Fold = Callable[[Grid, Bins, jax.Array, Step, Any, Busy], Any]
-
-
-class Loops(NamedTuple):
-    """How the per-tile loops run."""
-
-    triangles: Fold
-    splats: Fold
-    tile_width: int = TILE
 
 
 def fold_in_turns(grid: Grid, bins: Bins, rows: jax.Array, step: Step, start: Any, busy: Busy) -> Any:

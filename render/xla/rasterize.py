@@ -48,16 +48,16 @@ def rasterize(
     bins = bin_tiles(grid, covers, capacity)
 
     def step(state: Any, row: Any, index: Any, x: Any, y: Any) -> Any:
-        old, nearest, limit, farthest = state
+        old, nearest, limit = state
         e0, e1, e2, plane = (row[i] * x + (row[i + 1] * y + row[i + 2]) for i in range(0, 12, 3))
         w = jnp.clip(plane, row[12], row[13])
-        hit = (e0 >= 0) & (e1 >= 0) & (e2 >= 0) & (w < limit) & (w >= farthest)
+        hit = (e0 >= 0) & (e1 >= 0) & (e2 >= 0) & (w < limit) & (w >= 1 / camera.far)
         hit &= w > old * (1 - constants.COINCIDENT)
-        return jnp.where(hit, jnp.maximum(w, old), old), jnp.where(hit, index, nearest), limit, farthest
+        return jnp.where(hit, jnp.maximum(w, old), old), jnp.where(hit, index, nearest), limit
 
     limit = jnp.minimum(nothing + constants.HUGE if behind is None else behind, 1 / camera.near)
-    start = (nothing, nothing.astype(jnp.int32), limit, nothing + 1 / camera.far)
-    w, nearest, *_ = fold(grid, bins, rows, step, start, lambda _: True)
+    start = (nothing, nothing.astype(jnp.int32), limit)
+    w, nearest, _ = fold(grid, bins, rows, step, start, lambda _: True)
     drawn, place = jnp.divmod(nearest, CLUSTER)
     return Surface(w, part[drawn], meshlet[drawn] * CLUSTER + place, too_many | bins.overflow)
 

@@ -10,7 +10,7 @@ from render.rotations import apply
 from render.scene.meshes import Meshes
 from render.settings import Quality
 from render.view.types import Camera, View
-from render.xla.folds import Loops
+from render.xla.folds import Fold
 from render.xla.rasterize import rasterize
 from render.xla.tiles import Grid
 
@@ -22,13 +22,11 @@ class Shadow(NamedTuple):
     wide: Any = None  # the Shadow for points outside this one
 
 
-def cast_shadows(meshes: Meshes, view: View, quality: Quality, capacity: int, loops: Loops) -> list[Shadow]:
-    grid = Grid(quality.shadow_size, quality.shadow_size, loops.tile_width)
+def cast_shadows(meshes: Meshes, view: View, quality: Quality, capacity: int, fold: Fold) -> list[Shadow]:
+    grid = Grid(quality.shadow_size, quality.shadow_size)
 
     def cast(camera: Camera) -> Shadow:
-        surface = rasterize(
-            meshes, view.parts, camera, grid, quality.shadow_error, capacity, loops.triangles, casters=True
-        )
+        surface = rasterize(meshes, view.parts, camera, grid, quality.shadow_error, capacity, fold, casters=True)
         return Shadow(surface.w, camera, surface.overflow)
 
     if (count := len(view.shadows.near)) == 0:

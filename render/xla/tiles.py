@@ -5,17 +5,16 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-TILE = 8  # pixels down a tile, and across unless the grid says otherwise
+TILE = 8  # pixels a side
 
 
 class Grid(NamedTuple):
     width: int
     height: int
-    tile_width: int = TILE
 
     @property
     def columns(self) -> int:
-        return -(-self.width // self.tile_width)
+        return -(-self.width // TILE)
 
     @property
     def tiles(self) -> int:
@@ -28,12 +27,12 @@ class Grid(NamedTuple):
 
     def to_tiles(self, image: jax.Array) -> jax.Array:
         """(H, W) to (tiles, pixels of a tile), padded with zeros."""
-        image = jnp.pad(image, ((0, -self.height % TILE), (0, -self.width % self.tile_width)))
-        return image.reshape(-1, TILE, self.columns, self.tile_width).swapaxes(1, 2).reshape(self.tiles, -1)
+        image = jnp.pad(image, ((0, -self.height % TILE), (0, -self.width % TILE)))
+        return image.reshape(-1, TILE, self.columns, TILE).swapaxes(1, 2).reshape(self.tiles, -1)
 
     def to_image(self, tiles: jax.Array) -> jax.Array:
-        image = tiles.reshape(-1, self.columns, TILE, self.tile_width).swapaxes(1, 2)
-        return image.reshape(-1, self.columns * self.tile_width)[: self.height, : self.width]
+        image = tiles.reshape(-1, self.columns, TILE, TILE).swapaxes(1, 2)
+        return image.reshape(-1, self.columns * TILE)[: self.height, : self.width]
 
 
 class Cover(NamedTuple):
@@ -46,15 +45,13 @@ class Cover(NamedTuple):
 
 
 def cover(grid: Grid, valid: Any, left: Any, right: Any, top: Any, bottom: Any) -> Cover:
-    def span(low: Any, high: Any, size: int, tile: int) -> tuple[Any, Any]:
+    def span(low: Any, high: Any, size: int) -> tuple[Any, Any]:
         first, last = jnp.maximum(jnp.ceil(low - 0.5), 0), jnp.minimum(jnp.floor(high - 0.5), size - 1)
-        start, stop = (jnp.where(first <= last, edge, 0).astype(jnp.int32) // tile for edge in (first, last))
+        start, stop = (jnp.where(first <= last, edge, 0).astype(jnp.int32) // TILE for edge in (first, last))
         return start, jnp.where(first <= last, stop - start + 1, 0)
 
-    (column, columns), (row, rows) = (
-        span(left, right, grid.width, grid.tile_width),
-        span(top, bottom, grid.height, TILE),
-    )
+    column, columns = span(left, right, grid.width)
+    row, rows = span(top, bottom, grid.height)
     return Cover(column, row, columns, jnp.where(valid, columns * rows, 0))
 
 

@@ -1,5 +1,6 @@
 """Jobs that go wrong, and what is made of the rows."""
 
+import importlib
 import json
 import re
 from pathlib import Path
@@ -12,9 +13,9 @@ from commands import succeeds
 
 from bench import catalogue, compare, docs, jobs, page, report
 from bench.command import main
-from bench.measure import timing
+from bench.measure import peer, timing
 from bench.suites import ppo_step
-from bench.workload import picture_config
+from bench.workload import Workload, picture_config
 
 
 def test_a_speed_is_qualified_only_by_both_gates_with_its_settings():
@@ -27,6 +28,40 @@ def test_a_speed_is_qualified_only_by_both_gates_with_its_settings():
     assert [speed["qualified"] for speed in speeds] == [True, False, False]
     report.add(results, "physics", [{"status": "skipped"}])
     assert not speeds[0]["qualified"]
+
+
+def test_an_engines_gate_qualifies_only_its_own_speeds():
+    config, results = picture_config("gpu", 128, 128), {}
+    speeds = [{"config": config | engine, "status": "pass"} for engine in ({}, {"physics": "warp"})]
+    report.add(results, "visual", [{"config": config, "status": "pass"}])
+    gates = [{"config": {"physics": "mjx"}, "status": "pass"}, {"config": {"physics": "warp"}, "status": "fail"}]
+    report.add(results, "physics", gates)
+    report.add(results, "throughput", speeds)
+    assert [speed["qualified"] for speed in speeds] == [True, False]
+
+
+def test_with_no_card_gpu_runs_a_cards_jobs_tiny_and_reports_no_speed(gpu, monkeypatch, tmp_path, capsys):
+    on_card, tiny = (catalogue.chosen(["gpu"], [], there) for there in (True, False))
+    assert {job.module for job in on_card} - {job.module for job in tiny} == {"warm_up"}
+    assert all(job.options.get("worlds", 2) == 2 and job.options.get("width", 64) == 64 for job in tiny)
+
+    def in_this_process(job, scene, pictures):
+        quick = job.module in ("kernels", "frames") or (job.module, job.options.get("physics")) == (
+            "throughput",
+            "mujoco",
+        )
+        suite = importlib.import_module(f"bench.suites.{job.module}")
+        return list(suite.run(Workload(scene, pictures), **job.options)) if quick else []
+
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+    monkeypatch.setattr(jobs, "execute", in_this_process)
+    monkeypatch.setattr("bench.references.warp.peer", lambda _: peer("an_absent_peer"))
+    monkeypatch.setattr("bench.references.gsplat.peer", lambda _: peer("an_absent_peer"))
+    assert main(["gpu", "--scene", "tabletop", "--json", str(tmp_path / "out.json")]) == 0
+    results, said = report.load(tmp_path / "out.json"), capsys.readouterr().out
+    assert [results[name][0]["config"]["backend"] for name in ("throughput", "frames")] == ["gpu", "gpu"]
+    assert results["throughput"][0]["subset_reset_untouched_exact"] and "reports no speed" in said
+    assert not re.search(r'_ms"|_fps|per_s|_mib|speedup', json.dumps(results)) and "frames/s" not in said
 
 
 def test_a_crash_a_time_out_and_too_many_worlds_are_rows_with_reasons():
@@ -76,7 +111,6 @@ def test_mistakes_are_named_before_anything_runs(tmp_path):
     (other := tmp_path / "scene.xml").write_text(slider.XML)
     for arguments, words in (
         (["fast"], "unknown suite 'fast'"),
-        (["gpu"], "JAX sees no GPU"),
         (["--compare", other], "not of a bench result"),
         (["--compare", old, "--json", old], "choose another name"),
     ):
@@ -88,8 +122,8 @@ def test_every_speed_has_a_gate_with_its_settings():
     defaults = dict(width=128, height=128, mode="hybrid", lod=True, shadows=True)
     for name in ("default", "throughput", "gpu", "peer", "sizes"):
         chosen = catalogue.chosen([name], [])
-        gated = [defaults | job.options for job in chosen if job.module == "visual"]
-        speeds = [job.options for job in chosen if job.module in ("throughput", "peer")]
+        gated = [{k: job.options.get(k, v) for k, v in defaults.items()} for job in chosen if job.module == "visual"]
+        speeds = [job.options for job in chosen if job.module in ("throughput", "peer", "frames")]
         assert speeds and all({k: options.get(k, v) for k, v in defaults.items()} in gated for options in speeds)
 
 

@@ -27,8 +27,8 @@ def build(model, backend, **options):
 
 @pytest.mark.parametrize("lod", [False, True])
 @pytest.mark.parametrize("move_camera", [True, False], ids=["moving camera", "fixed camera, which shares its splats"])
-def test_cpu_is_bit_for_bit_in_any_batch(cpu, model, move_camera, lod):
-    renderer, batch, draw = build(model, cpu, lod=lod), worlds(model, 12, move_camera), drawing(model)
+def test_a_world_is_bit_for_bit_in_any_batch(kernel, model, move_camera, lod):
+    renderer, batch, draw = build(model, kernel, lod=lod), worlds(model, 12, move_camera), drawing(model)
     alone = jax.tree.map(
         lambda *x: np.stack(x), *(draw(renderer, {k: v[i] for k, v in batch.items()}) for i in range(12))
     )
@@ -40,31 +40,32 @@ def test_cpu_is_bit_for_bit_in_any_batch(cpu, model, move_camera, lod):
         jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b.reshape(a.shape)), alone, frames)
 
 
-def test_xla_under_scan_and_vmap_agrees_with_cpu(cpu, model):
+@pytest.mark.parametrize("backend", ["xla", "gpu", "gpu_backwards"], indirect=True)
+def test_under_scan_and_vmap_every_backend_agrees_with_cpu(cpu, backend, model):
     batch = {k: v.reshape(2, 3, *v.shape[1:]) for k, v in worlds(model, 6, True).items()}
     run = jax.jit(
         lambda r: jax.lax.scan(lambda r, arrays: (r, jax.vmap(drawing(model), (None, 0))(r, arrays)), r, batch)[1]
     )
-    a, b = (run(build(model, name)) for name in (cpu, "xla"))
+    a, b = (run(build(model, name)) for name in (cpu, backend))
     assert psnr(a.color, b.color) > 55 and not b.overflow.any()
     assert np.mean(a.segmentation == b.segmentation) > 0.999
     assert np.mean(np.abs(a.depth - b.depth) < 1e-3) > 0.995
 
 
-def test_a_batched_model_changes_colours_sizes_lights_and_lenses(cpu, model):
-    renderer, changed = build(model, cpu), world(FRONT + SUN + BODY)
+def test_a_batched_model_changes_colours_sizes_lights_and_lenses(kernel, model):
+    renderer, changed = build(model, kernel), world(FRONT + SUN + BODY)
     changed[0].geom_rgba[0], changed[0].geom_size[1, 0], changed[0].cam_fovy[0] = (0.9, 0.2, 0.1, 1), 0.35, 70
     changed[0].light_dir[0], changed[0].light_diffuse[0] = (0, 0.6, -0.8), 0.3
     base = mjx.put_model(model)
     fields = ("geom_rgba", "geom_size", "cam_fovy", "light_dir", "light_diffuse")
     batch = {name: jnp.array([getattr(model, name), getattr(changed[0], name)]) for name in fields}
     frames = jax.vmap(lambda leaves: renderer(base.replace(**leaves), mjx.put_data(model, changed[1])))(batch)
-    assert psnr(frames.color[1], build(changed[0], cpu)(*changed).color) > 70
+    assert psnr(frames.color[1], build(changed[0], kernel)(*changed).color) > 70
     assert psnr(frames.color[0], frames.color[1]) < 25
 
 
-def test_many_calls_in_one_program_do_not_deadlock(cpu, model):
-    renderer, batch = build(model, cpu), worlds(model, 8, True)
+def test_many_calls_in_one_program_do_not_deadlock(kernel, model):
+    renderer, batch = build(model, kernel), worlds(model, 8, True)
     many = jax.vmap(drawing(model), (None, 0))
     frames = jax.jit(lambda r: [many(r, {k: jnp.roll(v, i, 0) for k, v in batch.items()}).rgb for i in range(6)])(
         renderer
@@ -73,8 +74,8 @@ def test_many_calls_in_one_program_do_not_deadlock(cpu, model):
         np.testing.assert_array_equal(images, np.roll(frames[0], i, 0))
 
 
-def test_non_finite_poses_harm_no_other_world(cpu, model):
-    renderer, batch = build(model, cpu), worlds(model, 8, True)
+def test_non_finite_poses_harm_no_other_world(kernel, model):
+    renderer, batch = build(model, kernel), worlds(model, 8, True)
     many = jax.jit(jax.vmap(drawing(model), (None, 0)))
     clean = jax.device_get(many(renderer, batch))
     for world_, (name, value) in enumerate((n, v) for n in ("geom_xpos", "cam_xmat") for v in (np.nan, np.inf, 1e30)):
@@ -84,8 +85,9 @@ def test_non_finite_poses_harm_no_other_world(cpu, model):
     np.testing.assert_array_equal(frames.rgb[6:], clean.rgb[6:])
 
 
-def test_too_small_a_capacity_is_flagged(model):
-    assert build(model, "xla", capacity=200, shadows=False)(*world(FRONT + SUN + BODY)).overflow
+def test_too_small_a_capacity_is_flagged(model, backend):
+    frame = build(model, backend, capacity=200, shadows=False)(*world(FRONT + SUN + BODY))
+    assert frame.overflow == (backend != "cpu"), "cpu grows its tables, so it drops nothing"
 
 
 def test_an_empty_scene_is_black(backend):

@@ -11,14 +11,14 @@ from pictures import FRONT, SUN, random_splats, world
 
 import render
 from render.rotations import compose, to_matrix
-from render.view.inputs import _DATA
+from render.view.inputs import DATA_FIELDS
 
 
 def loss_function(model, data, backend="xla"):
     weights = np.sin(np.arange(24)[:, None, None] / 5 + np.arange(32)[None, :, None] / 7 + np.arange(3)[None, None])
 
     def loss(inputs):
-        arrays = {name: getattr(data, name) for name in _DATA}
+        arrays = {name: getattr(data, name) for name in DATA_FIELDS}
         for kind in ("site", "cam"):
             arrays[f"{kind}_xpos"] = arrays[f"{kind}_xpos"] + inputs[kind][None, :3]
             turn = to_matrix(jnp.concatenate([jnp.ones(1), inputs[kind][3:]]))

@@ -67,13 +67,14 @@ def test_markers_land_where_opencv_puts_them(name, backend):
 
 
 @pytest.mark.parametrize("crop", [None, (40, 10, 260, 180)])
-def test_crop_and_resize(cpu, crop):
+def test_crop_and_resize(kernel, crop):
     model, _, _, pixels = marked("distorted")
     data = mujoco.MjData(model)
     mujoco.mj_forward(model, data)
     box = np.array(crop or (0, 0, *SIZE))
     scale = 150 / box[2:]
-    renderer = render.Renderer(model, {}, "eye", width=150, height=150, outputs=("color",), crop=crop, samples=3)
+    options = dict(width=150, height=150, outputs=("color",), crop=crop, samples=3, backend=kernel)
+    renderer = render.Renderer(model, {}, "eye", **options)
     assert_lands(renderer(model, data).color[..., 0], (pixels[[0, 3, 4]] + 0.5 - box[:2]) * scale - 0.5)
     np.testing.assert_allclose(renderer.intrinsics(model)[:2, 2], (K[:2, 2] + 0.5 - box[:2]) * scale - 0.5, atol=1e-2)
 

@@ -149,8 +149,8 @@ def test_a_huge_solid_floor_takes_sharp_shadows_and_casts_its_own(backend):
     assert dark(low + wall)[20:].all() and not dark(low)[20:].any()
 
 
-def test_calibrated_camera(cpu, opengl):
+def test_calibrated_camera(kernel, opengl):
     camera = FRONT.replace('fovy="50"', 'sensorsize="0.008 0.006" focal="0.007 0.006" principal="0.001 -0.0007"')
     model, data = world(camera + SUN + FLOOR + PRIMITIVES.format(""), MESH)
-    renderer = render.Renderer(model, {}, "eye", width=160, height=120, outputs=EVERYTHING, lod=False)
+    renderer = render.Renderer(model, {}, "eye", width=160, height=120, outputs=EVERYTHING, lod=False, backend=kernel)
     assert_matches(renderer(model, data), opengl(model, 160, 120)(data, "eye"), 34)

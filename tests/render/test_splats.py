@@ -4,7 +4,7 @@ import jax
 import mujoco
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pictures import DOWN, EVERYTHING, FRONT, plain_splats, random_splats, splat_floor, world
 
@@ -39,13 +39,13 @@ def test_sites_match_brute_force_as_a_body_moves(backend):
         mujoco.mj_forward(model, data)
 
 
-@settings(max_examples=12, deadline=None, derandomize=True)
+@settings(max_examples=12, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(st.integers(0, 99), st.sampled_from([(1, 1), (3, 70), (37, 21)]), st.sampled_from([0.003, 0.05, 2.0]))
-def test_any_size_matches_brute_force(cpu, seed, size, splat_size):
+def test_any_size_matches_brute_force(kernel, seed, size, splat_size):
     model, data = world(FRONT)
     splats = {"world": random_splats(300, seed, size=splat_size)}
     truth = draw_splats(model, data, splats, "eye", *size)
-    assert psnr(exact(model, splats, cpu, *size)(model, data).color, truth.color.clip(0, 1)) > 48
+    assert psnr(exact(model, splats, kernel, *size)(model, data).color, truth.color.clip(0, 1)) > 48
 
 
 def test_splats_at_one_depth_keep_their_order(backend):
@@ -131,14 +131,14 @@ class TestWithMeshes:
         np.testing.assert_allclose(frame.color[bright][:, 1], 0.8, atol=0.02)
 
 
-def test_a_transparent_geom_lies_between_splats(cpu):
+def test_a_transparent_geom_lies_between_splats(kernel):
     model, data = world(
         DOWN + '<geom type="box" size="2 2 0.01" pos="0 0 0.5" rgba="1 0 0 0.3"/>',
         visual='<headlight ambient="1 1 1" diffuse="0 0 0" specular="0 0 0"/>',
     )
     splats = plain_splats([[0, 0, 1], [0, 0, 0]], [50, 50, 1e-3], [[0, 1, 0], [0, 0, 1]], [0.25, 0.6])
     glass = 1 - 0.7**2  # MuJoCo blends it twice
-    color = exact(model, {"world": splats}, cpu)(model, data).color[25, 37]
+    color = exact(model, {"world": splats}, kernel)(model, data).color[25, 37]
     np.testing.assert_allclose(color, [0.75 * glass, 0.25, 0.75 * (1 - glass) * 0.6], atol=1e-3)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 import render
 from render.harmonics import C0
-from render.view.inputs import _DATA
+from render.view.inputs import DATA_FIELDS
 
 FRONT = '<camera name="eye" pos="0 -2 1.2" xyaxes="1 0 0 0 0.45 0.9" fovy="50"/>'
 DOWN = '<camera name="eye" pos="0 0 2" fovy="50"/>'
@@ -71,7 +71,7 @@ def worlds(model, count, move_camera):
         data.qpos = rng.normal([0, -0.9, 0.7, 0, 0, 0, 0], 0.2)
         mujoco.mj_forward(model, data)
         data.cam_xpos += rng.normal(0, 0.1, 3) * move_camera
-        rows.append({name: getattr(data, name).astype(np.float32) for name in _DATA})
+        rows.append({name: getattr(data, name).astype(np.float32) for name in DATA_FIELDS})
     return jax.tree.map(lambda *x: np.stack(x), *rows)
 
 

@@ -16,7 +16,7 @@ class Trainer:
         self.scene, self.task = folder / "scene.xml", folder / "my_task.py"
         self.scene.write_text(slider.XML)
         self.task.write_text("import slider\n\nclass Mine(slider.Faulty):\n    training = {'frame_stack': 2}\n")
-        self.flags = ["--task", f"{self.task}:Mine", "--scene", self.scene, "--steps", 20_000, "--true-on-policy"]
+        self.flags = ["--task", f"{self.task}:Mine", "--scene", self.scene, "--steps", 20_000]
 
     def __call__(self, *arguments, how=succeeds, **options):
         return how("train", *arguments, env=self.environment, **options)

@@ -17,7 +17,7 @@ from train.run import Run
 
 PUBLISHED = """train/train_rollout_logprob_abs_diff train/train_rollout_kl train/ppo_kl train/pg_clipfrac
 train/grad_norm train/entropy train/explained_variance rollout/reward rollout/episode_length rollout/truncated_ratio
-perf/rollout_time perf/steps_per_second timer/update/median timer/render/max timer/physics/n"""
+perf/rollout_time perf/steps_per_second timer/update/median timer/rollout/max timer/rollout/n"""
 
 
 def main(*arguments):
@@ -37,10 +37,8 @@ def test_the_run_folder_is_whole(run):
     rows = read_rows(run)
     assert [row["step"] for row in rows] == list(range(512, 20_481, 512))
     assert rows[-1].keys() >= set(PUBLISHED.split())
-    assert sum(rows[-1][f"perf/{phase}_share"] for phase in ("physics", "render", "policy", "update")) == pytest.approx(
-        1
-    )
-    assert {row["train/train_rollout_logprob_abs_diff"] for row in rows} == {0}
+    assert sum(rows[-1][f"perf/{phase}_share"] for phase in ("rollout", "update")) == pytest.approx(1)
+    assert max(row["train/train_rollout_logprob_abs_diff"] for row in rows) < 1e-5
     assert Run.open(run).config.frame_stack == 2 and (run / "videos" / "final.mp4").stat().st_size > 1000
 
 

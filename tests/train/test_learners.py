@@ -43,12 +43,16 @@ def test_each_learns_from_pixels_and_exports(env, algo, tmp_path):
     progress = loop.start()
     for iteration in range(config.iterations):
         progress = loop.iterate(progress, iteration, Timers())[0]
-    params, obs = jax.device_get((progress.learner.params, progress.obs))
-    seeing, blind = (evaluate(env, loop, progress.learner.params, 0, 64, blind)["reward"] for blind in (False, True))
+    params, obs = jax.device_get((progress.learner.params, progress.worlds.obs))
+    seeing, blind = (
+        evaluate(env, loop, progress.learner.params, 0, 64, blind).scores["reward"] for blind in (False, True)
+    )
     assert seeing > -4 > blind  # standing still gets -6
     graph = to_onnx(*loop.actor(params), actor_inputs(env.observation_spec), 1)
     (action,) = onnxruntime.InferenceSession(graph).run(None, actor_inputs(obs))
-    np.testing.assert_allclose(action, np.clip(loop.greedy(progress.learner.params, progress.obs), -1, 1), atol=1e-5)
+    np.testing.assert_allclose(
+        action, np.clip(loop.greedy(progress.learner.params, progress.worlds.obs), -1, 1), atol=1e-5
+    )
 
 
 @pytest.mark.slow

@@ -6,7 +6,6 @@ from train.algorithms.ppo import PPO, Transition
 from train.config import Config
 from train.networks import Agent, actor_inputs
 from train.onnx_actor import to_onnx
-from train.sharded import Sharded
 
 
 def observations(rng, *shape):
@@ -36,16 +35,6 @@ def test_a_diverged_step_teaches_nothing():
     spoiled = steps._replace(reward=np.where(bad, np.nan, reward), action=np.where(bad[..., None], np.nan, action))
     jax.tree.map(np.testing.assert_array_equal, update(steps), update(spoiled))
     assert not np.array_equal(*(update(s)["params"]["log_std"] for s in (steps, steps._replace(valid=~never))))
-
-
-def test_the_gap_in_log_probability_is_really_recomputed():
-    rng, never = np.random.default_rng(0), np.zeros(4, bool)
-    ppo = Sharded(PPO(Agent(2), Config(worlds=4, rollout=1, minibatches=1, epochs=1, true_on_policy=True)), 4)
-    obs, key = observations(rng, 4), jax.random.key(0)
-    learner = ppo.ppo.init(key, obs)
-    steps = [Transition(obs, *ppo.act(learner.params, obs, key), rng.normal(size=4), never, never, ~never, obs)]
-    later, first = ppo.update(learner, steps, key)
-    assert first["train_rollout_logprob_abs_diff"] == 0 < ppo.update(later, steps, key)[1]["train_rollout_kl"]
 
 
 def test_onnx_takes_odd_sizes_depth_and_several_cameras():

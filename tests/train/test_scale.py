@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -12,15 +13,39 @@ import jax
 import pytest
 from commands import stop, untimed
 
+import mjxsim
+from bench.suites import footprint
+from bench.workload import Workload
 from train.defaults import configure
 from train.logs import read_rows
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("script", "devices"), [("four_devices.py", 4), ("cuda_step.py", 1)])
-def test_on_other_devices(train, cpu, script, devices):
-    environment = train.environment | {"JAX_NUM_CPU_DEVICES": str(devices)}
-    subprocess.run([sys.executable, Path(__file__).with_name(script)], env=environment, check=True)
+def test_on_four_devices(train, cpu):
+    environment = train.environment | {"JAX_NUM_CPU_DEVICES": "4"}
+    subprocess.run([sys.executable, Path(__file__).with_name("four_devices.py")], env=environment, check=True)
+
+
+@pytest.mark.slow
+def test_the_kitchens_whole_iteration_lowers_for_cuda_with_no_host_callback(gpu, data_dir):
+    def for_cuda(function, arguments):
+        with footprint.as_on_a_card():
+            return jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
+
+    iteration, arguments = footprint.training_iteration(Workload(str(data_dir / "kitchen" / "scene.xml")), 4096)
+    program = for_cuda(iteration, arguments)
+    calls = re.findall(r"custom_call @(\w+)", program)
+    assert calls.count("mjxsim_launch") == 1 and not footprint.host_callbacks(program)
+    assert all(re.match("mjxsim_launch|LayoutConstraint|cu_|cusolver|cublas", call) for call in calls), set(calls)
+    calling_back = jax.jit(lambda x: jax.pure_callback(abs, jax.ShapeDtypeStruct((), "f4"), x))
+    assert footprint.host_callbacks(calling_back.lower(1.0).as_text()) == 1
+
+    env, _, worlds, _ = arguments
+    program = for_cuda(mjxsim.Env.step, (env, worlds.state, jax.ShapeDtypeStruct((4096, env.action_size), "f4")))
+    products = [line for line in program.splitlines() if "dot_general" in line and "f32" in line]
+    assert products and all("HIGHEST" in line for line in products), "TF32 would move a joint or a pixel"
+    scan = "x".join(map(str, next(iter(env._renderers.values()))._scene.cloud.geometry.shape))
+    assert f"tensor<{scan}xf32>" in program and not re.search(rf"tensor<(\d\d+|[2-9])x{scan}xf32>", program), "a copy"
 
 
 @pytest.mark.slow

@@ -1,0 +1,180 @@
+// One block sorts and blends one tile's splats in shared memory. There is no list of (tile, splat) pairs and no global
+// sort: the tile finds its own splats through the clusters' boxes, nearest first if they do not all fit at once.
+#pragma once
+
+#include "types.cuh"
+
+constexpr int kTileThreads = kTile * kTile, kTileWarps = kTileThreads / 32;
+constexpr int kRoom = 2048;  // splats that are sorted at once
+constexpr int kBucketBits = 10, kBuckets = 1 << kBucketBits;
+
+using Key = unsigned long long;  // depth, then the place in the world's ellipses
+
+// Front to back. Splats at one depth keep the order of their file; they are rare, so only they read their ranks.
+DEVICE bool precedes(const Call& call, int world, Key a, Key b) {
+  if (a >> 32 != b >> 32 || a == b) return a < b;
+  auto rank = [&](unsigned place) {
+    return call.rank[(long long)call.chosen.of(world)[place / kCluster] * kCluster + place % kCluster];
+  };
+  return rank(a) < rank(b);
+}
+
+// The splats in front of the triangles, for one pixel.
+struct Veil {
+  float passing;  // transmittance
+  Vec color;
+  float w;     // inverse depth times transmittance taken, summed
+  float gate;  // inverse depth of the triangle
+  int site;
+  // Inverse depth of the splats' surface; 0 where they are too faint to make one.
+  DEVICE float surface() const { return passing <= kSurface ? w / (kDepthFrom - fmaxf(passing, kDepthTo)) : 0; }
+};
+
+struct Workspace {
+  Key keys[kRoom];
+  union {
+    Key bucketed[kRoom];
+    struct {
+      Ellipse ellipse;
+      float padding[4];  // spreads neighbours over the banks
+    } batch[kTileThreads];
+  };
+  int ends[kBuckets], warp_totals[kTileWarps];
+  int found, least_depth, most_depth, least_gate;  // the last three as bits
+};
+
+// Lists this tile's splats with keys in (after, last]. `found` may pass kRoom; only that many are stored.
+DEVICE void gather(const Call& call, int world, TileBox tile, Key after, Key last, Workspace& work) {
+  const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, clusters = min(*call.wanted.of(world), call.chosen.rows);
+  const ClusterMark* const cluster_marks = call.cluster_marks.of(world);
+  const Mark* const marks = call.marks.of(world);
+  auto touches = [tile](TileBox box) { return __vminu4(box, tile) == box; };
+  auto shows = [&](ClusterMark mark) { return touches(mark.tiles) && mark.w_high > __int_as_float(work.least_gate); };
+  int least = 0x7FFFFFFF, most = 0;
+  static_assert(kSpan == kTileThreads, "the block tests one span's clusters at a time");
+  auto gather_span = [&](int span) {
+    const int first = span * kSpan + warp, own = first + lane * kTileWarps;
+    const bool seen = own < clusters && shows(cluster_marks[own]);
+    for (unsigned some = __ballot_sync(kAllLanes, seen); some; some &= some - 1) {
+      const int place = (first + (__ffs(some) - 1) * kTileWarps) * kCluster + lane;
+      const Mark mark = marks[place];
+      const Key key = Key(mark.depth) << 32 | place;
+      if (touches(mark.tiles) && precedes(call, world, after, key) && !precedes(call, world, last, key)) {
+        const int at = atomicAdd(&work.found, 1);
+        if (at < kRoom) work.keys[at] = key;
+        least = min(least, int(mark.depth)), most = max(most, int(mark.depth));
+      }
+    }
+  };
+  for (int first = 0; first * kSpan < clusters; first += 32) {
+    const int own = first + lane;
+    const bool seen = own * kSpan < clusters && (call.span_marks.rows == 0 || shows(call.span_marks.of(world)[own]));
+    for (unsigned some = __ballot_sync(kAllLanes, seen); some; some &= some - 1) gather_span(first + __ffs(some) - 1);
+  }
+  atomicMin(&work.least_depth, least), atomicMax(&work.most_depth, most);
+}
+
+// Deals the keys into buckets by depth, then ranks each within its bucket. `ends` must be zero.
+DEVICE void sort(const Call& call, int world, Workspace& work, int count) {
+  const int least = work.least_depth, shift = max(32 - __clz(work.most_depth - least) - kBucketBits, 0);
+  auto bucket = [&](Key key) { return (int(key >> 32) - least) >> shift; };
+  for (int i = threadIdx.x; i < count; i += kTileThreads) atomicAdd(&work.ends[bucket(work.keys[i])], 1);
+  __syncthreads();
+
+  constexpr int kEach = kBuckets / kTileThreads;
+  int* const own = work.ends + kEach * threadIdx.x;
+  int sizes[kEach], total = 0;
+  for (int k = 0; k < kEach; ++k) total += sizes[k] = own[k];
+  int start = warp_running_sum(total);
+  if (threadIdx.x % 32 == 31) work.warp_totals[threadIdx.x / 32] = start;
+  __syncthreads();
+  for (int warp = 0; warp < kTileWarps; ++warp) start += warp < threadIdx.x / 32 ? work.warp_totals[warp] : 0;
+  start -= total;
+  for (int k = 0; k < kEach; ++k) own[k] = start, start += sizes[k];
+  __syncthreads();
+
+  for (int i = threadIdx.x; i < count; i += kTileThreads)
+    work.bucketed[atomicAdd(&work.ends[bucket(work.keys[i])], 1)] = work.keys[i];
+  __syncthreads();
+  for (int i = threadIdx.x; i < count; i += kTileThreads) {
+    const Key key = work.bucketed[i];
+    const int b = bucket(key), first = b ? work.ends[b - 1] : 0, end = work.ends[b];
+    int rank = first;
+    for (int other = first; other < end; ++other) rank += precedes(call, world, work.bucketed[other], key);
+    work.keys[rank] = key;
+  }
+  __syncthreads();
+}
+
+// The most that log2(alpha) reaches over a box of pixel centres.
+DEVICE float peak(const Ellipse& e, float left, float right, float top, float bottom) {
+  left -= e.x, right -= e.x, top -= e.y, bottom -= e.y;
+  auto power = [&](float dx, float dy) { return (e.a * dx + e.b * dy) * dx + e.c * dy * dy; };
+  const float dx = clamp(0, left, right), dy = clamp(0, top, bottom);
+  return e.log_opacity +
+         fmaxf(power(dx, clamp(e.ridge_y * dx, top, bottom)), power(clamp(e.ridge_x * dy, left, right), dy));
+}
+
+DEVICE void paint(const Ellipse& e, float x, float y, float log_min_alpha, const Settings& settings, Veil& veil) {
+  const float dx = x - e.x, dy = y - e.y;
+  const float power = fmaf(fmaf(dy, e.c, dx * e.b), dy, fmaf(dx * e.a, dx, e.log_opacity));
+  const float w = clamp(fmaf(dy, e.wy, fmaf(dx, e.wx, e.w)), e.w * kFurthest, e.w_high);
+  const float alpha = power >= log_min_alpha && w > veil.gate ? fminf(exp2f(power), kMaxAlpha) : 0;
+  const float before = veil.passing, left = before - before * alpha;
+  const bool goes_on = left > settings.stop;
+  veil.passing = goes_on ? left : 0;
+  veil.color = veil.color + e.color * (goes_on || settings.fill ? before - veil.passing : 0);
+  veil.w = fmaf(fmaxf(fminf(before, kDepthFrom) - fmaxf(veil.passing, kDepthTo), 0), w, veil.w);
+  if (before > kSurface) veil.site = e.site;
+}
+
+// A warp holds 8 x 4 pixels. It tests 32 splats at once against the box around its open pixels, and paints those that
+// reach it.
+DEVICE void paint_batch(const Workspace& work, int size, float x, float y, const Settings& settings, Veil& veil) {
+  const int lane = threadIdx.x % 32;
+  const float left = x - lane % 8, top = y - lane / 8, log_min_alpha = log2f(settings.min_alpha);
+  for (int first = 0; first < size; first += 32) {
+    const Ellipse& own = work.batch[min(first + lane, size - 1)].ellipse;
+    const float w_high = warp_max(own.w_high);
+    const unsigned open = __ballot_sync(kAllLanes, veil.passing > 0 && veil.gate < w_high);
+    if (!open) continue;
+    const unsigned columns = (open | open >> 8 | open >> 16 | open >> 24) & 255;
+    const float most = peak(own, left + (__ffs(columns) - 1), left + (31 - __clz(columns)), top + (__ffs(open) - 1) / 8,
+                            top + (31 - __clz(open)) / 8);
+    const bool reaches = first + lane < size && most >= log_min_alpha - 0.01f;
+    for (unsigned some = __ballot_sync(kAllLanes, reaches); some; some &= some - 1)
+      paint(work.batch[first + __ffs(some) - 1].ellipse, x, y, log_min_alpha, settings, veil);
+  }
+}
+
+DEVICE void blend(const Call& call, int world, int tile_x, int tile_y, float x, float y, Veil& veil) {
+  __shared__ Workspace work;
+  const int left = tile_x * kTile, top = tile_y * kTile;
+  const TileBox tile = tile_box(left, top, left, top, call.settings.cell_bits);
+  const Key end = ~Key(0);
+  for (Key after = 0, last = end; after != end;) {
+    if (threadIdx.x == 0) work.found = work.most_depth = 0, work.least_depth = work.least_gate = 0x7F800000;
+    for (int i = threadIdx.x; i < kBuckets; i += kTileThreads) work.ends[i] = 0;
+    __syncthreads();
+    atomicMin(&work.least_gate, veil.passing > 0 ? __float_as_int(veil.gate) : 0x7F800000);
+    __syncthreads();
+    gather(call, world, tile, after, last, work);
+    __syncthreads();
+    const int count = work.found;
+    if (count == 0) return;
+    sort(call, world, work, min(count, kRoom));
+    if (count > kRoom) {  // What was stored is a sample, whose quantile bounds a slab that should fit.
+      last = work.keys[3 * kRoom / 4 * kRoom / count];
+      continue;
+    }
+    for (int first = 0; first < count; first += kTileThreads) {
+      const int size = min(count - first, kTileThreads);
+      if (threadIdx.x < size)
+        work.batch[threadIdx.x].ellipse = call.ellipses.of(world)[unsigned(work.keys[first + threadIdx.x])];
+      __syncthreads();
+      paint_batch(work, size, x, y, call.settings, veil);
+      if (!__syncthreads_or(veil.passing > 0)) return;
+    }
+    after = last, last = end;
+  }
+}
