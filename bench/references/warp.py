@@ -45,7 +45,7 @@ class Warp:
         """Of the first worlds."""
         out = self._warp.zeros(self._shape, dtype=self._warp.vec3)
         self._mjw.get_rgb(self._context, 0, out)
-        return np.round(out[:count].numpy() * 255).astype(np.uint8)
+        return np.round(out.numpy()[:count] * 255).astype(np.uint8)
 
 
 def _splats(scene: mjxsim.Scene) -> dict[str, np.ndarray]:
