@@ -16,12 +16,12 @@ execute_process(
   OUTPUT_VARIABLE JAXLIB OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 
 function(library name backend source)
-  add_library(${name} MODULE render/${backend}/src/${source})
+  add_library(${name} MODULE render/backends/${backend}/src/${source})
   target_compile_features(${name} PRIVATE cxx_std_17)
   target_include_directories(${name} SYSTEM PRIVATE "${JAXLIB}/include")
   target_compile_options(${name} PRIVATE -fno-math-errno -fno-strict-aliasing -Wall -Wno-psabi ${ARGN})
   set_target_properties(${name} PROPERTIES PREFIX "lib" SUFFIX ".so" CXX_VISIBILITY_PRESET hidden)
-  install(TARGETS ${name} LIBRARY DESTINATION render/${backend})
+  install(TARGETS ${name} LIBRARY DESTINATION render/backends/${backend})
 endfunction()
 
 # Separate libraries keep the linker from sharing one copy of an inline function between instruction sets.

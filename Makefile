@@ -4,7 +4,7 @@ ARGS ?=
 # With an NVIDIA driver, `make train` installs JAX for CUDA.
 EXTRAS ?= $(if $(shell nvidia-smi -L 2>/dev/null | grep ^GPU),[cuda])
 BIN := .venv/bin
-BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard render/*/src/* render/gpu/kernels/*)
+BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard render/backends/*/src/* render/backends/gpu/kernels/*)
 
 .PHONY: train test test-all lint
 

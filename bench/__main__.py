@@ -1,5 +1,5 @@
 from bench.command import main
-from render import cli
+from render.support import cli
 
 if __name__ == "__main__":
     cli.run(main)

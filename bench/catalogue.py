@@ -4,6 +4,7 @@ import itertools
 from typing import Any
 
 from bench.jobs import Job
+from render.support.errors import UserError
 from train.algorithms import OFF_POLICY, ON_POLICY
 
 GSIM_ROWS = ((16_384, 128, 128), (4096, 320, 200), (1024, 256, 256))  # worlds, width, height
@@ -113,6 +114,6 @@ def chosen(names: list[str], splat_files: list[str], on_card: bool = True) -> li
     """The jobs of these suites, each once."""
     known = suites(splat_files, on_card)
     if unknown := [name for name in names if name not in known]:
-        raise ValueError(f"unknown suite {unknown[0]!r}; use any of {', '.join(known)}")
+        raise UserError(f"unknown suite {unknown[0]!r}; use any of {', '.join(known)}")
     jobs = [job for name in names for job in known[name]]
     return [job for i, job in enumerate(jobs) if job not in jobs[:i]]

@@ -11,8 +11,9 @@ import jax
 import mjxsim
 import render
 from bench import catalogue, compare, jobs, page, report, tables
-from render import cli
-from render.files import write_atomically
+from render.support import cli
+from render.support.errors import UserError
+from render.support.files import write_atomically
 
 _APART = ("gpu", "rl", "footprint")  # suites that --full leaves out
 
@@ -35,7 +36,7 @@ def main(arguments: list[str]) -> int:
     scene = options.scene or (_kitchen_or_tabletop() if names == ["gpu"] else "tabletop")
     old = options.compare and report.load(options.compare)
     if options.json and (options.json.suffix == ".html" or (old and _same(options.json, options.compare))):
-        raise ValueError(f"--json {options.json} would be the report, or the file to compare with; choose another name")
+        raise UserError(f"--json {options.json} would be the report, or the file to compare with; choose another name")
     emulated = catalogue.chosen(["gpu"], [], on_card) if "gpu" in names and not on_card else []
     if emulated:
         print("JAX sees no GPU, so `gpu` runs at a tiny size in the emulator, and reports no speed.")

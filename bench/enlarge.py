@@ -8,7 +8,7 @@ import numpy as np
 import mjxsim
 import render
 from mjxsim.scenes import BUILT_IN
-from render.rotations import apply, to_matrix
+from render.maths.rotations import apply, to_matrix
 
 FACTOR = 10
 

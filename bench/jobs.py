@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from bench.measure import Row
-from mjxsim.physics.devices import usable_cores
-from render import memory
+from render.support import memory
+from render.support.devices import usable_cores
 
 TIME_LIMIT = 1800.0  # seconds
 _UNTIMED = ("visual", "physics", "isolation", "residency", "detail", "antialiasing", "footprint", "kernels", "warm_up")

@@ -3,8 +3,8 @@
 import jax
 
 from bench.measure import Row
-from render import memory
-from train.meters import memory_mib
+from render.support import memory
+from train.loops.meters import memory_mib
 
 _STATE_BYTES = 32_768  # a few states of one world
 

@@ -14,8 +14,9 @@ from typing import Any
 import jax
 
 from bench.measure import Row
-from mjxsim.physics.devices import usable_cores
-from render.files import read_versioned
+from render.support.devices import usable_cores
+from render.support.errors import UserError
+from render.support.files import read_versioned
 
 FORMAT = 1
 FAILED = ("fail", "error", "timeout")
@@ -55,7 +56,7 @@ def _commit() -> str | None:
 def load(path: Path) -> Results:
     def checked(results: Results) -> Results:
         if not all({"config", "status"} <= row.keys() for _, row in rows(results)):
-            raise ValueError("a row has no config or status")
+            raise UserError("a row has no config or status")
         return results
 
     return read_versioned(path, "bench result", FORMAT, checked)

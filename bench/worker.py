@@ -23,9 +23,9 @@ def main() -> None:
 
     from bench.measure import Unavailable
     from bench.workload import Workload
-    from mjxsim.physics.devices import usable_cores
-    from render import cli
-    from render.memory import TooBig
+    from render.support import cli
+    from render.support.devices import usable_cores
+    from render.support.memory import TooBig
 
     cli.cache_compiled_programs()
     suite, work = importlib.import_module(f"bench.suites.{job['module']}"), Workload(job["scene"], job["pictures"])

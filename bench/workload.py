@@ -15,8 +15,9 @@ import mjxsim
 import render
 from bench.measure import peer, unit
 from mjxsim.keyframes import home_keyframe, posed
-from mjxsim.wander import Wander
-from render.names import names
+from mjxsim.tools.wander import Wander
+from render.support.errors import UserError
+from render.support.names import names
 
 SUBSTEPS = 50
 _UNDRAWN = 3  # a geom group
@@ -36,7 +37,7 @@ class Workload:
     def camera(self, role: str) -> str:
         """The camera "wrist" or "front"; in a scene without that name, its first or last."""
         if not (cameras := [name for name in names(self.model, "camera") if name]):
-            raise ValueError(f"{self.source}: the scene has no named camera")
+            raise UserError(f"{self.source}: the scene has no named camera")
         return next((name for name in cameras if name.split("/")[-1] == role), cameras[0 if role == "wrist" else -1])
 
     def drawn(self, mode: str) -> tuple[mujoco.MjModel, dict[str, render.Splats]]:

@@ -11,12 +11,25 @@ from mjxsim.env import Env
 from mjxsim.episodes import EnvState, Step
 from mjxsim.factory import make
 from mjxsim.physics.cuda_graphs import use_cuda_graphs as _use_cuda_graphs
-from mjxsim.physics.devices import use_every_core as _use_every_core
-from mjxsim.scene import Scene, load_scene
+from mjxsim.scene import BUILT_IN_SCENES, Scene, load_scene
 from mjxsim.sim import Sim, State
 from mjxsim.task import Task
+from render.support.devices import use_every_core as _use_every_core
 
-__all__ = ["Env", "EnvState", "Scene", "Sim", "State", "Step", "Task", "calibrate", "load_scene", "make", "tasks"]
+__all__ = [
+    "BUILT_IN_SCENES",
+    "Env",
+    "EnvState",
+    "Scene",
+    "Sim",
+    "State",
+    "Step",
+    "Task",
+    "calibrate",
+    "load_scene",
+    "make",
+    "tasks",
+]
 
 _use_cuda_graphs()
 _use_every_core()

@@ -2,11 +2,11 @@
 
 import importlib
 
-from render import cli
+from render.support import cli
 
 # By name, so that only the chosen one loads, and because train and bench import this one.
 _COMMANDS = {name: f"mjxsim.tools.{name}" for name in ("demo", "check", "view", "align")}
-_COMMANDS |= {"render": "render.tools.command", "train": "train.command", "bench": "bench.command"}
+_COMMANDS |= {"render": "render.tools.command", "train": "train.commands.train", "bench": "bench.command"}
 _ABOUT = """demo, check, view: film, examine or browse a scene. align: place its scan.
 render info|convert|prune: splat files. train, and train eval|plot|export|record: policies. bench: gates and speeds."""
 

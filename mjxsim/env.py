@@ -1,6 +1,9 @@
 """A task in many worlds, with episodes that restart by themselves."""
 
 import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 import jax
 from jax.typing import ArrayLike
@@ -8,10 +11,12 @@ from jax.typing import ArrayLike
 import render
 from mjxsim import episodes
 from mjxsim.arguments import one_key, reset_mask, shaped
-from mjxsim.episodes import EnvState, Obs, Rules, Step
-from mjxsim.physics import devices
+from mjxsim.episodes import EnvSpec, EnvState, Obs, Step
 from mjxsim.sim import Sim
 from mjxsim.task import Task
+from render.support import devices
+
+T = TypeVar("T")
 
 
 @jax.tree_util.register_dataclass
@@ -19,12 +24,23 @@ from mjxsim.task import Task
 class Env:
     """Made by `mjxsim.make`. A pytree with pure methods: pass it to jitted functions as an argument."""
 
-    _renderers: dict[str, render.Renderer]
-    _rules: Rules = dataclasses.field(metadata={"static": True})
+    _cameras: dict[str, render.Renderer]
+    _spec: EnvSpec = dataclasses.field(metadata={"static": True})
 
     @property
     def sim(self) -> Sim:
-        return self._rules.sim
+        """The worlds' physics."""
+        return self._spec.sim
+
+    @property
+    def task(self) -> Task:
+        """The Env's own copy of the task, after `Task.prepare`."""
+        return self._spec.task
+
+    @property
+    def cameras(self) -> dict[str, render.Renderer]:
+        """The renderer of each of the task's cameras, by name."""
+        return dict(self._cameras)
 
     @property
     def dt(self) -> float:
@@ -33,7 +49,18 @@ class Env:
 
     @property
     def action_size(self) -> int:
-        return self._rules.task.action_size
+        """The entries of one world's action."""
+        return self.task.action_size
+
+    @property
+    def frame_stack(self) -> int:
+        """How many frames each camera's entry of an observation holds."""
+        return self._spec.frame_stack
+
+    @property
+    def auto_reset(self) -> bool:
+        """Whether the step that ends an episode starts the next."""
+        return self._spec.auto_reset
 
     @property
     def observation_spec(self) -> dict[str, jax.ShapeDtypeStruct]:
@@ -44,35 +71,86 @@ class Env:
     def reset(
         self, key: jax.Array, state: EnvState | None = None, mask: ArrayLike | None = None
     ) -> tuple[EnvState, Obs]:
-        """Start an episode in every world, or only in those of `state` where `mask` (worlds,) is set."""
+        """Start an episode in every world, or only in some.
+
+        Args:
+            key: One random key.
+            state: The worlds so far, if only some are to restart.
+            mask: (worlds,) bool, those of `state` that restart.
+
+        Returns:
+            The state, and the observation: a dict of arrays (worlds, ...).
+        """
         worlds = self.sim.worlds if state is None else len(state.steps)
-        state, mask = devices.place((state, reset_mask(state, mask, worlds)), worlds)
-        state = episodes.restart(self._rules, devices.place(one_key(key), worlds, shared=True), state, mask)
-        return episodes.observe(self._rules, self._renderers, state, False)[:2]
+        keys = jax.random.split(one_key(key), worlds)
+        return self._run(episodes.reset, keys, state, reset_mask(state, mask, worlds), with_cameras=True)
 
     def step(self, state: EnvState, action: ArrayLike) -> tuple[EnvState, Step]:
-        """Advance every world. `action` is (worlds, action_size), and is clipped to [-1, 1]."""
-        return self._look(*self._act(state, action))
+        """Advance every world by `dt` seconds. It is `act` and then `observe`, as one program.
 
-    # For the trainer and the Gymnasium adapter. `_act` and `_look` are the halves of a step.
+        Args:
+            state: From `reset` or the last step.
+            action: (worlds, action_size), which is clipped to [-1, 1].
+        """
+        return self._run(episodes.step, state, self._checked(state, action), with_cameras=True)
 
-    @property
-    def _task(self) -> Task:
-        return self._rules.task
+    def act(self, state: EnvState, action: ArrayLike) -> tuple[EnvState, Step]:
+        """The first half of `step`: control, physics and reward. Give both results to `observe` next.
 
-    def _act(self, state: EnvState, action: ArrayLike) -> tuple[EnvState, EnvState, Step]:
+        Args:
+            state: From `reset` or the last step.
+            action: (worlds, action_size), which is clipped to [-1, 1].
+
+        Returns:
+            The state before any restart, and a Step whose `obs` is empty.
+        """
+        return self._run(episodes.act, state, self._checked(state, action))
+
+    def observe(
+        self, state: EnvState, step: Step, restart: ArrayLike | None = None, key: jax.Array | None = None
+    ) -> tuple[EnvState, Step]:
+        """The second half of `step`: restart episodes, render, and fill in the observation.
+
+        Args:
+            state: From `act`.
+            step: From `act`.
+            restart: (worlds,) bool, the worlds that start a new episode. By default they are those whose episode has
+                ended, or without `auto_reset` those that diverged.
+            key: One random key for the new episodes. By default each world draws from its own.
+        """
         worlds = len(state.steps)
-        action = shaped("action", action, (worlds, self.action_size))
-        return episodes.act(self._rules, *devices.place((state, action), worlds))
+        mask = None if restart is None else shaped("restart", restart, (worlds,))
+        keys = None if key is None else jax.random.split(one_key(key), worlds)
+        return self._run(episodes.finish_step, state, step, mask, keys, with_cameras=True)
 
-    def _look(self, state: EnvState, before_reset: EnvState, step: Step) -> tuple[EnvState, Step]:
-        state, obs, info = episodes.observe(self._rules, self._renderers, state, True, before_reset)
-        final_obs = self._final_obs(before_reset) if self._rules.final_obs else None
-        return state, dataclasses.replace(step, obs=obs, info=step.info | info, final_obs=final_obs)
+    def expert(self, state: EnvState) -> jax.Array:
+        """The actions (worlds, action_size) of `Task.expert`, clipped to [-1, 1].
 
-    def _final_obs(self, before_reset: EnvState) -> Obs:
-        return episodes.observe(self._rules, self._renderers, before_reset, True)[1]
+        Args:
+            state: From `reset` or the last step.
+        """
+        return self._run(episodes.expert_actions, state)
 
-    def _advice(self, state: EnvState) -> jax.Array:
-        """The task's expert's actions."""
-        return episodes.advice(self._rules, state)
+    def replace(self, *, cameras: Mapping[str, render.Renderer] | None = None, final_obs: bool | None = None) -> "Env":
+        """The same task and physics, whose states it takes, observed in another way.
+
+        Args:
+            cameras: Renderers in place of `cameras`, under the same names.
+            final_obs: As for `make`.
+        """
+        spec = self._spec if final_obs is None else dataclasses.replace(self._spec, final_obs=final_obs)
+        return Env(self._cameras if cameras is None else dict(cameras), spec)
+
+    def _checked(self, state: EnvState, action: ArrayLike) -> jax.Array:
+        return shaped("action", action, (len(state.steps), self.action_size))
+
+    def _run(self, stage: Callable[..., T], *batched: object, with_cameras: bool = False) -> T:
+        worlds = len(jax.tree.leaves(batched)[0])
+        shared = (self._cameras,) if with_cameras else ()
+        return _on_devices(stage, self._spec, devices.place(batched, worlds), shared)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _on_devices(stage: Callable[..., T], spec: EnvSpec, batched: tuple[object, ...], shared: tuple[object, ...]) -> T:
+    """The one place where an Env's worlds are split over devices."""
+    return devices.spread(functools.partial(stage, spec), *batched, shared=shared)

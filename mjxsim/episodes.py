@@ -1,21 +1,25 @@
-"""The compiled steps of an Env: beginning episodes, acting in them, and observing them."""
+"""The stages of an Env's step, for the worlds of one device: act, restart what has ended, and observe."""
 
 import dataclasses
-import functools
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
+from mujoco import mjx
 
 import render
-from mjxsim.contract import Checked
-from mjxsim.physics import devices
-from mjxsim.physics.state import select
-from mjxsim.sim import Sim, State
+from mjxsim.physics.state import State, select
+from mjxsim.physics.worlds import Physics
+from mjxsim.sim import Sim
 from mjxsim.task import Task
+from mjxsim.task_checks import Checked
 
 Obs = dict[str, jax.Array]
+Cameras = Mapping[str, render.Renderer]
+Frames = dict[str, render.Frame]
+_OBSERVING = 1 << 20  # folded into a world's key, so that observing draws other numbers than restarting does
 
 
 @jax.tree_util.register_dataclass
@@ -47,7 +51,7 @@ class Step:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Rules:
+class EnvSpec:
     """The static half of an Env."""
 
     task: Task
@@ -57,29 +61,98 @@ class Rules:
     auto_reset: bool
     final_obs: bool
 
+    @property
+    def physics(self) -> Physics:
+        return self.sim._physics
 
-@functools.partial(jax.jit, static_argnums=0)
-def advice(rules: Rules, state: EnvState) -> jax.Array:
-    return jnp.clip(rules.sim._map(Checked(rules.task).expert, state.sim, state.memory), -1, 1)
+
+def step(spec: EnvSpec, state: EnvState, action: jax.Array, cameras: Cameras) -> tuple[EnvState, Step]:
+    """One whole step."""
+    state, outcome = act(spec, state, action)
+    return finish_step(spec, state, outcome, None, None, cameras)
+
+
+def act(spec: EnvSpec, state: EnvState, action: jax.Array) -> tuple[EnvState, Step]:
+    """Control, physics and reward. No episode restarts, and the Step has no observation."""
+    task = Checked(spec.task)
+    newest = jnp.clip(action, -1, 1).astype(jnp.float32)
+    actions = jnp.concatenate([newest[:, None], state._actions[:, :-1]], 1)
+    delayed = actions[jnp.arange(len(actions)), state._delay]
+    ctrl, memory = spec.physics.each_world(task.control, state.sim, state.memory, delayed)
+    sim = spec.physics.step(state.sim, ctrl)
+    reward, terminated, info, memory = spec.physics.each_world(task.evaluate, sim, memory)
+
+    invalid = sim.diverged | ~jnp.isfinite(reward)
+    terminated = terminated.astype(bool) & ~invalid
+    out_of_time = state.steps + 1 >= spec.task.max_steps
+    truncated = invalid | (out_of_time & ~terminated)
+    scores = jax.tree.map(jnp.asarray, (reward, info))
+    reward, info = select(invalid, jax.tree.map(jnp.zeros_like, scores), scores)
+    info |= {"invalid": invalid, "contact_overflow": sim.overflow}
+
+    memory = task.carried(state.memory, memory)
+    state = dataclasses.replace(state, sim=sim, memory=memory, steps=state.steps + 1, _actions=actions)
+    return state, Step({}, reward.astype(jnp.float32), terminated, truncated, info)
+
+
+def finish_step(
+    spec: EnvSpec, state: EnvState, outcome: Step, restart: jax.Array | None, keys: jax.Array | None, cameras: Cameras
+) -> tuple[EnvState, Step]:
+    """After `act`: restart the worlds in the mask `restart` from `keys`, and observe. Both have defaults."""
+    own_key, next_episode = _split(state._key, 2)
+    before_reset = dataclasses.replace(state, _key=own_key)
+    if restart is None:
+        restart = (outcome.terminated | outcome.truncated) if spec.auto_reset else outcome.info["invalid"]
+    fresh = _begin(spec, next_episode if keys is None else keys)
+    state = _replace_where(restart, fresh, before_reset)
+
+    frames = _render(spec, state, cameras)
+    state, obs = _observe(spec, state, frames, stepped=True)
+    info = dict(outcome.info)
+    if frames:
+        info["overflow"] = jnp.stack([frame.overflow for frame in frames.values()]).any(0)
+    if "privileged" in obs:
+        # XLA drops the rest of this second observation.
+        privileged = _observe(spec, before_reset, frames, stepped=True)[1]["privileged"]
+        info["privileged"] = jnp.nan_to_num(privileged, posinf=0, neginf=0)
+    final_obs = None
+    if spec.final_obs:
+        final_obs = _observe(spec, before_reset, _render(spec, before_reset, cameras), stepped=True)[1]
+    return state, dataclasses.replace(outcome, obs=obs, info=info, final_obs=final_obs)
+
+
+def reset(
+    spec: EnvSpec, keys: jax.Array, old: EnvState | None, mask: jax.Array, cameras: Cameras
+) -> tuple[EnvState, Obs]:
+    """An episode for each key, in every world or in those of `old` that are in the mask."""
+    state = _begin(spec, keys)
+    if old is not None:
+        state = _replace_where(mask, state, old)
+    return _observe(spec, state, _render(spec, state, cameras), stepped=False)
+
+
+def expert_actions(spec: EnvSpec, state: EnvState) -> jax.Array:
+    return jnp.clip(spec.physics.each_world(Checked(spec.task).expert, state.sim, state.memory), -1, 1)
 
 
 def _split(keys: jax.Array, count: int) -> jax.Array:
     return jax.vmap(lambda key: jax.random.split(key, count), out_axes=1)(keys)
 
 
-def _begin(rules: Rules, keys: jax.Array) -> EnvState:
-    """A fresh episode per key, with no frames yet."""
-    own, world, look, delay = _split(keys, 4)
-    sim, memory = rules.sim._start(world, Checked(rules.task).reset)
-    low, high = rules.action_delay
+def _begin(spec: EnvSpec, keys: jax.Array) -> EnvState:
+    """A fresh episode for each key, with no frames yet."""
+    task = Checked(spec.task)
+    own_keys, world_keys, look_keys, delay_keys = _split(keys, 4)
+    sim, memory = spec.physics.start(world_keys, task.reset)
+    shortest, longest = spec.action_delay
     return EnvState(
         sim=sim,
         memory=jax.tree.map(lambda x: jnp.asarray(x, x.dtype), memory),  # without weak types, which would recompile
-        look=jax.vmap(Checked(rules.task).look)(look),
+        look=jax.vmap(task.look)(look_keys),
         steps=jnp.zeros(len(keys), jnp.int32),
-        _key=own,
-        _delay=jax.vmap(lambda key: jax.random.randint(key, (), low, high + 1))(delay),
-        _actions=jnp.zeros((len(keys), high + 1, rules.task.action_size), jnp.float32),
+        _key=own_keys,
+        _delay=jax.vmap(lambda key: jax.random.randint(key, (), shortest, longest + 1))(delay_keys),
+        _actions=jnp.zeros((len(keys), longest + 1, spec.task.action_size), jnp.float32),
         _stacks={},
     )
 
@@ -88,74 +161,26 @@ def _replace_where(mask: jax.Array, fresh: EnvState, old: EnvState) -> EnvState:
     return select(mask, dataclasses.replace(fresh, _stacks=old._stacks), old)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def restart(rules: Rules, key: jax.Array, old: EnvState | None, mask: Any) -> EnvState:
-    keys = jax.random.split(key, rules.sim.worlds if old is None else len(old.steps))
-    fresh = devices.spread(functools.partial(_begin, rules), keys)
-    return fresh if old is None else devices.spread(_replace_where, mask, fresh, old)
+def _render(spec: EnvSpec, state: EnvState, cameras: Cameras) -> Frames:
+    return {name: spec.physics.each_world(camera, state.sim, state.look) for name, camera in cameras.items()}
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def act(rules: Rules, state: EnvState, action: jax.Array) -> tuple[EnvState, EnvState, Step]:
-    """Physics and rewards. Returns the state after resets, the state before them, and a Step without pictures."""
-    task, sim = rules.task, rules.sim
+def _observe(spec: EnvSpec, state: EnvState, frames: Frames, stepped: bool) -> tuple[EnvState, Obs]:
+    """The task's observation of these frames, and the state with its frame stacks brought up to date."""
 
-    def act_here(state: EnvState, action: jax.Array) -> tuple[EnvState, EnvState, Step]:
-        queue = jnp.concatenate([jnp.clip(action, -1, 1).astype(jnp.float32)[:, None], state._actions[:, :-1]], 1)
-        ctrl, memory = sim._map(
-            Checked(task).control, state.sim, state.memory, queue[jnp.arange(len(queue)), state._delay]
-        )
-        world = sim.step(state.sim, ctrl)
-        reward, terminated, info, memory = sim._map(Checked(task).evaluate, world, memory)
+    def observe_one(model: mjx.Model, data: mjx.Data, key: jax.Array, memory: Any, frames: Frames) -> Obs:
+        return Checked(spec.task).observe(jax.random.fold_in(key, _OBSERVING), model, data, memory, frames)
 
-        invalid = world.diverged | ~jnp.isfinite(reward)
-        terminated = terminated.astype(bool) & ~invalid
-        truncated = invalid | (state.steps + 1 >= task.max_steps) & ~terminated
-        reward, info = select(invalid, *(jax.tree.map(f, (reward, info)) for f in (jnp.zeros_like, jnp.asarray)))
-        info |= {"invalid": invalid, "contact_overflow": world.overflow}
-        step = Step({}, reward.astype(jnp.float32), terminated, truncated, info)
-
-        key, next_episode = _split(state._key, 2)
-        memory = Checked(task).carried(state.memory, memory)
-        state = dataclasses.replace(state, sim=world, memory=memory, steps=state.steps + 1, _key=key, _actions=queue)
-        over = terminated | truncated if rules.auto_reset else invalid
-        return _replace_where(over, _begin(rules, next_episode), state), state, step
-
-    return devices.spread(act_here, state, action)
-
-
-@functools.partial(jax.jit, static_argnums=(0, 3))
-def observe(
-    rules: Rules, renderers: Any, state: EnvState, stepped: bool, before_reset: EnvState | None = None
-) -> tuple[EnvState, Obs, Obs]:
-    """Render once. Returns the state with its frame stacks, the observation, and entries for info."""
-
-    def observe_here(state: EnvState, before: EnvState | None, renderers: Any) -> tuple[Obs, Obs, Obs]:
-        frames = {name: rules.sim.render(renderer, state.sim, state.look) for name, renderer in renderers.items()}
-
-        def seen_in(state: EnvState) -> Obs:
-            def one(model: Any, data: Any, key: jax.Array, memory: Any, frames: Any) -> Obs:
-                return Checked(rules.task).observe(jax.random.fold_in(key, 1 << 20), model, data, memory, frames)
-
-            return rules.sim._map(one, state.sim, state._key, state.memory, frames)
-
-        obs, info = seen_in(state), {}
-        if frames:
-            info["overflow"] = jnp.stack([frame.overflow for frame in frames.values()]).any(0)
-        if before is not None and "privileged" in obs:
-            # XLA drops the rest of this second observation, so nothing is rendered twice.
-            info["privileged"] = jnp.nan_to_num(seen_in(before)["privileged"], posinf=0, neginf=0)
-        names = [name for name in frames if name in obs and rules.frame_stack > 1]
-        stacks = {n: _stack(state._stacks.get(n), obs[n], state.steps == 0, stepped, rules.frame_stack) for n in names}
-        return stacks, obs | stacks, info
-
-    stacks, obs, info = devices.spread(observe_here, state, before_reset, shared=(renderers,))
-    return dataclasses.replace(state, _stacks=stacks), obs, info
+    obs = spec.physics.each_world(observe_one, state.sim, state._key, state.memory, frames)
+    stacked = [name for name in frames if name in obs and spec.frame_stack > 1]
+    fresh = state.steps == 0
+    stacks = {name: _stack(state._stacks.get(name), obs[name], fresh, stepped, spec.frame_stack) for name in stacked}
+    return dataclasses.replace(state, _stacks=stacks), obs | stacks
 
 
 def _stack(old: jax.Array | None, image: jax.Array, fresh: jax.Array, stepped: bool, depth: int) -> jax.Array:
     """Images along the channel axis, the oldest first. A new episode fills the stack with its first."""
-    image = image.reshape(*image.shape[:3], int(np.prod(image.shape[3:])))
+    image = image.reshape(*image.shape[:3], math.prod(image.shape[3:]))
     filled = jnp.tile(image, depth)
     if old is None:
         return filled

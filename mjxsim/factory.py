@@ -6,12 +6,13 @@ import sys
 from pathlib import Path
 
 from mjxsim.env import Env
-from mjxsim.episodes import Rules
+from mjxsim.episodes import EnvSpec
 from mjxsim.scene import Scene, load_scene
 from mjxsim.sim import Sim
 from mjxsim.task import Task
 from mjxsim.tasks.finding import find_task
 from render.options import whole_number
+from render.support.errors import UserError
 
 
 def make(
@@ -38,11 +39,11 @@ def make(
     """
     task = find_task(task)() if isinstance(task, str) else copy.copy(task)
     if not isinstance(task, Task):
-        raise ValueError(f"task must be a name or an instance of mjxsim.Task, not {task!r}")
+        raise UserError(f"task must be a name or an instance of mjxsim.Task, not {task!r}")
     frame_stack = whole_number("frame_stack", frame_stack, 64)
     delay = tuple(action_delay) if isinstance(action_delay, tuple | list) else ()
     if len(delay) != 2 or not all(isinstance(steps, int) for steps in delay) or not 0 <= delay[0] <= delay[1]:
-        raise ValueError(f"action_delay must be (fewest, most) whole steps from 0, not {action_delay!r}")
+        raise UserError(f"action_delay must be (fewest, most) whole steps from 0, not {action_delay!r}")
     loaded = scene if isinstance(scene, Scene) else load_scene(_own_scene(task) if scene is None else scene)
     task.prepare(loaded)
     for name in ("action_size", "max_steps"):
@@ -50,9 +51,9 @@ def make(
     randomize = None if type(task).randomize is Task.randomize else task.randomize
     sim = Sim(loaded, worlds, task.substeps, task.keyframe, physics, randomize)
     if not isinstance(task.cameras, dict) or not all(isinstance(own, dict) for own in task.cameras.values()):
-        raise ValueError(f'{type(task).__name__}.cameras must be like {{"wrist": {{"width": 64, "height": 64}}}}')
+        raise UserError(f'{type(task).__name__}.cameras must be like {{"wrist": {{"width": 64, "height": 64}}}}')
     renderers = {name: sim.camera(name, **options) for name, options in task.cameras.items()}
-    return Env(renderers, Rules(task, sim, frame_stack, (delay[0], delay[1]), bool(auto_reset), bool(final_obs)))
+    return Env(renderers, EnvSpec(task, sim, frame_stack, (delay[0], delay[1]), bool(auto_reset), bool(final_obs)))
 
 
 def _own_scene(task: Task) -> str | Path:

@@ -2,14 +2,15 @@
 
 import mujoco
 
-from render.names import names
+from render.support.errors import UserError
+from render.support.names import names
 
 
 def keyframe_id(model: mujoco.MjModel, name: str | None) -> int | None:
     """None stands for the model's defaults."""
     known = names(model, "key")
     if name is not None and name not in known:
-        raise ValueError(f"unknown keyframe {name!r}: choose from {[*filter(None, known), None]}")
+        raise UserError(f"unknown keyframe {name!r}: choose from {[*filter(None, known), None]}")
     return None if name is None else known.index(name)
 
 

@@ -9,8 +9,11 @@ import mujoco
 
 import render
 from mjxsim.scenes import BUILT_IN
-from render.names import find
 from render.splats import checked
+from render.support.errors import UserError
+from render.support.names import find
+
+BUILT_IN_SCENES = tuple(BUILT_IN)  # the names that `load_scene` takes in place of a file
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,7 +29,7 @@ class Scene:
         try:
             model = spec.compile()
         except ValueError as error:
-            raise ValueError(_one_line(error)) from None
+            raise UserError(_one_line(error)) from None
         given = {site: checked(value, f"the splats of site {site!r}") for site, value in (splats or {}).items()}
         files = {t.name.removesuffix(":splat"): t.data for t in spec.texts if t.name.endswith(":splat")}
         scales = _scales(model, {*files, *given})
@@ -42,11 +45,11 @@ def load_scene(source: str | os.PathLike[str]) -> Scene:
         return Scene.from_spec(*BUILT_IN[source]())
     path = Path(source)
     if not path.is_file():
-        raise ValueError(f"{path}: no such scene file; give an MJCF file or one of {', '.join(BUILT_IN)}")
+        raise UserError(f"{path}: no such scene file; give an MJCF file or one of {', '.join(BUILT_IN)}")
     try:
         return Scene.from_spec(mujoco.MjSpec.from_file(str(path.absolute())))
     except ValueError as error:
-        raise ValueError(f"{path}: {_one_line(error)}") from None
+        raise UserError(f"{path}: {_one_line(error)}") from None
 
 
 def _scales(model: mujoco.MjModel, sites: set[str]) -> dict[str, float]:
@@ -55,9 +58,9 @@ def _scales(model: mujoco.MjModel, sites: set[str]) -> dict[str, float]:
         if numeric.name.endswith(":splat_scale"):
             site = numeric.name.removesuffix(":splat_scale")
             if site not in sites:
-                raise ValueError(f'{numeric.name!r} scales nothing; add <text name="{site}:splat" data="FILE"/>')
+                raise UserError(f'{numeric.name!r} scales nothing; add <text name="{site}:splat" data="FILE"/>')
             if len(numeric.data) != 1 or not numeric.data[0] > 0:
-                raise ValueError(f"{numeric.name!r} must be one positive number, not {numeric.data.tolist()}")
+                raise UserError(f"{numeric.name!r} must be one positive number, not {numeric.data.tolist()}")
             scales[site] = float(numeric.data[0])
     return scales
 

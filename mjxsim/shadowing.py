@@ -6,7 +6,7 @@ from pathlib import Path
 
 def _check() -> None:
     spec = importlib.util.find_spec("render")
-    if spec is not None and spec.origin and not Path(spec.origin).with_name("harmonics.py").is_file():
+    if spec is not None and spec.origin and not Path(spec.origin).with_name("splats.py").is_file():
         raise ImportError(f"{spec.origin} hides mjxsim's own `render` package; rename it or run from another folder")
 
 

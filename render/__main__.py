@@ -1,4 +1,4 @@
-from render import cli
+from render.support import cli
 from render.tools.command import main
 
 if __name__ == "__main__":

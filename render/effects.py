@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from render.frame import Frame
-from render.xla.composite import to_bytes
+from render.frame import Frame, to_bytes
+from render.support.errors import UserError
 
 __all__ = ["exposure", "motion_blur", "noise"]
 
@@ -37,7 +37,7 @@ def noise(frame: Frame, key: jax.Array, read: ArrayLike = 0.01, shot: ArrayLike 
 def motion_blur(frame: Frame, shift: ArrayLike) -> Frame:
     """Smear the picture evenly along `shift`: the pixels (right, down) that it moves while the shutter is open."""
     if (shift := jnp.asarray(shift, jnp.float32)).shape != (2,):
-        raise ValueError(f"shift must be (right, down) for one world, not of shape {shift.shape}")
+        raise UserError(f"shift must be (right, down) for one world, not of shape {shift.shape}")
 
     def smear(color: jax.Array) -> jax.Array:
         shares = (jnp.arange(_BLUR_TAPS) + 0.5) / _BLUR_TAPS - 0.5
@@ -55,13 +55,13 @@ def _moved(color: jax.Array, pixels: jax.Array, axis: int) -> jax.Array:
 
 def _scalar(name: str, value: ArrayLike) -> jax.Array:
     if (array := jnp.asarray(value, jnp.float32)).ndim:
-        raise ValueError(f"{name} must be one number, not of shape {array.shape}; use jax.vmap for one per world")
+        raise UserError(f"{name} must be one number, not of shape {array.shape}; use jax.vmap for one per world")
     return array
 
 
 def _recolor(frame: Frame, change: Callable[[jax.Array], jax.Array]) -> Frame:
     if not isinstance(frame, Frame) or (frame.color is None and frame.rgb is None):
-        raise ValueError('an effect takes a render.Frame with "rgb" or "color" among its outputs')
+        raise UserError('an effect takes a render.Frame with "rgb" or "color" among its outputs')
     color = jnp.clip(change(jnp.asarray(frame.rgb) / jnp.float32(255) if frame.color is None else frame.color), 0, 1)
     return dataclasses.replace(
         frame, rgb=None if frame.rgb is None else to_bytes(color), color=None if frame.color is None else color

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 OUTPUTS = ("rgb", "color", "depth", "segmentation")
 
@@ -18,3 +19,8 @@ class Frame:
     depth: Any = None  # (H, W) float32, metres along the optical axis; 0 where nothing is
     segmentation: Any = None  # (H, W, 2) int32, object id and mjtObj; -1 where nothing is
     overflow: Any = None  # () bool: a fixed capacity dropped something
+
+
+def to_bytes(color: jax.Array) -> jax.Array:
+    """Colours from 0 to 1, rounded to uint8."""
+    return (color * 255 + 0.5).astype(jnp.uint8)

@@ -9,9 +9,10 @@ import mujoco
 import numpy as np
 
 from render.frame import OUTPUTS
-from render.lens import Lens, plan
-from render.names import find
+from render.pipeline.lens import Lens, plan
 from render.scene.parts import drawn_geoms
+from render.support.errors import UserError
+from render.support.names import find
 from render.view.camera import Sensor, pinhole
 
 MAX_SIDE = 8192  # pixels, counting samples
@@ -19,32 +20,32 @@ MAX_SIDE = 8192  # pixels, counting samples
 
 def whole_number(name: str, value: Any, most: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not 1 <= int(value) <= most:
-        raise ValueError(f"{name} must be a whole number from 1 to {most}, not {value!r}")
+        raise UserError(f"{name} must be a whole number from 1 to {most}, not {value!r}")
     return int(value)
 
 
 def outputs(names: str | Sequence[str]) -> frozenset[str]:
     chosen = frozenset([names] if isinstance(names, str) else names)
     if not chosen or not chosen <= set(OUTPUTS):
-        raise ValueError(f"outputs must be some of {', '.join(OUTPUTS)}, not {names!r}")
+        raise UserError(f"outputs must be some of {', '.join(OUTPUTS)}, not {names!r}")
     return chosen
 
 
 def sensor(model: mujoco.MjModel, camera: str | int, width: int, height: int, crop: Sequence[float] | None) -> Sensor:
     index = find(model, "camera", camera) if isinstance(camera, str) else camera
     if not isinstance(index, numbers.Integral) or not 0 <= int(index) < model.ncam:
-        raise ValueError(f"unknown camera {camera!r}; the model has {model.ncam}, and a <camera> adds one")
+        raise UserError(f"unknown camera {camera!r}; the model has {model.ncam}, and a <camera> adds one")
     if model.cam_projection[index] == mujoco.mjtProjection.mjPROJ_ORTHOGRAPHIC:
-        raise ValueError(
+        raise UserError(
             f"camera {camera!r} is orthographic, which is not supported; use a far camera with a small fovy"
         )
     window, aspect, pixels = (0.0, 0.0, 1.0, 1.0), width / height, model.cam_resolution[index]
     if crop is not None:
         if pixels.max() <= 1:
-            raise ValueError(f"crop is in sensor pixels, so camera {camera!r} needs a resolution attribute")
+            raise UserError(f"crop is in sensor pixels, so camera {camera!r} needs a resolution attribute")
         box = np.asarray(crop, float)
         if box.shape != (4,) or not ((box[:2] >= 0) & (box[2:] > 0) & (box[:2] + box[2:] <= pixels)).all():
-            raise ValueError(f"crop must be (x, y, w, h) within the {pixels[0]}x{pixels[1]} sensor, not {crop!r}")
+            raise UserError(f"crop must be (x, y, w, h) within the {pixels[0]}x{pixels[1]} sensor, not {crop!r}")
         window, aspect = tuple((box / np.tile(pixels, 2)).tolist()), float(pixels[0] / pixels[1])
     near, far = (float(share * model.stat.extent) for share in (model.vis.map.znear, model.vis.map.zfar))
     return Sensor(int(index), width, height, bool(model.cam_sensorsize[index].all()), window, aspect, near, far)
@@ -60,7 +61,7 @@ def lens(model: mujoco.MjModel, sensor: Sensor, samples: int) -> Lens | None:
     curved = Lens(fisheye, tuple(model.cam_distortion[sensor.index].tolist()))
     planned = plan(curved, focal, centre, sensor.width * samples, sensor.height * samples)
     if max(planned.width, planned.height) > MAX_SIDE:
-        raise ValueError(f"this lens needs pictures over {MAX_SIDE} pixels wide; lower width, height or samples")
+        raise UserError(f"this lens needs pictures over {MAX_SIDE} pixels wide; lower width, height or samples")
     return planned
 
 

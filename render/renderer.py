@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from render import backends, options, settings
+from render import backends, options
+from render.backends import protocol as settings
 from render.frame import Frame
-from render.names import find
 from render.pipeline import Plan, develop
 from render.scene import Scene
 from render.scene.cloud import build_cloud
@@ -18,6 +18,8 @@ from render.scene.meshes import build_meshes
 from render.scene.parts import build_parts, geom_rgba, geom_textures
 from render.scene.textures import build_textures
 from render.splats import Splats, checked
+from render.support.errors import UserError
+from render.support.names import find
 from render.view import Layout, Tables, build_view
 from render.view.camera import pinhole
 from render.view.inputs import Inputs, Look, gather, in_float32
@@ -65,11 +67,11 @@ class Renderer:
         capacity: int | None = None,
     ) -> None:
         if not isinstance(model, mujoco.MjModel):
-            raise ValueError(f"a Renderer is built from a mujoco.MjModel, not {type(model).__name__}")
+            raise UserError(f"a Renderer is built from a mujoco.MjModel, not {type(model).__name__}")
         if not isinstance(splats := {} if splats is None else splats, Mapping):
-            raise ValueError('splats must be a dict by site name, such as {"world": splats}')
+            raise UserError('splats must be a dict by site name, such as {"world": splats}')
         if shadows not in (True, False, "meshes"):
-            raise ValueError(f'shadows must be True, False or "meshes", not {shadows!r}')
+            raise UserError(f'shadows must be True, False or "meshes", not {shadows!r}')
         samples = options.whole_number("samples", samples, 16)
         width = options.whole_number("width", width, options.MAX_SIDE // samples)
         height = options.whole_number("height", height, options.MAX_SIDE // samples)
@@ -104,10 +106,20 @@ class Renderer:
         """The backend in use."""
         return self._plan.backend
 
+    @property
+    def width(self) -> int:
+        """Of a frame, in pixels."""
+        return self._plan.width
+
+    @property
+    def height(self) -> int:
+        """Of a frame, in pixels."""
+        return self._plan.height
+
     def __call__(self, model: Any, data: Any, look: Look | None = None) -> Frame:
         """Render one world, from MJX or plain MuJoCo structs. Use jax.vmap for many."""
         if look is not None and not isinstance(look, Look):
-            raise ValueError(f"look must be a render.Look, not {type(look).__name__}")
+            raise UserError(f"look must be a render.Look, not {type(look).__name__}")
         return _render(self, gather(model, data, dict(self._counts)), look or Look())
 
     def intrinsics(self, model: Any) -> jax.Array:

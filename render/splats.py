@@ -9,7 +9,8 @@ import jax
 import numpy as np
 from jaxtyping import ArrayLike
 
-from render import harmonics, rotations
+from render.maths import harmonics, rotations
+from render.support.errors import UserError
 
 _ARRAYS = ("means", "quats", "scales", "opacities", "sh")
 
@@ -48,13 +49,11 @@ class Splats:
         xp = rotations.namespace(self.means, *jax.tree.leaves((pos, quat, scale)))
         shift, turn, factor = (xp.asarray(value, np.float32) for value in (pos, quat, scale))
         if (shift.shape, turn.shape, factor.shape) != ((3,), (4,), ()):
-            raise ValueError(
+            raise UserError(
                 f"transform takes pos (3,), quat (4,) and one scale, not {shift.shape}, {turn.shape} and {factor.shape}"
             )
         if xp is np and not (factor > 0 and turn.any() and np.isfinite([*shift, *turn, factor]).all()):
-            raise ValueError(
-                f"transform needs finite values, scale > 0 and a non-zero quat; got {pos}, {quat}, {scale}"
-            )
+            raise UserError(f"transform needs finite values, scale > 0 and a non-zero quat; got {pos}, {quat}, {scale}")
         turn = turn / xp.linalg.norm(turn)
         rotation = rotations.to_matrix(turn)
         return dataclasses.replace(
@@ -69,7 +68,7 @@ class Splats:
 def concatenate(parts: Sequence[Splats]) -> Splats:
     """All of `parts` as one, at the highest SH degree among them."""
     if not parts:
-        raise ValueError("concatenate needs at least one Splats")
+        raise UserError("concatenate needs at least one Splats")
     antialiased = 2 * sum(len(p) for p in parts if p.antialiased) > sum(len(p) for p in parts)
     if any(len(p) and p.antialiased != antialiased for p in parts):
         warnings.warn(
@@ -96,19 +95,19 @@ def finite_rows(splats: Splats) -> np.ndarray:
 def checked(splats: Splats, owner: str) -> Splats:
     """`splats` in float32, or a ValueError that names `owner` and what is wrong."""
     if not isinstance(splats, Splats):
-        raise ValueError(f"{owner}: expected Splats, got {type(splats).__name__}; read files with render.load_splats")
+        raise UserError(f"{owner}: expected Splats, got {type(splats).__name__}; read files with render.load_splats")
     xp = jax.numpy if is_traced(splats) else np
     splats = dataclasses.replace(splats, **{name: xp.asarray(getattr(splats, name), np.float32) for name in _ARRAYS})
     n = splats.means.shape[0] if splats.means.ndim else 0
     shapes: list[Any] = [[(n, 3)], [(n, 4)], [(n, 3)], [(n,)], [(n, count, 3) for count in harmonics.COUNTS]]
     for name, allowed in zip(_ARRAYS, shapes, strict=True):
         if (shape := getattr(splats, name).shape) not in allowed:
-            raise ValueError(f"{owner}: {name} has shape {shape}, expected {' or '.join(map(str, allowed))}")
+            raise UserError(f"{owner}: {name} has shape {shape}, expected {' or '.join(map(str, allowed))}")
     if xp is np:
         if bad := int((~finite_rows(splats)).sum()):
-            raise ValueError(f"{owner}: {bad} of {n} splats hold NaN or infinity; drop them with splats[mask]")
+            raise UserError(f"{owner}: {bad} of {n} splats hold NaN or infinity; drop them with splats[mask]")
         if (splats.scales < 0).any():
-            raise ValueError(f"{owner}: scales are negative; give standard deviations, not their logarithms")
+            raise UserError(f"{owner}: scales are negative; give standard deviations, not their logarithms")
         if ((splats.opacities < 0) | (splats.opacities > 1)).any():
-            raise ValueError(f"{owner}: opacities lie outside 0..1; give probabilities, not logits")
+            raise UserError(f"{owner}: opacities lie outside 0..1; give probabilities, not logits")
     return splats

@@ -85,7 +85,7 @@ def gpu_backwards(gpu):
     """The emulator runs threads and blocks in the opposite order."""
     import jax
 
-    from render.gpu import launcher
+    from render.backends.gpu import launcher
 
     if jax.default_backend() == "gpu":
         pytest.skip("a card chooses its own order")
@@ -96,10 +96,10 @@ def gpu_backwards(gpu):
 
 @pytest.fixture(scope="session")
 def cpu():
-    import render.cpu
+    import render.backends.cpu
 
     try:
-        render.cpu.load()
+        render.backends.cpu.load()
     except OSError as reason:
         unavailable(str(reason))
     return "cpu"
@@ -108,7 +108,7 @@ def cpu():
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory, worker_id):
     """Tests neither read nor fill the user's cache. They share one, for levels of detail and compiled programs."""
-    from render import cli
+    from render.support import cli
 
     base = tmp_path_factory.getbasetemp()
     os.environ["MJXSIM_CACHE"] = str((base if worker_id == "master" else base.parent) / "cache")

@@ -51,7 +51,7 @@ def follow(name, **stand_ins):
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("train.command.EPISODES", 4)
+    monkeypatch.setattr("train.commands.train.EPISODES", 4)
 
 
 def test_every_other_command_parses():

@@ -1,5 +1,5 @@
-from render import cli
-from train.command import main
+from render.support import cli
+from train.commands.train import main
 
 if __name__ == "__main__":
     cli.run(main)

@@ -13,7 +13,8 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from render import cli
+from render.support import cli
+from render.support.errors import UserError
 
 T = TypeVar("T")
 _HEARTBEAT = 30  # seconds of silence after which a process counts as lost
@@ -40,11 +41,11 @@ def joined(coordinator: str | None, processes: int | None, process: int | None) 
         return
     if any(given):
         if coordinator is None or processes is None or process is None:
-            raise ValueError("--coordinator, --num-processes and --process-id go together")
+            raise UserError("--coordinator, --num-processes and --process-id go together")
         if not coordinator.rpartition(":")[2].isdecimal() or ":" not in coordinator:
-            raise ValueError(f"--coordinator must be HOST:PORT, not {coordinator!r}")
+            raise UserError(f"--coordinator must be HOST:PORT, not {coordinator!r}")
         if not 0 <= process < processes:
-            raise ValueError(f"--process-id must be from 0 to {processes - 1}, not {process}")
+            raise UserError(f"--process-id must be from 0 to {processes - 1}, not {process}")
     jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM, at which we save
     with subprocess.Popen([sys.executable, "-Ic", _MOURNER, f"error: {_LOST}"], stdin=subprocess.PIPE) as mourner:
         try:

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+from render.support.errors import UserError
 from train.algorithms import OFF_POLICY, ON_POLICY
 
 _ON_POLICY, _REPLAY = tuple(ON_POLICY), tuple(OFF_POLICY)
@@ -70,7 +71,7 @@ class Config:
         }
         for name, (holds, rule) in rules.items():
             if not holds:
-                raise ValueError(f"{flag_of(name)} must be {rule}, not {getattr(self, name)}")
+                raise UserError(f"{flag_of(name)} must be {rule}, not {getattr(self, name)}")
 
     @property
     def iterations(self) -> int:

@@ -5,10 +5,11 @@ from typing import Any
 
 import jax
 
-from mjxsim.tasks.finding import find_task
-from train import paths
+from mjxsim.tasks import find_task
+from render.support.errors import UserError
 from train.algorithms import OFF_POLICY, ON_POLICY
 from train.config import Config, flag_of
+from train.runs import paths
 
 _HORIZONS, _LEAST_GAMMA = 4, 0.7  # an episode is this many of the discount's horizons long
 _ON_A_GPU = 1024  # worlds
@@ -42,7 +43,7 @@ def resumed(config: Config, flags: dict[str, Any]) -> Config:
         movable.discard("task")
     for name, value in flags.items():
         if value != stored[name] and name not in movable:
-            raise ValueError(f"{flag_of(name)} was {stored[name]!r} when the run began, and cannot change")
+            raise UserError(f"{flag_of(name)} was {stored[name]!r} when the run began, and cannot change")
     paths.require_present(stored | flags, ("task", "scene", "data"))
     return dataclasses.replace(config, **flags)
 
@@ -52,17 +53,17 @@ def _of_the_task(task: str) -> dict[str, Any]:
     if isinstance(length := getattr(kind, "max_steps", None), int) and length > 0:
         defaults = {"gamma": min(max(round(1 - _HORIZONS / length, 3), _LEAST_GAMMA), Config.gamma)} | defaults
     if unknown := sorted(defaults.keys() - types.keys()):
-        raise ValueError(f"{task}: `training` has {unknown[0]!r}, which is not a flag; see `mjxsim train --help`")
+        raise UserError(f"{task}: `training` has {unknown[0]!r}, which is not a flag; see `mjxsim train --help`")
     return {name: _typed(task, name, x, types[name]) for name, x in defaults.items()}
 
 
 def _refuse_unread(flags: dict[str, Any], algo: str, read: set[str]) -> None:
     if algo in (*ON_POLICY, *OFF_POLICY) and (unread := sorted(flags.keys() - read)):
-        raise ValueError(f"{flag_of(unread[0])} has no effect with --algo {algo}; leave it out")
+        raise UserError(f"{flag_of(unread[0])} has no effect with --algo {algo}; leave it out")
     if "slice_length" in flags and flags.get("sampler") != "slices":
-        raise ValueError("--slice-length has no effect without --sampler slices")
+        raise UserError("--slice-length has no effect without --sampler slices")
     if "capacity" in flags and flags.get("data"):
-        raise ValueError("--capacity has no effect with --data, all of which is used")
+        raise UserError("--capacity has no effect with --data, all of which is used")
 
 
 def _for_the_devices(worlds: int, steps: int, algo: str) -> dict[str, int]:
@@ -83,4 +84,4 @@ def _typed(task: str, name: str, value: Any, kind: Any) -> Any:
         return kind(value)
     if name == "option" and isinstance(value, list | tuple):
         return tuple(value)
-    raise ValueError(f"{task}: `training` has {name}={value!r}, which {flag_of(name)} would not take")
+    raise UserError(f"{task}: `training` has {name}={value!r}, which {flag_of(name)} would not take")

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from bench.ppo import problem
+from train.algorithms.gradients import Learner
 from train.algorithms.ppo import PPO, Sample
 from train.config import Config
-from train.gradients import Learner
 from train.networks import Agent, Obs
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import mjxsim
 from bench.measure import peer
 from bench.workload import splats_in_world
-from render import harmonics
+from render.maths import harmonics
 
 ALIKE_DB = 15.0  # it lights and blends differently, but under this it has drawn some other picture
 

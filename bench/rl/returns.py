@@ -9,7 +9,7 @@ import torch
 from torchrl.objectives.value import functional as theirs
 
 from bench.rl.case import Case, jitted, relative_error
-from train import returns
+from train.algorithms import returns
 
 _LAMBDA = 0.95
 _FORMS = {

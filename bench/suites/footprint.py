@@ -14,8 +14,8 @@ from bench.measure import Row, Unavailable, status
 from bench.suites.startup import ReachOnKernels
 from bench.workload import Workload
 from train.config import Config
-from train.on_policy import OnPolicy
-from train.rollout import Exploration
+from train.loops.on_policy import OnPolicy
+from train.loops.rollout import Exploration
 
 LIMIT_GIB = 6
 _H100 = """platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3" dnn_version_info { major: 9 minor: 8 }

@@ -12,8 +12,8 @@ import render
 from bench import memory
 from bench.measure import SAMPLES, Row, Unavailable, seconds, timing
 from bench.workload import Workload, shaken
-from mjxsim.physics import devices
-from render.chunks import in_chunks
+from render.support import devices
+from render.support.chunks import in_chunks
 
 _WIDTH, _HEIGHT = 320, 200
 _POSES = 64  # more worlds repeat these, each from a camera position of its own

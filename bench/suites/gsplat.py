@@ -10,10 +10,10 @@ import render
 from bench.measure import SAMPLES, Row, Unavailable, peer, seconds, status, timing
 from bench.references.brute_force import pinhole
 from bench.workload import Workload
+from render.backends.xla.project import Ellipse, project
+from render.backends.xla.tiles import Grid
 from render.view import build_view
 from render.view.inputs import gather, in_float32
-from render.xla.project import Ellipse, project
-from render.xla.tiles import Grid
 
 _GRID = Grid(320, 200)
 _GATES = {"means2d_max_error_px": 1e-2, "conic_max_relative_error": 1e-2, "color_max_error": 1e-4}

@@ -8,7 +8,7 @@ import jax
 from bench.measure import Row, status
 from bench.workload import Workload
 from render import backends
-from render.gpu import self_check
+from render.backends.gpu import self_check
 
 
 def run(work: Workload) -> Iterator[Row]:

@@ -7,8 +7,8 @@ import numpy as np
 from bench.measure import SAMPLES, Row, status, timing
 from bench.workload import Workload
 from train.defaults import configure
-from train.learners import prepare
-from train.meters import Timers
+from train.loops.build import prepare
+from train.loops.meters import Timers
 
 _GAP = "train/train_rollout_logprob_abs_diff"
 

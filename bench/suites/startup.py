@@ -11,7 +11,7 @@ from pathlib import Path
 import mjxsim
 from bench.measure import Row, Unavailable, status
 from bench.workload import Workload
-from train.logs import read_rows
+from train.runs.logs import read_rows
 
 _LEARNED = 0.9  # the share of an iteration's episodes that succeed
 _USERS_MISTAKE = 2  # the exit status of a command that refuses its input

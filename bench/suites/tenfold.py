@@ -11,8 +11,8 @@ import mjxsim
 from bench import enlarge, memory
 from bench.measure import Row, seconds, status, timing
 from bench.workload import SUBSTEPS, Workload
-from mjxsim.wander import Wander
-from render.memory import TooBig
+from mjxsim.tools.wander import Wander
+from render.support.memory import TooBig
 
 CAP_GIB = 4
 _WORLDS, _SIDE = 256, 128  # the usual load

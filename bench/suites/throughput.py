@@ -11,7 +11,7 @@ from bench import memory
 from bench.measure import SAMPLES, Row, seconds, status, timing
 from bench.suites.isolation import same
 from bench.workload import Workload, picture_config, shaken
-from mjxsim.physics import devices
+from render.support import devices
 
 
 def run(

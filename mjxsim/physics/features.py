@@ -7,7 +7,8 @@ import numpy as np
 from mujoco import mjx
 from mujoco.mjx._src import collision_driver, types
 
-from mjxsim.physics import step
+from mjxsim.physics.batched.step import uncovered
+from render.support.errors import UserError
 
 # MjModel fields that MJX never reads, and the MJCF attributes that set them.
 _IGNORED = {
@@ -82,7 +83,7 @@ def beyond_mjx(mj: mujoco.MjModel) -> Iterator[str]:
 
 
 def _collisions_beyond_mjx(mj: mujoco.MjModel) -> Iterator[str]:
-    no_margin = {mjx.GeomType.HFIELD, *[mjx.GeomType.MESH] * bool(step.uncovered(mj))}
+    no_margin = {mjx.GeomType.HFIELD, *[mjx.GeomType.MESH] * bool(uncovered(mj))}
     for first, second, pair in collision_driver.geom_pairs(mj):
         kinds = mj.geom_type[[first, second]]
         if no_margin & set(kinds) and (mj.pair_margin[pair] if pair >= 0 else mj.geom_margin[[first, second]]).any():
@@ -97,4 +98,4 @@ def check_any_engine(mj: mujoco.MjModel) -> None:
     sleeps = mj.opt.enableflags & (int(mujoco.mjtEnableBit.mjENBL_SLEEP) | int(mujoco.mjtEnableBit.mjENBL_IPC))
     for present, what in ((mj.nflex, "<flex>"), (mj.nplastic, "springyield"), (sleeps, "the flags sleep and ipc")):
         if present:
-            raise ValueError(f"no physics= can simulate {what}: remove that from the scene")
+            raise UserError(f"no physics= can simulate {what}: remove that from the scene")

@@ -31,7 +31,7 @@ def changes(before: mjx.Data, after: mjx.Data) -> dict[str, Any]:
     return {name: x for name, x in fields(after).items() if isinstance(x, jax.Array) and x is not old[name]}
 
 
-class Shared:
+class SharedModel:
     """What all worlds have in common. Its arrays become constants of the compiled programs."""
 
     def __init__(
@@ -64,7 +64,7 @@ class Model:
     Any other field is the MjModel's.
     """
 
-    def __init__(self, shared: Shared, leaves: Leaves) -> None:
+    def __init__(self, shared: SharedModel, leaves: Leaves) -> None:
         self.shared, self.leaves, self._own = shared, leaves, worlds_last(leaves)
 
     def __getattr__(self, name: str) -> Array:

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from mujoco import mjx
 
-from mjxsim.physics import constants
+from mjxsim.physics import derived as constants
 from mjxsim.physics.features import element
-from mjxsim.physics.inert import Inert
-from mjxsim.physics.model import Leaves, Shared, fields
+from mjxsim.physics.ignored import Inert
+from mjxsim.physics.model import Leaves, SharedModel, fields
+from render.support.errors import UserError
 
 Randomize = Callable[[jax.Array, mjx.Model], mjx.Model]
 
@@ -29,7 +30,7 @@ def _same(a: Any, b: Any) -> bool:
     return all(np.array_equal(x, y) for x, y in zip(jax.tree.leaves(a), jax.tree.leaves(b), strict=True))
 
 
-def _changed(shared: Shared, randomize: Randomize) -> list[str]:
+def _changed(shared: SharedModel, randomize: Randomize) -> list[str]:
     before, names = fields(shared.model), []
 
     def probe(key: jax.Array) -> None:
@@ -39,19 +40,17 @@ def _changed(shared: Shared, randomize: Randomize) -> list[str]:
             if not isinstance(error.obj, np.ndarray):
                 raise
             name = next((name for name, value in before.items() if value is error.obj), "a NumPy field")
-            raise ValueError(f"randomize cannot change {name}: it is static, so every world shares it") from error
+            raise UserError(f"randomize cannot change {name}: it is static, so every world shares it") from error
         if not isinstance(model, mjx.Model):
-            raise ValueError(f"randomize must return an mjx.Model, got {type(model).__name__}")
+            raise UserError(f"randomize must return an mjx.Model, got {type(model).__name__}")
         for name, value in fields(model).items():
             if _same(before[name], value):
                 continue
             if name not in shared.arrays or "_impl" in name or name in _NEVER:
                 reason = _NEVER.get(name, "it is static, so every world shares it")
-                raise ValueError(f"randomize cannot change {name}: {reason}")
+                raise UserError(f"randomize cannot change {name}: {reason}")
             if jnp.shape(value) != before[name].shape:
-                raise ValueError(
-                    f"randomize must keep the shape {before[name].shape} of {name}, got {jnp.shape(value)}"
-                )
+                raise UserError(f"randomize must keep the shape {before[name].shape} of {name}, got {jnp.shape(value)}")
             names.append(name)
 
     with jax.disable_jit():  # A jitted function would hand back every leaf as a new array.
@@ -62,12 +61,12 @@ def _changed(shared: Shared, randomize: Randomize) -> list[str]:
 class Randomizer:
     """Draws the leaves that differ between worlds."""
 
-    def __init__(self, shared: Shared, randomize: Randomize | None, inert: Inert) -> None:
+    def __init__(self, shared: SharedModel, randomize: Randomize | None, inert: Inert) -> None:
         self._shared, self._randomize = shared, randomize
         self.names = _changed(shared, randomize) if randomize else []
         for name in self.names:
             if name in inert.fields:
-                raise ValueError(f'this engine would ignore a randomised {name} here: use physics="mujoco"')
+                raise UserError(f'this engine would ignore a randomised {name} here: use physics="mujoco"')
         self._refuse_rows(inert.rows)
 
     def __call__(self, keys: jax.Array) -> Leaves:
@@ -92,4 +91,4 @@ class Randomizer:
             rows, reason = inert[name]
             moved = (values != self._shared.arrays[name]).reshape(_SAMPLES, len(rows), -1).any(axis=(0, 2))
             for row in np.flatnonzero(rows & moved).tolist():
-                raise ValueError(f"randomize cannot change {name} of {element(self._shared.mj, name, row)}: {reason}")
+                raise UserError(f"randomize cannot change {name} of {element(self._shared.mj, name, row)}: {reason}")

@@ -10,7 +10,7 @@ import mujoco
 from mujoco import mjx
 
 from mjxsim.physics.algebra import Array, join, worlds_last
-from mjxsim.physics.model import Leaves, Shared, changes
+from mjxsim.physics.model import Leaves, SharedModel, changes
 
 T = TypeVar("T")
 _INPUTS = ("qpos", "qvel", "act", "qacc_warmstart", "ctrl", "qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat")
@@ -45,7 +45,7 @@ def blown(arrays: Iterable[Array]) -> Array:
     return ~(jnp.abs(flat) < mujoco.mjMAXVAL).all(0)
 
 
-def quarantine(shared: Shared, state: State) -> State:
+def quarantine(shared: SharedModel, state: State) -> State:
     """Flag worlds with unusable inputs, and give every flagged world the starting ones."""
     inputs = {name: getattr(state.data, name) for name in _INPUTS}
     diverged = state.diverged | blown(worlds_last(list(inputs.values())))

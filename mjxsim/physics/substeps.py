@@ -9,7 +9,7 @@ import mujoco
 from mujoco import mjx
 
 from mjxsim.physics.algebra import Array, keep, worlds_first, worlds_last
-from mjxsim.physics.model import Shared
+from mjxsim.physics.model import SharedModel
 from mjxsim.physics.state import State, blown
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class Motion(NamedTuple):
 Substep = Callable[[Motion, Array, Any], tuple[Motion, Any, T]]
 
 
-def run(shared: Shared, substep: Substep[T], count: int, state: State, scratch: Any = None) -> tuple[State, T]:
+def run(shared: SharedModel, substep: Substep[T], count: int, state: State, scratch: Any = None) -> tuple[State, T]:
     """Advance by `count` calls of `substep(motion, diverged, scratch) -> (motion, scratch, report)`.
 
     The report that is returned describes the final state. It comes from one more pass whose motion is thrown away, so

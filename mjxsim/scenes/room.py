@@ -6,7 +6,7 @@ import numpy as np
 
 import render
 from mjxsim.scenes.surfaces import Builder, noise
-from render.rotations import normalize
+from render.maths.rotations import normalize
 
 ROOM_SPLATS = 155_449  # as in the published GSim benchmark
 _LOW, _HIGH = np.array([-1.1, -1.7, 0.0]), np.array([2.3, 1.3, 2.5])

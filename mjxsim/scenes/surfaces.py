@@ -8,8 +8,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 import render
-from render import harmonics
-from render.rotations import dot, normalize
+from render.maths import harmonics
+from render.maths.rotations import dot, normalize
 
 Paint = Callable[[np.ndarray], np.ndarray] | Sequence[float] | np.ndarray  # a colour, or points (N, 3) -> colours
 _WIDTH = 0.74  # a splat's standard deviation, in units of the spacing

@@ -8,7 +8,8 @@ import mujoco
 import numpy as np
 from mujoco import mjx
 
-from render.names import find, names
+from render.support.errors import UserError
+from render.support.names import find, names
 
 
 def find_loosely(model: mujoco.MjModel, kind: str, name: str) -> int:
@@ -22,7 +23,7 @@ def free_joint_address(model: mujoco.MjModel, body: int) -> int:
     """Where a free body's position starts in qpos."""
     joint = model.body_jntadr[body]
     if joint < 0 or model.jnt_type[joint] != mujoco.mjtJoint.mjJNT_FREE:
-        raise ValueError(f"body {model.body(body).name!r} needs a <freejoint/> to be the task's object")
+        raise UserError(f"body {model.body(body).name!r} needs a <freejoint/> to be the task's object")
     return int(model.jnt_qposadr[joint])
 
 
@@ -40,7 +41,7 @@ class Arm:
         self.actuators = on_joints[[model.jnt_bodyid[model.actuator_trnid[a, 0]] in chain for a in on_joints]]
         gain, bias = model.actuator_gainprm[self.actuators, 0], model.actuator_biasprm[self.actuators]
         if len(gain) < 3 or (gain != -bias[:, 1]).any() or (model.actuator_gear[self.actuators, 0] != 1).any():
-            raise ValueError(f"site {site!r} must be moved by three or more joints, each with a <position> actuator")
+            raise UserError(f"site {site!r} must be moved by three or more joints, each with a <position> actuator")
         joints = model.actuator_trnid[self.actuators, 0]
         self.qpos, self.dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
         self.stiffness = gain.astype(np.float32)

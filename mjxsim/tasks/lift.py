@@ -10,6 +10,7 @@ from mujoco import mjx
 import render
 from mjxsim.scene import Scene
 from mjxsim.tasks.table import UNIT, TableTask
+from render.support.errors import UserError
 
 _HEIGHT = 0.1  # metres that count as lifted
 _IN_HAND = 0.04  # metres from the pinch point
@@ -31,7 +32,7 @@ class Lift(TableTask):
         super().prepare(scene)
         others = np.setdiff1d(np.arange(scene.model.nu), self._arm.actuators)
         if len(others) != 1 or not scene.model.actuator_ctrllimited[others[0]]:
-            raise ValueError(
+            raise UserError(
                 f"lift needs one gripper actuator, with a ctrlrange; besides the arm's there are {len(others)}"
             )
         self._gripper, self._gripper_name = int(others[0]), scene.model.actuator(others[0]).name

@@ -12,7 +12,7 @@ from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.scene import Scene
 from mjxsim.task import Task
 from mjxsim.tasks.arm import Arm, find_loosely, free_joint_address
-from render import rotations
+from render.maths import rotations
 
 SPEED = 0.5  # m/s along each axis at a full action
 UNIT = 0.1  # metres; positions are observed in these

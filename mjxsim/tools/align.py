@@ -9,8 +9,9 @@ from scipy.spatial.transform import Rotation
 from mjxsim.scene import Scene, load_scene
 from mjxsim.tools.placement import Placement, placement, save_placements
 from mjxsim.tools.point_pairs import read_pairs
-from render import cli
 from render.splats import Splats
+from render.support import cli
+from render.support.errors import UserError
 from render.tools.planes import extent, find_planes
 
 _PLANES = 5
@@ -32,9 +33,9 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--at", type=cli.finite, nargs=2, metavar=("X", "Y"), help="with --level: the scan's middle")
     options = parser.parse_args(arguments)
     if options.pairs and (options.plane or options.flip or options.at or options.scale is not None):
-        raise ValueError("--plane, --flip, --scale and --at go with --level; --pairs decides all of those")
+        raise UserError("--plane, --flip, --scale and --at go with --level; --pairs decides all of those")
     if options.scale is not None and options.scale <= 0:
-        raise ValueError(f"--scale must be above 0, not {options.scale}")
+        raise UserError(f"--scale must be above 0, not {options.scale}")
     cli.check_output(options.out, (".xml",), options.scene)
     pairs = options.pairs and read_pairs(options.pairs)
     scene = load_scene(options.scene)
@@ -52,20 +53,20 @@ def main(arguments: list[str]) -> None:
 def _scan_site(scene: Scene, site: str | None) -> str:
     sites = [name for name in scene.splats if name != "world"]
     if not sites:
-        raise ValueError('no site carries a scan; add <custom><text name="SITE:splat" data="FILE"/></custom>')
+        raise UserError('no site carries a scan; add <custom><text name="SITE:splat" data="FILE"/></custom>')
     if site not in sites and (site or len(sites) > 1):
-        raise ValueError(f"--site must be a site that carries a scan: {', '.join(map(repr, sites))}")
+        raise UserError(f"--site must be a site that carries a scan: {', '.join(map(repr, sites))}")
     return site or sites[0]
 
 
 def fit(scan: np.ndarray, world: np.ndarray) -> Placement:
     """The similarity that takes the points `scan` closest to `world`, in the least-squares sense."""
     if len(scan) < 3:
-        raise ValueError(f"three or more pairs of points are needed, and there are {len(scan)}")
+        raise UserError(f"three or more pairs of points are needed, and there are {len(scan)}")
     a, b = scan - scan.mean(0)[None], world - world.mean(0)[None]
     for name, points in (("scan", a), ("world", b)):
         if (spread := np.linalg.svd(points, compute_uv=False))[1] <= 0.01 * spread[0]:
-            raise ValueError(f"the {name} points lie along one line, which leaves a turn open; add one off that line")
+            raise UserError(f"the {name} points lie along one line, which leaves a turn open; add one off that line")
     rotation = Rotation.align_vectors(b, a)[0]
     scale = float((rotation.apply(a) * b).sum() / (a**2).sum())
     return Placement(world.mean(0) - scale * rotation.apply(scan.mean(0)), rotation, scale)
@@ -87,7 +88,7 @@ def _levelled(
 ) -> Placement:
     """Turned as little as will do, about the point of the plane under the scan's middle."""
     if len(planes := find_planes(scan, _PLANES) if len(scan) else []) <= choice:
-        raise ValueError(f"the scan has {len(planes)} flat surfaces, too few for --level; use --pairs")
+        raise UserError(f"the scan has {len(planes)} flat surfaces, too few for --level; use --pairs")
     plane, centre = planes[choice], extent(scan)[0]
     up = -plane.normal if flip else plane.normal
     foot = centre - up * ((centre - plane.point) @ up)

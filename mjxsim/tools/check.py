@@ -15,9 +15,10 @@ from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.scene import Scene, load_scene
 from mjxsim.tools import findings
 from mjxsim.tools.geoms import colliders
-from render import cli
-from render.files import write_atomically
-from render.names import find, names
+from render.support import cli
+from render.support.errors import UserError
+from render.support.files import write_atomically
+from render.support.names import find, names
 
 _WIDTH = 480
 
@@ -32,7 +33,7 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
     cli.check_output(options.out, (".png",), *[options.photo] * bool(options.photo))
     if options.camera and not options.photo:
-        raise ValueError("--camera says which camera took --photo, and there is no --photo")
+        raise UserError("--camera says which camera took --photo, and there is no --photo")
     photo, scene = options.photo and _read_photo(options.photo), load_scene(options.scene)
     model, keyframe = scene.model, options.keyframe or home_keyframe(scene.model)
     data = posed(model, keyframe)
@@ -76,17 +77,17 @@ def _read_photo(path: Path) -> Image.Image:
         with Image.open(path) as image:
             return ImageOps.exif_transpose(image).convert("RGB")
     except (OSError, Image.DecompressionBombError) as error:
-        raise ValueError(f"--photo {path}: not a picture that can be read ({error})") from None
+        raise UserError(f"--photo {path}: not a picture that can be read ({error})") from None
 
 
 def _overlay(scene: Scene, data: mujoco.MjData, name: str | None, photo: Image.Image) -> np.ndarray:
     model = scene.model
     if name is None and model.ncam != 1:
-        raise ValueError(f"say which camera took the photo, with --camera: {', '.join(names(model, 'camera'))}")
+        raise UserError(f"say which camera took the photo, with --camera: {', '.join(names(model, 'camera'))}")
     camera = 0 if name is None else find(model, "camera", name)
     across, down = model.cam_resolution[camera]
     if across > 1 and abs(across * photo.height / (down * photo.width) - 1) > 0.01:
-        raise ValueError(f"--photo is {photo.width}x{photo.height} and its camera {across}x{down}; give a whole frame")
+        raise UserError(f"--photo is {photo.width}x{photo.height} and its camera {across}x{down}; give a whole frame")
     height = max(round(_WIDTH * photo.height / photo.width), 1)
     real = np.asarray(photo.resize((_WIDTH, height), Image.Resampling.BOX))
     renderer = render.Renderer(model, scene.splats, camera, width=_WIDTH, height=height, samples=2)

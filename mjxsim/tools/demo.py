@@ -10,10 +10,11 @@ import numpy as np
 from mjxsim.keyframes import home_keyframe
 from mjxsim.scene import load_scene
 from mjxsim.sim import Sim
-from mjxsim.video import grid, write_video
-from mjxsim.wander import Wander
-from render import cli
-from render.names import names
+from mjxsim.tools.wander import Wander
+from render.support import cli
+from render.support.errors import UserError
+from render.support.names import names
+from render.support.video import grid, write_video
 
 
 def main(arguments: list[str]) -> None:
@@ -30,7 +31,7 @@ def main(arguments: list[str]) -> None:
 
     began, scene = time.perf_counter(), load_scene(options.scene)
     if not (cameras := options.camera or [name or i for i, name in enumerate(names(scene.model, "camera"))][:2]):
-        raise ValueError(f"{options.scene}: the scene has no camera; add a <camera>")
+        raise UserError(f"{options.scene}: the scene has no camera; add a <camera>")
     keyframe, substeps = home_keyframe(scene.model), max(round(0.05 / scene.model.opt.timestep), 1)
     sim = Sim(scene, options.worlds, substeps, keyframe, options.physics)
     renderers = [sim.camera(name, width=options.size, height=options.size) for name in cameras]

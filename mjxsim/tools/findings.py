@@ -10,12 +10,11 @@ from scipy.spatial import KDTree
 
 import render
 from mjxsim.keyframes import posed
-from mjxsim.physics import step
-from mjxsim.physics.features import element
+from mjxsim.physics.features import element, uncovered
 from mjxsim.scene import Scene
 from mjxsim.sim import Sim
 from mjxsim.tools.geoms import colliders, triangles
-from mjxsim.wander import Wander
+from mjxsim.tools.wander import Wander
 from render.scene.parts import drawn_geoms
 from render.scene.shapes import face_normals
 from render.tools.planes import extent
@@ -64,7 +63,7 @@ def physics(scene: Scene, keyframe: str | None) -> Iterator[Finding]:
         yield Finding(False, f"{limits} let one hard world hold up the batch; C needed {needed}, so try {advice}")
     else:
         yield Finding(True, f"{limits}; C needed {needed}")
-    if slow := step.uncovered(model):
+    if slow := uncovered(model):
         yield Finding(False, f"speed: {', '.join(slow)} put the model on MJX's own stages, which are many times slower")
     if (slots := state.data._impl.contact.dist.shape[1]) > _SLOTS:
         yield Finding(False, f"speed: {slots:,} possible contacts; rule pairs out with contype and conaffinity")

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from mjxsim.keyframes import home_keyframe, posed
+from render.support.errors import UserError
 
 _ATTRIBUTE = re.compile(r"""\s+([\w:.-]+)\s*=\s*("[^"]*"|'[^']*')""")
 _TAG = re.compile(rf"<!--.*?-->|<(\w+)((?:{_ATTRIBUTE.pattern})*)(\s*/?>)", re.DOTALL)
@@ -54,7 +55,7 @@ def save_placements(source: Path, out: Path, placements: dict[str, Placement]) -
         try:
             return placement(mujoco.MjModel.from_xml_path(str(draft.absolute())), site)
         except ValueError as error:
-            raise ValueError(f"{out} would not load ({error}); write it in the folder of {source}") from None
+            raise UserError(f"{out} would not load ({error}); write it in the folder of {source}") from None
 
     try:
         for site, wanted in placements.items():
@@ -64,9 +65,7 @@ def save_placements(source: Path, out: Path, placements: dict[str, Placement]) -
             local = Placement(back.apply(wanted.position - parent.position), back * wanted.rotation, wanted.scale)
             text = _with_placement(text, source, site, local)
             if not np.allclose(placed(text, site)(np.eye(3)), wanted(np.eye(3)), atol=1e-6):
-                raise ValueError(
-                    f"{source}: a default class or an include overrides the pose or scale of site {site!r}"
-                )
+                raise UserError(f"{source}: a default class or an include overrides the pose or scale of site {site!r}")
         os.replace(draft, out)
     finally:
         draft.unlink(missing_ok=True)
@@ -111,9 +110,7 @@ def _with_placement(text: str, source: Path, site: str, local: Placement) -> str
     }
     text, found = _edit(text, lambda tag, has: pose if (tag, has.get("name")) == ("site", site) else None)
     if not found:
-        raise ValueError(
-            f"site {site!r} is not written in {source} itself; move it there from the file that defines it"
-        )
+        raise UserError(f"site {site!r} is not written in {source} itself; move it there from the file that defines it")
     name, scale = f"{site}:splat_scale", f"{local.scale:.9g}"
     text, found = _edit(text, lambda tag, has: {"data": scale} if (tag, has.get("name")) == ("numeric", name) else None)
     if found or local.scale == 1:

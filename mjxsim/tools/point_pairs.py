@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from render.support.errors import UserError
+
 _LIMIT = 1 << 22  # bytes
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _UNITS = {"mm|millimet(er|re)s?": 1e-3, "cm|centimet(er|re)s?": 1e-2, "inch(es)?": 0.0254, "ft|feet|foot": 0.3048}
@@ -21,15 +23,15 @@ def read_pairs(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
     """A label for each pair, the points (N, 3) in the scan, and the points in the world, in metres."""
     try:
         if not path.is_file() or path.stat().st_size > _LIMIT:
-            raise ValueError(f"no such file, or over {_LIMIT >> 20} MiB")
+            raise UserError(f"no such file, or over {_LIMIT >> 20} MiB")
         return _parse(_decode(path.read_bytes()))
     except (ValueError, csv.Error) as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise UserError(f"{path}: {error}") from None
 
 
 def _decode(data: bytes) -> str:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise ValueError("a workbook, not text; save the sheet as CSV")
+        raise UserError("a workbook, not text; save the sheet as CSV")
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = data.decode("utf-16")
     else:
@@ -61,7 +63,7 @@ def _parse(text: str) -> tuple[list[str], np.ndarray, np.ndarray]:
     rows = max(splits, key=lambda rows: sum(_numbers(cells) >= 6 for _, cells in rows))
     first = next((i for i, (_, cells) in enumerate(rows) if _numbers(cells) >= 3), len(rows))
     if not any(_numbers(cells) >= 6 for _, cells in rows):
-        raise ValueError(f"no row holds six numbers; each needs {_LAYOUT}")
+        raise UserError(f"no row holds six numbers; each needs {_LAYOUT}")
     heads, body = [cells for _, cells in rows[:first]], rows[first:]
     body = [(line, cells) for line, cells in body if cells not in heads]  # a header that repeats
     columns, units = _columns(heads, body)
@@ -71,15 +73,15 @@ def _parse(text: str) -> tuple[list[str], np.ndarray, np.ndarray]:
         chosen = [cells[i] if i < len(cells) else "" for i in columns]
         label = next((cell for i, cell in enumerate(cells) if cell and i not in columns), f"line {line}")
         if label.lower().rstrip(":") in ("total", "totals", "sum", "mean", "average"):
-            raise ValueError(f"line {line} is a {label!r} row, not a pair of points; remove it")
+            raise UserError(f"line {line} is a {label!r} row, not a pair of points; remove it")
         if wrong := [cell for cell in chosen if not _NUMBER.fullmatch(cell)]:
-            raise ValueError(f"line {line} has {wrong[0]!r} where a number belongs; mend it, or start the line with #")
+            raise UserError(f"line {line} has {wrong[0]!r} where a number belongs; mend it, or start the line with #")
         if _numbers(cells[width:]):
-            raise ValueError(f"line {line} has more numbers than the others; write decimals with a point")
+            raise UserError(f"line {line} has more numbers than the others; write decimals with a point")
         labels.append(label)
         values.append([float(cell.replace(",", ".")) for cell in chosen])
     if not np.isfinite(table := np.array(values) * units[None]).all():
-        raise ValueError("a number is too large")
+        raise UserError("a number is too large")
     return labels, table[:, :3], table[:, 3:]
 
 
@@ -105,13 +107,13 @@ def _columns(heads: list[list[str]], body: list[Row]) -> tuple[list[int], np.nda
             words[i] & _SIDES[1 - place // 3] and not words[i] & _SIDES[place // 3] for place, i in enumerate(columns)
         )
         if swapped or any(len(found) == 1 and found != {axis} for found, axis in zip(axes, "xyzxyz", strict=True)):
-            raise ValueError(f"the header is not in the usual order; name the columns {_LAYOUT}")
+            raise UserError(f"the header is not in the usual order; name the columns {_LAYOUT}")
     units = {
         factor for name, factor in _UNITS.items() for i in columns[3:] for word in words[i] if re.fullmatch(name, word)
     }
     metres = any(re.fullmatch("m|met(er|re)s?", word) for i in columns[3:] for word in words[i])
     if len(units) + metres > 1:
-        raise ValueError("the world columns name different units; give all three in one")
+        raise UserError("the world columns name different units; give all three in one")
     return columns, np.repeat([1.0, *(units or [1.0])], 3)
 
 
@@ -123,5 +125,5 @@ def _numeric_columns(body: list[Row], width: int) -> list[int]:
     ):
         return numeric[1:]  # the first counts the rows
     if len(numeric) != 6:
-        raise ValueError(f"it has {len(numeric)} columns of numbers; keep six, or name them {_LAYOUT}")
+        raise UserError(f"it has {len(numeric)} columns of numbers; keep six, or name them {_LAYOUT}")
     return numeric

@@ -4,7 +4,8 @@ import importlib.util
 from pathlib import Path
 
 from mjxsim.scene import load_scene
-from render import cli
+from render.support import cli
+from render.support.errors import UserError
 
 
 def main(arguments: list[str]) -> None:
@@ -15,16 +16,16 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--port", type=cli.positive, default=8080, help="default: 8080, or the next that is free")
     options = parser.parse_args(arguments)
     if importlib.util.find_spec("viser") is None:
-        raise ValueError('the viewer needs viser; install it with: pip install "mjxsim[view]"')
+        raise UserError('the viewer needs viser; install it with: pip install "mjxsim[view]"')
     if options.port > 65535:
-        raise ValueError(f"--port must be 65535 at most, not {options.port}")
+        raise UserError(f"--port must be 65535 at most, not {options.port}")
     source, files = Path(options.scene), None
     scene = load_scene(options.scene)
     if source.is_file():
         files = source, options.out or source.with_suffix(".aligned.xml")
         cli.check_output(files[1], (".xml",), source)
     elif options.out:
-        raise ValueError(f"--out needs a scene that is a file, and {options.scene} is built in")
+        raise UserError(f"--out needs a scene that is a file, and {options.scene} is built in")
 
     from mjxsim.tools.viewer import Viewer
 

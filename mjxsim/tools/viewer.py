@@ -18,9 +18,9 @@ from mjxsim.scene import Scene
 from mjxsim.tools.check import picture_size
 from mjxsim.tools.geoms import colliders, triangles
 from mjxsim.tools.placement import Placement, placement, save_placements
-from render import harmonics, rotations
-from render.names import names
+from render.maths import harmonics, rotations
 from render.scene.parts import drawn_geoms, geom_rgba
+from render.support.names import names
 
 
 def _wxyz(matrix: np.ndarray) -> np.ndarray:

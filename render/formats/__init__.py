@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from render.files import write_atomically
 from render.formats import gltf, ksplat, ply, sog, splat, spz
 from render.formats.common import FormatError, drawn_bands, read_file
 from render.splats import Splats, checked, finite_rows
+from render.support.errors import UserError
+from render.support.files import write_atomically
 
 _WRITERS: dict[str, Callable[[Splats], bytes]] = {".ply": ply.encode, ".spz": spz.encode}
 WRITTEN = tuple(_WRITERS)
@@ -46,9 +47,9 @@ def load_splats(path: str | os.PathLike[str]) -> Splats:
             length = np.linalg.norm(splats.quats, axis=1, keepdims=True)
             quats = np.where(length == 0, np.array([1, 0, 0, 0], np.float32), splats.quats / length)
     except FormatError as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise UserError(f"{path}: {error}") from None
     except OSError as error:
-        raise ValueError(f"{path}: {error.strerror}") from None
+        raise UserError(f"{path}: {error.strerror}") from None
     splats = dataclasses.replace(splats, quats=quats)
     if not (finite := finite_rows(splats)).all():
         warnings.warn(f"{path}: dropped {(~finite).sum()} of {len(splats)} splats that are not finite", stacklevel=2)
@@ -64,6 +65,6 @@ def save_splats(path: str | os.PathLike[str], splats: Splats) -> None:
             raise FormatError(f"cannot write this kind of file; use one of {', '.join(_WRITERS)}")
         write_atomically(path, writer(checked(splats, str(path))))
     except FormatError as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise UserError(f"{path}: {error}") from None
     except OSError as error:
-        raise ValueError(f"{path}: {error.strerror}") from None
+        raise UserError(f"{path}: {error.strerror}") from None

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from render import harmonics
+from render.maths import harmonics
 from render.splats import Splats
+from render.support.errors import UserError
 
 MAX_SPLATS = 100_000_000
 MAX_UNPACKED_BYTES = 8 << 30
@@ -18,7 +19,7 @@ MALFORMED = (ValueError, KeyError, TypeError, IndexError, AttributeError, Recurs
 HALF_TURN_X_SH = np.array([1, -1, -1, 1, -1, 1, 1, -1, 1, -1, 1, -1, -1, 1, -1, 1], np.float32)
 
 
-class FormatError(ValueError):
+class FormatError(UserError):
     """A fault in a file's content. `load_splats` adds the file's name."""
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from render import harmonics
 from render.formats.common import FormatError, with_largest
 from render.formats.ply_tables import Ply, columns, rest_names
+from render.maths import harmonics
 from render.splats import Splats
 
 _CHUNK = 256

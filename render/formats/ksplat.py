@@ -4,8 +4,8 @@ import struct
 
 import numpy as np
 
-from render import harmonics
 from render.formats.common import FormatError, check_count, cut_off
+from render.maths import harmonics
 from render.splats import Splats, concatenate
 
 _HEADER_BYTES, _SECTION_BYTES = 4096, 1024

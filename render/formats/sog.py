@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from PIL import WebPImagePlugin
 
-from render import harmonics
 from render.formats.common import MALFORMED, FormatError, check_count, check_unpacked, read_file, with_largest
+from render.maths import harmonics
 from render.splats import Splats
 
 MAX_IMAGE_PIXELS = 1 << 27

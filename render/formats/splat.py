@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from render import harmonics
 from render.formats.common import FormatError, check_count
+from render.maths import harmonics
 from render.splats import Splats
 
 _ROW = np.dtype([("mean", "<3f4"), ("scale", "<3f4"), ("rgba", "4u1"), ("wxyz", "4u1")])

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import zstandard
 
-from render import harmonics
 from render.formats.common import HALF_TURN_X_SH, FormatError, check_count, check_unpacked, cut_off, with_largest
+from render.maths import harmonics
 from render.splats import Splats
 
 _HEADER = struct.Struct("<4sIIBBBB")  # magic, version, count, SH degree, fraction bits, flags, streams

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from render import cache
+from render.support import cache
 
 _SMALL = 1 << 16  # bytes of input under which building is as quick as reading
 
@@ -30,4 +30,4 @@ def _key(kind: str, inputs: Sequence[np.ndarray]) -> Iterator[bytes | memoryview
 def _source() -> bytes:
     """The code that builds levels, so that any change to it starts a fresh cache."""
     here = Path(__file__).parent
-    return b"".join(path.read_bytes() for path in [*sorted(here.glob("*.py")), here.parent / "constants.py"])
+    return b"".join(path.read_bytes() for path in [*sorted(here.glob("*.py")), here.parent / "maths" / "constants.py"])

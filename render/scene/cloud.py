@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from render import constants, rotations
+from render.maths import constants, rotations
 from render.scene.cache import cached
 from render.scene.clusters import CLUSTER, cluster
 from render.scene.merge import Gaussians, Levels, merge

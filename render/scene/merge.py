@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from render import constants, harmonics
+from render.maths import constants, harmonics
 from render.scene.clusters import CLUSTER, morton
 from render.scene.exposure import exposure
 

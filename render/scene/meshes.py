@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from render import constants
+from render.maths import constants
 from render.scene.clusters import CLUSTER, cluster
 from render.scene.shapes import Level
 

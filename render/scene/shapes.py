@@ -9,7 +9,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from render.rotations import dot, normalize
+from render.maths.rotations import dot, normalize
 
 PLANE_GRID = mujoco.mjMAXPLANEGRID
 # Coarser grids on the same outline change only the lighting. This stands in for that error, in units of the size.

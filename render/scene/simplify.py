@@ -6,7 +6,7 @@ simplifiers with portable wheels report no error, and either wear open borders a
 
 import numpy as np
 
-from render.rotations import dot, normalize
+from render.maths.rotations import dot, normalize
 from render.scene.shapes import Level, face_normals
 
 _SMALLEST = 32  # triangles; one meshlet

@@ -7,9 +7,12 @@ from typing import Any
 import imageio.v3 as iio
 import numpy as np
 
-from render import cli, formats, harmonics
-from render.files import write_atomically
+from render import formats
+from render.maths import harmonics
 from render.splats import Splats
+from render.support import cli
+from render.support.errors import UserError
+from render.support.files import write_atomically
 from render.tools import prune
 from render.tools.planes import axis_name
 from render.tools.survey import SIZE, Survey
@@ -66,17 +69,17 @@ def _prune(options: argparse.Namespace) -> None:
     """Remove splats, and print what that costs in the picture."""
     cli.check_output(options.out, formats.WRITTEN, options.file)
     if not (options.box or options.cut or options.floaters or options.budget):
-        raise ValueError("say what to remove, with --box, --cut, --floaters or --budget")
+        raise UserError("say what to remove, with --box, --cut, --floaters or --budget")
     splats = formats.load_splats(options.file)
 
     def keep(mask: np.ndarray, flag: str) -> Splats:
         if not mask.any():
-            raise ValueError(f"{flag} would leave no splats; `mjxsim render info` gives the scan's bounds")
+            raise UserError(f"{flag} would leave no splats; `mjxsim render info` gives the scan's bounds")
         print(f"{flag} removed {len(mask) - mask.sum():,} of {len(mask):,}")
         return splats[mask]
 
     if len(splats) == 0:
-        raise ValueError(f"{options.file}: it holds no splats")
+        raise UserError(f"{options.file}: it holds no splats")
     original = splats
     if options.box:
         splats = keep(prune.in_box(splats, options.box), "--box")

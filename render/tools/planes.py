@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from render.rotations import to_matrix
+from render.maths.rotations import to_matrix
 from render.splats import Splats
 
 _SAMPLE, _TRIES = 20_000, 150

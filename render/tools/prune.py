@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import KDTree
 
-from render import constants, harmonics
 from render.frame import Frame
-from render.rotations import dot
+from render.maths import constants, harmonics
+from render.maths.rotations import dot
 from render.splats import Splats
 from render.tools.survey import FOCAL, SIZE, Pose, Survey
 

@@ -9,6 +9,7 @@ import numpy as np
 from render.frame import Frame
 from render.renderer import Renderer
 from render.splats import Splats
+from render.support.errors import UserError
 from render.tools.planes import extent, find_planes
 
 SIZE, FOVY = 256, 70.0
@@ -59,7 +60,7 @@ class Survey:
             data.cam_xpos, data.cam_xmat = pose.position, pose.axes.ravel()
             frame = renderer(self._model, data)
             if frame.overflow:
-                raise ValueError(
+                raise UserError(
                     "this scan is too dense for the xla backend; install a C++ compiler and reinstall mjxsim"
                 )
             yield frame

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from render.scene.parts import PartTable
+from render.support.errors import UserError
 from render.view.camera import Sensor, place_camera
 from render.view.inputs import Inputs, Look
 from render.view.lights import LightTable, place_lights, shadow_cameras
@@ -56,13 +57,13 @@ def build_view(layout: Layout, tables: Tables, inputs: Inputs, look: Look) -> Vi
 def _place_sites(sites: tuple[tuple[str, int], ...], inputs: Inputs, look: Look) -> Sites:
     names = [name for name, _ in sites]
     if unknown := sorted({*look.visible, *look.color} - {*names}):
-        raise ValueError(f"Look names the site {unknown[0]!r}, which has no splats; those with splats are {names}")
+        raise UserError(f"Look names the site {unknown[0]!r}, which has no splats; those with splats are {names}")
 
     def column(field: str, default: Any) -> Any:
         rows = [jnp.asarray(getattr(look, field).get(name, default), jnp.float32) for name in names]
         for name, row in zip(names, rows, strict=True):
             if row.shape != default.shape:
-                raise ValueError(f"Look.{field}[{name!r}] has shape {row.shape} in one world, expected {default.shape}")
+                raise UserError(f"Look.{field}[{name!r}] has shape {row.shape} in one world, expected {default.shape}")
         return jnp.stack(rows) if rows else jnp.zeros((0, *default.shape))
 
     ids = jnp.array([site for _, site in sites], int)

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from render.support.errors import UserError
+
 # These may differ between worlds. MJX has no other field that the renderer reads; the rest are taken at load.
 _MODEL = (
     *("geom_size", "geom_rgba", "geom_matid", "mat_rgba", "mat_texid", "mat_emission", "mat_specular", "mat_shininess"),
@@ -46,11 +48,11 @@ def gather(model: Any, data: Any, counts: dict[str, int]) -> Inputs:
         inputs = {name: getattr(model, name) for name in _MODEL} | {name: getattr(data, name) for name in DATA_FIELDS}
     except AttributeError:
         given = f"{type(model).__name__} and {type(data).__name__}"
-        raise ValueError(f"a renderer takes a MuJoCo or MJX model and its data, not {given}") from None
+        raise UserError(f"a renderer takes a MuJoCo or MJX model and its data, not {given}") from None
     for name, kind in _COUNTED.items():
         if (shape := np.shape(inputs[name])) != (counts[kind], 3):
             remedy = "use jax.vmap for a batch" if len(shape) > 2 else "pass the model that it was built for"
-            raise ValueError(f"{name} has shape {shape} and the renderer expects {(counts[kind], 3)}; {remedy}")
+            raise UserError(f"{name} has shape {shape} and the renderer expects {(counts[kind], 3)}; {remedy}")
     # MuJoCo's arrays are views that its next step overwrites, while JAX may read its arguments later.
     return {name: _snapshot(value) if isinstance(value, np.ndarray) else value for name, value in inputs.items()}
 

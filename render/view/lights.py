@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from render import constants
-from render.rotations import apply, compose, normalize
+from render.maths import constants
+from render.maths.rotations import apply, compose, normalize
 from render.scene.parts import PartTable
 from render.view.inputs import Inputs
 from render.view.types import Camera, Lights, Parts

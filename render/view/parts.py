@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from render.rotations import apply, apply_inverse
+from render.maths.rotations import apply, apply_inverse
 from render.scene.parts import PartTable
 from render.view.inputs import Inputs
 from render.view.types import CUBE, EXPLICIT, PLANAR, Parts

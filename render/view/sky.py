@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from render.rotations import dot
+from render.maths.rotations import dot
 from render.scene.parts import drawn_geoms
 from render.view.inputs import Inputs
 from render.view.types import Sky

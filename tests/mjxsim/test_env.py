@@ -157,7 +157,7 @@ def test_a_wrong_action_shape_is_named(env):
 def test_a_method_that_returns_the_wrong_thing_is_named(method, result, words):
     def play(env):
         state = env.reset(KEY)[0]
-        return env._advice(state) if method == "expert" else env.step(state, np.zeros((1, 1)))
+        return env.expert(state) if method == "expert" else env.step(state, np.zeros((1, 1)))
 
     task = type("Mine", (slider.Slider,), {method: lambda *_: result})()
     with pytest.raises(ValueError, match=f"Mine.{method} must return .*{words}"):

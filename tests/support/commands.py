@@ -9,8 +9,8 @@ from unittest import mock
 import pytest
 
 from mjxsim.__main__ import _dispatch
-from render import cli
-from train.logs import read_rows
+from render.support import cli
+from train.runs.logs import read_rows
 
 
 def command(*arguments, **options):

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 import render
-from render.harmonics import C0
+from render.maths.harmonics import C0
 from render.view.inputs import DATA_FIELDS
 
 FRONT = '<camera name="eye" pos="0 -2 1.2" xyaxes="1 0 0 0 0.45 0.9" fovy="50"/>'

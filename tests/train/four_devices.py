@@ -9,10 +9,10 @@ import slider
 import mjxsim
 from train.algorithms.ppo import PPO
 from train.config import Config
-from train.meters import Timers
+from train.loops.meters import Timers
+from train.loops.on_policy import OnPolicy
+from train.loops.rollout import Exploration
 from train.networks import Agent
-from train.on_policy import OnPolicy
-from train.rollout import Exploration
 
 env, key = mjxsim.make(slider.Slider(), 12, slider.scene()), jax.random.key(0)
 config = Config(worlds=12, rollout=4, minibatches=2, epochs=2)

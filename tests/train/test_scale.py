@@ -17,7 +17,7 @@ import mjxsim
 from bench.suites import footprint
 from bench.workload import Workload
 from train.defaults import configure
-from train.logs import read_rows
+from train.runs.logs import read_rows
 
 
 @pytest.mark.slow
@@ -44,7 +44,7 @@ def test_the_kitchens_whole_iteration_lowers_for_cuda_with_no_host_callback(gpu,
     program = for_cuda(mjxsim.Env.step, (env, worlds.state, jax.ShapeDtypeStruct((4096, env.action_size), "f4")))
     products = [line for line in program.splitlines() if "dot_general" in line and "f32" in line]
     assert products and all("HIGHEST" in line for line in products), "TF32 would move a joint or a pixel"
-    scan = "x".join(map(str, next(iter(env._renderers.values()))._scene.cloud.geometry.shape))
+    scan = "x".join(map(str, next(iter(env.cameras.values()))._scene.cloud.geometry.shape))
     assert f"tensor<{scan}xf32>" in program and not re.search(rf"tensor<(\d\d+|[2-9])x{scan}xf32>", program), "a copy"
 
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from train.algorithms.returns import Rewards, td0
 from train.networks import Nets, Obs
-from train.returns import Rewards, td0
 
 Terms = tuple[dict[str, jax.Array], jax.Array]
 held = jax.lax.stop_gradient

@@ -2,18 +2,38 @@
 
 import dataclasses
 import functools
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import optax
 
-from train.gradients import Learner, average, finite, mean_gradient
+from train.algorithms.gradients import Learner, average, finite, mean_gradient
+from train.algorithms.returns import Rewards, gae
 from train.networks import Agent, Obs
-from train.returns import Rewards, gae
 
-if TYPE_CHECKING:  # it takes the learners' names from here
-    from train.config import Config
+
+class Hyperparameters(Protocol):
+    """The flags that an on-policy learner reads. `train.config.Config` explains them."""
+
+    @property
+    def iterations(self) -> int: ...
+    @property
+    def epochs(self) -> int: ...
+    @property
+    def minibatches(self) -> int: ...
+    @property
+    def learning_rate(self) -> float: ...
+    @property
+    def gamma(self) -> float: ...
+    @property
+    def gae_lambda(self) -> float: ...
+    @property
+    def clip(self) -> float: ...
+    @property
+    def entropy(self) -> float: ...
+    @property
+    def teacher(self) -> float: ...
 
 
 class Transition(NamedTuple):
@@ -61,7 +81,7 @@ def shuffled(key: jax.Array, epochs: int, shape: tuple[int, ...], axes: tuple[st
 @dataclasses.dataclass(frozen=True)
 class PPO:
     agent: Agent
-    config: "Config"
+    config: Hyperparameters
 
     @property
     def rate(self) -> optax.ScalarOrSchedule:

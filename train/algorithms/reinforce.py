@@ -3,7 +3,7 @@
 import jax
 
 from train.algorithms.a2c import A2C
-from train.returns import Rewards, td1
+from train.algorithms.returns import Rewards, td1
 
 
 class Reinforce(A2C):

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import mjxsim
-from render.files import read_versioned
+from render.support.errors import UserError
+from render.support.files import read_versioned
 from train.replay.storage import Rows
 from train.replay.transitions import OBS
 
@@ -29,9 +30,7 @@ class Dataset:
     @classmethod
     def open(cls, folder: Path) -> "Dataset":
         if not (path := folder / "dataset.json").is_file():
-            raise ValueError(
-                f"--data {folder}: no dataset.json, so not a finished recording; see `mjxsim train record`"
-            )
+            raise UserError(f"--data {folder}: no dataset.json, so not a finished recording; see `mjxsim train record`")
         return read_versioned(path, "recording", FORMAT, lambda stored: cls(**stored))
 
 
@@ -45,4 +44,4 @@ def require_fit(folder: Path, rows: Rows, env: mjxsim.Env, stacks: dict[str, int
     found = {name: shape(x.shape[1:]) for name, x in rows.items() if name.startswith(OBS) or name == "action"}
     for name in sorted((wanted := wanted | {"action": (env.action_size,)}).keys() | found.keys()):
         if (has := found.get(name, "absent")) != (needs := wanted.get(name, "absent")):
-            raise ValueError(f"--data {folder}: {name} is {has} there and {needs} in this task; check --task")
+            raise UserError(f"--data {folder}: {name} is {has} there and {needs} in this task; check --task")

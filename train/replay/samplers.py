@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from render.support.errors import UserError
+
 _BLOCK = 32
 ALPHA, BETA, FLOOR = 0.6, 0.4, 1e-6  # prioritised replay's exponents, and its least error
 
@@ -105,4 +107,4 @@ class Slices(Uniform):
         for candidates in (tried, ends):
             if len(whole := candidates[self._ages[candidates % self.capacity] >= self._length - 1]):
                 return (whole[rng.integers(len(whole), size=wanted)][:, None] - back).ravel()[:count]
-        raise ValueError(f"--sampler slices: no stored episode is {self._length} steps long; lower --slice-length")
+        raise UserError(f"--sampler slices: no stored episode is {self._length} steps long; lower --slice-length")

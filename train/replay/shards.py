@@ -8,12 +8,13 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from render.support.errors import UserError
 from train.replay.storage import Ring, Rows
 
 _BYTES = 256 << 20  # in one file, about
 
 
-class Unreadable(ValueError):
+class Unreadable(UserError):
     pass
 
 
@@ -40,7 +41,7 @@ def read(folder: Path, span: tuple[int, int]) -> Rows:
         with np.load(path := _path(folder, span)) as file:
             rows = dict(file)
         if "age" not in rows or any(x.shape[:1] != (span[1] - span[0],) for x in rows.values()):
-            raise ValueError("its rows do not match its name")
+            raise UserError("its rows do not match its name")
     except (ValueError, zipfile.BadZipFile, EOFError) as error:
         raise Unreadable(f"{path}: damaged ({error})") from None
     return rows

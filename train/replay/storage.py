@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from render import memory
+from render.support import memory
 
 Rows = dict[str, Any]
 _REFUSAL = ("the replay buffer", "lower --capacity, or add --memmap")

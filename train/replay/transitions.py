@@ -4,13 +4,14 @@ Position p + worlds is the step after position p. Each frame is stored once: the
 and a stack of frames is put together when it is drawn.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 import jax
 import numpy as np
 
 import mjxsim
-from mjxsim.physics import devices
+from render.support import devices
 from train.algorithms.common import Batch
 from train.networks import Obs
 from train.replay.samplers import Uniform
@@ -19,9 +20,14 @@ from train.replay.storage import Ring, Rows
 OBS = "obs/"
 
 
+def stacked_names(env: mjxsim.Env, entries: Collection[str]) -> list[str]:
+    """Those entries of an observation that hold several frames."""
+    return [name for name in env.cameras if name in entries and env.frame_stack > 1]
+
+
 def rows_of(env: mjxsim.Env, state: mjxsim.EnvState, obs: Obs, action: jax.Array, step: mjxsim.Step) -> Rows:
     """One step of every world, from the state and the observation before it."""
-    newest = {name: obs[name][..., -obs[name].shape[-1] // env._rules.frame_stack :] for name in state._stacks}
+    newest = {name: obs[name][..., -obs[name].shape[-1] // env.frame_stack :] for name in stacked_names(env, obs)}
     return {OBS + name: x for name, x in (obs | newest).items()} | {
         "action": action,
         "reward": step.reward,

@@ -1,0 +1,1 @@
+"""An Env behind other libraries' interfaces. Adapters use only the public names of `mjxsim`."""

@@ -1,0 +1,1 @@
+"""Constraint rows, contact cones and the solver."""

@@ -1,0 +1,86 @@
+"""Starting and stepping the worlds of one device. `Sim` and `Env` split a batch over devices before they call this."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from mujoco import mjx
+
+from mjxsim.physics import features
+from mjxsim.physics.batched.dynamics.kinematics import refresh_poses
+from mjxsim.physics.derived import default_pose
+from mjxsim.physics.engines import ENGINES
+from mjxsim.physics.model import Model, SharedModel
+from mjxsim.physics.randomize import Randomize, Randomizer
+from mjxsim.physics.state import State, quarantine, scrub
+from render.support import memory
+from render.support.errors import UserError
+
+T = TypeVar("T")
+
+
+class Physics:
+    """One model on one engine. The arguments are `Sim`'s, but for `keyframe`, which is an id."""
+
+    def __init__(
+        self,
+        mj: mujoco.MjModel,
+        worlds: int,
+        substeps: int,
+        keyframe: int | None,
+        engine_name: str,
+        randomize: Randomize | None,
+    ) -> None:
+        if engine_name not in ENGINES:
+            raise UserError(f"unknown physics {engine_name!r}: choose from {list(ENGINES)}")
+        features.check_any_engine(mj)
+        engine = ENGINES[engine_name]
+        model, blank, meshes = engine.put(mj)
+        self.model = _uncommitted(model)
+        self._substeps = substeps
+        self._shared = SharedModel(mj, self.model, _uncommitted(blank), meshes, keyframe)
+        state_bytes = sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(self._shared.start))
+        memory.require(2 * worlds * state_bytes, f"stepping {worlds:,} worlds", "use fewer worlds")
+        self._randomizer = Randomizer(self._shared, randomize, engine.inert(self._shared))
+        self._advance = engine.stepper(self._shared, worlds, self._randomizer.names)
+
+    def start(self, keys: jax.Array, init: Callable[..., tuple[mjx.Data, T]], *batched: object) -> tuple[State, T]:
+        """A fresh world for each key, passed through `init(key, model, data, *items of batched) -> (data, aux)`."""
+        shared = self._shared
+
+        def first_data(model: mjx.Model, _: jax.Array) -> mjx.Data:
+            return default_pose(model, shared.start) if shared.keyframe is None else shared.start
+
+        def initialise(model: mjx.Model, key: jax.Array, data: mjx.Data, *items: object) -> tuple[mjx.Data, T]:
+            data, aux = init(key, model, data, *items)
+            return jax.tree.map(lambda x, like: jnp.asarray(x, like.dtype), data, shared.start), aux
+
+        model_keys, init_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
+        leaves = self._randomizer(model_keys)
+        pose = jax.jit(lambda leaves, data: refresh_poses(Model(shared, leaves), data))  # traced once for both uses
+        data = pose(leaves, shared.each_world(first_data, leaves, keys))
+        data, aux = shared.each_world(initialise, leaves, init_keys, data, *batched)
+        unset = jnp.zeros(len(keys), bool)
+        state = quarantine(shared, State(data, unset, unset, leaves, jnp.zeros_like(data.qpos)))
+        return dataclasses.replace(state, data=pose(leaves, state.data)), aux
+
+    def step(self, state: State, ctrl: jax.Array) -> State:
+        """Take all the substeps, holding `ctrl` (worlds, nu)."""
+        data = state.data.replace(ctrl=ctrl.astype(state.data.ctrl.dtype))
+        state = quarantine(self._shared, dataclasses.replace(state, data=data))
+        with jax.default_matmul_precision("highest"):  # GPUs would round to TF32
+            advanced = self._advance(self._shared, self._substeps, state)
+        return scrub(advanced, state)
+
+    def each_world(self, function: Callable[..., T], state: State, *batched: object) -> T:
+        """Map `function(model, data, *items of batched)` over the worlds."""
+        return self._shared.each_world(function, state._leaves, state.data, *batched)
+
+
+def _uncommitted(tree: T) -> T:
+    """MJX pins its arrays to the first device, which would clash with worlds that are spread over several."""
+    return jax.tree.map(lambda x: jax.device_put(jax.device_get(x)), tree)

@@ -1,0 +1,47 @@
+"""The `cpu` backend: every stage in one call to C++."""
+
+import functools
+import os
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from render.backends import native
+from render.backends.protocol import Settings
+from render.scene import Scene
+from render.view.types import Layer, View
+
+_TARGET = "mjxsim_draw"
+
+
+@functools.cache
+def load() -> str:
+    """Register the best kernel for this processor and return its name. Raises OSError if there is none."""
+    name = os.environ.get("MJXSIM_ISA")
+    if not name:
+        name = "avx2" if native.library("cpu", "baseline").mjxsim_can_run_avx2() else "baseline"
+    jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(native.library("cpu", name).mjxsim_draw), platform="cpu")
+    return name
+
+
+def draw(scene: Scene, view: View, behind: jax.Array | None, settings: Settings) -> Layer:
+    """Render one world from one camera."""
+    quality = settings.quality
+    # "expand_dims" hands the kernel one copy of the scene, however many worlds there are.
+    images = jax.ffi.ffi_call(_TARGET, native.image_shapes(settings), vmap_method="expand_dims")(
+        *scene.meshes[:5],
+        *scene.textures,
+        *scene.cloud,
+        *native.records(view, behind),
+        width=np.int32(settings.width),
+        height=np.int32(settings.height),
+        shadow_size=np.int32(quality.shadow_size),
+        mesh_error=np.float32(quality.mesh_error),
+        shadow_error=np.float32(quality.shadow_error),
+        min_alpha=np.float32(quality.min_alpha),
+        stop=np.float32(quality.stop),
+        radius_clip=np.float32(quality.radius_clip),
+        fill=quality.fill,
+    )
+    return native.to_layer(settings, images, overflow=jnp.zeros((), bool))

@@ -1,0 +1,1 @@
+"""The numbers that define a picture, rotations and spherical harmonics."""

@@ -1,0 +1,52 @@
+"""Real spherical harmonics up to degree 3, in the order and signs of INRIA's .ply files."""
+
+from typing import Any
+
+import numpy as np
+
+from render.maths import rotations
+
+C0 = 0.28209479177387814
+COUNTS = (1, 4, 9, 16)  # coefficients per colour, by degree
+
+
+def basis(direction: Any, count: int) -> list[Any]:
+    """The first `count` basis functions at unit `direction` (..., 3)."""
+    x, y, z = (direction[..., i] for i in range(3))
+    xx, yy, zz = x * x, y * y, z * z
+    return [
+        C0 + 0 * x,
+        -0.4886025119029199 * y,
+        0.4886025119029199 * z,
+        -0.4886025119029199 * x,
+        1.0925484305920792 * x * y,
+        -1.0925484305920792 * y * z,
+        0.31539156525252005 * (3 * zz - 1),
+        -1.0925484305920792 * x * z,
+        0.5462742152960396 * (xx - yy),
+        -0.5900435899266435 * y * (3 * xx - yy),
+        2.890611442640554 * x * y * z,
+        -0.4570457994644658 * y * (5 * zz - 1),
+        0.3731763325901154 * z * (5 * zz - 3),
+        -0.4570457994644658 * x * (5 * zz - 1),
+        1.445305721320277 * z * (xx - yy),
+        -0.5900435899266435 * x * (xx - 3 * yy),
+    ][:count]
+
+
+def rotate(sh: Any, rotation: Any) -> Any:
+    """Coefficients (N, K, 3) of the same colours after the splats are turned by `rotation` (3, 3)."""
+    xp, count = rotations.namespace(sh, rotation), sh.shape[1]
+    if count == 1:
+        return sh
+    # A band is closed under rotation, so matching it in enough directions is exact.
+    directions = rotations.normalize(np.random.default_rng(0).normal(size=(64, 3)))
+    fit = np.linalg.pinv(np.stack(basis(directions, count), -1))
+    turned = xp.stack(basis(rotations.apply_inverse(rotation, xp.asarray(directions)), count), -1)
+    options = {} if xp is np else {"precision": "highest"}
+    return xp.matmul(xp.matmul(fit, turned, **options).astype(sh.dtype), sh, **options)
+
+
+def pad(sh: Any, count: int) -> Any:
+    """Coefficients (N, K, 3) with zeros added up to `count`."""
+    return rotations.namespace(sh).pad(sh, ((0, 0), (0, count - sh.shape[1]), (0, 0)))

@@ -1,0 +1,1 @@
+"""`mjxsim train` and its subcommands: flags and printing."""
