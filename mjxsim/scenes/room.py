@@ -9,12 +9,15 @@ from mjxsim.scenes.surfaces import Builder, noise
 from render.maths.rotations import normalize
 
 ROOM_SPLATS = 155_449  # as in the published GSim benchmark
-_LOW, _HIGH = np.array([-1.1, -1.7, 0.0]), np.array([2.3, 1.3, 2.5])
+# The room's lowest and highest corners, then those of the things in it, in metres.
+_LOW = np.array([-1.1, -1.7, 0.0])
+_HIGH = np.array([2.3, 1.3, 2.5])
 _TABLE = np.array([-0.25, -0.45, 0.715]), np.array([0.95, 0.45, 0.75])
 _CABINET = np.array([-1.09, -0.55, 0.0]), np.array([-0.72, 0.85, 0.8])
 _SHELVES = [(np.array([-1.09, -0.45, z - 0.025]), np.array([-0.88, 0.55, z])) for z in (1.15, 1.5)]
 _WINDOW = np.array([-0.75, 1.27, 0.95]), np.array([0.55, 1.27, 2.05])
 _PLANT = np.array([-0.9, 0.68, 0.8])
+_LEAVES = 46
 _PALETTE = np.array([[196, 84, 62], [232, 184, 88], [58, 110, 130], [238, 228, 208], [96, 128, 92], [48, 56, 78]]) / 255
 
 
@@ -74,10 +77,12 @@ def _shell(build: Builder) -> None:
 
 
 def _window(build: Builder) -> None:
-    low, (width, _, height) = _WINDOW[0], _WINDOW[1] - _WINDOW[0]
+    low, high = _WINDOW
+    width, _, height = high - low
 
     def outside(p: np.ndarray) -> np.ndarray:
-        up, across = (p[:, 2:] - low[2]) / height, p * [1, 0, 0]
+        up = (p[:, 2:] - low[2]) / height
+        across = p * [1, 0, 0]
         sky = np.array([0.88, 0.94, 0.98]) - up * [0.42, 0.24, 0.04]
         sky += (1 - sky) * np.clip(noise(p, [1.2, 1, 0.5], 3) - 0.5, 0, 0.8)
         hills = np.where(up < 0.33 + 0.04 * noise(across, 1.5, 4), [0.56, 0.7, 0.68], sky)
@@ -86,10 +91,8 @@ def _window(build: Builder) -> None:
 
     build.sheet(low, [width, 0, 0], [0, 0, height], 0.018, outside, glow=1.0)
     for share in (0, 0.5, 1):
-        upright, level = (
-            low + np.array([share * width - 0.02, -0.05, 0]),
-            low + np.array([-0.02, -0.05, share * height - 0.02]),
-        )
+        upright = low + np.array([share * width - 0.02, -0.05, 0])
+        level = low + np.array([-0.02, -0.05, share * height - 0.02])
         build.box(upright, upright + np.array([0.04, 0.03, height]), 0.014, [0.98] * 3, glow=0.4)
         build.box(level, level + np.array([width + 0.04, 0.03, 0.04]), 0.014, [0.98] * 3, glow=0.4)
 
@@ -125,7 +128,8 @@ def _shelves(build: Builder) -> None:
         y = low[1] + start
         for _ in range(books):
             thick, tall, deep = build.rng.uniform([0.022, 0.16, 0.13], [0.045, 0.25, 0.17])
-            colour, corner = build.rng.choice(_PALETTE), np.array([low[0] + deep, y, high[2]])
+            colour = build.rng.choice(_PALETTE)
+            corner = np.array([low[0] + deep, y, high[2]])
             build.sheet(corner, [0, thick, 0], [0, 0, tall], 0.009, colour)
             build.sheet(corner, [0, 0, tall], [-deep, 0, 0], 0.018, colour * 0.85)
             y += thick + 0.003
@@ -135,14 +139,18 @@ def _plant(build: Builder, count: int) -> None:
     """A pot, and exactly as many leaves as make `count` splats."""
     before = len(build)
     build.lathe(_PLANT, [(0.06, 0), (0.085, 0.15), (0, 0.14)], 0.009, _PALETTE[3], gloss=0.15)
-    count, rng = count - (len(build) - before), build.rng
-    leaf, along, side = rng.integers(46, size=count), rng.random((count, 1)), rng.uniform(-1, 1, (count, 1))
-    angle, lean, length, tone = rng.uniform([0, 0.1, 0.3, 0.7], [2 * np.pi, 0.62, 0.62, 1.25], (46, 4))[leaf].T[
-        ..., None
-    ]
-    out, up = np.c_[np.cos(angle), np.sin(angle), 0 * angle], np.array([0, 0, 1.0])
+    count -= len(build) - before
+    rng = build.rng
+    leaf = rng.integers(_LEAVES, size=count)
+    along = rng.random((count, 1))  # from a leaf's foot to its tip
+    side = rng.uniform(-1, 1, (count, 1))
+    leaves = rng.uniform([0, 0.1, 0.3, 0.7], [2 * np.pi, 0.62, 0.62, 1.25], (_LEAVES, 4))
+    angle, lean, length, tone = leaves[leaf].T[..., None]
+    out = np.c_[np.cos(angle), np.sin(angle), np.zeros(count)]
+    up = np.array([0, 0, 1.0])
     spine = length * along * (lean * along * out + (1 - 0.6 * lean * along) * up)
-    tangent, across = normalize(2 * lean * along * out + (1 - 1.2 * lean * along) * up), np.cross(up, out)
+    tangent = normalize(2 * lean * along * out + (1 - 1.2 * lean * along) * up)
+    across = np.cross(up, out)
     points = _PLANT + 0.14 * up + spine + across * side * 0.02 * np.sin(np.pi * along**1.5)
     colour = tone * (np.array([0.2, 0.42, 0.2]) + along * [0.14, 0.14, 0.02])
     build.add(points, np.cross(tangent, across), tangent, [0.009, 0.003], colour, gloss=0.1, glow=0.4)

@@ -1,39 +1,73 @@
 """Covering simple solids with flat splats, and baking light into them."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 import render
 from render.maths import harmonics
 from render.maths.rotations import dot, normalize
 
+Vector = Sequence[float] | np.ndarray  # (3,), in metres
 Paint = Callable[[np.ndarray], np.ndarray] | Sequence[float] | np.ndarray  # a colour, or points (N, 3) -> colours
 _WIDTH = 0.74  # a splat's standard deviation, in units of the spacing
+_UP = np.array([0, 0, 1.0])
+
+
+class Patch(NamedTuple):
+    """N flat splats, before they are lit."""
+
+    points: np.ndarray  # (N, 3)
+    normals: np.ndarray  # (N, 3)
+    along: np.ndarray  # (N, 3): the direction of each splat's first axis
+    size: np.ndarray  # (N, 2): standard deviations along that and across it
+    colour: np.ndarray  # (N, 3)
+    gloss: np.ndarray  # (N, 1): the strength of the highlight
+    glow: np.ndarray  # (N, 1): the share of the colour that light does not change
 
 
 @dataclasses.dataclass
 class Builder:
-    """Collects splats surface by surface."""
+    """Collects splats surface by surface. `finish` is a Patch's `gloss` and `glow`."""
 
     rng: np.random.Generator
-    patches: list[tuple[np.ndarray, ...]] = dataclasses.field(default_factory=list)
+    patches: list[Patch] = dataclasses.field(default_factory=list)
 
     def __len__(self) -> int:
-        return sum(len(patch[0]) for patch in self.patches)
+        return sum(len(patch.points) for patch in self.patches)
 
     def add(
-        self, points: Any, normals: Any, along: Any, size: Any, paint: Paint, gloss: float = 0.0, glow: float = 0.0
+        self,
+        points: np.ndarray,
+        normals: np.ndarray,
+        along: np.ndarray,
+        size: ArrayLike,
+        paint: Paint,
+        gloss: float = 0.0,
+        glow: float = 0.0,
     ) -> None:
-        """Splats at `points`, with standard deviations `size` along `along` and across it."""
-        colour = paint(points) if callable(paint) else paint
-        fields = zip((points, normals, along, size, colour, gloss, glow), (3, 3, 3, 2, 3, 1, 1), strict=True)
-        self.patches.append(tuple(np.broadcast_to(field, (len(points), width)) for field, width in fields))
+        """A Patch, any of whose fields may be given once for all its splats."""
 
-    def sheet(self, corner: Any, u: Any, v: Any, spacing: float, paint: Paint, **finish: float) -> None:
+        def each(values: ArrayLike, width: int) -> np.ndarray:
+            return np.broadcast_to(values, (len(points), width))
+
+        patch = Patch(
+            points=points,
+            normals=each(normals, 3),
+            along=each(along, 3),
+            size=each(size, 2),
+            colour=each(paint(points) if callable(paint) else paint, 3),
+            gloss=each(gloss, 1),
+            glow=each(glow, 1),
+        )
+        self.patches.append(patch)
+
+    def sheet(self, corner: Vector, u: Vector, v: Vector, spacing: float, paint: Paint, **finish: float) -> None:
         """A rectangle with sides `u` and `v`, facing along u x v."""
         sides = np.array([u, v], float)
         lengths = np.linalg.norm(sides, axis=1)
@@ -42,53 +76,61 @@ class Builder:
         points = corner + (cells + self.rng.uniform(-0.15, 0.15, cells.shape)) / counts @ sides
         self.add(points, normalize(np.cross(*sides)), sides[0], _WIDTH * lengths / counts, paint, **finish)
 
-    def box(self, low: Any, high: Any, spacing: float, paint: Paint, top: float | None = None, **finish: float) -> None:
-        """All six faces, the top one at its own spacing if that is given."""
+    def box(
+        self, low: Vector, high: Vector, spacing: float, paint: Paint, top: float | None = None, **finish: float
+    ) -> None:
+        """All six faces. The top one has the spacing `top`, if that is given, and the underside is coarse."""
         edges = np.diag(np.subtract(high, low))
         for axis in range(3):
-            u, v = edges[(axis + 1) % 3], edges[(axis + 2) % 3]
-            self.sheet(low + edges[axis], u, v, top if top and axis == 2 else spacing, paint, **finish)
-            self.sheet(low, v, u, spacing * (3 if axis == 2 else 1), paint, **finish)
+            u = edges[(axis + 1) % 3]
+            v = edges[(axis + 2) % 3]
+            is_level = axis == 2
+            self.sheet(low + edges[axis], u, v, top if top and is_level else spacing, paint, **finish)
+            self.sheet(low, v, u, 3 * spacing if is_level else spacing, paint, **finish)
 
     def lathe(
-        self, foot: Any, profile: Sequence[tuple[float, float]], spacing: float, paint: Paint, **finish: float
+        self, foot: Vector, profile: Sequence[tuple[float, float]], spacing: float, paint: Paint, **finish: float
     ) -> None:
         """The surface swept by (radius, height) points about the vertical through `foot`."""
-        for start, stop in zip(np.array(profile[:-1]), np.array(profile[1:]), strict=True):
-            rings = max(round(np.linalg.norm(stop - start) / spacing), 1)
-            for radius, height in start + (np.arange(rings)[:, None] + 0.5) / rings * (stop - start):
+        for start, stop in itertools.pairwise(np.array(profile)):
+            segment = stop - start
+            widening, rise = segment
+            rings = max(round(np.linalg.norm(segment) / spacing), 1)
+            for radius, height in start + (np.arange(rings)[:, None] + 0.5) / rings * segment:
                 count = max(round(2 * np.pi * radius / spacing), 3)
                 angle = (np.arange(count) + self.rng.random()) * 2 * np.pi / count
-                out, up = np.stack([np.cos(angle), np.sin(angle), 0 * angle], 1), np.array([0, 0, 1.0])
-                normals = normalize(out * (stop - start)[1] - up * (stop - start)[0])
-                self.add(
-                    foot + radius * out + height * up, normals, np.cross(up, out), _WIDTH * spacing, paint, **finish
-                )
+                outward = np.stack([np.cos(angle), np.sin(angle), np.zeros(count)], 1)
+                points = foot + radius * outward + height * _UP
+                normals = normalize(outward * rise - _UP * widening)
+                self.add(points, normals, np.cross(_UP, outward), _WIDTH * spacing, paint, **finish)
 
-    def bake(self, light: Any, openness: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> render.Splats:
+    def bake(self, light: np.ndarray, openness: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> render.Splats:
         """Splats lit from the point `light`, and darkened where openness(points, normals) is under one."""
         points, normals, along, size, colour, gloss, glow = map(np.concatenate, zip(*self.patches, strict=True))
-        to_light, across = normalize(light - points), normalize(np.cross(normals, along))
+        to_light = normalize(light - points)
         facing = dot(normals, to_light)
         brightness = (0.76 + 0.1 * normals[:, 2] + 0.3 * np.maximum(facing, 0)) * openness(points, normals)
         colour = colour * (glow + (1 - glow) * brightness[:, None] * [1.03, 1.0, 0.95])
+
         # A soft highlight towards the light's mirror image fills every SH band.
-        view = to_light - 2 * facing[:, None] * normals
-        lobe = np.stack(harmonics.basis(view, 16), 1) * np.repeat([1.0, 0.8, 0.5, 0.25], [1, 3, 5, 7])
-        sh = np.repeat(((gloss + 0.01) * (facing > 0)[:, None] * lobe)[..., None], 3, 2)
+        mirrored = to_light - 2 * facing[:, None] * normals
+        lobe = np.stack(harmonics.basis(mirrored, 16), 1) * np.repeat([1.0, 0.8, 0.5, 0.25], [1, 3, 5, 7])
+        highlight = np.where(facing[:, None] > 0, gloss + 0.01, 0) * lobe
+        sh = np.repeat(highlight[..., None], 3, 2)
         sh[:, 0] += (colour - 0.5) / harmonics.C0
+
+        across = normalize(np.cross(normals, along))
         frames = np.stack([np.cross(across, normals), across, normals], 2)
-        fields = (
-            points,
-            Rotation.from_matrix(frames).as_quat()[:, [3, 0, 1, 2]],
-            np.c_[size, 0.08 * size.min(1)],
-            self.rng.uniform(0.85, 0.98, len(points)),
-            sh,
+        return render.Splats(
+            means=points.astype(np.float32),
+            quats=Rotation.from_matrix(frames).as_quat(scalar_first=True).astype(np.float32),
+            scales=np.c_[size, 0.08 * size.min(1)].astype(np.float32),
+            opacities=self.rng.uniform(0.85, 0.98, len(points)).astype(np.float32),
+            sh=sh.astype(np.float32),
         )
-        return render.Splats(*(field.astype(np.float32) for field in fields))  # type: ignore[arg-type]
 
 
-def noise(points: np.ndarray, scale: Any, seed: int = 0) -> np.ndarray:
+def noise(points: np.ndarray, scale: float | Sequence[float], seed: int = 0) -> np.ndarray:
     """(N, 1) smooth noise of unit spread, varying over about `scale` metres along each axis."""
     rng = np.random.default_rng(seed)
     waves = (points / scale) @ rng.normal(0, 3, (3, 8)) + rng.uniform(0, 2 * np.pi, 8)

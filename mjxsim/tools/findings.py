@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 import render
 from mjxsim.keyframes import posed
 from mjxsim.physics.features import element, uncovered
+from mjxsim.physics.state import State
 from mjxsim.scene import Scene
 from mjxsim.sim import Sim
 from mjxsim.tools.geoms import colliders, triangles
@@ -20,11 +21,18 @@ from render.scene.shapes import face_normals
 from render.tools.planes import extent
 from render.tools.survey import Survey
 
-_STEPS, _SUBSTEPS = 10, 50
+_STEPS = 10
+_SUBSTEPS = 50
 _PARITY = 1e-3  # metres or radians
-_ITERATIONS, _SLOTS = 20, 1000
-_ROOM, _THING = (1.5, 60.0), (0.02, 5.0)  # plausible metres across
-_GAP, _NEARBY = 0.01, 0.15  # metres
+_MOST_ITERATIONS = 20
+_MOST_CONTACT_SLOTS = 1000
+_ROOM_SIZES = (1.5, 60.0)  # plausible metres across
+_OBJECT_SIZES = (0.02, 5.0)
+_LARGEST_GAP_MM = 10
+_NEARBY = 0.15  # metres from a collider, within which a scan's surface belongs to it
+_SURFACE_SAMPLES = 2000
+_NEIGHBOURS = 16  # splats that give the scan's height at a sample
+_UPWARD = 0.7  # the least z of the normal of a face that things rest on
 
 
 class Finding(NamedTuple):
@@ -34,7 +42,7 @@ class Finding(NamedTuple):
 
 def physics(scene: Scene, keyframe: str | None) -> Iterator[Finding]:
     """Parity with C MuJoCo while the actuators move, and settings that cost time."""
-    model, data = scene.model, posed(scene.model, keyframe)
+    model = scene.model
     if model.nv == 0:
         yield Finding(True, "physics: nothing in the scene moves")
         return
@@ -43,78 +51,119 @@ def physics(scene: Scene, keyframe: str | None) -> Iterator[Finding]:
     except ValueError as error:
         yield Finding(False, f"physics: {error}")
         return
-    state, wander, needed = sim.reset(jax.random.key(0)), Wander(model, keyframe, 1), 1
-    for count in range(_STEPS):
-        state, data.ctrl = sim.step(state, ctrl := wander(count * sim.dt)), ctrl[0]
+    data = posed(model, keyframe)
+    state = sim.reset(jax.random.key(0))
+    wander = Wander(model, keyframe, 1)
+    iterations_needed = 1
+    for step in range(_STEPS):
+        ctrl = wander(step * sim.dt)
+        state = sim.step(state, ctrl)
+        data.ctrl = ctrl[0]
         for _ in range(_SUBSTEPS):
             mujoco.mj_step(model, data)
-            needed = max(needed, int(data.solver_niter.max()))
-    mujoco.mj_differentiatePos(model, errors := np.zeros(model.nv), 1, data.qpos, np.array(state.data.qpos[0], float))
-    worst = int(np.abs(errors).argmax())
-    text = f"parity: {abs(errors[worst]):.1e} (m or rad) from C MuJoCo after {_STEPS * _SUBSTEPS} steps"
-    if state.diverged[0]:
-        yield Finding(False, "parity: the scene diverged; lower the timestep, or move apart the geoms that overlap")
-    else:
-        yield Finding(abs(errors[worst]) < _PARITY, f"{text}, at {element(model, 'dof', worst)}")
+            iterations_needed = max(iterations_needed, int(data.solver_niter.max()))
+    yield _parity(model, data, state)
+    yield _solver_limits(model, iterations_needed)
+    yield from _speed(model, state)
 
+
+def _parity(model: mujoco.MjModel, data: mujoco.MjData, state: State) -> Finding:
+    if state.diverged[0]:
+        return Finding(False, "parity: the scene diverged; lower the timestep, or move apart the geoms that overlap")
+    errors = np.zeros(model.nv)
+    mujoco.mj_differentiatePos(model, errors, 1, data.qpos, np.array(state.data.qpos[0], float))
+    worst = int(np.abs(errors).argmax())
+    error = abs(errors[worst])
+    text = f"parity: {error:.1e} (m or rad) from C MuJoCo after {_STEPS * _SUBSTEPS} steps"
+    return Finding(error < _PARITY, f"{text}, at {element(model, 'dof', worst)}")
+
+
+def _solver_limits(model: mujoco.MjModel, needed: int) -> Finding:
     limits = f"solver: iterations={model.opt.iterations}, ls_iterations={model.opt.ls_iterations}"
-    if max(model.opt.iterations, model.opt.ls_iterations) > _ITERATIONS:
-        advice = f'<option iterations="{min(max(2 * needed, 8), _ITERATIONS)}" ls_iterations="8"/>'
-        yield Finding(False, f"{limits} let one hard world hold up the batch; C needed {needed}, so try {advice}")
-    else:
-        yield Finding(True, f"{limits}; C needed {needed}")
-    if slow := uncovered(model):
+    if max(model.opt.iterations, model.opt.ls_iterations) <= _MOST_ITERATIONS:
+        return Finding(True, f"{limits}; C needed {needed}")
+    option = f'<option iterations="{np.clip(2 * needed, 8, _MOST_ITERATIONS)}" ls_iterations="8"/>'
+    return Finding(False, f"{limits} let one hard world hold up the batch; C needed {needed}, so try {option}")
+
+
+def _speed(model: mujoco.MjModel, state: State) -> Iterator[Finding]:
+    slow = uncovered(model)
+    if slow:
         yield Finding(False, f"speed: {', '.join(slow)} put the model on MJX's own stages, which are many times slower")
-    if (slots := state.data._impl.contact.dist.shape[1]) > _SLOTS:
+    slots = state.data._impl.contact.dist.shape[1]
+    if slots > _MOST_CONTACT_SLOTS:
         yield Finding(False, f"speed: {slots:,} possible contacts; rule pairs out with contype and conaffinity")
 
 
 def scans(scene: Scene, data: mujoco.MjData) -> Iterator[Finding]:
     """Whether each scan has a believable size, and lies on the hidden geoms that collide for it."""
-    model = scene.model
     for site, splats in scene.splats.items():
         if len(splats) == 0:
             yield Finding(False, f"scale: scan {site!r} holds no splats")
             continue
-        body = 0 if site == "world" else int(model.site(site).bodyid[0])
         yield _scale(site, splats)
+        hidden = _hidden_colliders(scene.model, site)
+        if len(hidden) == 0:
+            yield Finding(True, f"gap: none, since no hidden geom collides for scan {site!r}; a scan never does")
+            continue
         solid = splats.means[splats.opacities >= min(0.3, np.median(splats.opacities))]
         if site != "world":
             solid = solid @ data.site(site).xmat.reshape(3, 3).T + data.site(site).xpos[None]
-        # A link with meshes of its own does not stand for the scan that it is bolted to.
-        bare = ~np.isin(model.geom_bodyid, model.geom_bodyid[drawn_geoms(model)]) | (model.geom_bodyid == body)
-        proxies = np.flatnonzero(bare & (model.body_weldid[model.geom_bodyid] == model.body_weldid[body]))
-        tree, reach = KDTree(solid), extent(splats)[1]
-        if not len(hidden := np.setdiff1d(np.intersect1d(proxies, colliders(model)), drawn_geoms(model))):
-            yield Finding(True, f"gap: none, since no hidden geom collides for scan {site!r}; a scan never does")
+        tree = KDTree(solid)
+        _, radius = extent(splats)
         for geom in hidden:
-            yield _gap(model, data, geom, site, tree, reach)
+            yield _gap(scene.model, data, geom, site, tree, radius)
+
+
+def _hidden_colliders(model: mujoco.MjModel, site: str) -> np.ndarray:
+    """The geoms that collide in place of the scan on this site."""
+    body = 0 if site == "world" else int(model.site(site).bodyid[0])
+    drawn = drawn_geoms(model)
+    moves_with_scan = model.body_weldid[model.geom_bodyid] == model.body_weldid[body]
+    # A link with meshes of its own does not stand for the scan that it is bolted to.
+    on_drawn_link = np.isin(model.geom_bodyid, model.geom_bodyid[drawn]) & (model.geom_bodyid != body)
+    candidates = np.flatnonzero(moves_with_scan & ~on_drawn_link)
+    return np.setdiff1d(np.intersect1d(candidates, colliders(model)), drawn)
 
 
 def _scale(site: str, splats: render.Splats) -> Finding:
     survey = Survey(splats)
-    kind, (least, most) = ("a room", _ROOM) if survey.inside else ("an object", _THING)
-    text = f"scale: scan {site!r} looks like {kind}, {2 * survey.radius:.3g} m across"
-    fine = least <= 2 * survey.radius <= most
-    return Finding(fine, text if fine else f"{text}, which is implausible; set its scale with `mjxsim align`")
+    kind = "a room" if survey.inside else "an object"
+    smallest, largest = _ROOM_SIZES if survey.inside else _OBJECT_SIZES
+    across = 2 * survey.radius
+    text = f"scale: scan {site!r} looks like {kind}, {across:.3g} m across"
+    if smallest <= across <= largest:
+        return Finding(True, text)
+    return Finding(False, f"{text}, which is implausible; set its scale with `mjxsim align`")
 
 
-def _gap(model: mujoco.MjModel, data: mujoco.MjData, geom: int, site: str, scan: KDTree, reach: float) -> Finding:
-    corners = triangles(model, geom, reach, hull=True) @ data.geom_xmat[geom].reshape(3, 3).T + data.geom_xpos[geom]
-    normals = face_normals(corners)
-    areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)
-    if model.body_weldid[model.geom_bodyid[geom]] == 0 and (normals[:, 2] > 0.7).any():
-        areas *= normals[:, 2] > 0.7  # things rest on its top, and a scan seldom holds its underside
-    rng = np.random.default_rng(0)
-    faces = rng.choice(len(areas), 2000, p=areas / areas.sum())
-    points = np.einsum("nc,ncd->nd", rng.dirichlet(np.ones(3), len(faces)), corners[faces])
-    distances, nearest = scan.query(points, list(range(1, min(16, scan.n) + 1)))
-    heights = np.median(np.einsum("nkd,nd->nk", scan.data[nearest] - points[:, None], normals[faces]), 1)
-    name, near = element(model, "geom", geom), distances[:, 0] < _NEARBY
+def _gap(model: mujoco.MjModel, data: mujoco.MjData, geom: int, site: str, scan: KDTree, radius: float) -> Finding:
+    name = element(model, "geom", geom)
+    points, normals = _sample_surface(model, data, geom, radius)
+    distances, nearest = scan.query(points, list(range(1, min(_NEIGHBOURS, scan.n) + 1)))
+    heights = np.median(np.einsum("nkd,nd->nk", scan.data[nearest] - points[:, None], normals), 1)
+    near = distances[:, 0] < _NEARBY
     if near.mean() < 0.02:
         return Finding(False, f"gap: scan {site!r} has no surface within {_NEARBY} m of hidden {name}")
     low, gap, high = 1e3 * np.percentile(heights[near], [25, 50, 75])
-    text = f"gap: scan {site!r} lies {abs(gap):.1f} mm {'outside' if gap > 0 else 'inside'} hidden {name}"
-    return Finding(
-        abs(gap) <= 1e3 * _GAP, f"{text} (quartiles {low:+.1f} and {high:+.1f}; near {near.mean():.0%} of it)"
-    )
+    side = "outside" if gap > 0 else "inside"
+    spread = f"quartiles {low:+.1f} and {high:+.1f}; near {near.mean():.0%} of it"
+    text = f"gap: scan {site!r} lies {abs(gap):.1f} mm {side} hidden {name} ({spread})"
+    return Finding(abs(gap) <= _LARGEST_GAP_MM, text)
+
+
+def _sample_surface(
+    model: mujoco.MjModel, data: mujoco.MjData, geom: int, radius: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Random points (N, 3) on a collider, and their normals."""
+    corners = triangles(model, geom, radius, hull=True) @ data.geom_xmat[geom].reshape(3, 3).T + data.geom_xpos[geom]
+    normals = face_normals(corners)
+    areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)
+    is_static = model.body_weldid[model.geom_bodyid[geom]] == 0
+    upward = normals[:, 2] > _UPWARD
+    if is_static and upward.any():
+        areas = np.where(upward, areas, 0)  # things rest on its top, and a scan seldom holds its underside
+    rng = np.random.default_rng(0)
+    faces = rng.choice(len(areas), _SURFACE_SAMPLES, p=areas / areas.sum())
+    points = np.einsum("nc,ncd->nd", rng.dirichlet(np.ones(3), len(faces)), corners[faces])
+    return points, normals[faces]

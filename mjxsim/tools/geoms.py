@@ -10,12 +10,14 @@ Geom = mujoco.mjtGeom
 
 
 def colliders(model: mujoco.MjModel) -> np.ndarray:
+    """The ids of the geoms that can touch anything."""
     return np.union1d(np.flatnonzero(model.geom_contype | model.geom_conaffinity), [model.pair_geom1, model.pair_geom2])
 
 
 def triangles(model: mujoco.MjModel, geom: int, reach: float, hull: bool = False) -> np.ndarray:
     """(T, 3, 3) in the geom's frame. An endless plane is cut at `reach`; with `hull`, a mesh is what collides."""
-    size, data = model.geom_size[geom], model.geom_dataid[geom]
+    size = model.geom_size[geom]
+    data = model.geom_dataid[geom]
     match Geom(int(model.geom_type[geom])):
         case Geom.mjGEOM_PLANE:
             square = np.array([[[-1, -1, 0], [1, -1, 0], [1, 1, 0]], [[-1, -1, 0], [1, 1, 0], [-1, 1, 0]]])

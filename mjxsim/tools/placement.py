@@ -1,25 +1,20 @@
-"""Where a scan sits in the world, and saving that into a copy of its MJCF. The rest of the text stays as it is."""
+"""Where a scan sits in the world, and saving that into a copy of its MJCF, comments and all."""
 
-import html
 import os
-import re
 import uuid
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
+from lxml import etree
 from scipy.spatial.transform import Rotation
 
 from mjxsim.keyframes import home_keyframe, posed
 from render.support.errors import UserError
+from render.support.text import decode
 
-_ATTRIBUTE = re.compile(r"""\s+([\w:.-]+)\s*=\s*("[^"]*"|'[^']*')""")
-_TAG = re.compile(rf"<!--.*?-->|<(\w+)((?:{_ATTRIBUTE.pattern})*)(\s*/?>)", re.DOTALL)
-_POSE = ("pos", "quat", "euler", "axisangle", "xyaxes", "zaxis", "fromto")
-
-Attributes = dict[str, str]
+_POSE_ATTRIBUTES = ("pos", "quat", "euler", "axisangle", "xyaxes", "zaxis", "fromto")
 
 
 class Placement(NamedTuple):
@@ -39,7 +34,7 @@ class Placement(NamedTuple):
 
 
 def placement(model: mujoco.MjModel, site: str) -> Placement:
-    """With the robot at its home keyframe."""
+    """That of the scan on a site, with the robot at its home keyframe."""
     numeric = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_NUMERIC, f"{site}:splat_scale")
     scale = float(model.numeric(numeric).data[0]) if numeric >= 0 else 1.0
     return Placement.of(posed(model, home_keyframe(model)), site, scale)
@@ -47,89 +42,85 @@ def placement(model: mujoco.MjModel, site: str) -> Placement:
 
 def save_placements(source: Path, out: Path, placements: dict[str, Placement]) -> None:
     """Write `source` with these sites moved to `out`, once MuJoCo has confirmed that it puts them there."""
-    text = _rebased(_read(source), source, out)
+    # MuJoCo takes some things that XML forbids, such as a row of dashes in a comment.
+    parser = etree.XMLParser(encoding="utf-8", recover=True, resolve_entities=False)
+    document = etree.fromstring(decode(source.read_bytes()).encode(), parser)
+    _rebase_paths(document, source, out)
     draft = out.with_name(f".{uuid.uuid4().hex}.xml")
 
-    def placed(text: str, site: str) -> Placement:
-        draft.write_bytes(text.encode("utf-8", "surrogateescape"))
+    def try_placement(site: str, local: Placement) -> Placement:
+        """Write the draft with the site at `local` in its parent's frame. Returns where it then is in the world."""
+        _set_site_pose(document, source, site, local)
+        _set_scale(document, site, local.scale)
+        draft.write_bytes(etree.tostring(document.getroottree(), encoding="utf-8") + b"\n")
         try:
-            return placement(mujoco.MjModel.from_xml_path(str(draft.absolute())), site)
+            model = mujoco.MjModel.from_xml_path(str(draft.absolute()))
         except ValueError as error:
             raise UserError(f"{out} would not load ({error}); write it in the folder of {source}") from None
+        return placement(model, site)
 
     try:
         for site, wanted in placements.items():
             # With no pose of its own, the site shows the frame that it is written in.
-            parent = placed(_with_placement(text, source, site, Placement(np.zeros(3), Rotation.identity(), 1)), site)
-            back = parent.rotation.inv()
-            local = Placement(back.apply(wanted.position - parent.position), back * wanted.rotation, wanted.scale)
-            text = _with_placement(text, source, site, local)
-            if not np.allclose(placed(text, site)(np.eye(3)), wanted(np.eye(3)), atol=1e-6):
+            parent = try_placement(site, Placement(np.zeros(3), Rotation.identity(), 1))
+            to_parent = parent.rotation.inv()
+            position = to_parent.apply(wanted.position - parent.position)
+            reached = try_placement(site, Placement(position, to_parent * wanted.rotation, wanted.scale))
+            if not np.allclose(reached(np.eye(3)), wanted(np.eye(3)), atol=1e-6):
                 raise UserError(f"{source}: a default class or an include overrides the pose or scale of site {site!r}")
         os.replace(draft, out)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _read(path: Path) -> str:
-    return path.read_bytes().decode("utf-8", "surrogateescape")
-
-
-def _edit(text: str, change: Callable[[str, Attributes], dict[str, str | None] | None]) -> tuple[str, int]:
-    """Set the attributes that change(tag, attributes) gives, removing those that are None. Counts the tags changed."""
-    count = 0
-
-    def one(tag: re.Match[str]) -> str:
-        nonlocal count
-        attributes = {name: html.unescape(value[1:-1]) for name, value in _ATTRIBUTE.findall(tag[2] or "")}
-        if not tag[1] or not (new := change(tag[1], attributes)):
-            return tag[0]
-        count += 1
-        kept = _ATTRIBUTE.sub(lambda old: "" if old[1] in new else old[0], tag[2])
-        added = "".join(f' {name}="{html.escape(value)}"' for name, value in new.items() if value is not None)
-        return f"<{tag[1]}{kept}{added}{tag[5]}"
-
-    return _TAG.sub(one, text), count
-
-
-def _append(text: str, element: str) -> str:
-    end, newline = (
-        list(re.finditer(r"</mujoco\s*>", _TAG.sub(lambda m: " " * len(m[0]), text)))[-1].start(),
-        "\r\n" if "\r\n" in text else "\n",
-    )
-    return f"{text[:end]}  {element}{newline}{text[end:]}"
-
-
-def _with_placement(text: str, source: Path, site: str, local: Placement) -> str:
-    def numbers(values: np.ndarray) -> str:
-        return " ".join(f"{value + 0:.9g}" for value in np.round(values, 12))
-
-    pose = dict.fromkeys(_POSE) | {
-        "pos": numbers(local.position),
-        "quat": numbers(local.rotation.as_quat()[[3, 0, 1, 2]]),
-    }
-    text, found = _edit(text, lambda tag, has: pose if (tag, has.get("name")) == ("site", site) else None)
-    if not found:
+def _set_site_pose(document: etree._Element, source: Path, site: str, local: Placement) -> None:
+    elements = document.xpath("//site[@name=$name]", name=site)
+    if not elements:
         raise UserError(f"site {site!r} is not written in {source} itself; move it there from the file that defines it")
-    name, scale = f"{site}:splat_scale", f"{local.scale:.9g}"
-    text, found = _edit(text, lambda tag, has: {"data": scale} if (tag, has.get("name")) == ("numeric", name) else None)
-    if found or local.scale == 1:
-        return text
-    return _append(text, f'<custom><numeric name="{html.escape(name)}" data="{scale}"/></custom>')
+    for element in elements:
+        for attribute in _POSE_ATTRIBUTES:
+            element.attrib.pop(attribute, None)
+        element.set("pos", _numbers(local.position))
+        element.set("quat", _numbers(local.rotation.as_quat(scalar_first=True)))
 
 
-def _rebased(text: str, source: Path, out: Path) -> str:
-    """The same scene, with paths that hold from the folder of `out`."""
-    if (home := source.absolute().parent.resolve()) == (there := out.absolute().parent.resolve()):
-        return text
+def _set_scale(document: etree._Element, site: str, scale: float) -> None:
+    name = f"{site}:splat_scale"
+    elements = document.xpath("//numeric[@name=$name]", name=name)
+    if not elements and scale != 1:
+        elements = [etree.SubElement(_append(document, "custom"), "numeric", name=name)]
+    for element in elements:
+        element.set("data", f"{scale:.9g}")
 
-    def moved(path: str) -> str:
-        return path if os.path.isabs(path) else Path(os.path.relpath(home, there), path).as_posix()
 
-    def change(tag: str, has: Attributes) -> dict[str, str | None] | None:
-        key = "data" if tag == "text" and has.get("name", "").endswith(":splat") else "file"
-        return {key: moved(has[key])} if tag in ("include", "model", "text") and key in has else None
+def _numbers(values: np.ndarray) -> str:
+    # Adding zero turns -0.0 into 0.0.
+    return " ".join(f"{value + 0:.9g}" for value in np.round(values, 12))
 
+
+def _append(document: etree._Element, tag: str, **attributes: str) -> etree._Element:
+    """A new last section, on a line of its own."""
+    if len(document):
+        document[-1].tail = "\n  "
+    element = etree.SubElement(document, tag, attributes)
+    element.tail = "\n"
+    return element
+
+
+def _rebase_paths(document: etree._Element, source: Path, out: Path) -> None:
+    """Make the scene's relative paths hold from the folder of `out`."""
+    source_folder = source.absolute().parent.resolve()
+    out_folder = out.absolute().parent.resolve()
+    if source_folder == out_folder:
+        return
+
+    def rebased(path: str) -> str:
+        return path if os.path.isabs(path) else Path(os.path.relpath(source_folder, out_folder), path).as_posix()
+
+    for element in document.iter("include", "model", "text"):
+        names_a_scan = element.tag == "text" and element.get("name", "").endswith(":splat")
+        attribute = "data" if names_a_scan else "file"
+        if attribute in element.attrib:
+            element.set(attribute, rebased(element.get(attribute)))
     spec = mujoco.MjSpec.from_file(str(source.absolute()))
-    folders = (html.escape(moved(folder)) for folder in (spec.meshdir, spec.texturedir))
-    return _append(_edit(text, change)[0], '<compiler meshdir="{}" texturedir="{}"/>'.format(*folders))
+    _append(document, "compiler", meshdir=rebased(spec.meshdir), texturedir=rebased(spec.texturedir))

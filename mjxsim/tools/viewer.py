@@ -3,7 +3,7 @@
 import copy
 import functools
 import queue
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,41 +22,58 @@ from render.maths import harmonics, rotations
 from render.scene.parts import drawn_geoms, geom_rgba
 from render.support.names import names
 
+_Event = viser.GuiEvent | viser.TransformControlsEvent | viser.SceneClickEvent
+_COLLIDER_COLOUR = (1.0, 0.0, 1.0)
+_PICTURE_SIDE = 320  # pixels
+
 
 def _wxyz(matrix: np.ndarray) -> np.ndarray:
-    return Rotation.from_matrix(matrix.reshape(3, 3)).as_quat()[[3, 0, 1, 2]]
+    return Rotation.from_matrix(matrix.reshape(3, 3)).as_quat(scalar_first=True)
 
 
-def _surface(splats: render.Splats, origin: np.ndarray, along: np.ndarray) -> float | None:
-    """How far along a ray the splats have blocked half its light."""
-    near = np.linalg.norm(np.cross(splats.means - origin[None], along[None]), axis=1) < 3 * splats.scales.max(1)
-    axes, scales = rotations.to_matrix(splats.quats[near]), np.maximum(splats.scales[near], 1e-7)
-    offset, step = (rotations.apply_inverse(axes, x) / scales for x in (splats.means[near] - origin[None], along[None]))
+def _surface_depth(splats: render.Splats, origin: np.ndarray, direction: np.ndarray) -> float | None:
+    """How far along a ray the splats have blocked half its light; None if they never do."""
+    offsets = splats.means - origin[None]
+    near = np.linalg.norm(np.cross(offsets, direction[None]), axis=1) < 3 * splats.scales.max(1)
+    # In each splat's own frame, where it is a unit sphere.
+    axes = rotations.to_matrix(splats.quats[near])
+    scales = np.maximum(splats.scales[near], 1e-7)
+    offset = rotations.apply_inverse(axes, offsets[near]) / scales
+    step = rotations.apply_inverse(axes, direction[None]) / scales
     depth = rotations.dot(offset, step) / rotations.dot(step, step)
-    alpha = splats.opacities[near] * np.exp(-0.5 * ((offset - depth[:, None] * step) ** 2).sum(1)) * (depth > 0)
-    return next(iter(np.sort(depth)[np.cumprod(1 - alpha[np.argsort(depth)]) < 0.5]), None)
+    miss_squared = ((offset - depth[:, None] * step) ** 2).sum(1)
+    alpha = np.where(depth > 0, splats.opacities[near] * np.exp(-0.5 * miss_squared), 0)
+    front_to_back = np.argsort(depth)
+    transmittance = np.cumprod(1 - alpha[front_to_back])
+    return next(iter(depth[front_to_back][transmittance < 0.5]), None)
 
 
 class Viewer:
-    """`files` are the scene's MJCF and where Save writes it. Nodes are named by number, since users' names hold "/"."""
+    """A scene in the browser. Nodes are named by number, since users' names may hold "/".
+
+    Args:
+        scene: What is shown.
+        files: The scene's MJCF, and where Save writes it; None if it cannot be saved.
+        host: The address to listen on.
+        port: Likewise.
+    """
 
     def __init__(self, scene: Scene, files: tuple[Path, Path] | None, host: str, port: int) -> None:
-        self.model, self.files = copy.copy(scene.model), files
+        self.files = files
+        self.model = copy.copy(scene.model)
         self.model.site_sameframe = 0  # or MuJoCo would ignore a new pose
         self.data = posed(self.model, home_keyframe(self.model))
         self.scales = {site: placement(self.model, site).scale for site in scene.splats if site != "world"}
         self.scans = {site: s.transform(scale=1 / self.scales.get(site, 1)) for site, s in scene.splats.items()}
         self.moved: set[str] = set()
         self.dragged: str | None = None
-        self.clouds: dict[str, Any] = {}
-        self.handles: dict[str, Any] = {}
+        self.geoms: list[tuple[int, viser.MeshHandle]] = []
+        self.clouds: dict[str, viser.GaussianSplatHandle] = {}
+        self.handles: dict[str, viser.TransformControlsHandle] = {}
         self.jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self.server = viser.ViserServer(host, port, "mjxsim", verbose=False)
         self.server.gui.configure_theme(show_share_button=False, show_logo=False)
-        self.server.initial_camera.look_at = centre = self.model.stat.center
-        self.server.initial_camera.position = centre + self.model.stat.extent * np.array([0.5, -0.5, 0.3])
-        if fixed := [i for i in range(self.model.ncam) if self.model.cam_bodyid[i] == 0]:
-            self.server.initial_camera.position = self.data.cam_xpos[fixed[0]]
+        self._aim_browser_camera()
         self._add_geoms()
         self._add_scans()
         self._add_cameras()
@@ -74,33 +91,50 @@ class Viewer:
         finally:
             self.server.stop()
 
-    def _later(self, job: Callable[..., None], *arguments: Any) -> Callable[[Any], None]:
+    def _later(self, job: Callable[..., None], *arguments: object) -> Callable[[_Event], None]:
+        """A callback that queues job(event, *arguments)."""
         return lambda event: self.jobs.put(functools.partial(job, event, *arguments))
 
-    def _add_geoms(self) -> None:
-        model, self.geoms = self.model, []
-        for layer, geoms in (("Robot and objects", drawn_geoms(model)), ("Colliders", colliders(model))):
-            hull = layer == "Colliders"
-            self._checkbox(layer, [self.server.scene.add_frame(group := f"/{layer}", show_axes=False)])
-            for geom in geoms:
-                corners = triangles(model, geom, model.stat.extent, hull).reshape(-1, 3)
-                vertices, faces = np.unique(corners.astype(np.float32), axis=0, return_inverse=True)
-                color = (1.0, 0.0, 1.0) if hull else geom_rgba(model)[geom, :3]
-                style: dict[str, Any] = {"wireframe": hull, "opacity": 0.35 if hull else None, "flat_shading": not hull}
-                mesh = self.server.scene.add_mesh_simple(
-                    f"{group}/{geom}", vertices, faces.reshape(-1, 3), color=color, cast_shadow=False, **style
-                )
-                self.geoms.append((geom, mesh))
+    def _aim_browser_camera(self) -> None:
+        camera = self.server.initial_camera
+        camera.look_at = self.model.stat.center
+        fixed = np.flatnonzero(self.model.cam_bodyid == 0)
+        if len(fixed):
+            camera.position = self.data.cam_xpos[fixed[0]]
+        else:
+            camera.position = self.model.stat.center + self.model.stat.extent * np.array([0.5, -0.5, 0.3])
 
-    def _checkbox(self, label: str, nodes: list[Any]) -> None:
-        def show(event: Any) -> None:
+    def _add_geoms(self) -> None:
+        self._add_layer("Robot and objects", drawn_geoms(self.model), as_colliders=False)
+        self._add_layer("Colliders", colliders(self.model), as_colliders=True)
+
+    def _add_layer(self, label: str, geoms: np.ndarray, as_colliders: bool) -> None:
+        self._checkbox(label, [self.server.scene.add_frame(f"/{label}", show_axes=False)])
+        for geom in geoms:
+            corners = triangles(self.model, geom, self.model.stat.extent, hull=as_colliders).reshape(-1, 3)
+            vertices, faces = np.unique(corners.astype(np.float32), axis=0, return_inverse=True)
+            mesh = self.server.scene.add_mesh_simple(
+                f"/{label}/{geom}",
+                vertices,
+                faces.reshape(-1, 3),
+                color=_COLLIDER_COLOUR if as_colliders else geom_rgba(self.model)[geom, :3],
+                wireframe=as_colliders,
+                opacity=0.35 if as_colliders else None,
+                flat_shading=not as_colliders,
+                cast_shadow=False,
+            )
+            self.geoms.append((geom, mesh))
+
+    def _checkbox(self, label: str, nodes: Sequence[viser.SceneNodeHandle]) -> None:
+        def show(event: viser.GuiEvent) -> None:
             for node in nodes:
                 node.visible = event.target.value
 
         self.server.gui.add_checkbox(label, True).on_update(show)
 
     def _add_scans(self) -> None:
-        gui, group = self.server.gui, "/scans"
+        gui = self.server.gui
+        group = "/scans"
         for index, (site, splats) in enumerate(self.scans.items()):
             if site != "world":
                 self.handles[site] = handle = self.server.scene.add_transform_controls(
@@ -111,9 +145,13 @@ class Viewer:
                 scale.on_update(self._later(self._rescale, site))
             axes = rotations.to_matrix(splats.quats) * splats.scales[:, None]
             colours = np.clip(splats.sh[:, 0] * harmonics.C0 + 0.5, 0, 1)
-            fields = (splats.means, axes @ axes.swapaxes(1, 2), colours, splats.opacities[:, None])
             self.clouds[site] = self.server.scene.add_gaussian_splats(
-                f"{group}/{index}/splats", *fields, scale=self.scales.get(site, 1.0)
+                f"{group}/{index}/splats",
+                centers=splats.means,
+                covariances=axes @ axes.swapaxes(1, 2),
+                rgbs=colours,
+                opacities=splats.opacities[:, None],
+                scale=self.scales.get(site, 1.0),
             )
         self._checkbox("Scans", list(self.clouds.values()))
         self.server.scene.on_click()(self._later(self._pick))
@@ -132,16 +170,18 @@ class Viewer:
         model = self.model
         with self.server.gui.add_folder("Joints"):
             for joint in np.flatnonzero(model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE)):
-                value = float(self.data.qpos[address := model.jnt_qposadr[joint]])
+                address = model.jnt_qposadr[joint]
+                value = float(self.data.qpos[address])
                 low, high = map(float, model.jnt_range[joint] if model.jnt_limited[joint] else (-np.pi, np.pi))
                 label = model.joint(joint).name or f"joint {joint}"
                 slider = self.server.gui.add_slider(label, min(low, value), max(high, value), 0.001, value)
-                slider.on_update(self._later(self._bend, address))
+                slider.on_update(self._later(self._move_joint, address))
 
-    def _bend(self, event: Any, address: int) -> None:
-        self.data.qpos[address], self.dragged = event.target.value, None
+    def _move_joint(self, event: viser.GuiEvent, address: int) -> None:
+        self.data.qpos[address] = event.target.value
+        self.dragged = None
 
-    def _drag(self, event: Any, site: str) -> None:
+    def _drag(self, event: viser.TransformControlsEvent, site: str) -> None:
         body = self.data.body(self.model.site(site).bodyid[0])
         frame = body.xmat.reshape(3, 3)
         self.model.site(site).pos = (event.target.position - body.xpos) @ frame
@@ -149,22 +189,23 @@ class Viewer:
         self.moved.add(site)
         self.dragged = site
 
-    def _rescale(self, event: Any, site: str) -> None:
+    def _rescale(self, event: viser.GuiEvent, site: str) -> None:
         if 0 < event.target.value < 1e6:
             self.scales[site] = self.clouds[site].scale = float(event.target.value)
             self.moved.add(site)
             self.renderers = []
 
-    def _pick(self, event: Any) -> None:
+    def _pick(self, event: viser.SceneClickEvent) -> None:
         hits = []
         for site in self.handles:
             position, rotation, scale = Placement.of(self.data, site, self.scales[site])
-            origin, along = rotation.inv().apply([(event.ray_origin - position) / scale, event.ray_direction])
-            if (depth := _surface(self.scans[site], origin, along)) is not None:
-                hits.append((depth * scale, (origin + depth * along).tolist()))
+            origin, direction = rotation.inv().apply([(event.ray_origin - position) / scale, event.ray_direction])
+            depth = _surface_depth(self.scans[site], origin, direction)
+            if depth is not None:
+                hits.append((depth * scale, (origin + depth * direction).tolist()))
         self.picked.value = ",".join(f"{x:.5g}" for x in min(hits)[1]) if hits else ""
 
-    def _save(self, _: Any) -> None:
+    def _save(self, _: viser.GuiEvent) -> None:
         assert self.files is not None
         home = posed(self.model, home_keyframe(self.model))
         placements = {site: Placement.of(home, site, self.scales[site]) for site in self.moved or self.handles}
@@ -177,19 +218,22 @@ class Viewer:
 
     def _refresh(self) -> None:
         """Show the model as it now is. The handle under the user's mouse is left alone."""
-        model, data = self.model, self.data
+        model = self.model
+        data = self.data
         for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight):
             stage(model, data)
         with self.server.atomic():
             for geom, mesh in self.geoms:
-                mesh.position, mesh.wxyz = data.geom_xpos[geom].copy(), _wxyz(data.geom_xmat[geom])
+                mesh.position = data.geom_xpos[geom].copy()
+                mesh.wxyz = _wxyz(data.geom_xmat[geom])
             for site, handle in self.handles.items():
                 if site != self.dragged:
-                    handle.position, handle.wxyz = data.site(site).xpos.copy(), _wxyz(data.site(site).xmat)
+                    handle.position = data.site(site).xpos.copy()
+                    handle.wxyz = _wxyz(data.site(site).xmat)
         if not self.renderers:
             scans = {site: splats.transform(scale=self.scales.get(site, 1)) for site, splats in self.scans.items()}
             self.renderers = [
-                render.Renderer(model, scans, i, **picture_size(model, i, 320)) for i in range(model.ncam)
+                render.Renderer(model, scans, i, **picture_size(model, i, _PICTURE_SIDE)) for i in range(model.ncam)
             ]
         for picture, renderer in zip(self.pictures, self.renderers, strict=True):
             picture.image = np.asarray(renderer(model, data).rgb)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
+import platformdirs
 
 from render.support.files import write_atomically
 
@@ -17,8 +18,7 @@ _LIMIT = 2 << 30  # bytes kept of each kind; the files unused for longest go fir
 
 def cache_folder() -> Path | None:
     """MJXSIM_CACHE, by default ~/.cache/mjxsim. An empty MJXSIM_CACHE turns caching off."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "mjxsim")
-    chosen = os.environ.get("MJXSIM_CACHE", default)
+    chosen = os.environ.get("MJXSIM_CACHE", platformdirs.user_cache_dir("mjxsim"))
     return Path(chosen) if chosen else None
 
 

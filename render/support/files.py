@@ -1,4 +1,4 @@
-"""Files that a reader never sees half of, and JSON that names its format."""
+"""Atomic writes, and JSON that names the version of its format."""
 
 import json
 import os
@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 
 def write_atomically(path: Path, data: bytes) -> None:
+    """A reader sees the old file or the new one, and never half of it."""
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         draft.write_bytes(data)
@@ -25,7 +26,8 @@ def read_versioned(path: Path, kind: str, version: int, build: Callable[[dict[st
     """`build(the other entries)` of a JSON object whose "format" is `version`."""
     try:
         stored = json.loads(path.read_text(encoding="utf-8"))
-        if (found := stored.pop("format")) == version:
+        found = stored.pop("format")
+        if found == version:
             return build(stored)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{path}: damaged, or not of a {kind} ({error})") from None

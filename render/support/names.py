@@ -25,5 +25,6 @@ def find(model: mujoco.MjModel, kind: str, name: str) -> int:
     known = names(model, kind)
     if name and name in known:
         return known.index(name)
-    valid = ", ".join(repr(n) for n in known if n)
-    raise UserError(f"unknown {kind} {name!r}; " + (f"the model has {valid}" if valid else "the model names none"))
+    valid = ", ".join(repr(other) for other in known if other)
+    choices = f"the model has {valid}" if valid else "the model names none"
+    raise UserError(f"unknown {kind} {name!r}; {choices}")

@@ -25,7 +25,8 @@ def write_video(path: Path, pictures: Iterable[np.ndarray], fps: float) -> None:
     """Write an .mp4 as the pictures come."""
     rest = iter(pictures)
     first = next(rest)
-    source = f"-f rawvideo -pix_fmt rgb24 -s {first.shape[1]}x{first.shape[0]} -r {fps} -i -".split()
+    height, width, _ = first.shape
+    source = f"-f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {fps} -i -".split()
     codec = ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p", "-crf", "20", "-preset", "veryfast"]
     # imageio's own writer forks in a way that can deadlock once JAX has started its threads.
     command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-loglevel", "fatal", *source, *codec, f"file:{path}"]

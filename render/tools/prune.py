@@ -14,7 +14,9 @@ from render.tools.survey import FOCAL, SIZE, Pose, Survey
 
 _NEIGHBOURS = 8
 _LONELY = 8.0  # times the usual distance to those neighbours
-_ROUNDS, _VIEWS = 12, 12
+_ROUNDS = 12
+_VIEWS = 12  # in each round
+_VIEW_SETS = 3  # which the rounds take in turn
 
 
 def in_box(splats: Splats, corners: Sequence[float]) -> np.ndarray:
@@ -38,17 +40,21 @@ def most_important(splats: Splats, budget: int, survey: Survey) -> np.ndarray:
     """
     if budget >= len(splats):
         return np.ones(len(splats), bool)
-    rng, keep = np.random.default_rng(0), np.zeros(len(splats), bool)
-    poses = survey.poses(3 * _VIEWS, seed=1)
-    views = list(zip(poses, survey.pictures(splats, poses), strict=True))
-    for turn, count in enumerate(np.linspace(0.3 * budget, budget, _ROUNDS).round().astype(int)):
-        chosen = views[turn % 3 :: 3]
+    rng = np.random.default_rng(0)
+    keep = np.zeros(len(splats), bool)
+    poses = survey.poses(_VIEW_SETS * _VIEWS, seed=1)
+    whole_frames = list(survey.pictures(splats, poses))
+    counts = np.linspace(0.3 * budget, budget, _ROUNDS).round().astype(int)
+    for turn, count in enumerate(counts):
+        views = slice(turn % _VIEW_SETS, None, _VIEW_SETS)
         # Hidden, not removed, so that the renderer keeps its shape and is compiled once.
-        frames = survey.pictures(dataclasses.replace(splats, opacities=splats.opacities * keep), [v[0] for v in chosen])
-        gain = sum(_gain(splats, *view, frame, survey.radius) for view, frame in zip(chosen, frames, strict=True))
+        kept = dataclasses.replace(splats, opacities=np.where(keep, splats.opacities, 0))
+        compared = zip(poses[views], whole_frames[views], survey.pictures(kept, poses[views]), strict=True)
+        gain = sum(_gain(splats, pose, whole, partial, survey.radius) for pose, whole, partial in compared)
         # Neighbours would mend the same pixels, so chance spreads the choice.
         score = (np.maximum(gain, 0) + 1e-9 * splats.opacities) / (rng.random(len(keep)) + 0.05)
-        keep[np.argsort(np.where(keep, 1, -score))[: count - keep.sum()]] = True
+        best_first = np.argsort(np.where(keep, 1, -score))
+        keep[best_first[: count - keep.sum()]] = True
     return keep
 
 
@@ -56,13 +62,19 @@ def _gain(splats: Splats, pose: Pose, whole: Frame, partial: Frame, radius: floa
     """About how much each splat would lower the squared error of `partial`, judged at the pixel of its centre."""
     _, narrow, wide = np.sort(splats.scales, 1).T
     x, y, z = ((splats.means - pose.position[None].astype(np.float32)) @ pose.axes.astype(np.float32)).T
-    scale = np.float32(FOCAL) / np.maximum(-z, 0.1 * radius)
-    shows = (z < 0) & (np.maximum(np.abs(x), np.abs(y)) - 2 * wide < SIZE / 2 / scale)
-    pixel = tuple(np.clip(SIZE / 2 + offset * scale, 0, SIZE - 1).astype(int) for offset in (-y, x))
-    wanted, drawn = (np.asarray(frame.rgb)[pixel] / np.float32(255) for frame in (whole, partial))
-    surface = np.asarray((partial if partial.depth.any() else whole).depth)[pixel]
-    behind = np.maximum(-z - surface, 0) * (surface > 0) / (wide + 1 / scale)
+    depth = -z
+    pixels_per_metre = np.float32(FOCAL) / np.maximum(depth, 0.1 * radius)
+    in_view = (depth > 0) & (np.maximum(np.abs(x), np.abs(y)) - 2 * wide < SIZE / 2 / pixels_per_metre)
+    row = np.clip(SIZE / 2 - y * pixels_per_metre, 0, SIZE - 1).astype(int)
+    column = np.clip(SIZE / 2 + x * pixels_per_metre, 0, SIZE - 1).astype(int)
+
+    wanted = np.asarray(whole.rgb)[row, column] / np.float32(255)
+    drawn = np.asarray(partial.rgb)[row, column] / np.float32(255)
+    surface = np.asarray((partial if partial.depth.any() else whole).depth)[row, column]
+    # How far behind the visible surface a splat lies, in units of its own size.
+    buried = np.where(surface > 0, np.maximum(depth - surface, 0), 0) / (wide + 1 / pixels_per_metre)
     blur = 0 if splats.antialiased else constants.DILATION
-    area = np.sqrt(((narrow * scale) ** 2 + blur) * ((wide * scale) ** 2 + blur))
+    area = np.sqrt(((narrow * pixels_per_metre) ** 2 + blur) * ((wide * pixels_per_metre) ** 2 + blur))
     colour = np.clip(splats.sh[:, 0] * harmonics.C0 + 0.5, 0, 1)
-    return shows * area * splats.opacities / (1 + behind**2) * dot(wanted - drawn, colour - drawn)
+    gain = area * splats.opacities / (1 + buried**2) * dot(wanted - drawn, colour - drawn)
+    return np.where(in_view, gain, 0)

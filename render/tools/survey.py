@@ -12,7 +12,8 @@ from render.splats import Splats
 from render.support.errors import UserError
 from render.tools.planes import extent, find_planes
 
-SIZE, FOVY = 256, 70.0
+SIZE = 256  # pixels a side
+FOVY = 70.0  # degrees
 FOCAL = SIZE / 2 / np.tan(np.radians(FOVY / 2))
 
 
@@ -22,6 +23,14 @@ class Pose(NamedTuple):
 
 
 class Survey:
+    """A scan's shape, and views of it.
+
+    Attributes:
+        centre: (3,) in the units of the scan's file, as `radius` is.
+        up: (3,) the normal of its largest plane.
+        inside: Whether it looks like a room.
+    """
+
     def __init__(self, splats: Splats) -> None:
         self.centre, self.radius = extent(splats)
         planes = find_planes(splats, 1)
@@ -30,20 +39,25 @@ class Survey:
             f'<mujoco><statistic extent="{self.radius}"/><worldbody><camera fovy="{FOVY}"/></worldbody></mujoco>'
         )
         low, high = np.percentile(splats.means[:: len(splats) // 200_000 + 1], [2, 98], axis=0)
-        self._middle, self._half = (low + high) / 2, (high - low) / 2
+        self._middle = (low + high) / 2
+        self._half = (high - low) / 2
         # A room is hollow, and surrounds its middle.
         self.inside = True
-        depths = np.array([f.depth for f in self.pictures(splats[:: len(splats) // 500_000 + 1], self.poses(12, 0))])
+        sample = splats[:: len(splats) // 500_000 + 1]
+        depths = np.array([frame.depth for frame in self.pictures(sample, self.poses(12, seed=0))])
         self.inside = bool((depths > 0.15 * self.radius).mean() > 0.55)
 
     def poses(self, count: int, seed: int) -> list[Pose]:
-        rng, poses = np.random.default_rng(seed), []
+        """Cameras that face every way in turn."""
+        rng = np.random.default_rng(seed)
+        poses = []
         side = np.cross(self.up, np.eye(3)[np.abs(self.up).argmin()])
         side /= np.linalg.norm(side)
         for angle in 2 * np.pi * (np.arange(count) + rng.random()) / count:
             tilt = rng.uniform(-0.4, 1.0) if self.inside else rng.uniform(0.05, 0.9)
             level = np.cos(angle) * side + np.sin(angle) * np.cross(self.up, side)
-            back, right = np.cos(tilt) * level + np.sin(tilt) * self.up, np.cross(self.up, level)
+            back = np.cos(tilt) * level + np.sin(tilt) * self.up
+            right = np.cross(self.up, level)
             if self.inside:
                 position = self._middle + self._half * rng.uniform(-0.35, 0.35, 3)
             else:
@@ -57,7 +71,8 @@ class Survey:
         )
         data = mujoco.MjData(self._model)
         for pose in poses:
-            data.cam_xpos, data.cam_xmat = pose.position, pose.axes.ravel()
+            data.cam_xpos = pose.position
+            data.cam_xmat = pose.axes.ravel()
             frame = renderer(self._model, data)
             if frame.overflow:
                 raise UserError(

@@ -86,6 +86,20 @@ def test_the_text_is_kept_and_another_folder_works(tmp_path):
     assert not list(tmp_path.glob(".*"))
 
 
+@pytest.mark.parametrize(
+    ("comment", "encoding"),
+    [("------ arm ------", "utf-8"), ("épaule & <coude>", "utf-8-sig"), ("épaule", "cp1252")],
+)
+def test_xml_that_mujoco_takes_keeps_its_comments(tmp_path, comment, encoding):
+    render.save_splats(tmp_path / "scan.ply", scan := random_splats(9))
+    text = f"<!-- licence -->\n{SCENE}".replace("<compiler", f"<!-- {comment} --><compiler").replace("\n", "\r\n")
+    (tmp_path / "scene.xml").write_bytes(text.encode(encoding))
+    scene = align(tmp_path, "--pairs", write_pairs(tmp_path, scan.means, 2 * scan.means))
+    np.testing.assert_allclose(in_world(scene), 2 * scan.means, atol=1e-4)
+    written = (tmp_path / "new.xml").read_text()
+    assert "<!-- licence -->" in written and "keep me" in written and comment in written
+
+
 HEADER = "scan_x,scan_y,scan_z,world_x,world_y,world_z\n"
 ROWS = "1.5,-2,3,0.25,0,1\n4,5,6e-1,1,2,3\n"
 
