@@ -6,7 +6,7 @@ EXTRAS ?= $(if $(shell nvidia-smi -L 2>/dev/null | grep ^GPU),[cuda])
 BIN := .venv/bin
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard render/backends/*/src/* render/backends/gpu/kernels/*)
 
-.PHONY: train test test-all lint
+.PHONY: train test test-all lint docs
 
 train: .venv/.installed
 	$(BIN)/python -m train $(ARGS)
@@ -23,6 +23,9 @@ lint: .venv/.installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/.installed-lint
+	$(BIN)/mkdocs build
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -30,7 +33,7 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable ".$(EXTRAS)"
 	@touch $@
 
-# One install serves both, so the kernel is compiled once.
+# One install serves all three, so the kernels are compiled once.
 .venv/.installed-test .venv/.installed-lint: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[test,lint]"
+	$(BIN)/python -m pip install --quiet --editable ".[test,lint,docs]"
 	@touch $(if $(EXTRAS),,.venv/.installed) .venv/.installed-test .venv/.installed-lint

@@ -1,6 +1,7 @@
 """Draw the README's picture and the gallery, from the built-in synthetic scene: python gallery.py FOLDER"""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,18 @@ import mjxsim
 import render
 from mjxsim.scenes import BUILT_IN
 
-WIDTH, HEIGHT = 288, 216
+WIDTH = 288
+HEIGHT = 216
+Edit = Callable[[mujoco.MjSpec], None]
 
 
-def draw(name: str = "tabletop", camera: str = "front", edit: Any = None, look: Any = None, **options: Any) -> Any:
+def draw(
+    name: str = "tabletop",
+    camera: str = "front",
+    edit: Edit | None = None,
+    look: render.Look | None = None,
+    **options: Any,
+) -> render.Frame:
     spec, splats = BUILT_IN[name]()
     if edit:
         edit(spec)
@@ -28,7 +37,7 @@ def draw(name: str = "tabletop", camera: str = "front", edit: Any = None, look: 
     return render.Renderer(model, splats, camera, **options)(model, data, look)
 
 
-def lens(focal: float, dist: list[float], fisheye: bool = False) -> Any:
+def lens(focal: float, dist: list[float], fisheye: bool = False) -> Edit:
     matrix = [[focal, 0, 319.5], [0, focal, 239.5], [0, 0, 1]]
     return lambda spec: mjxsim.calibrate(spec, "front", matrix, (640, 480), dist, fisheye=fisheye)
 
@@ -59,7 +68,9 @@ tiles = {
 }
 sheet = Image.new("RGB", (3 * WIDTH, 4 * HEIGHT))
 for index, (label, picture) in enumerate(tiles.items()):
-    left, top = index % 3 * WIDTH, index // 3 * HEIGHT
+    row, column = divmod(index, 3)
+    left = column * WIDTH
+    top = row * HEIGHT
     sheet.paste(Image.fromarray(np.asarray(picture).astype(np.uint8)), (left, top))
     ImageDraw.Draw(sheet).text((left + 6, top + 4), label, "white", font_size=14, stroke_width=2, stroke_fill=0)
 sheet.save(Path(sys.argv[1], "gallery.jpg"), quality=88)

@@ -11,9 +11,11 @@ import mjxsim
 import render
 
 scene = mjxsim.load_scene("tabletop")
-model, data = scene.model, mujoco.MjData(scene.model)
+model = scene.model
+data = mujoco.MjData(model)
 mujoco.mj_forward(model, data)
-start, front = mjx.put_data(model, data), model.camera("front").id
+start = mjx.put_data(model, data)
+front = model.camera("front").id
 renderer = render.Renderer(
     model, scene.splats, "front", width=32, height=32, outputs=("color",), backend="xla", shadows=False, capacity=40_000
 )
@@ -36,9 +38,12 @@ def improve(renderer: render.Renderer, pose: jax.Array, state: optax.OptState, p
     return pose + change, state
 
 
-steps, truth, pose = 120, jnp.array([0.04, -0.03, 0.03, 0.02, -0.03, 0.03]), jnp.zeros(6)
+steps = 120
+truth = jnp.array([0.04, -0.03, 0.03, 0.02, -0.03, 0.03])
+pose = jnp.zeros(6)
 optimizer = optax.adam(optax.cosine_decay_schedule(5e-3, steps))
-photo, state = picture(renderer, truth), optimizer.init(pose)
+photo = picture(renderer, truth)
+state = optimizer.init(pose)
 for _ in range(steps):
     pose, state = improve(renderer, pose, state, photo)
 for name, error in (("before", truth), ("after", truth - pose)):
