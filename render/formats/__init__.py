@@ -1,70 +1,122 @@
-"""Splat files, chosen by suffix."""
+"""Splat file formats: one module for each, chosen by the file's suffix in the table `FORMATS`.
 
+To add a format:
+
+1. Write a module in this folder with `read(path) -> Splats` and, if the format can be saved,
+   `encode(splats) -> bytes`. `splat.py` is the shortest example.
+2. Give each of its suffixes a row in `FORMATS`. `load_splats`, `save_splats` and the commands all follow that table.
+3. Add a sample to the lists in tests/render/formats, which compare its picture with a .ply's and fuzz its reader.
+
+A reader returns float32 arrays in the frame that the same scene has as a .ply. It gets bytes from `common.read_file`,
+checks each count in a header before it allocates for it, and raises `common.FormatError` for any fault in the file.
+`load_splats` does the rest: it names the file in errors, normalises quaternions and drops what cannot be drawn.
+"""
+
+import contextlib
 import dataclasses
-import functools
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from render.formats import gltf, ksplat, ply, sog, splat, spz
-from render.formats.common import FormatError, drawn_bands, read_file
+from render.formats.common import FormatError, drop_high_sh_bands
 from render.splats import Splats, checked, finite_rows
 from render.support.errors import UserError
 from render.support.files import write_atomically
 
-_WRITERS: dict[str, Callable[[Splats], bytes]] = {".ply": ply.encode, ".spz": spz.encode}
-WRITTEN = tuple(_WRITERS)
+
+class Format(NamedTuple):
+    """The reader of one kind of file, and its writer if it has one."""
+
+    read: Callable[[Path], Splats]
+    encode: Callable[[Splats], bytes] | None = None
 
 
-def _reader(path: Path) -> Callable[[bytes], Splats]:
-    readers: dict[str, Callable[[bytes], Splats]] = {
-        ".ply": ply.decode,
-        ".spz": spz.decode,
-        ".splat": splat.decode,
-        ".ksplat": ksplat.decode,
-        ".sog": sog.decode,
-        ".json": functools.partial(sog.decode_folder, folder=path.parent),
-        **dict.fromkeys((".glb", ".gltf"), functools.partial(gltf.decode, folder=path.parent)),
-    }
-    if path.suffix.lower() not in readers:
-        raise FormatError(f"unknown kind of splat file; use one of {', '.join(readers)}")
-    return readers[path.suffix.lower()]
+FORMATS = {
+    ".ply": Format(ply.read, ply.encode),  # reads .compressed.ply too
+    ".spz": Format(spz.read, spz.encode),
+    ".splat": Format(splat.read),
+    ".ksplat": Format(ksplat.read),
+    ".sog": Format(sog.read_bundle),
+    ".json": Format(sog.read_folder),  # the meta.json of a SOG folder
+    ".glb": Format(gltf.read),
+    ".gltf": Format(gltf.read),
+}
+WRITTEN = tuple(suffix for suffix, file_format in FORMATS.items() if file_format.encode)
 
 
 def load_splats(path: str | os.PathLike[str]) -> Splats:
-    """Read a splat file or a SOG folder. Splats that are not finite are dropped, with a warning that counts them."""
+    """Read Gaussian splats from a file.
+
+    Splats that are not finite, and SH bands past degree 3, are dropped with a warning.
+
+    Args:
+        path: A .ply (plain or compressed), .spz, .splat, .ksplat, .sog, .glb or .gltf file, or a SOG folder or its
+            meta.json.
+
+    Returns:
+        The splats as float32 NumPy arrays with unit quaternions, in the units of the file and in the frame that the
+        same scene has as a .ply.
+
+    Raises:
+        ValueError: The file is missing, damaged, or holds no splats. The message names it.
+    """
     path = Path(path)
-    try:
+    with _errors_naming(path):
         if path.is_dir():
             path /= "meta.json"
+
+    # Values that overflow while they are decoded are counted below.
+    with _errors_naming(path), np.errstate(all="ignore"):
         if not path.exists():
             raise FormatError("no such file")
-        with np.errstate(all="ignore"):  # values that overflow are counted below
-            splats = drawn_bands(_reader(path)(read_file(path)))
-            length = np.linalg.norm(splats.quats, axis=1, keepdims=True)
-            quats = np.where(length == 0, np.array([1, 0, 0, 0], np.float32), splats.quats / length)
-    except FormatError as error:
-        raise UserError(f"{path}: {error}") from None
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
-    splats = dataclasses.replace(splats, quats=quats)
-    if not (finite := finite_rows(splats)).all():
-        warnings.warn(f"{path}: dropped {(~finite).sum()} of {len(splats)} splats that are not finite", stacklevel=2)
-        splats = splats[finite]
-    return splats
+        file_format = FORMATS.get(path.suffix.lower())
+        if file_format is None:
+            raise FormatError(f"unknown kind of splat file; use one of {', '.join(FORMATS)}")
+        splats = drop_high_sh_bands(file_format.read(path))
+        splats = _with_unit_quaternions(splats)
+
+    finite = finite_rows(splats)
+    if finite.all():
+        return splats
+    warnings.warn(f"{path}: dropped {(~finite).sum()} of {len(splats)} splats that are not finite", stacklevel=2)
+    return splats[finite]
 
 
 def save_splats(path: str | os.PathLike[str], splats: Splats) -> None:
-    """Write a .ply, or an .spz, which is quantised and several times smaller."""
+    """Write Gaussian splats to a file, replacing any that is there.
+
+    Args:
+        path: A .ply, which keeps float32 precision, or an .spz, which is quantised and several times smaller.
+        splats: The splats to write.
+
+    Raises:
+        ValueError: The suffix is neither of these, the splats are invalid, or the file cannot be written.
+    """
     path = Path(path)
+    with _errors_naming(path):
+        file_format = FORMATS.get(path.suffix.lower())
+        if file_format is None or file_format.encode is None:
+            raise FormatError(f"cannot write this kind of file; use one of {', '.join(WRITTEN)}")
+        write_atomically(path, file_format.encode(checked(splats, str(path))))
+
+
+@contextlib.contextmanager
+def _errors_naming(path: Path) -> Iterator[None]:
+    """Turn a format's or the system's error into a UserError that starts with the file's name."""
     try:
-        if (writer := _WRITERS.get(path.suffix.lower())) is None:
-            raise FormatError(f"cannot write this kind of file; use one of {', '.join(_WRITERS)}")
-        write_atomically(path, writer(checked(splats, str(path))))
+        yield
     except FormatError as error:
         raise UserError(f"{path}: {error}") from None
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
+
+
+def _with_unit_quaternions(splats: Splats) -> Splats:
+    length = np.linalg.norm(splats.quats, axis=1, keepdims=True)
+    identity = np.array([1, 0, 0, 0], np.float32)
+    return dataclasses.replace(splats, quats=np.where(length == 0, identity, splats.quats / length))

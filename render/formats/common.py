@@ -1,4 +1,4 @@
-"""What every splat file reader shares."""
+"""Helpers for the readers of splat files: errors, limits on size, and encodings that several formats use."""
 
 import dataclasses
 import warnings
@@ -13,55 +13,63 @@ from render.support.errors import UserError
 MAX_SPLATS = 100_000_000
 MAX_UNPACKED_BYTES = 8 << 30
 # What reading a JSON description of the wrong shape may raise.
-MALFORMED = (ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError, OverflowError)
-
-# How each SH coefficient changes sign under the half turn that negates y and z.
-HALF_TURN_X_SH = np.array([1, -1, -1, 1, -1, 1, 1, -1, 1, -1, 1, -1, -1, 1, -1, 1], np.float32)
+MALFORMED_JSON = (ValueError, KeyError, TypeError, IndexError, AttributeError, RecursionError, OverflowError)
 
 
 class FormatError(UserError):
     """A fault in a file's content. `load_splats` adds the file's name."""
 
 
+def cut_off(needed: int, present: int) -> FormatError:
+    """The error for a file that has `present` bytes where its header calls for `needed`."""
+    return FormatError(f"cut off: the header needs {needed:,} bytes of data and {present:,} are there; copy it again")
+
+
 def check_count(count: int) -> None:
+    """Refuse a header's number of splats if it is no whole number, or is too large."""
     if type(count) is not int or count < 0:
         raise FormatError(f"the header gives {count!r} as the number of splats")
     if count > MAX_SPLATS:
         raise FormatError(f"the header claims {count:,} splats, over the limit of {MAX_SPLATS:,}")
 
 
-def check_unpacked(size: int) -> None:
+def check_unpacked_size(size: int) -> None:
+    """Refuse data that would take too many bytes in memory."""
     if size > MAX_UNPACKED_BYTES:
         raise FormatError(f"it comes to {size:,} bytes, over the limit of {MAX_UNPACKED_BYTES >> 30} GiB")
 
 
 def read_file(path: Path) -> bytes:
+    """The bytes of a file, which must not be empty, too large or a Git LFS pointer."""
     if not path.is_file():
         raise FormatError("no such file")
-    check_unpacked(path.stat().st_size)
-    if (data := path.read_bytes()).startswith(b"version https://git-lfs"):
+    check_unpacked_size(path.stat().st_size)
+    data = path.read_bytes()
+    if data.startswith(b"version https://git-lfs"):
         raise FormatError(f"{path.name} is a Git LFS pointer, not the file itself; run `git lfs pull`")
     if not data:
         raise FormatError(f"{path.name} is empty")
     return data
 
 
-def drawn_bands(splats: Splats) -> Splats:
-    """Without SH past degree 3."""
-    if splats.sh.shape[1] <= harmonics.COUNTS[-1]:
+def drop_high_sh_bands(splats: Splats) -> Splats:
+    """The splats without SH past degree 3, with a warning if they had any."""
+    most = harmonics.COUNTS[-1]
+    if splats.sh.shape[1] <= most:
         return splats
     warnings.warn("dropped the splats' SH bands past degree 3, which are not drawn", stacklevel=1)
-    return dataclasses.replace(splats, sh=splats.sh[:, : harmonics.COUNTS[-1]].copy())
+    return dataclasses.replace(splats, sh=splats.sh[:, :most].copy())
 
 
-def cut_off(needed: int, present: int) -> FormatError:
-    return FormatError(f"cut off: the header needs {needed:,} bytes of data and {present:,} are there; copy it again")
+def sh_from_rgb(rgb: np.ndarray) -> np.ndarray:
+    """SH coefficients of degree 0, (N, 1, 3), for colours (N, 3) from 0 to 1."""
+    return (rgb[:, None] - 0.5) / harmonics.C0
 
 
-def with_largest(small: np.ndarray, index: np.ndarray) -> np.ndarray:
-    """Unit quaternions from their three smallest components (N, 3) and the place (N,) of the largest."""
-    largest = np.arange(4) == index[:, None]
-    quats = np.empty(largest.shape, np.float32)
-    quats[~largest] = small.ravel()
-    quats[largest] = np.sqrt(np.maximum(1 - (small**2).sum(1), 0))
+def quats_from_smallest_three(smallest: np.ndarray, largest_index: np.ndarray) -> np.ndarray:
+    """Unit quaternions (N, 4) from their three smallest components (N, 3) and the place (N,) of the largest."""
+    is_largest = np.arange(4) == largest_index[:, None]
+    quats = np.empty(is_largest.shape, np.float32)
+    quats[~is_largest] = smallest.ravel()
+    quats[is_largest] = np.sqrt(np.maximum(1 - (smallest**2).sum(1), 0))
     return quats

@@ -1,65 +1,122 @@
 """glTF with KHR_gaussian_splatting, as .glb or .gltf. It holds a scan in the frame (-x, -y, z)."""
 
 import base64
-import functools
 import json
 import struct
 import urllib.parse
 import warnings
-from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from render.formats.common import MALFORMED, FormatError, check_count, check_unpacked, cut_off, drawn_bands, read_file
+from render.formats.common import (
+    MALFORMED_JSON,
+    FormatError,
+    check_count,
+    check_unpacked_size,
+    cut_off,
+    drop_high_sh_bands,
+    read_file,
+)
 from render.splats import Splats, concatenate
 
-_NAME = "KHR_gaussian_splatting"
-_COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
+JsonObject = dict[str, Any]
+
+_EXTENSION = "KHR_gaussian_splatting"
+_SRGB = "srgb_rec709_display"
+_COMPONENT_TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
-_HALF_TURN_Z = np.diag([-1.0, -1, 1, 1])
+_GLB_JSON_START = 20  # after the file's header and the first chunk's
+_CHUNK_HEADER_BYTES = 8
+_HALF_TURN_ABOUT_Z = np.diag([-1.0, -1, 1, 1])
+_XYZW_TO_WXYZ = [3, 0, 1, 2]
 
 
-def decode(data: bytes, folder: Path) -> Splats:
-    text, binary = _chunks(data) if data.startswith(b"glTF") else (data, memoryview(b""))
+class _Instance(NamedTuple):
+    """A primitive of splats, where one node puts it."""
+
+    primitive: JsonObject
+    pose: np.ndarray  # (4, 4)
+
+
+class _Accessors:
+    """The arrays of a document. Each buffer is loaded once, when it is first used."""
+
+    def __init__(self, document: JsonObject, glb_buffer: memoryview, folder: Path) -> None:
+        self._document = document
+        self._glb_buffer = glb_buffer
+        self._folder = folder
+        self._buffers: dict[int, bytes | memoryview] = {}
+
+    def view(self, index: int) -> np.ndarray:
+        """An accessor's (count, width) values as they are stored, uncopied."""
+        accessor = self._document["accessors"][index]
+        if "sparse" in accessor or "bufferView" not in accessor:
+            raise FormatError(
+                "its splats are sparse or compressed, which is not supported; save it without compression"
+            )
+        count = accessor["count"]
+        check_count(count)
+        buffer_view = self._document["bufferViews"][accessor["bufferView"]]
+        dtype = np.dtype(_COMPONENT_TYPES[accessor["componentType"]])
+        width = _WIDTHS[accessor["type"]]
+        buffer = self._buffer(buffer_view["buffer"])
+
+        row_bytes = width * dtype.itemsize
+        stride = max(buffer_view.get("byteStride", 0), row_bytes)
+        start = buffer_view.get("byteOffset", 0) + accessor.get("byteOffset", 0)
+        end = start + stride * (count - 1) + row_bytes
+        if end > len(buffer):
+            raise cut_off(end, len(buffer))
+        return np.ndarray((count, width), dtype, buffer, start, (stride, dtype.itemsize))
+
+    def floats(self, index: int) -> np.ndarray:
+        """An accessor's values in float32, from -1 to 1 if they are normalised integers."""
+        stored = self.view(index)
+        values = stored.astype(np.float32)
+        if self._document["accessors"][index].get("normalized", False):
+            return np.maximum(values / np.iinfo(stored.dtype).max, -1)
+        return values
+
+    def _buffer(self, index: int) -> bytes | memoryview:
+        if index not in self._buffers:
+            uri = self._document["buffers"][index].get("uri")
+            self._buffers[index] = self._glb_buffer if uri is None else _read_uri(uri, self._folder)
+        return self._buffers[index]
+
+
+def read(path: Path) -> Splats:
+    """The splats of the default scene of a .glb or .gltf file."""
+    text, glb_buffer = _split_chunks(read_file(path))
     try:
         document = json.loads(text)
-        for name in document.get("extensionsRequired", []):
-            if "compression" in name:
-                raise FormatError(f"it is compressed with {name}, which is not supported; save it without compression")
-        placed = list(_primitives(document))
-        if not placed:
-            raise FormatError(
-                f"meshes or points, not splats (no primitive has {_NAME}); add a mesh to the MJCF instead"
-            )
-        buffer = functools.cache(lambda index: _buffer(document["buffers"][index], binary, folder))
-        view = functools.partial(_view, document, buffer)
-        # Primitives may share their data, so the total is checked before any of it is copied.
-        check_count(sum(len(view(primitive["attributes"]["POSITION"])[0]) for primitive, _ in placed))
-        check_unpacked(sum(4 * view(index)[0].size for p, _ in placed for index in p["attributes"].values()))
-        return concatenate([_moved(_splats(primitive, view), matrix) for primitive, matrix in placed])
+        return _read_scene(document, _Accessors(document, glb_buffer, path.parent))
     except FormatError:
         raise
-    except MALFORMED as error:
+    except MALFORMED_JSON as error:
         raise FormatError(f"cut off, or not glTF that describes splats ({type(error).__name__}: {error})") from None
 
 
-def _chunks(data: bytes) -> tuple[bytes, memoryview]:
-    if len(data) < 20:
-        raise cut_off(20, len(data))
-    version, length, text_length = struct.unpack_from("<3I", data, 4)
+def _split_chunks(data: bytes) -> tuple[bytes, memoryview]:
+    """A file's JSON and its binary chunk, which only a .glb has."""
+    if not data.startswith(b"glTF"):
+        return data, memoryview(b"")
+    if len(data) < _GLB_JSON_START:
+        raise cut_off(_GLB_JSON_START, len(data))
+    version, file_bytes, json_bytes = struct.unpack_from("<3I", data, 4)
     if version != 2:
         raise FormatError(f"glTF version {version} is not supported; use version 2")
-    if max(length, 20 + text_length) > len(data):
-        raise cut_off(max(length, 20 + text_length), len(data))
-    return data[20 : 20 + text_length], memoryview(data)[28 + text_length : length]
+    json_end = _GLB_JSON_START + json_bytes
+    needed = max(file_bytes, json_end)
+    if needed > len(data):
+        raise cut_off(needed, len(data))
+    return data[_GLB_JSON_START:json_end], memoryview(data)[json_end + _CHUNK_HEADER_BYTES : file_bytes]
 
 
-def _buffer(description: dict[str, Any], binary: memoryview, folder: Path) -> bytes | memoryview:
-    if (uri := description.get("uri")) is None:
-        return binary
+def _read_uri(uri: str, folder: Path) -> bytes:
+    """A buffer that is embedded in its URI, or is a file under the document's folder."""
     if uri.startswith("data:"):
         return base64.b64decode(uri.partition(",")[2])
     name = Path(urllib.parse.unquote(uri))
@@ -68,82 +125,102 @@ def _buffer(description: dict[str, Any], binary: memoryview, folder: Path) -> by
     return read_file(folder / name)
 
 
-def _primitives(document: dict[str, Any]) -> Iterator[tuple[dict[str, Any], np.ndarray]]:
-    """Each primitive of splats in the default scene, with its 4x4 pose."""
-    scenes, seen = document.get("scenes"), set()
-    nodes: Any = document["nodes"] if scenes else [{"mesh": i} for i in range(len(document.get("meshes", [])))]
-    roots = scenes[document.get("scene", 0)].get("nodes", []) if scenes else range(len(nodes))
-    waiting, others = [(index, _HALF_TURN_Z) for index in reversed(roots)], 0
-    while waiting:
-        index, parent = waiting.pop()
-        if index in seen:
+def _read_scene(document: JsonObject, accessors: _Accessors) -> Splats:
+    for name in document.get("extensionsRequired", []):
+        if "compression" in name:
+            raise FormatError(f"it is compressed with {name}, which is not supported; save it without compression")
+    instances = _find_instances(document)
+    if not instances:
+        raise FormatError(
+            f"meshes or points, not splats (no primitive has {_EXTENSION}); add a mesh to the MJCF instead"
+        )
+    # Primitives may share their data, so the total is checked before any of it is copied.
+    attributes = [instance.primitive["attributes"] for instance in instances]
+    check_count(sum(len(accessors.view(named["POSITION"])) for named in attributes))
+    check_unpacked_size(sum(4 * accessors.view(index).size for named in attributes for index in named.values()))
+    return concatenate([_apply_pose(_read_primitive(primitive, accessors), pose) for primitive, pose in instances])
+
+
+def _find_instances(document: JsonObject) -> list[_Instance]:
+    """The primitives of splats in the default scene, depth first. Without a scene, those of every mesh."""
+    if document.get("scenes"):
+        nodes = document["nodes"]
+        roots = document["scenes"][document.get("scene", 0)].get("nodes", [])
+    else:
+        nodes = [{"mesh": i} for i in range(len(document.get("meshes", [])))]
+        roots = range(len(nodes))
+
+    instances = []
+    skipped = 0
+    visited = set()
+    stack = [(index, _HALF_TURN_ABOUT_Z) for index in reversed(roots)]
+    while stack:
+        index, parent_pose = stack.pop()
+        if index in visited:
             raise FormatError(f"damaged: node {index} has two parents")
-        seen.add(index)
-        matrix = parent @ _matrix(node := nodes[index])
-        waiting += [(child, matrix) for child in reversed(node.get("children", []))]
-        for primitive in document["meshes"][node["mesh"]]["primitives"] if "mesh" in node else []:
-            if _NAME in primitive.get("extensions", {}):
-                yield primitive, matrix
+        visited.add(index)
+        node = nodes[index]
+        pose = parent_pose @ _local_pose(node)
+        stack += [(child, pose) for child in reversed(node.get("children", []))]
+        if "mesh" not in node:
+            continue
+        for primitive in document["meshes"][node["mesh"]]["primitives"]:
+            if _EXTENSION in primitive.get("extensions", {}):
+                instances.append(_Instance(primitive, pose))
             else:
-                others += 1
-    if others and _NAME in document.get("extensionsUsed", []):
-        warnings.warn(f"left out {others} glTF primitives that are not splats", stacklevel=1)
+                skipped += 1
+    if skipped and _EXTENSION in document.get("extensionsUsed", []):
+        warnings.warn(f"left out {skipped} glTF primitives that are not splats", stacklevel=1)
+    return instances
 
 
-def _matrix(node: dict[str, Any]) -> np.ndarray:
+def _local_pose(node: JsonObject) -> np.ndarray:
     if "matrix" in node:
         return np.array(node["matrix"], float).reshape(4, 4).T
-    matrix = np.eye(4)
-    matrix[:3, :3] = Rotation.from_quat(node.get("rotation", [0, 0, 0, 1])).as_matrix() @ np.diag(
-        node.get("scale", [1] * 3)
-    )
-    matrix[:3, 3] = node.get("translation", [0, 0, 0])
-    return matrix
+    rotation = Rotation.from_quat(node.get("rotation", [0, 0, 0, 1])).as_matrix()
+    pose = np.eye(4)
+    pose[:3, :3] = rotation @ np.diag(node.get("scale", [1, 1, 1]))
+    pose[:3, 3] = node.get("translation", [0, 0, 0])
+    return pose
 
 
-def _moved(splats: Splats, matrix: np.ndarray) -> Splats:
-    scale = np.cbrt(np.linalg.det(linear := matrix[:3, :3]))
+def _apply_pose(splats: Splats, pose: np.ndarray) -> Splats:
+    linear = pose[:3, :3]
+    scale = np.cbrt(np.linalg.det(linear))
     if not (scale > 0 and np.allclose(linear.T @ linear / scale**2, np.eye(3), atol=1e-3)):
         raise FormatError("a node stretches or mirrors its splats; apply that transform before saving")
-    return splats.transform(matrix[:3, 3], Rotation.from_matrix(linear / scale).as_quat()[[3, 0, 1, 2]], scale)
+    xyzw = Rotation.from_matrix(linear / scale).as_quat()
+    return splats.transform(pos=pose[:3, 3], quat=xyzw[_XYZW_TO_WXYZ], scale=scale)
 
 
-def _view(document: dict[str, Any], buffer: Callable[[int], Any], index: int) -> tuple[np.ndarray, bool]:
-    """An accessor's (count, width) values, uncopied, and whether they are normalised."""
-    accessor = document["accessors"][index]
-    if "sparse" in accessor or "bufferView" not in accessor:
-        raise FormatError("its splats are sparse or compressed, which is not supported; save it without compression")
-    check_count(count := accessor["count"])
-    window, kind = document["bufferViews"][accessor["bufferView"]], np.dtype(_COMPONENTS[accessor["componentType"]])
-    width, data = _WIDTHS[accessor["type"]], buffer(window["buffer"])
-    stride = max(window.get("byteStride", 0), width * kind.itemsize)
-    start = window.get("byteOffset", 0) + accessor.get("byteOffset", 0)
-    if (end := start + stride * (count - 1) + width * kind.itemsize) > len(data):
-        raise cut_off(end, len(data))
-    return np.ndarray((count, width), kind, data, start, (stride, kind.itemsize)), accessor.get("normalized", False)
-
-
-def _splats(primitive: dict[str, Any], view: Callable[[int], tuple[np.ndarray, bool]]) -> Splats:
-    attributes = {name.removeprefix(_NAME + ":"): index for name, index in primitive["attributes"].items()}
-    count = len(view(attributes["POSITION"])[0])
-    if (space := primitive["extensions"][_NAME].get("colorSpace", "srgb_rec709_display")) != "srgb_rec709_display":
+def _read_primitive(primitive: JsonObject, accessors: _Accessors) -> Splats:
+    attributes = {name.removeprefix(_EXTENSION + ":"): index for name, index in primitive["attributes"].items()}
+    count = len(accessors.view(attributes["POSITION"]))
+    space = primitive["extensions"][_EXTENSION].get("colorSpace", _SRGB)
+    if space != _SRGB:
         warnings.warn(f"these glTF splats are in the colour space {space!r}, and are drawn as if in sRGB", stacklevel=1)
 
-    def read(name: str, width: int) -> np.ndarray:
+    def attribute(name: str, width: int) -> np.ndarray:
         if name not in attributes:
-            raise FormatError(f"its splats lack {_NAME}:{name}; a draft of the extension may have written it")
-        values, normalised = view(attributes[name])
+            raise FormatError(f"its splats lack {_EXTENSION}:{name}; a draft of the extension may have written it")
+        values = accessors.floats(attributes[name])
         if values.shape != (count, width):
             raise FormatError(f"{name} has shape {values.shape}, not {(count, width)}")
-        floats = values.astype(np.float32)
-        return np.maximum(floats / np.iinfo(values.dtype).max, -1) if normalised else floats
+        return values
 
-    degree = max(d for d in range(5) if d == 0 or f"SH_DEGREE_{d}_COEF_0" in attributes)
-    bands = [read(f"SH_DEGREE_{d}_COEF_{k}", 3) for d in range(degree + 1) for k in range(2 * d + 1)]
-    scales, opacities = read("SCALE", 3), read("OPACITY", 1)[:, 0]
-    if (scales < 0).any() or ((opacities < 0) | (opacities > 1)).any():
+    degree = max((band for band in range(1, 5) if f"SH_DEGREE_{band}_COEF_0" in attributes), default=0)
+    sh = [attribute(f"SH_DEGREE_{band}_COEF_{k}", 3) for band in range(degree + 1) for k in range(2 * band + 1)]
+    scales = attribute("SCALE", 3)
+    opacities = attribute("OPACITY", 1)[:, 0]
+    if (scales < 0).any() or (opacities < 0).any() or (opacities > 1).any():
         raise FormatError(
             "it holds negative scales, or opacities outside 0..1; a draft of the extension may have written it"
         )
-    splats = Splats(read("POSITION", 3), read("ROTATION", 4)[:, [3, 0, 1, 2]], scales, opacities, np.stack(bands, 1))
-    return drawn_bands(splats)
+    splats = Splats(
+        means=attribute("POSITION", 3),
+        quats=attribute("ROTATION", 4)[:, _XYZW_TO_WXYZ],
+        scales=scales,
+        opacities=opacities,
+        sh=np.stack(sh, 1),
+    )
+    return drop_high_sh_bands(splats)

@@ -1,60 +1,139 @@
-"""The .ksplat format of GaussianSplats3D: sections of rows, whose centres may be offsets from a bucket's."""
+"""The .ksplat format of GaussianSplats3D: sections of rows, whose centres may be offsets from a bucket's.
+
+Compression level 0 stores float32. Level 1 stores float16, and centres as 16-bit offsets. Level 2 also stores SH as
+bytes.
+"""
 
 import struct
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from render.formats.common import FormatError, check_count, cut_off
+from render.formats.common import FormatError, check_count, cut_off, read_file, sh_from_rgb
 from render.maths import harmonics
 from render.splats import Splats, concatenate
 
-_HEADER_BYTES, _SECTION_BYTES = 4096, 1024
-_HEADER = struct.Struct("<BB2xI12xH14x2f")  # version, sections, compression level, the range of SH
-_SECTION = struct.Struct("<4IfH2xI4x2IH")
+_HEADER_BYTES = 4096
+_HEADER_LAYOUT = struct.Struct("<BB2xI12xH14x2f")
+_SECTION_BYTES = 1024
+_SECTION_LAYOUT = struct.Struct("<4IfH2xI4x2IH")
+# These stand for fields that a file leaves at zero.
+_DEFAULT_SH_LIMIT = 1.5
+_DEFAULT_STEPS = 32767
 
 
-def decode(data: bytes) -> Splats:
+class _Header(NamedTuple):
+    major: int
+    minor: int
+    sections: int
+    compression: int
+    sh_min: float
+    sh_max: float
+
+
+class _Section(NamedTuple):
+    """A section's header. Its data are the sizes of the partial buckets, every bucket's centre, and then the rows."""
+
+    splats: int
+    capacity: int  # rows that it has room for
+    bucket_size: int  # splats in a full bucket
+    buckets: int
+    bucket_width: float
+    bucket_bytes: int
+    steps: int  # of an offset, in half of a bucket's width
+    full_buckets: int
+    partial_buckets: int
+    sh_degree: int
+
+
+def read(path: Path) -> Splats:
+    """The splats of every section of a .ksplat file."""
+    data = read_file(path)
     if len(data) < _HEADER_BYTES:
         raise cut_off(_HEADER_BYTES, len(data))
-    major, minor, sections, level, low, high = _HEADER.unpack_from(data)
-    if major != 0 or minor < 1 or level > 2 or sections == 0:
-        raise FormatError(f"not a .ksplat of version 0.1: its header says {major}.{minor}, compression {level}")
-    if (at := _HEADER_BYTES + sections * _SECTION_BYTES) > len(data):
-        raise cut_off(at, len(data))
+    header = _Header._make(_HEADER_LAYOUT.unpack_from(data))
+    if header.major != 0 or header.minor < 1 or header.compression > 2 or header.sections == 0:
+        found = f"{header.major}.{header.minor}, compression {header.compression}"
+        raise FormatError(f"not a .ksplat of version 0.1: its header says {found}")
+    start = _HEADER_BYTES + header.sections * _SECTION_BYTES
+    if start > len(data):
+        raise cut_off(start, len(data))
+
     parts = []
-    for index in range(sections):
-        fields = _SECTION.unpack_from(data, _HEADER_BYTES + index * _SECTION_BYTES)
-        part, at = _section(data, at, fields, level, (low or -1.5, high or 1.5))
-        parts.append(part)
+    for index in range(header.sections):
+        section = _Section._make(_SECTION_LAYOUT.unpack_from(data, _HEADER_BYTES + index * _SECTION_BYTES))
+        splats, start = _read_section(data, start, header, section)
+        parts.append(splats)
     return concatenate(parts)
 
 
-def _section(data: bytes, at: int, header: tuple, level: int, sh_range: tuple[float, float]) -> tuple[Splats, int]:
-    """The splats, and where the next section starts."""
-    count, room, bucket_size, buckets, block, bucket_bytes, steps, full, partial, degree = header
-    check_count(room)
-    if degree > 3 or count > room:
-        raise FormatError(f"a section claims SH degree {degree}, and {count:,} splats in room for {room:,}")
-    real, rest = "<f2" if level else "<f4", 3 * (harmonics.COUNTS[degree] - 1)
-    fields = [("mean", "<u2" if level else real, 3), ("scale", real, 3), ("wxyz", real, 4), ("rgba", "u1", 4)]
-    row = np.dtype([(name, kind, (n,)) for name, kind, n in [*fields, ("sh", "u1" if level == 2 else real, rest)]])
-    first = at + 4 * partial + bucket_bytes * buckets
-    if (end := first + room * row.itemsize) > len(data):
+def _read_section(data: bytes, start: int, header: _Header, section: _Section) -> tuple[Splats, int]:
+    """The splats of the section whose data begin at `start`, and where the next section's begin."""
+    check_count(section.capacity)
+    if section.sh_degree > 3 or section.splats > section.capacity:
+        raise FormatError(
+            f"a section claims SH degree {section.sh_degree}, "
+            f"and {section.splats:,} splats in room for {section.capacity:,}"
+        )
+    row = _row_type(header.compression, section.sh_degree)
+    first_row = start + 4 * section.partial_buckets + section.bucket_bytes * section.buckets
+    end = first_row + section.capacity * row.itemsize
+    if end > len(data):
         raise cut_off(end, len(data))
-    table = np.frombuffer(data, row, count, first)
-    means, scales, quats, rgba, bands = (table[name].astype(np.float32) for name in row.names or ())
-    if level and count:
-        if bucket_bytes != 12 or full + partial > buckets:
-            raise FormatError("damaged: a section's buckets do not match its header")
-        lengths = np.r_[np.full(full, bucket_size), np.frombuffer(data, "<u4", partial, at)]
-        if lengths.sum() < count:
-            raise FormatError(f"damaged: a section's buckets hold {lengths.sum():,} of its {count:,} splats")
-        centres = np.frombuffer(data, "<f4", 3 * buckets, at + 4 * partial).reshape(-1, 3)
-        bucket, steps = np.searchsorted(np.cumsum(lengths), np.arange(count), "right"), steps or 32767
-        means = centres[bucket] + (means - steps) * (block / 2 / steps)
-    if level == 2:
-        bands = sh_range[0] + bands * ((sh_range[1] - sh_range[0]) / 255)
-    sh: list[np.ndarray] = [(rgba[:, None, :3] / 255 - 0.5) / harmonics.C0]
-    for band in range(1, degree + 1):  # each band is stored a colour at a time
-        sh.append(bands[:, 3 * (band**2 - 1) : 3 * band * (band + 2)].reshape(count, 3, 2 * band + 1).swapaxes(1, 2))
-    return Splats(means, quats, np.abs(scales), rgba[:, 3] / 255, np.concatenate(sh, 1)), end
+    table = np.frombuffer(data, row, section.splats, first_row)
+
+    means = table["mean"].astype(np.float32)
+    if header.compression and section.splats:
+        means = _means_from_offsets(data, start, section, means)
+    rgba = table["rgba"].astype(np.float32) / 255
+    higher_bands = _higher_bands(table["sh"].astype(np.float32), header, section.sh_degree)
+    splats = Splats(
+        means=means,
+        quats=table["wxyz"].astype(np.float32),
+        scales=np.abs(table["scale"].astype(np.float32)),
+        opacities=rgba[:, 3],
+        sh=np.concatenate([sh_from_rgb(rgba[:, :3]), *higher_bands], 1),
+    )
+    return splats, end
+
+
+def _row_type(compression: int, sh_degree: int) -> np.dtype:
+    real = "<f2" if compression else "<f4"
+    sh_values = 3 * (harmonics.COUNTS[sh_degree] - 1)
+    return np.dtype(
+        [
+            ("mean", "<u2" if compression else real, (3,)),
+            ("scale", real, (3,)),
+            ("wxyz", real, (4,)),
+            ("rgba", "u1", (4,)),
+            ("sh", "u1" if compression == 2 else real, (sh_values,)),
+        ]
+    )
+
+
+def _means_from_offsets(data: bytes, start: int, section: _Section, offsets: np.ndarray) -> np.ndarray:
+    if section.bucket_bytes != 12 or section.full_buckets + section.partial_buckets > section.buckets:
+        raise FormatError("damaged: a section's buckets do not match its header")
+    partial_sizes = np.frombuffer(data, "<u4", section.partial_buckets, start)
+    sizes = np.concatenate([np.full(section.full_buckets, section.bucket_size), partial_sizes])
+    if sizes.sum() < section.splats:
+        raise FormatError(f"damaged: a section's buckets hold {sizes.sum():,} of its {section.splats:,} splats")
+    centres = np.frombuffer(data, "<f4", 3 * section.buckets, start + partial_sizes.nbytes).reshape(-1, 3)
+    bucket = np.searchsorted(np.cumsum(sizes), np.arange(section.splats), "right")
+    steps = section.steps or _DEFAULT_STEPS
+    return centres[bucket] + (offsets - steps) * (section.bucket_width / 2 / steps)
+
+
+def _higher_bands(values: np.ndarray, header: _Header, sh_degree: int) -> list[np.ndarray]:
+    """(N, 2 band + 1, 3) for each SH band from 1 up. Files hold each band a colour at a time."""
+    if header.compression == 2:
+        low = header.sh_min or -_DEFAULT_SH_LIMIT
+        high = header.sh_max or _DEFAULT_SH_LIMIT
+        values = low + values * ((high - low) / 255)
+    bands = []
+    for band in range(1, sh_degree + 1):
+        start = 3 * (band**2 - 1)
+        width = 2 * band + 1
+        bands.append(values[:, start : start + 3 * width].reshape(len(values), 3, width).swapaxes(1, 2))
+    return bands

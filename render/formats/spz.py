@@ -1,137 +1,231 @@
-"""Niantic's .spz: quantised splats in the frame (x, -y, -z), gzipped (versions 2 and 3) or in zstd streams (4)."""
+"""Niantic's .spz: quantised splats in the frame (x, -y, -z), gzipped (versions 2 and 3) or in zstd streams (4).
+
+A header is followed by one section for each attribute: positions, opacities, colours, scales, rotations and SH.
+"""
 
 import gzip
 import io
 import struct
 import zlib
-from typing import Any
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import zstandard
 
-from render.formats.common import HALF_TURN_X_SH, FormatError, check_count, check_unpacked, cut_off, with_largest
+from render.formats.common import (
+    FormatError,
+    check_count,
+    check_unpacked_size,
+    cut_off,
+    quats_from_smallest_three,
+    read_file,
+)
 from render.maths import harmonics
 from render.splats import Splats
 
-_HEADER = struct.Struct("<4sIIBBBB")  # magic, version, count, SH degree, fraction bits, flags, streams
 _MAGIC = b"NGSP"
-_FLIP = np.array([1, -1, -1], np.float32)
+_GZIP_MAGIC = b"\x1f\x8b"
+_HEADER_LAYOUT = struct.Struct("<4sIIBBBB")
+_ANTIALIASED_FLAG = 1
 _COLOUR_SCALE = 0.15
+_MAX_POSITION = 2**23 - 1  # positions are signed 24-bit fixed point
+_MAX_WRITTEN_FRACTION_BITS = 20
+# A rotation's three smallest components each have a sign bit over nine bits of magnitude.
+_MAGNITUDE_MASK = 511
+_SIGN_BIT = 512
+_READ_BYTES = 1 << 22
+
+# How coordinates and SH coefficients change sign under the half turn about x, between a .ply's frame and this one.
+_FLIP = np.array([1, -1, -1], np.float32)
+_FLIP_SH = np.array([1, -1, -1, 1, -1, 1, 1, -1, 1, -1, 1, -1, -1, 1, -1, 1], np.float32)
 
 
-def decode(data: bytes) -> Splats:
-    zipped = data.startswith(b"\x1f\x8b")
-    if not zipped and not data.startswith(_MAGIC):
-        raise FormatError("not an .spz file: it starts with neither gzip's mark nor NGSP")
-    stream = gzip.GzipFile(fileobj=io.BytesIO(data)) if zipped else io.BytesIO(data)
+class _Header(NamedTuple):
+    magic: bytes
+    version: int
+    splats: int
+    sh_degree: int
+    fraction_bits: int  # of a position
+    flags: int
+    streams: int  # version 4 only
+
+
+def read(path: Path) -> Splats:
+    """The splats of an .spz file of version 2, 3 or 4."""
+    data = read_file(path)
     try:
-        magic, version, count, degree, fraction, flags, streams = _HEADER.unpack(_take(stream, _HEADER.size))
-        if magic != _MAGIC or version not in ((2, 3) if zipped else (4,)):
-            raise FormatError(f"not .spz version 2, 3 or 4 (its header says {magic!r}, version {version})")
-        if degree > 4 or fraction > 24:
-            raise FormatError(
-                f"SH degree {degree} with {fraction} fraction bits is not supported; 4 and 24 are the most"
-            )
-        check_count(count)
-        widths = [9, 1, 3, 3, 3 if version == 2 else 4, 3 * degree * (degree + 2)]
-        check_unpacked(count * sum(widths))
-        if zipped:
-            sections = [_take(stream, count * width) for width in widths]
-            stream.read(1)  # reaching the end checks gzip's length and checksum
-        else:
-            sections = _zstd_sections(data, streams, [count * width for width in widths])
+        header, sections = _decompress(data)
     except EOFError:
         raise FormatError("cut off: the compressed data ends early; copy it again") from None
     except (zlib.error, gzip.BadGzipFile, zstandard.ZstdError, struct.error) as error:
         raise FormatError(f"damaged or cut off ({error}); copy it again") from None
-    tables = [np.frombuffer(s, np.uint8).reshape(count, width) for s, width in zip(sections, widths, strict=True)]
-    return _to_splats(tables, fraction, antialiased=bool(flags & 1))
 
-
-def _take(stream: Any, size: int) -> bytearray:
-    """Read in pieces, so that memory follows what the file holds and not what its header claims."""
-    out = bytearray()
-    while len(out) < size:
-        if not (piece := stream.read(min(size - len(out), 1 << 22))):
-            raise cut_off(size, len(out))
-        out += piece
-    return out
-
-
-def _zstd_sections(data: bytes, streams: int, sizes: list[int]) -> list[bytearray]:
-    (contents,) = struct.unpack_from("<I", data, _HEADER.size)
-    if streams < (needed := sum(size > 0 for size in sizes)):
-        raise FormatError(f"it lists {streams} streams where its header needs {needed}")
-    start, sections = contents + 16 * streams, []
-    for i, size in enumerate(sizes):
-        packed = struct.unpack_from("<Q", data, contents + 16 * i)[0] if size else 0
-        if start + packed > len(data):
-            raise cut_off(start + packed, len(data))
-        sections.append(_take(zstandard.ZstdDecompressor().stream_reader(data[start : start + packed]), size))
-        start += packed
-    return sections
-
-
-def _to_splats(tables: list[np.ndarray], fraction: int, antialiased: bool) -> Splats:
-    positions, alphas, colours, scales, turns, rest = tables
-    n, count = len(positions), rest.shape[1] // 3 + 1
-    fixed = np.pad(positions.reshape(n, 3, 3), ((0, 0), (0, 0), (1, 0))).view("<i4")[..., 0] >> 8
-    sh = np.empty((n, count, 3), np.float32)
-    sh[:, 0] = (colours / np.float32(255) - 0.5) / _COLOUR_SCALE
-    sh[:, 1:] = (rest.reshape(n, count - 1, 3) - np.float32(128)) * (np.resize(HALF_TURN_X_SH, count)[1:, None] / 128)
-    xyzw = _first_three(turns) if turns.shape[1] == 3 else _smallest_three(turns)
+    positions, opacities, colours, scales, rotations, sh_rest = sections
+    xyzw = _decode_xyz_rotations(rotations) if header.version == 2 else _decode_smallest_three(rotations)
     return Splats(
-        means=fixed.astype(np.float32) * (_FLIP / (1 << fraction)),
+        means=_decode_positions(positions, header.fraction_bits),
         quats=np.concatenate([xyzw[:, 3:], xyzw[:, :3] * _FLIP], 1),
         scales=np.exp(scales / np.float32(16) - 10),
-        opacities=alphas[:, 0] / np.float32(255),
-        sh=sh,
-        antialiased=antialiased,
+        opacities=opacities[:, 0] / np.float32(255),
+        sh=_decode_sh(colours, sh_rest),
+        antialiased=bool(header.flags & _ANTIALIASED_FLAG),
     )
 
 
-def _first_three(turns: np.ndarray) -> np.ndarray:
-    xyz = turns / np.float32(127.5) - 1
-    return np.concatenate([xyz, np.sqrt(np.maximum(1 - (xyz**2).sum(1, keepdims=True), 0))], 1)
+def _decompress(data: bytes) -> tuple[_Header, list[np.ndarray]]:
+    """The header, and each section as (N, bytes a splat) uint8."""
+    gzipped = data.startswith(_GZIP_MAGIC)
+    if not gzipped and not data.startswith(_MAGIC):
+        raise FormatError("not an .spz file: it starts with neither gzip's mark nor NGSP")
+    stream = gzip.GzipFile(fileobj=io.BytesIO(data)) if gzipped else io.BytesIO(data)
+    header = _Header._make(_HEADER_LAYOUT.unpack(_read_exactly(stream, _HEADER_LAYOUT.size)))
+    _check_header(header, versions=(2, 3) if gzipped else (4,))
+
+    rotation_bytes = 3 if header.version == 2 else 4
+    sh_bytes = 3 * header.sh_degree * (header.sh_degree + 2)
+    widths = [9, 1, 3, 3, rotation_bytes, sh_bytes]
+    sizes = [header.splats * width for width in widths]
+    check_unpacked_size(sum(sizes))
+    if gzipped:
+        sections = [_read_exactly(stream, size) for size in sizes]
+        stream.read(1)  # reaching the end checks gzip's length and checksum
+    else:
+        sections = _read_zstd_streams(data, header.streams, sizes)
+    tables = [
+        np.frombuffer(section, np.uint8).reshape(header.splats, width)
+        for section, width in zip(sections, widths, strict=True)
+    ]
+    return header, tables
 
 
-def _smallest_three(turns: np.ndarray) -> np.ndarray:
-    word = turns.view("<u4")
-    fields = word >> np.array([20, 10, 0], np.uint32)
-    small = ((fields & 511) * np.where(fields & 512, -1, 1) * (np.sqrt(0.5) / 511)).astype(np.float32)
-    return with_largest(small, word[:, 0] >> 30)
+def _check_header(header: _Header, versions: tuple[int, ...]) -> None:
+    if header.magic != _MAGIC or header.version not in versions:
+        raise FormatError(f"not .spz version 2, 3 or 4 (its header says {header.magic!r}, version {header.version})")
+    if header.sh_degree > 4 or header.fraction_bits > 24:
+        raise FormatError(
+            f"SH degree {header.sh_degree} with {header.fraction_bits} fraction bits is not supported; "
+            "4 and 24 are the most"
+        )
+    check_count(header.splats)
+
+
+def _read_exactly(stream: io.BufferedIOBase | zstandard.ZstdDecompressionReader, size: int) -> bytearray:
+    """Read in pieces, so that memory follows what the file holds and not what its header claims."""
+    data = bytearray()
+    while len(data) < size:
+        piece = stream.read(min(size - len(data), _READ_BYTES))
+        if not piece:
+            raise cut_off(size, len(data))
+        data += piece
+    return data
+
+
+def _read_zstd_streams(data: bytes, streams: int, sizes: list[int]) -> list[bytearray]:
+    """The sections of version 4. A table of contents gives 16 bytes to each stream, its compressed size first."""
+    (contents_start,) = struct.unpack_from("<I", data, _HEADER_LAYOUT.size)
+    needed = np.count_nonzero(sizes)
+    if streams < needed:
+        raise FormatError(f"it lists {streams} streams where its header needs {needed}")
+    start = contents_start + 16 * streams
+    sections = []
+    for i, size in enumerate(sizes):
+        compressed_size = struct.unpack_from("<Q", data, contents_start + 16 * i)[0] if size else 0
+        end = start + compressed_size
+        if end > len(data):
+            raise cut_off(end, len(data))
+        sections.append(_read_exactly(zstandard.ZstdDecompressor().stream_reader(data[start:end]), size))
+        start = end
+    return sections
+
+
+def _decode_positions(positions: np.ndarray, fraction_bits: int) -> np.ndarray:
+    # Putting three bytes at the top of an int32 and shifting them down extends their sign.
+    padded = np.pad(positions.reshape(len(positions), 3, 3), ((0, 0), (0, 0), (1, 0)))
+    fixed_point = padded.view("<i4")[..., 0] >> 8
+    return fixed_point.astype(np.float32) * (_FLIP / (1 << fraction_bits))
+
+
+def _decode_sh(colours: np.ndarray, sh_rest: np.ndarray) -> np.ndarray:
+    coefficients = sh_rest.shape[1] // 3 + 1
+    # The signs that this repeats into degree 4 do not matter, since that band is dropped.
+    signs = np.resize(_FLIP_SH, coefficients)[1:, None]
+    sh = np.empty((len(colours), coefficients, 3), np.float32)
+    sh[:, 0] = (colours / np.float32(255) - 0.5) / _COLOUR_SCALE
+    sh[:, 1:] = (sh_rest.reshape(len(colours), coefficients - 1, 3) - np.float32(128)) * (signs / 128)
+    return sh
+
+
+def _decode_xyz_rotations(rotations: np.ndarray) -> np.ndarray:
+    """xyzw quaternions from a byte each for x, y and z."""
+    xyz = rotations / np.float32(127.5) - 1
+    w = np.sqrt(np.maximum(1 - (xyz**2).sum(1, keepdims=True), 0))
+    return np.concatenate([xyz, w], 1)
+
+
+def _decode_smallest_three(rotations: np.ndarray) -> np.ndarray:
+    """xyzw quaternions from 32-bit words: two bits for the place of the largest component, and ten for each other."""
+    words = rotations.view("<u4")
+    fields = words >> np.array([20, 10, 0], np.uint32)
+    signs = np.where(fields & _SIGN_BIT, -1, 1)
+    smallest = (fields & _MAGNITUDE_MASK) * signs * (np.sqrt(0.5) / _MAGNITUDE_MASK)
+    return quats_from_smallest_three(smallest.astype(np.float32), largest_index=words[:, 0] >> 30)
 
 
 def encode(splats: Splats) -> bytes:
-    """Version 3, which most readers open."""
-    n, count = len(splats), splats.sh.shape[1]
+    """An .spz file of version 3, which most readers open."""
+    coefficients = splats.sh.shape[1]
+    header = _Header(
+        magic=_MAGIC,
+        version=3,
+        splats=len(splats),
+        sh_degree=harmonics.COUNTS.index(coefficients),
+        fraction_bits=_choose_fraction_bits(splats),
+        flags=_ANTIALIASED_FLAG if splats.antialiased else 0,
+        streams=0,
+    )
+    sections = [
+        _HEADER_LAYOUT.pack(*header),
+        _encode_positions(splats.means, header.fraction_bits),
+        _round_to_bytes(splats.opacities * 255),
+        _round_to_bytes((splats.sh[:, 0] * _COLOUR_SCALE + 0.5) * 255),
+        _round_to_bytes((np.log(np.maximum(splats.scales, 1e-30)) + 10) * 16),
+        _encode_smallest_three(splats.quats),
+        _round_to_bytes(splats.sh[:, 1:] * _FLIP_SH[1:coefficients, None] * 128 + 128),
+    ]
+    return gzip.compress(b"".join(sections), compresslevel=6, mtime=0)
+
+
+def _choose_fraction_bits(splats: Splats) -> int:
+    """The finest fixed point that reaches the furthest splat."""
     reach = float(np.abs(splats.means).max(initial=1.0))
-    fraction = min(int(np.floor(np.log2((2**23 - 1) / reach))), 20)
-    if fraction < 0:
+    bits = min(int(np.floor(np.log2(_MAX_POSITION / reach))), _MAX_WRITTEN_FRACTION_BITS)
+    if bits < 0:
         raise FormatError(f"a splat lies {reach:.3g} from the origin, beyond what .spz holds; save a .ply")
-    if n and 2.0**-fraction > np.median(splats.scales.max(1)) / 2:
+    if len(splats) and 2.0**-bits > np.median(splats.scales.max(1)) / 2:
         raise FormatError(
             f"a splat {reach:.3g} from the origin leaves .spz too coarse for the rest; prune it, or save a .ply"
         )
-    fixed = np.round(splats.means * _FLIP * 2.0**fraction).astype("<i4", order="C")
-    xyzw = np.concatenate([splats.quats[:, 1:] * _FLIP, splats.quats[:, :1]], 1)
+    return bits
+
+
+def _encode_positions(means: np.ndarray, fraction_bits: int) -> bytes:
+    fixed_point = np.round(means * _FLIP * 2.0**fraction_bits).astype("<i4", order="C")
+    return fixed_point.view(np.uint8).reshape(len(means), 3, 4)[..., :3].tobytes()
+
+
+def _encode_smallest_three(wxyz: np.ndarray) -> bytes:
+    xyzw = np.concatenate([wxyz[:, 1:] * _FLIP, wxyz[:, :1]], 1)
     xyzw /= np.maximum(np.linalg.norm(xyzw, axis=1, keepdims=True), 1e-30)
-    index = np.abs(xyzw).argmax(1)
-    largest = np.arange(4) == index[:, None]
-    small = (xyzw * np.sign(xyzw[largest])[:, None])[~largest].reshape(n, 3)
-    fields = np.round(np.abs(small) * (511 / np.sqrt(0.5))).astype(np.int64) | (small < 0) << 9
-    word = index << 30 | fields[:, 0] << 20 | fields[:, 1] << 10 | fields[:, 2]
+    largest_index = np.abs(xyzw).argmax(1)
+    is_largest = np.arange(4) == largest_index[:, None]
+    xyzw *= np.sign(xyzw[is_largest])[:, None]  # readers take the largest component to be positive
+    smallest = xyzw[~is_largest].reshape(len(xyzw), 3)
+    magnitudes = np.round(np.abs(smallest) * (_MAGNITUDE_MASK / np.sqrt(0.5))).astype(np.int64)
+    fields = magnitudes | np.where(smallest < 0, _SIGN_BIT, 0)
+    words = (largest_index << 30) | (fields[:, 0] << 20) | (fields[:, 1] << 10) | fields[:, 2]
+    return words.astype("<u4").tobytes()
 
-    def quantise(values: np.ndarray) -> bytes:
-        return np.clip(np.round(values), 0, 255).astype(np.uint8).tobytes()
 
-    sections = [
-        _HEADER.pack(_MAGIC, 3, n, harmonics.COUNTS.index(count), fraction, int(splats.antialiased), 0),
-        fixed.view(np.uint8).reshape(n, 3, 4)[..., :3].tobytes(),
-        quantise(splats.opacities * 255),
-        quantise((splats.sh[:, 0] * _COLOUR_SCALE + 0.5) * 255),
-        quantise((np.log(np.maximum(splats.scales, 1e-30)) + 10) * 16),
-        word.astype("<u4").tobytes(),
-        quantise(splats.sh[:, 1:] * HALF_TURN_X_SH[1:count, None] * 128 + 128),
-    ]
-    return gzip.compress(b"".join(sections), compresslevel=6, mtime=0)
+def _round_to_bytes(values: np.ndarray) -> bytes:
+    return np.clip(np.round(values), 0, 255).astype(np.uint8).tobytes()
