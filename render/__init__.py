@@ -1,4 +1,12 @@
-"""Pictures of MuJoCo models and Gaussian splats. Only the names listed here are public."""
+"""A batch renderer for MuJoCo models and Gaussian splats, in JAX. Only the names listed here are public.
+
+    splats = render.load_splats("room.ply")
+    renderer = render.Renderer(model, {"world": splats}, camera="wrist")
+    frame = renderer(model, data)
+
+A Renderer builds its `scene` once. Each call turns one world into a `view`, which the `pipeline` hands to one of the
+`backends`. Splat files are read and written in `formats`.
+"""
 
 from render import effects
 from render.formats import load_splats, save_splats

@@ -1,10 +1,9 @@
-"""What a real camera does to a picture. Each effect maps a Frame to a Frame, so they compose.
+"""Camera effects: exposure, sensor noise and motion blur. Each maps a Frame to a Frame, so they compose.
 
 They change `rgb` and `color` and leave the other outputs alone. Parameters may be traced, to vary by episode.
 """
 
 import dataclasses
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -17,52 +16,97 @@ __all__ = ["exposure", "motion_blur", "noise"]
 
 _GAMMA = 2.2
 _BLUR_TAPS = 9
+_ROW_AXIS = -3
+_COLUMN_AXIS = -2
 
 
 def exposure(frame: Frame, stops: ArrayLike) -> Frame:
-    """Double the light for each stop. Pictures are taken to have a gamma of 2.2."""
-    return _recolor(frame, lambda color: color * 2 ** (_scalar("stops", stops) / _GAMMA))
+    """Brighten or darken a picture, which is taken to have a gamma of 2.2.
+
+    Args:
+        frame: A frame with `rgb` or `color`.
+        stops: One number. Each stop doubles the light, and each negative one halves it.
+
+    Returns:
+        The frame with new colours, clipped to their range.
+    """
+    color = _color_of(frame)
+    gain = 2 ** (_scalar("stops", stops) / _GAMMA)
+    return _with_color(frame, color * gain)
 
 
 def noise(frame: Frame, key: jax.Array, read: ArrayLike = 0.01, shot: ArrayLike = 0.0) -> Frame:
-    """Add Gaussian noise of variance read^2 + shot^2 * colour, where colours run from 0 to 1."""
+    """Add Gaussian sensor noise of variance `read**2 + shot**2 * colour`, where colours run from 0 to 1.
 
-    def add(color: jax.Array) -> jax.Array:
-        variance = _scalar("read", read) ** 2 + _scalar("shot", shot) ** 2 * color
-        return color + jnp.sqrt(variance + 1e-20) * jax.random.normal(key, color.shape, color.dtype)
+    Args:
+        frame: A frame with `rgb` or `color`.
+        key: A JAX random key.
+        read: One number: the standard deviation of the noise that does not depend on the light.
+        shot: One number: the standard deviation, at white, of the noise that grows with the light.
 
-    return _recolor(frame, add)
+    Returns:
+        The frame with new colours, clipped to their range.
+    """
+    color = _color_of(frame)
+    variance = _scalar("read", read) ** 2 + _scalar("shot", shot) ** 2 * color
+    deviation = jnp.sqrt(variance + 1e-20)  # whose gradient stays finite without noise
+    return _with_color(frame, color + deviation * jax.random.normal(key, color.shape, color.dtype))
 
 
 def motion_blur(frame: Frame, shift: ArrayLike) -> Frame:
-    """Smear the picture evenly along `shift`: the pixels (right, down) that it moves while the shutter is open."""
-    if (shift := jnp.asarray(shift, jnp.float32)).shape != (2,):
-        raise UserError(f"shift must be (right, down) for one world, not of shape {shift.shape}")
+    """Smear a picture evenly along a line, as a turning camera does. Its edges repeat.
 
-    def smear(color: jax.Array) -> jax.Array:
-        shares = (jnp.arange(_BLUR_TAPS) + 0.5) / _BLUR_TAPS - 0.5
-        return jax.vmap(lambda share: _moved(_moved(color, share * shift[0], -2), share * shift[1], -3))(shares).mean(0)
+    Args:
+        frame: A frame with `rgb` or `color`.
+        shift: (2,) the pixels, right and down, that the picture moves while the shutter is open.
 
-    return _recolor(frame, smear)
+    Returns:
+        The frame with new colours.
+    """
+    pixels = jnp.asarray(shift, jnp.float32)
+    if pixels.shape != (2,):
+        raise UserError(f"shift must be (right, down) for one world, not of shape {pixels.shape}")
+    color = _color_of(frame)
+
+    def picture_at(time: jax.Array) -> jax.Array:
+        moved_sideways = _translate(color, time * pixels[0], _COLUMN_AXIS)
+        return _translate(moved_sideways, time * pixels[1], _ROW_AXIS)
+
+    times = (jnp.arange(_BLUR_TAPS) + 0.5) / _BLUR_TAPS - 0.5
+    return _with_color(frame, jax.vmap(picture_at)(times).mean(0))
 
 
-def _moved(color: jax.Array, pixels: jax.Array, axis: int) -> jax.Array:
+def _translate(color: jax.Array, pixels: jax.Array, axis: int) -> jax.Array:
+    """The picture sampled `pixels` further along one axis, by linear interpolation."""
+    size = color.shape[axis]
     whole = jnp.floor(pixels)
-    index = jnp.arange(color.shape[axis]) + whole.astype(jnp.int32)
-    before, after = (jnp.take(color, jnp.clip(index + i, 0, len(index) - 1), axis) for i in range(2))
+    index = jnp.arange(size) + whole.astype(jnp.int32)
+    before = jnp.take(color, jnp.clip(index, 0, size - 1), axis)
+    after = jnp.take(color, jnp.clip(index + 1, 0, size - 1), axis)
     return before + (after - before) * (pixels - whole)
 
 
 def _scalar(name: str, value: ArrayLike) -> jax.Array:
-    if (array := jnp.asarray(value, jnp.float32)).ndim:
+    array = jnp.asarray(value, jnp.float32)
+    if array.ndim:
         raise UserError(f"{name} must be one number, not of shape {array.shape}; use jax.vmap for one per world")
     return array
 
 
-def _recolor(frame: Frame, change: Callable[[jax.Array], jax.Array]) -> Frame:
+def _color_of(frame: Frame) -> jax.Array:
+    """A frame's colours from 0 to 1."""
     if not isinstance(frame, Frame) or (frame.color is None and frame.rgb is None):
         raise UserError('an effect takes a render.Frame with "rgb" or "color" among its outputs')
-    color = jnp.clip(change(jnp.asarray(frame.rgb) / jnp.float32(255) if frame.color is None else frame.color), 0, 1)
-    return dataclasses.replace(
-        frame, rgb=None if frame.rgb is None else to_bytes(color), color=None if frame.color is None else color
-    )
+    if frame.color is None:
+        return jnp.asarray(frame.rgb) / jnp.float32(255)
+    return frame.color
+
+
+def _with_color(frame: Frame, color: jax.Array) -> Frame:
+    """The frame with `color` in whichever of `rgb` and `color` it has."""
+    color = jnp.clip(color, 0, 1)
+    if frame.rgb is not None:
+        frame = dataclasses.replace(frame, rgb=to_bytes(color))
+    if frame.color is not None:
+        frame = dataclasses.replace(frame, color=color)
+    return frame

@@ -1,4 +1,4 @@
-"""What a renderer returns."""
+"""Frames: the pictures that a renderer returns."""
 
 import dataclasses
 from typing import Any
@@ -12,13 +12,25 @@ OUTPUTS = ("rgb", "color", "depth", "segmentation")
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Frame:
-    """One picture. Outputs that the renderer was not asked for are None."""
+    """One picture, as a pytree. Outputs that the renderer was not asked for are None.
 
-    rgb: Any = None  # (H, W, 3) uint8
-    color: Any = None  # (H, W, 3) float32 in 0..1
-    depth: Any = None  # (H, W) float32, metres along the optical axis; 0 where nothing is
-    segmentation: Any = None  # (H, W, 2) int32, object id and mjtObj; -1 where nothing is
-    overflow: Any = None  # () bool: a fixed capacity dropped something
+    Row 0 is the top of the picture. Under `jax.vmap` each array has a leading axis of worlds.
+
+    Attributes:
+        rgb: (H, W, 3) uint8.
+        color: (H, W, 3) float32, from 0 to 1: `rgb` before it is rounded.
+        depth: (H, W) float32, in metres along the optical axis; 0 where nothing is.
+        segmentation: (H, W, 2) int32, the object's id and its `mujoco.mjtObj`. A splat gives its site. Both are -1
+            where nothing is.
+        overflow: () bool, whether the renderer's `capacity` was too small, so that something is missing.
+    """
+
+    # The renderer's options decide which are None, and a type checker cannot follow them.
+    rgb: Any = None
+    color: Any = None
+    depth: Any = None
+    segmentation: Any = None
+    overflow: Any = None
 
 
 def to_bytes(color: jax.Array) -> jax.Array:

@@ -1,37 +1,50 @@
-"""Checking a renderer's options against its model."""
+"""A renderer's options, checked against its model and turned into static records."""
 
 import numbers
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 import mujoco
 import numpy as np
 
 from render.frame import OUTPUTS
 from render.pipeline.lens import Lens, plan
-from render.scene.parts import drawn_geoms
+from render.scene.parts import LAST_DRAWN_GROUP, drawn_geoms
+from render.splats import Splats
 from render.support.errors import UserError
 from render.support.names import find
-from render.view.camera import Sensor, pinhole
+from render.view.camera import PINHOLE_FIELDS, Sensor, pinhole
+from render.view.sites import WORLD_ID, Site
 
 MAX_SIDE = 8192  # pixels, counting samples
+MAX_SAMPLES = 16
+MAX_CAPACITY = 2**29
 
 
-def whole_number(name: str, value: Any, most: int) -> int:
+def whole_number(name: str, value: object, most: int) -> int:
+    """`value` as an int, which must be from 1 to `most`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not 1 <= int(value) <= most:
         raise UserError(f"{name} must be a whole number from 1 to {most}, not {value!r}")
     return int(value)
 
 
 def outputs(names: str | Sequence[str]) -> frozenset[str]:
-    chosen = frozenset([names] if isinstance(names, str) else names)
-    if not chosen or not chosen <= set(OUTPUTS):
+    """The fields of Frame that are asked for."""
+    chosen = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    if not chosen or any(name not in OUTPUTS for name in chosen):
         raise UserError(f"outputs must be some of {', '.join(OUTPUTS)}, not {names!r}")
-    return chosen
+    return frozenset(map(str, chosen))
+
+
+def sites(model: mujoco.MjModel, splats: Mapping[str, Splats]) -> tuple[Site, ...]:
+    """The sites that carry the splats."""
+    if not isinstance(splats, Mapping):
+        raise UserError('splats must be a dict by site name, such as {"world": splats}')
+    return tuple(Site(name, WORLD_ID if name == "world" else find(model, "site", name)) for name in splats)
 
 
 def sensor(model: mujoco.MjModel, camera: str | int, width: int, height: int, crop: Sequence[float] | None) -> Sensor:
+    """The static facts of the chosen camera."""
     index = find(model, "camera", camera) if isinstance(camera, str) else camera
     if not isinstance(index, numbers.Integral) or not 0 <= int(index) < model.ncam:
         raise UserError(f"unknown camera {camera!r}; the model has {model.ncam}, and a <camera> adds one")
@@ -39,41 +52,70 @@ def sensor(model: mujoco.MjModel, camera: str | int, width: int, height: int, cr
         raise UserError(
             f"camera {camera!r} is orthographic, which is not supported; use a far camera with a small fovy"
         )
-    window, aspect, pixels = (0.0, 0.0, 1.0, 1.0), width / height, model.cam_resolution[index]
-    if crop is not None:
-        if pixels.max() <= 1:
+    if crop is None:
+        window = (0.0, 0.0, 1.0, 1.0)
+        aspect = width / height
+    else:
+        sensor_width, sensor_height = model.cam_resolution[index].tolist()
+        if max(sensor_width, sensor_height) <= 1:
             raise UserError(f"crop is in sensor pixels, so camera {camera!r} needs a resolution attribute")
-        box = np.asarray(crop, float)
-        if box.shape != (4,) or not ((box[:2] >= 0) & (box[2:] > 0) & (box[:2] + box[2:] <= pixels)).all():
-            raise UserError(f"crop must be (x, y, w, h) within the {pixels[0]}x{pixels[1]} sensor, not {crop!r}")
-        window, aspect = tuple((box / np.tile(pixels, 2)).tolist()), float(pixels[0] / pixels[1])
-    near, far = (float(share * model.stat.extent) for share in (model.vis.map.znear, model.vis.map.zfar))
-    return Sensor(int(index), width, height, bool(model.cam_sensorsize[index].all()), window, aspect, near, far)
+        window = _crop_window(crop, sensor_width, sensor_height)
+        aspect = sensor_width / sensor_height
+    return Sensor(
+        index=int(index),
+        width=width,
+        height=height,
+        calibrated=bool(model.cam_sensorsize[index].all()),
+        window=window,
+        aspect=aspect,
+        near=float(model.vis.map.znear * model.stat.extent),
+        far=float(model.vis.map.zfar * model.stat.extent),
+    )
+
+
+def _crop_window(crop: Sequence[float], sensor_width: int, sensor_height: int) -> tuple[float, float, float, float]:
+    """`crop` as fractions of the sensor."""
+    message = f"crop must be (x, y, w, h) within the {sensor_width}x{sensor_height} sensor, not {crop!r}"
+    try:
+        x, y, w, h = map(float, crop)
+    except (TypeError, ValueError):
+        raise UserError(message) from None
+    if not (0 <= x < x + w <= sensor_width and 0 <= y < y + h <= sensor_height):
+        raise UserError(message)
+    return x / sensor_width, y / sensor_height, w / sensor_width, h / sensor_height
 
 
 def lens(model: mujoco.MjModel, sensor: Sensor, samples: int) -> Lens | None:
-    """None for a plain pinhole."""
+    """The camera's distorting or fisheye lens, or None for a plain pinhole."""
     fisheye = bool(model.cam_projection[sensor.index] == mujoco.mjtProjection.mjPROJ_FISHEYE)
-    if not fisheye and not model.cam_distortion[sensor.index].any():
+    distortion = model.cam_distortion[sensor.index]
+    if not fisheye and not distortion.any():
         return None
-    fields = {name: getattr(model, name) for name in ("cam_fovy", "cam_intrinsic", "cam_sensorsize")}
-    focal, centre = (np.asarray(value) * samples for value in pinhole(sensor, fields))
-    curved = Lens(fisheye, tuple(model.cam_distortion[sensor.index].tolist()))
-    planned = plan(curved, focal, centre, sensor.width * samples, sensor.height * samples)
+    focal, centre = pinhole(sensor, {name: getattr(model, name) for name in PINHOLE_FIELDS})
+    planned = plan(
+        Lens(fisheye, tuple(distortion.tolist())),
+        np.asarray(focal) * samples,
+        np.asarray(centre) * samples,
+        sensor.width * samples,
+        sensor.height * samples,
+    )
     if max(planned.width, planned.height) > MAX_SIDE:
         raise UserError(f"this lens needs pictures over {MAX_SIDE} pixels wide; lower width, height or samples")
     return planned
 
 
 def warn_of_undrawn(model: mujoco.MjModel) -> None:
+    """Warn once of everything that MuJoCo would draw of this model and the renderer does not."""
     materials = model.geom_matid[drawn_geoms(model)]
-    spatial = model.wrap_type[model.tendon_adr] != mujoco.mjtWrap.mjWRAP_JOINT
-    present = {
-        "flexes": (model.flex_group <= 2).any(),
-        "skins": (model.skin_group <= 2).any(),
-        "tendons": (spatial & (model.tendon_group <= 2) & (model.tendon_rgba[:, 3] > 0)).any(),
+    is_spatial_tendon = model.wrap_type[model.tendon_adr] != mujoco.mjtWrap.mjWRAP_JOINT
+    is_shown_tendon = (model.tendon_group <= LAST_DRAWN_GROUP) & (model.tendon_rgba[:, 3] > 0)
+    features = {
+        "flexes": (model.flex_group <= LAST_DRAWN_GROUP).any(),
+        "skins": (model.skin_group <= LAST_DRAWN_GROUP).any(),
+        "tendons": (is_spatial_tendon & is_shown_tendon).any(),
         "reflections": model.mat_reflectance[materials[materials >= 0]].any(),
         "image-based lights": (model.light_type == mujoco.mjtLightType.mjLIGHT_IMAGE).any(),
     }
-    if missing := [name for name, there in present.items() if there]:
-        warnings.warn(f"the model has {', '.join(missing)}, which the renderer does not draw", stacklevel=3)
+    undrawn = [name for name, present in features.items() if present]
+    if undrawn:
+        warnings.warn(f"the model has {', '.join(undrawn)}, which the renderer does not draw", stacklevel=3)

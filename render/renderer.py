@@ -1,7 +1,7 @@
-"""The renderer that users hold."""
+"""The Renderer: it builds a scene once, and draws one world of it at each call."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -9,45 +9,60 @@ import mujoco
 import numpy as np
 
 from render import backends, options
-from render.backends import protocol as settings
+from render.backends import protocol
 from render.frame import Frame
+from render.maths.arrays import Array
 from render.pipeline import Plan, develop
 from render.scene import Scene
 from render.scene.cloud import build_cloud
 from render.scene.meshes import build_meshes
-from render.scene.parts import build_parts, geom_rgba, geom_textures
+from render.scene.parts import PartTable, build_parts, geom_rgba, geom_textures
 from render.scene.textures import build_textures
 from render.splats import Splats, checked
 from render.support.errors import UserError
-from render.support.names import find
 from render.view import Layout, Tables, build_view
-from render.view.camera import pinhole
-from render.view.inputs import Inputs, Look, gather, in_float32
-from render.view.lights import light_table, shadow_lights, terrain
+from render.view.camera import PINHOLE_FIELDS, pinhole
+from render.view.inputs import Look, gather, in_float32
+from render.view.lights import light_table, shadow_lights
 from render.view.parts import material_table
+from render.view.shadows import terrain
+from render.view.sites import Site
 from render.view.sky import sky_table, skybox
 from render.view.types import OPAQUE
+
+if TYPE_CHECKING:
+    from mujoco import mjx
+
+# The two halves of a Renderer as a pytree.
+_Arrays = tuple[Scene, Tables, jax.Array]
+_Static = tuple[Plan, Layout, tuple[tuple[str, int], ...]]
 
 
 @jax.tree_util.register_pytree_node_class
 class Renderer:
-    """Draws a model's geoms, and splats on its sites, from one camera.
+    """A renderer of a model's geoms, and of Gaussian splats on its sites, from one camera.
 
     It is a pytree whose arrays all worlds share. Pass it to jitted functions as an argument: closing over it copies
     the scene into the compiled program.
 
     Args:
-        model: The model that is drawn.
+        model: The model that is drawn. Its meshes and textures are read once, here.
         splats: Splats by the name of the site that carries them; "world" is the identity pose.
         camera: A camera's name or id.
-        outputs: Any of "rgb", "color", "depth" and "segmentation".
+        width: Of a frame, in pixels. `width * samples` may be up to 8192.
+        height: Likewise.
+        outputs: The fields of Frame to fill: any of "rgb", "color", "depth" and "segmentation".
         backend: "cpu", "gpu", "xla", or "auto" for the fastest that works.
-        lod: Choose detail by size on screen. False draws every splat and triangle.
+        lod: Whether to choose levels of detail by size on screen. False draws every splat and triangle.
         shadows: True, False, or "meshes" for shadows that fall on meshes but not on splats.
-        samples: Average samples x samples points in each pixel.
-        crop: (x, y, w, h), the part of the sensor that is shown, in its pixels.
-        capacity: Room for splats in view on "gpu", and for (tile, primitive) pairs in each stage of "xla". Raise it if
-            frames overflow, which on "cpu" they never do.
+        samples: Antialiasing, from 1 to 16: each pixel's colour is the mean of samples x samples points.
+        crop: (x, y, w, h), the part of the sensor that is shown, in its pixels from the top left. The camera needs
+            a `resolution`.
+        capacity: Room for splats in view on "gpu", and for (tile, primitive) pairs in each stage of "xla". It is
+            estimated by default. Raise it if frames overflow, which on "cpu" they never do.
+
+    Raises:
+        ValueError: An option is invalid, or names something that the model lacks.
     """
 
     def __init__(
@@ -66,83 +81,146 @@ class Renderer:
         crop: Sequence[float] | None = None,
         capacity: int | None = None,
     ) -> None:
+        # Every option is checked before the scene is built, which may be slow.
         if not isinstance(model, mujoco.MjModel):
             raise UserError(f"a Renderer is built from a mujoco.MjModel, not {type(model).__name__}")
-        if not isinstance(splats := {} if splats is None else splats, Mapping):
-            raise UserError('splats must be a dict by site name, such as {"world": splats}')
         if shadows not in (True, False, "meshes"):
             raise UserError(f'shadows must be True, False or "meshes", not {shadows!r}')
-        samples = options.whole_number("samples", samples, 16)
+        if splats is None:
+            splats = {}
+        samples = options.whole_number("samples", samples, options.MAX_SAMPLES)
         width = options.whole_number("width", width, options.MAX_SIDE // samples)
         height = options.whole_number("height", height, options.MAX_SIDE // samples)
-        capacity = None if capacity is None else options.whole_number("capacity", capacity, 2**29)
-        sensor, wanted = options.sensor(model, camera, width, height, crop), options.outputs(outputs)
-        sites = tuple((name, -1 if name == "world" else find(model, "site", name)) for name in splats)
-        clouds = [checked(value, f"the splats of site {name!r}") for name, value in splats.items()]
-        backend, quality = backends.choose(backend), settings.quality(lod, max(width, height) * samples)
+        if capacity is not None:
+            capacity = options.whole_number("capacity", capacity, options.MAX_CAPACITY)
+        sensor = options.sensor(model, camera, width, height, crop)
+        output_names = options.outputs(outputs)
+        sites = options.sites(model, splats)
+        site_splats = [checked(value, f"the splats of site {name!r}") for name, value in splats.items()]
+        backend = backends.choose(backend)
+        quality = protocol.quality(lod, max(width, height) * samples)
         options.warn_of_undrawn(model)
-
         # Under a caller's jit, as when splats are being fitted, the model's own numbers are still known.
         with jax.ensure_compile_time_eval():
             lens = options.lens(model, sensor, samples)
+
         parts, levels = build_parts(model, lod)
         textured = bool((geom_textures(model)[parts.geom] >= 0).any()) or skybox(model) >= 0
-        transparent = bool((geom_rgba(model)[parts.geom, 3] < OPAQUE).any())
+        scene = Scene(
+            meshes=build_meshes(levels, textured),
+            textures=build_textures(model, textured),
+            cloud=build_cloud(site_splats, lod),
+        )
+        tables = Tables(
+            parts=parts,
+            materials=material_table(model),
+            lights=light_table(model),
+            sky=sky_table(model),
+            terrain=terrain(model, parts),
+        )
         shadow_maps = int(shadow_lights(model).sum()) if shadows and parts.casts.any() else 0
-        huge = terrain(model, parts)
-        maps = (shadow_maps, shadow_maps * bool(huge.any()), quality.shadow_size)
-        objects = [(geom, int(mujoco.mjtObj.mjOBJ_GEOM)) for geom in parts.geom]
-        objects += [(site, int(mujoco.mjtObj.mjOBJ_SITE)) for _, site in sites] + [(-1, -1)]
 
-        self._plan = Plan(backend, width, height, wanted, samples, quality, capacity, lens, transparent)
-        self._layout = Layout(sensor, sites, textured, *maps, shadows != "meshes")
-        self._counts = (("geom", model.ngeom), ("site", model.nsite), ("camera", model.ncam), ("light", model.nlight))
-        scene = Scene(build_meshes(levels, textured), build_textures(model, textured), build_cloud(clouds, lod))
-        tables = Tables(parts, material_table(model), light_table(model), sky_table(model), huge)
-        self._scene, self._tables, self._objects = jax.device_put((scene, tables, np.array(objects, np.int32)))
+        self._plan = Plan(
+            backend=backend,
+            width=width,
+            height=height,
+            outputs=output_names,
+            samples=samples,
+            quality=quality,
+            capacity=capacity,
+            lens=lens,
+            transparent=bool((geom_rgba(model)[parts.geom, 3] < OPAQUE).any()),
+        )
+        self._layout = Layout(
+            sensor=sensor,
+            sites=sites,
+            textured=textured,
+            shadow_maps=shadow_maps,
+            wide_shadow_maps=shadow_maps if tables.terrain.any() else 0,
+            shadow_size=quality.shadow_size,
+            shadows_on_splats=shadows != "meshes",
+        )
+        self._counts = _element_counts(model)
+        self._scene: Scene = jax.device_put(scene)
+        self._tables: Tables = jax.device_put(tables)
+        self._objects: jax.Array = jax.device_put(_segmentation_table(parts, sites))
 
     @property
     def backend(self) -> str:
-        """The backend in use."""
+        """The backend in use: "cpu", "gpu" or "xla"."""
         return self._plan.backend
 
     @property
     def width(self) -> int:
-        """Of a frame, in pixels."""
+        """The width of a frame, in pixels."""
         return self._plan.width
 
     @property
     def height(self) -> int:
-        """Of a frame, in pixels."""
+        """The height of a frame, in pixels."""
         return self._plan.height
 
-    def __call__(self, model: Any, data: Any, look: Look | None = None) -> Frame:
-        """Render one world, from MJX or plain MuJoCo structs. Use jax.vmap for many."""
-        if look is not None and not isinstance(look, Look):
-            raise UserError(f"look must be a render.Look, not {type(look).__name__}")
-        return _render(self, gather(model, data, dict(self._counts)), look or Look())
+    def __call__(
+        self, model: "mujoco.MjModel | mjx.Model", data: "mujoco.MjData | mjx.Data", look: Look | None = None
+    ) -> Frame:
+        """Render one world. Use `jax.vmap` for many.
 
-    def intrinsics(self, model: Any) -> jax.Array:
-        """OpenCV's 3x3 matrix for the output, in which the first pixel's centre is (0, 0)."""
-        fields = {name: jnp.asarray(getattr(model, name)) for name in ("cam_fovy", "cam_intrinsic", "cam_sensorsize")}
+        Args:
+            model: The model that the renderer was built for, from MuJoCo or MJX. The sizes and colours of its geoms,
+                and its materials, lights and camera intrinsics, may differ at each call.
+            data: Its state, with the poses of bodies, geoms, sites and cameras up to date, as after `forward`.
+            look: Which sites' splats are shown, and in what colours. By default all are shown as they are.
+
+        Returns:
+            A frame of `height` by `width` pixels, with the renderer's `outputs`.
+        """
+        if look is None:
+            look = Look()
+        if not isinstance(look, Look):
+            raise UserError(f"look must be a render.Look, not {type(look).__name__}")
+        return _render(self, gather(model, data, dict(self._counts)), look)
+
+    def intrinsics(self, model: "mujoco.MjModel | mjx.Model") -> jax.Array:
+        """The camera matrix of the frames, in OpenCV's convention: the first pixel's centre is (0, 0).
+
+        Args:
+            model: One world's model, from MuJoCo or MJX.
+
+        Returns:
+            (3, 3) float32, `[[fx, 0, cx], [0, fy, cy], [0, 0, 1]]`, in pixels of the output, after any crop.
+        """
+        fields = {name: jnp.asarray(getattr(model, name)) for name in PINHOLE_FIELDS}
         (fx, fy), (cx, cy) = pinhole(self._layout.sensor, fields)
         return jnp.array([[fx, 0, cx - 0.5], [0, fy, cy - 0.5], [0, 0, 1]], jnp.float32)
 
     def __repr__(self) -> str:
-        plan = self._plan
-        return f"Renderer({plan.width}x{plan.height}, outputs={sorted(plan.outputs)}, backend={plan.backend!r})"
+        return f"Renderer({self.width}x{self.height}, outputs={sorted(self._plan.outputs)}, backend={self.backend!r})"
 
-    def tree_flatten(self) -> tuple[Any, Any]:
+    def tree_flatten(self) -> tuple[_Arrays, _Static]:
         return (self._scene, self._tables, self._objects), (self._plan, self._layout, self._counts)
 
     @classmethod
-    def tree_unflatten(cls, static: Any, arrays: Any) -> "Renderer":
-        self = object.__new__(cls)
-        (self._plan, self._layout, self._counts), (self._scene, self._tables, self._objects) = static, arrays
-        return self
+    def tree_unflatten(cls, static: _Static, arrays: _Arrays) -> "Renderer":
+        renderer = object.__new__(cls)
+        renderer._plan, renderer._layout, renderer._counts = static
+        renderer._scene, renderer._tables, renderer._objects = arrays
+        return renderer
 
 
 @jax.jit
-def _render(renderer: Renderer, inputs: Inputs, look: Look) -> Frame:
-    view = build_view(renderer._layout, renderer._tables, in_float32(inputs), look)
+def _render(renderer: Renderer, fields: dict[str, Array], look: Look) -> Frame:
+    view = build_view(renderer._layout, renderer._tables, in_float32(fields), look)
     return develop(renderer._plan, renderer._scene, view, renderer._objects)
+
+
+def _element_counts(model: mujoco.MjModel) -> tuple[tuple[str, int], ...]:
+    """The sizes that each call's model must have, as pairs because JAX hashes them."""
+    return ("geom", model.ngeom), ("site", model.nsite), ("camera", model.ncam), ("light", model.nlight)
+
+
+def _segmentation_table(parts: PartTable, sites: Sequence[Site]) -> np.ndarray:
+    """The (id, mjtObj) of each part, then of each site, and last of nothing."""
+    rows = [(geom, int(mujoco.mjtObj.mjOBJ_GEOM)) for geom in parts.geom]
+    rows += [(site.id, int(mujoco.mjtObj.mjOBJ_SITE)) for site in sites]
+    rows.append((-1, -1))
+    return np.array(rows, np.int32)

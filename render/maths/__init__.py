@@ -1,1 +1,1 @@
-"""The numbers that define a picture, rotations and spherical harmonics."""
+"""Small mathematics that NumPy and JAX code share: rendering constants, rotations and spherical harmonics."""

@@ -1,20 +1,25 @@
-"""Numbers that define the picture. cpu/src/types.h repeats those that the kernel needs."""
+"""Constants that define the picture. The compiled backends repeat those that their kernels need."""
 
-# gsplat 1.5.3's arithmetic.
-DILATION = 0.3  # px^2 added to every splat on screen
+# Splatting. The first six follow gsplat 1.5.3.
+DILATION = 0.3  # px^2 added to the variance of every splat on screen
 MIN_ALPHA = 1 / 255
 MAX_ALPHA = 0.999
 STOP = 1e-4  # a pixel stops, without the splat, when its transmittance would fall to this
-FRUSTUM_MARGIN = 0.15  # of the image, beyond which the projection's Jacobian is held
+FRUSTUM_MARGIN = 0.15  # the fraction of the image beyond its edge at which the projection's Jacobian is clamped
 REACH = 3.33  # standard deviations at which an opaque splat falls under MIN_ALPHA
 MAX_OPACITY = 3.0  # of a merged splat, whose flat top stands for a stack; with the default cut-off it is within REACH
-SLOPE_DILATION = 0.02  # px^2 added when finding a splat's slope in depth, which keeps an edge-on one finite
-FURTHEST = 0.125  # no pixel of a splat has less inverse depth than this share of its centre's
 
+# The depth of splats.
+SLOPE_DILATION = 0.02  # px^2 added when finding a splat's slope in depth, which keeps an edge-on one finite
+FURTHEST = 0.125  # no pixel of a splat has less inverse depth than this fraction of its centre's
 SURFACE = 0.5  # splats that bring transmittance down to this give a pixel its depth and site
 # Their depth is the mean inverse depth over this stretch of transmittance, which floaters and leaks do not reach.
-DEPTH_FROM, DEPTH_TO = 0.75, 0.25
-COINCIDENT = 1e-5  # triangles within this share of each other's depth count as one surface: the later geom shows
+DEPTH_FROM = 0.75
+DEPTH_TO = 0.25
+
+# Triangles and shadows.
+COINCIDENT = 1e-5  # triangles within this fraction of each other's depth count as one surface: the later geom shows
 NORMAL_BIAS = 1.0  # shadow texels by which a point is lifted off its triangle
 DEPTH_BIAS = 1.0  # shadow texels by which a point is moved towards the light
+
 HUGE = 1e30  # infinity that survives being multiplied by zero

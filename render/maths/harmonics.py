@@ -1,21 +1,24 @@
 """Real spherical harmonics up to degree 3, in the order and signs of INRIA's .ply files."""
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from render.maths import rotations
+from render.maths.arrays import Array, ArrayT
 
-C0 = 0.28209479177387814
+C0 = 0.28209479177387814  # the constant basis function: a splat's base colour is C0 * sh[0] + 0.5
 COUNTS = (1, 4, 9, 16)  # coefficients per colour, by degree
 
 
-def basis(direction: Any, count: int) -> list[Any]:
+def basis(direction: ArrayT, count: int) -> list[ArrayT]:
     """The first `count` basis functions at unit `direction` (..., 3)."""
     x, y, z = (direction[..., i] for i in range(3))
-    xx, yy, zz = x * x, y * y, z * z
-    return [
-        C0 + 0 * x,
+    xx = x * x
+    yy = y * y
+    zz = z * z
+    functions = [
+        C0 + 0 * x,  # with the shape and type of the others
         -0.4886025119029199 * y,
         0.4886025119029199 * z,
         -0.4886025119029199 * x,
@@ -31,22 +34,25 @@ def basis(direction: Any, count: int) -> list[Any]:
         -0.4570457994644658 * x * (5 * zz - 1),
         1.445305721320277 * z * (xx - yy),
         -0.5900435899266435 * x * (xx - 3 * yy),
-    ][:count]
+    ]
+    return cast(list[ArrayT], functions[:count])
 
 
-def rotate(sh: Any, rotation: Any) -> Any:
+def rotate(sh: ArrayT, rotation: Array) -> ArrayT:
     """Coefficients (N, K, 3) of the same colours after the splats are turned by `rotation` (3, 3)."""
-    xp, count = rotations.namespace(sh, rotation), sh.shape[1]
+    xp = rotations.namespace(sh, rotation)
+    count = sh.shape[1]
     if count == 1:
         return sh
-    # A band is closed under rotation, so matching it in enough directions is exact.
+    # A band is closed under rotation, so a least-squares fit in enough directions is exact.
     directions = rotations.normalize(np.random.default_rng(0).normal(size=(64, 3)))
-    fit = np.linalg.pinv(np.stack(basis(directions, count), -1))
+    pseudoinverse = np.linalg.pinv(np.stack(basis(directions, count), -1))
     turned = xp.stack(basis(rotations.apply_inverse(rotation, xp.asarray(directions)), count), -1)
     options = {} if xp is np else {"precision": "highest"}
-    return xp.matmul(xp.matmul(fit, turned, **options).astype(sh.dtype), sh, **options)
+    mixing = xp.matmul(pseudoinverse, turned, **options).astype(sh.dtype)
+    return xp.matmul(mixing, sh, **options)
 
 
-def pad(sh: Any, count: int) -> Any:
+def pad(sh: ArrayT, count: int) -> ArrayT:
     """Coefficients (N, K, 3) with zeros added up to `count`."""
     return rotations.namespace(sh).pad(sh, ((0, 0), (0, count - sh.shape[1]), (0, 0)))

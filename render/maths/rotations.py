@@ -1,19 +1,22 @@
 """Quaternions and small matrix products, for NumPy and JAX arrays alike. Quaternions are wxyz."""
 
-from typing import Any
+from types import ModuleType
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from render.maths.arrays import Array, ArrayT
 
-def namespace(*arrays: Any) -> Any:
+
+def namespace(*arrays: object) -> ModuleType:
     """`jax.numpy` if any argument is a JAX array, else `numpy`, so that host data stays on the host."""
     return jnp if any(isinstance(a, jax.Array) for a in arrays) else np
 
 
-def to_matrix(wxyz: Any) -> Any:
-    """(..., 4) quaternions of any length to (..., 3, 3) rotations."""
+def to_matrix(wxyz: ArrayT) -> ArrayT:
+    """Rotation matrices (..., 3, 3) from quaternions (..., 4) of any length."""
     xp = namespace(wxyz)
     w, x, y, z = (wxyz[..., i] for i in range(4))
     s = 2 / xp.maximum(w * w + x * x + y * y + z * z, 1e-18)
@@ -25,8 +28,8 @@ def to_matrix(wxyz: Any) -> Any:
     return xp.stack([xp.stack(row, -1) for row in rows], -2)
 
 
-def multiply(a: Any, b: Any) -> Any:
-    """The quaternion that turns by `b`, then by `a`."""
+def multiply(a: Array, b: ArrayT) -> ArrayT:
+    """The quaternion product (..., 4), which turns by `b`, then by `a`."""
     aw, ax, ay, az = (a[..., i] for i in range(4))
     bw, bx, by, bz = (b[..., i] for i in range(4))
     parts = [
@@ -42,27 +45,27 @@ def multiply(a: Any, b: Any) -> Any:
 # depends on the batch.
 
 
-def dot(a: Any, b: Any) -> Any:
+def dot(a: Array, b: ArrayT) -> ArrayT:
     """Dot product over a last axis of three."""
-    return a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1] + a[..., 2] * b[..., 2]
+    return cast(ArrayT, a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1] + a[..., 2] * b[..., 2])
 
 
-def apply(matrix: Any, vector: Any) -> Any:
-    """(..., 3, 3) times (..., 3)."""
+def apply(matrix: Array, vector: ArrayT) -> ArrayT:
+    """Matrix-vector product: (..., 3, 3) times (..., 3)."""
     return namespace(matrix, vector).stack([dot(matrix[..., i, :], vector) for i in range(3)], -1)
 
 
-def apply_inverse(rotation: Any, vector: Any) -> Any:
+def apply_inverse(rotation: Array, vector: ArrayT) -> ArrayT:
     """The transpose of (..., 3, 3) times (..., 3)."""
     return apply(rotation.swapaxes(-1, -2), vector)
 
 
-def compose(a: Any, b: Any) -> Any:
-    """(..., 3, 3) times (..., 3, 3)."""
+def compose(a: Array, b: ArrayT) -> ArrayT:
+    """Matrix product: (..., 3, 3) times (..., 3, 3)."""
     return namespace(a, b).stack([apply(a, b[..., :, i]) for i in range(3)], -1)
 
 
-def normalize(vector: Any) -> Any:
-    """Unit vectors; zero stays zero, with a finite gradient."""
+def normalize(vector: ArrayT) -> ArrayT:
+    """Unit vectors (..., 3); zero stays zero, with a finite gradient."""
     xp = namespace(vector)
     return vector / xp.sqrt(xp.maximum(dot(vector, vector), 1e-24))[..., None]

@@ -1,4 +1,21 @@
-"""What is built once, at load, and shared by every world."""
+"""The scene: everything that is built once, when a Renderer is made, and that all worlds share.
+
+Geoms become triangles:
+
+    parts.py      splits the drawn geoms into parts, each a shape with a pose and a scale
+    shapes.py     tessellates each kind of shape
+    simplify.py   makes a mesh's coarser levels of detail
+    meshes.py     packs all triangles into meshlets of 32
+    textures.py   packs the textures and their mipmaps
+
+Splats become a cloud:
+
+    gaussians.py  turns rotations and scales into covariances
+    merge.py      makes their coarser levels of detail, helped by exposure.py
+    cloud.py      packs all levels into clusters of 32
+
+Both use clusters.py to order things in space, matching.py to choose pairs, and cache.py to keep levels on disk.
+"""
 
 from typing import NamedTuple
 
@@ -8,6 +25,8 @@ from render.scene.textures import Textures
 
 
 class Scene(NamedTuple):
+    """The triangles, textures and splats of one model, each in its own frame."""
+
     meshes: Meshes
     textures: Textures
     cloud: Cloud

@@ -1,4 +1,4 @@
-"""Levels of detail in the cache on disk."""
+"""The disk cache for levels of detail."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -8,18 +8,18 @@ import numpy as np
 
 from render.support import cache
 
-_SMALL = 1 << 16  # bytes of input under which building is as quick as reading
+_MIN_CACHED_BYTES = 1 << 16  # of input; under this, building is as quick as reading
 
 
 def cached(kind: str, inputs: Sequence[np.ndarray], build: Callable[[], Sequence[np.ndarray]]) -> list[np.ndarray]:
-    """The arrays that `build` makes from `inputs`."""
-    if sum(array.nbytes for array in inputs) < _SMALL:
+    """The arrays that `build` makes from `inputs`, read from disk if the same code has made them before."""
+    if sum(array.nbytes for array in inputs) < _MIN_CACHED_BYTES:
         return list(build())
     return cache.cached("levels", _key(kind, inputs), build)
 
 
 def _key(kind: str, inputs: Sequence[np.ndarray]) -> Iterator[bytes | memoryview]:
-    yield _source()
+    yield _source_code()
     yield kind.encode()
     for array in inputs:
         yield f"{array.shape}{array.dtype}".encode()
@@ -27,7 +27,9 @@ def _key(kind: str, inputs: Sequence[np.ndarray]) -> Iterator[bytes | memoryview
 
 
 @functools.cache
-def _source() -> bytes:
+def _source_code() -> bytes:
     """The code that builds levels, so that any change to it starts a fresh cache."""
-    here = Path(__file__).parent
-    return b"".join(path.read_bytes() for path in [*sorted(here.glob("*.py")), here.parent / "maths" / "constants.py"])
+    scene = Path(__file__).parent
+    maths = scene.with_name("maths")
+    files = sorted([*scene.glob("*.py"), *maths.glob("*.py")])
+    return b"".join(path.read_bytes() for path in files)

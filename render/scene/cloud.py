@@ -1,124 +1,188 @@
-"""Every site's splats, packed into clusters with bounds."""
+"""The cloud: every site's splats, packed into clusters and groups with bounds for culling."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple
 
 import jax
 import numpy as np
 
-from render.maths import constants, rotations
+from render.maths import constants
+from render.maths.arrays import Array, ArrayT
+from render.maths.rotations import namespace
 from render.scene.cache import cached
-from render.scene.clusters import CLUSTER, cluster
-from render.scene.merge import Gaussians, Levels, merge
+from render.scene.clusters import CLUSTER, cluster, padding_to_clusters
+from render.scene.gaussians import Gaussians, to_gaussians, trace
+from render.scene.merge import Levels, merge, single_level
 from render.splats import Splats, is_traced
 
 # Rows of Cloud.geometry.
-MEAN, COVARIANCE, OPACITY, PARENT = slice(0, 3), slice(3, 9), 9, slice(10, 13)
-# Rows of bounds: a box around the centres, the widest standard deviation, the range of footprints (one for all of a
-# cluster), and the furthest that a parent lies from its child.
-CENTRE, HALF, SIGMA, FINEST, COARSEST, SLACK = slice(0, 3), slice(3, 6), 6, 7, 8, 9
+MEAN = slice(0, 3)
+COVARIANCE = slice(3, 9)
+OPACITY = 9
+PARENT = slice(10, 13)  # the centre of the splat that replaces this one further away
+_GEOMETRY_ROWS = 13
+
+# Rows of Cloud.bounds and Cloud.groups.
+CENTRE = slice(0, 3)  # of a box around the splats' centres
+HALF = slice(3, 6)  # that box's half widths
+SIGMA = 6  # the widest standard deviation
+FINEST = 7  # the range of footprints, which is the same for all of a cluster; see merge.py
+COARSEST = 8
+SLACK = 9  # the furthest that a parent lies from its child
+_BOUNDS_ROWS = 10
+
+_SIZE_CLASSES = 16
+_MAX_LEVELS = 256
+_ENTRY_COUNTS = np.array([1, 2, 2, 1, 2, 1], np.float32).reshape(1, 6, 1)  # of each stored entry, in a full covariance
 
 
-class Cloud(NamedTuple):
+class Cloud(NamedTuple, Generic[ArrayT]):
     """G groups of 32 clusters of 32 splats, in their sites' frames. A group belongs to one site."""
 
-    geometry: Any  # (32 G, 13, 32)
-    sh: Any  # (32 G, 3K, 32)
-    rank: Any  # (32 G, 32) int32: the order of splats at equal depth
-    bounds: Any  # (G, 10, 32): of each cluster
-    groups: Any  # (G, 10): of each group
-    owners: Any  # (G, 3) int32: site, SH coefficients in use, whether antialiased
+    geometry: ArrayT  # (32 G, 13, 32)
+    sh: ArrayT  # (32 G, 3K, 32)
+    rank: ArrayT  # (32 G, 32) int32: the order of splats at equal depth
+    bounds: ArrayT  # (G, 10, 32): of each cluster
+    groups: ArrayT  # (G, 10): the bounds of each group
+    owners: ArrayT  # (G, 3) int32: site, SH coefficients in use, whether antialiased
 
 
-def build_cloud(sites: Sequence[Splats], lod: bool) -> Cloud:
-    count = max((s.sh.shape[1] for s in sites), default=1)
-    floats = [
-        np.empty((0, *shape), np.float32) for shape in ((13, CLUSTER), (3 * count, CLUSTER), (10, CLUSTER), (10,))
-    ]
-    pieces = [Cloud(*floats[:2], np.empty((0, CLUSTER), np.int32), floats[2], floats[3], np.empty((0, 3), np.int32))]  # type: ignore[call-arg]
-    first = 0
-    for index, splats in enumerate(sites):
-        if len(splats) == 0:
-            continue
-        if is_traced(splats):
-            geometry, sh, rank, ranges = _pack_in_order(splats)
-        else:
-            inputs = [*jax.tree.leaves(splats), np.array([splats.antialiased, lod])]
-            geometry, sh, rank, ranges = cached("splats", inputs, lambda s=splats: _pack_in_clusters(s, lod))  # type: ignore[misc]
-        sh = rotations.namespace(sh).pad(sh, ((0, 0), (0, 3 * count - sh.shape[1]), (0, 0)))
-        bounds = _cluster_bounds(jax.lax.stop_gradient(geometry) if is_traced(splats) else geometry, ranges)
-        owners = np.tile(np.array([index, splats.sh.shape[1], splats.antialiased], np.int32), (len(bounds), 1))
-        pieces.append(Cloud(geometry, sh, rank + first, bounds, _group_bounds(bounds), owners))
-        first += rank.size
-    return Cloud(*(rotations.namespace(*fields).concatenate(fields) for fields in zip(*pieces, strict=True)))
+class _Clusters(NamedTuple):
+    """One site's C clusters, as the cache stores them."""
+
+    geometry: np.ndarray  # (C, 13, 32)
+    sh: np.ndarray  # (C, 3K, 32)
+    rank: np.ndarray  # (C, 32)
+    footprints: np.ndarray  # (C, 2): finest and coarsest
 
 
-def _gaussians(splats: Splats) -> Gaussians:
-    xp = rotations.namespace(*jax.tree.leaves(splats))
-    axes = rotations.to_matrix(splats.quats) * splats.scales[:, None]
-    covariance = xp.stack([rotations.dot(axes[:, i], axes[:, j]) for i, j in zip(*np.triu_indices(3), strict=True)])
-    fields = (splats.means.T, covariance, splats.opacities, splats.sh.reshape(len(splats), -1).T)
-    return Gaussians(*(np.ascontiguousarray(f) if xp is np else xp.asarray(f) for f in fields))
+def build_cloud(sites: Sequence[Splats], lod: bool) -> Cloud[Array]:
+    """Pack the splats of each site, with levels of detail if `lod` is set and their values are known."""
+    sh_rows = 3 * max((splats.sh.shape[1] for splats in sites), default=1)
+    clouds = [_empty_cloud(sh_rows)]
+    first_rank = 0
+    for site, splats in enumerate(sites):
+        if len(splats) > 0:
+            clouds.append(_site_cloud(splats, site, lod, sh_rows, first_rank))
+            first_rank += clouds[-1].rank.size
+    return Cloud._make(namespace(*fields).concatenate(fields) for fields in zip(*clouds, strict=True))
 
 
-def _always(splats: Gaussians) -> Levels:
-    huge = np.full(len(splats.opacity), constants.HUGE, np.float32)
-    return Levels(-huge, huge, splats.mean)
+def _empty_cloud(sh_rows: int) -> Cloud[Array]:
+    return Cloud(
+        geometry=np.empty((0, _GEOMETRY_ROWS, CLUSTER), np.float32),
+        sh=np.empty((0, sh_rows, CLUSTER), np.float32),
+        rank=np.empty((0, CLUSTER), np.int32),
+        bounds=np.empty((0, _BOUNDS_ROWS, CLUSTER), np.float32),
+        groups=np.empty((0, _BOUNDS_ROWS), np.float32),
+        owners=np.empty((0, 3), np.int32),
+    )
 
 
-def _pack_in_order(splats: Splats) -> list[Any]:
-    """For splats whose values are not known yet."""
-    gaussians = _gaussians(splats)
-    index = np.pad(np.arange(len(splats)), (0, -len(splats) % CLUSTER), constant_values=-1)
-    return _pack(gaussians, _always(gaussians), index.reshape(-1, CLUSTER))
+def _site_cloud(splats: Splats, site: int, lod: bool, sh_rows: int, first_rank: int) -> Cloud[Array]:
+    if is_traced(splats):
+        clusters = _pack_in_given_order(splats)
+    else:
+        key = [*jax.tree.leaves(splats), np.array([splats.antialiased, lod])]
+        clusters = _Clusters._make(cached("splats", key, lambda: _pack_in_spatial_order(splats, lod)))
+    sh = namespace(clusters.sh).pad(clusters.sh, ((0, 0), (0, sh_rows - clusters.sh.shape[1]), (0, 0)))
+    geometry = jax.lax.stop_gradient(clusters.geometry) if is_traced(splats) else clusters.geometry
+    bounds = _cluster_bounds(geometry, clusters.footprints)
+    owner = np.array([site, splats.sh.shape[1], splats.antialiased], np.int32)
+    return Cloud(
+        geometry=clusters.geometry,
+        sh=sh,
+        rank=clusters.rank + first_rank,
+        bounds=bounds,
+        groups=_group_bounds(bounds),
+        owners=np.tile(owner, (len(bounds), 1)),
+    )
 
 
-def _pack_in_clusters(splats: Splats, lod: bool) -> list[Any]:
-    gaussians = _gaussians(splats)
-    gaussians, levels = merge(gaussians, splats.antialiased) if lod else (gaussians, _always(gaussians))
-    # A cluster is culled as a whole, so its splats should be drawn at the same distances and be of like size.
-    size = np.log2(np.maximum(gaussians.covariance[[0, 3, 5]].sum(0), 1e-30)) / 2
-    size_class = np.clip(np.ceil(size - np.percentile(size, 90)), 0, 15)
-    finest, coarsest = (np.unique(edge, return_inverse=True)[1] for edge in levels[:2])
-    classes = (finest * 256 + coarsest) * 16 + size_class.astype(int)
-    order = np.argsort(classes, kind="stable")
+def _pack_in_given_order(splats: Splats) -> _Clusters:
+    """For traced splats, which cannot be sorted or merged since their values are unknown."""
+    gaussians = to_gaussians(splats)
+    index = np.pad(np.arange(len(splats)), (0, padding_to_clusters(len(splats))), constant_values=-1)
+    return _pack(gaussians, single_level(gaussians), index.reshape(-1, CLUSTER))
+
+
+def _pack_in_spatial_order(splats: Splats, lod: bool) -> _Clusters:
+    gaussians = to_gaussians(splats)
+    if lod:
+        gaussians, levels = merge(gaussians, splats.antialiased)
+    else:
+        levels = single_level(gaussians)
     rows = []
-    for members in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
+    for members in _culling_classes(gaussians, levels):
         local = cluster(gaussians.mean[:, members].T)
         rows.append(np.where(local < 0, -1, members[local]))
     return _pack(gaussians, levels, np.concatenate(rows))
 
 
-def _pack(splats: Gaussians, levels: Levels, index: np.ndarray) -> list[Any]:
-    """Geometry, SH, rank and footprints of the clusters `index`. Gaps hold invisible copies of a neighbour."""
-    xp = rotations.namespace(*splats)
-    spare = -len(index) % CLUSTER
-    real = np.pad(index >= 0, ((0, spare), (0, 0)))
-    index = np.pad(np.where(index < 0, index[:, :1], index), ((0, spare), (0, 0)), mode="edge")
-    splats, leader = splats.take(index), index[:, 0]
-    ranges = np.c_[np.where(real[:, 0], levels.finest[leader], np.float32(constants.HUGE)), levels.coarsest[leader]]
-    rows = [splats.mean, splats.covariance, (splats.opacity * real)[None], levels.parent.take(index, -1)]
-    return [xp.concatenate(rows).transpose(1, 0, 2), splats.sh.transpose(1, 0, 2), index.astype(np.int32), ranges]
+def _culling_classes(splats: Gaussians, levels: Levels) -> list[np.ndarray]:
+    """Indices of the splats that may share a cluster, which is culled as a whole: of like level and like size."""
+    log_size = np.log2(np.maximum(trace(splats.covariance), 1e-30)) / 2
+    size_class = np.clip(np.ceil(log_size - np.percentile(log_size, 90)), 0, _SIZE_CLASSES - 1).astype(int)
+    _, first_level = np.unique(levels.finest, return_inverse=True)
+    _, last_level = np.unique(levels.coarsest, return_inverse=True)
+    classes = (first_level * _MAX_LEVELS + last_level) * _SIZE_CLASSES + size_class
+    order = np.argsort(classes, kind="stable")
+    starts = np.flatnonzero(np.diff(classes[order])) + 1
+    return np.split(order, starts)
 
 
-def _cluster_bounds(geometry: Any, ranges: Any) -> Any:
-    xp = rotations.namespace(geometry)
-    mean, c = geometry[:, MEAN], geometry[:, COVARIANCE]
-    low, high = mean.min(2), mean.max(2)
-    # The Frobenius norm bounds the largest eigenvalue; dividing by the trace keeps its squares in range.
-    trace = xp.maximum(c[:, 0] + c[:, 3] + c[:, 5], 1e-30)
-    frobenius = trace * xp.sqrt(
-        ((c / trace[:, None]) ** 2 * np.array([[[1], [2], [2], [1], [2], [1]]], np.float32)).sum(1)
+def _pack(splats: Gaussians, levels: Levels, index: np.ndarray) -> _Clusters:
+    """The clusters `index` (C, 32), padded to whole groups. Gaps, marked -1, hold invisible copies of a neighbour."""
+    xp = namespace(*splats)
+    padding = ((0, padding_to_clusters(len(index))), (0, 0))
+    is_real = np.pad(index >= 0, padding)
+    index = np.pad(np.where(index < 0, index[:, :1], index), padding, mode="edge")
+
+    packed = splats.take(index)
+    opacity = xp.where(is_real, packed.opacity, 0)
+    geometry = xp.concatenate([packed.mean, packed.covariance, opacity[None], levels.parent.take(index, -1)])
+    first_splat = index[:, 0]
+    finest = np.where(is_real[:, 0], levels.finest[first_splat], np.float32(constants.HUGE))
+    return _Clusters(
+        geometry=geometry.transpose(1, 0, 2),
+        sh=packed.sh.transpose(1, 0, 2),
+        rank=index.astype(np.int32),
+        footprints=np.stack([finest, levels.coarsest[first_splat]], 1),
     )
-    slack = xp.sqrt(((geometry[:, PARENT] - mean) ** 2).sum(1).max(1))
-    scalars = [xp.sqrt(frobenius.max(1)), ranges[:, 0], ranges[:, 1], slack]
-    bounds = xp.concatenate([(low + high) / 2, (high - low) / 2, xp.stack(scalars, 1)], 1)
-    return bounds.reshape(-1, CLUSTER, 10).transpose(0, 2, 1)
 
 
-def _group_bounds(bounds: Any) -> Any:
-    xp = rotations.namespace(bounds)
-    low, high = (bounds[:, CENTRE] - bounds[:, HALF]).min(2), (bounds[:, CENTRE] + bounds[:, HALF]).max(2)
-    most = bounds.max(2)
-    scalars = [most[:, SIGMA], bounds[:, FINEST].min(1), most[:, COARSEST], most[:, SLACK]]
-    return xp.concatenate([(low + high) / 2, (high - low) / 2, xp.stack(scalars, 1)], 1)
+def _cluster_bounds(geometry: Array, footprints: np.ndarray) -> Array:
+    """(G, 10, 32)"""
+    xp = namespace(geometry)
+    mean = geometry[:, MEAN]
+    covariance = geometry[:, COVARIANCE]
+    # The Frobenius norm bounds the largest eigenvalue; dividing by the trace keeps its squares in range.
+    scale = xp.maximum(covariance[:, 0] + covariance[:, 3] + covariance[:, 5], 1e-30)
+    frobenius = scale * xp.sqrt(((covariance / scale[:, None]) ** 2 * _ENTRY_COUNTS).sum(1))
+    bounds = _bounds_rows(
+        low=mean.min(2),
+        high=mean.max(2),
+        sigma=xp.sqrt(frobenius.max(1)),
+        finest=footprints[:, 0],
+        coarsest=footprints[:, 1],
+        slack=xp.sqrt(((geometry[:, PARENT] - mean) ** 2).sum(1).max(1)),
+    )
+    return bounds.reshape(-1, CLUSTER, _BOUNDS_ROWS).transpose(0, 2, 1)
+
+
+def _group_bounds(bounds: Array) -> Array:
+    """(G, 10)"""
+    largest = bounds.max(2)
+    return _bounds_rows(
+        low=(bounds[:, CENTRE] - bounds[:, HALF]).min(2),
+        high=(bounds[:, CENTRE] + bounds[:, HALF]).max(2),
+        sigma=largest[:, SIGMA],
+        finest=bounds[:, FINEST].min(1),
+        coarsest=largest[:, COARSEST],
+        slack=largest[:, SLACK],
+    )
+
+
+def _bounds_rows(low: Array, high: Array, sigma: Array, finest: Array, coarsest: Array, slack: Array) -> Array:
+    xp = namespace(low)
+    return xp.concatenate([(low + high) / 2, (high - low) / 2, xp.stack([sigma, finest, coarsest, slack], 1)], 1)

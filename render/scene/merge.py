@@ -4,196 +4,260 @@ A *footprint* is the width of a pixel at a splat's depth, depth / focal length. 
 drawn for one range of footprints, so the splats drawn in any view cover each original exactly once.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from render.maths import constants, harmonics
 from render.scene.clusters import CLUSTER, morton
 from render.scene.exposure import exposure
+from render.scene.gaussians import COLUMNS, ROWS, Gaussians, log_volume, projected_area, trace
+from render.scene.matching import cheapest_pairs
 
-_TOLERANCE = 0.003  # squared colour error that one merge may cost, summed over at most _PIXELS pixels
-_PIXELS = 1.6  # so that wide splats are judged by their error in each pixel
-_CONTRAST = 0.02  # squared contrast assumed between an exposed splat and what lies behind it
-_RENEW = 0.8  # a level that keeps under this share of its splats is stored whole
-_STEP = 2.0  # ratio of footprints between levels
+# The levels.
+_LEVEL_RATIO = 2.0  # of the footprints of one level and the next
+_MAX_SIZE = 8  # pixels; wider splats are few in any picture, and would only keep small ones from meeting
+_SKIP_LEVEL = 0.95  # a level that keeps this fraction of its splats would only scatter the clusters
+_COPY_LEVEL = 0.8  # a level that keeps under this fraction of its splats is stored whole
+
+# The search for pairs.
 _PASSES = 3  # rounds of pairing in each level
 _WINDOW = 3  # neighbours along the Z curve that are tried as partners
 _MAX_GAP = 8.0  # pixels between partners; it keeps a parent's depth, and so its choice, close to its children's
-_ROWS, _COLUMNS = np.triu_indices(3)
-_DIAGONAL = (_ROWS == _COLUMNS).astype(np.float32)[:, None]
+_BLOCK = 8192  # this many splats stay in the processor's cache while their costs are found
 
+# The cost of a pair.
+_TOLERANCE = 0.003  # squared colour error that one merge may cost, summed over at most _ERROR_PIXELS pixels
+_ERROR_PIXELS = 1.6  # so that wide splats are judged by their error in each pixel
+_BACKGROUND_CONTRAST = 0.02  # squared contrast assumed between an exposed splat and what lies behind it
 
-class Gaussians(NamedTuple):
-    """Splats as the rasterizer takes them. The last axis runs over splats."""
-
-    mean: Any  # (3, N)
-    covariance: Any  # (6, N): xx xy xz yy yz zz
-    opacity: Any  # (N,)
-    sh: Any  # (3K, N)
-
-    def take(self, index: Any) -> "Gaussians":
-        return Gaussians(*(field.take(index, -1) for field in self))
+_SCREEN_FILTER = constants.DILATION * np.eye(3, dtype=np.float32)[ROWS, COLUMNS, None]  # (6, 1), a covariance
 
 
 class Levels(NamedTuple):
     """When each splat is drawn: its own footprint is at least `finest`, and its parent's is under `coarsest`."""
 
-    finest: Any  # (N,)
-    coarsest: Any  # (N,)
-    parent: Any  # (3, N): the centre of the splat that replaces it
+    finest: np.ndarray  # (N,)
+    coarsest: np.ndarray  # (N,)
+    parent: np.ndarray  # (3, N): the centre of the splat that replaces it
+
+
+class _Merged(NamedTuple):
+    """The result of merging N splats into M."""
+
+    splats: Gaussians
+    tiebreak: np.ndarray  # (_WINDOW, M)
+    parent_index: np.ndarray  # (N,): which of the M each became
+
+
+class _OnScreen(NamedTuple):
+    """Splats as a camera sees them at one footprint: in pixels, and widened by the screen filter."""
+
+    mean: np.ndarray  # (3, N)
+    covariance: np.ndarray  # (6, N)
+    peak: np.ndarray  # (N,): alpha at the centre
+    mass: np.ndarray  # (N,): the pixels that it covers, over 2 pi
+    log_volume: np.ndarray  # (N,)
+    colour: np.ndarray  # (3, N)
+
+    def select(self, index: np.ndarray | slice) -> "_OnScreen":
+        return _OnScreen._make(field[..., index] for field in self)
+
+
+_Record = TypeVar("_Record", Gaussians, Levels)
+
+
+def single_level(splats: Gaussians) -> Levels:
+    """Levels that draw every splat at every distance."""
+    huge = np.full(len(splats.opacity), constants.HUGE, np.float32)
+    return Levels(finest=-huge, coarsest=huge, parent=splats.mean)
 
 
 def merge(splats: Gaussians, antialiased: bool) -> tuple[Gaussians, Levels]:
-    """`splats` and the merged splats that replace them further away."""
+    """`splats` and the merged splats that replace them further away, with the range in which each is drawn."""
+    if len(splats.opacity) <= CLUSTER:
+        return splats, single_level(splats)
     rng = np.random.default_rng(0)
-    finest = np.full(len(splats.opacity), -constants.HUGE, np.float32)
-    # Breaks ties between pairs. It goes with the splat, so that a merge which rounds the other way on another
-    # processor changes only its neighbours.
-    luck = rng.random((_WINDOW, len(finest)))
-    done: list[tuple[Gaussians, Levels]] = []
-    if len(finest) > CLUSTER:
-        extent = float(np.ptp(splats.mean, axis=1).max())
-        footprint = max(float(np.percentile(_size(splats), 5)) / 4, extent * 1e-6, 1e-9)
-        while len(finest) > CLUSTER and footprint < extent:
-            # Splats many pixels wide are few in any picture, and would only keep small ones from meeting.
-            small = np.flatnonzero(_size(splats) < 8 * footprint)
-            merged, group, merged_luck = splats.take(small), np.arange(len(small)), luck[:, small]
-            middle = footprint * _STEP**0.5
-            seen = _see(merged, middle, antialiased)
-            exposed = exposure(seen.mean, seen.mass)
-            for _ in range(_PASSES):
-                merged, merged_luck, into = _merge_pairs(merged, merged_luck, exposed, middle, antialiased, rng)
-                group, exposed = into[group], np.bincount(into, exposed) / np.bincount(into)
-            # A level that saves little would only scatter the clusters.
-            if len(merged.opacity) < 0.95 * len(small):
-                # Copying the splats that found no partner keeps a level's clusters dense, and so easy to cull.
-                renewed = (np.bincount(group) > 1) | (len(merged.opacity) < _RENEW * len(small))
-                gone, born = renewed[group], np.flatnonzero(renewed)
-                ends = np.full(gone.sum(), footprint, np.float32)
-                done.append((splats.take(small[gone]), Levels(finest[small[gone]], ends, merged.mean[:, group[gone]])))
-                stay = np.delete(np.arange(len(finest)), small[gone])
-                splats = Gaussians(*_join([splats.take(stay), merged.take(born)]))
-                finest = np.concatenate([finest[stay], np.full(len(born), footprint, np.float32)])
-                luck = np.concatenate([luck[:, stay], merged_luck[:, born]], 1)
-            footprint *= _STEP
-    done.append((splats, Levels(finest, np.full_like(finest, constants.HUGE), splats.mean)))
-    return Gaussians(*_join([d[0] for d in done])), Levels(*_join([d[1] for d in done]))
+    # Noise that breaks ties between pairs. It goes with the splat, so that a merge which rounds the other way on
+    # another processor changes only its neighbours.
+    tiebreak = rng.random((_WINDOW, len(splats.opacity)))
+    finest = single_level(splats).finest
+    extent = float(np.ptp(splats.mean, axis=1).max())
+    footprint = max(float(np.percentile(_size(splats), 5)) / 4, extent * 1e-6, 1e-9)
+
+    # `splats` holds those that are drawn at the current footprint. Those that they replace move to these lists.
+    replaced_splats = []
+    replaced_levels = []
+    while len(finest) > CLUSTER and footprint < extent:
+        small = np.flatnonzero(_size(splats) < _MAX_SIZE * footprint)
+        middle_of_level = footprint * _LEVEL_RATIO**0.5
+        merged = _merge_level(splats.take(small), tiebreak[:, small], middle_of_level, antialiased, rng)
+        if len(merged.splats.opacity) < _SKIP_LEVEL * len(small):
+            is_new = _stored_in_level(merged)
+            is_replaced = is_new[merged.parent_index]
+            new = np.flatnonzero(is_new)
+            replaced = small[is_replaced]
+            kept = np.delete(np.arange(len(finest)), replaced)
+
+            coarsest = np.full(len(replaced), footprint, np.float32)
+            parent = merged.splats.mean[:, merged.parent_index[is_replaced]]
+            replaced_splats.append(splats.take(replaced))
+            replaced_levels.append(Levels(finest[replaced], coarsest, parent))
+
+            splats = _concatenate([splats.take(kept), merged.splats.take(new)])
+            finest = np.concatenate([finest[kept], np.full(len(new), footprint, np.float32)])
+            tiebreak = np.concatenate([tiebreak[:, kept], merged.tiebreak[:, new]], 1)
+        footprint *= _LEVEL_RATIO
+
+    last_levels = single_level(splats)._replace(finest=finest)
+    return _concatenate([*replaced_splats, splats]), _concatenate([*replaced_levels, last_levels])
 
 
-def _join(tuples: list[Any]) -> list[np.ndarray]:
-    return [np.concatenate(fields, -1) for fields in zip(*tuples, strict=True)]
+def _concatenate(records: Sequence[_Record]) -> _Record:
+    return type(records[0])._make(np.concatenate(fields, -1) for fields in zip(*records, strict=True))
 
 
 def _size(splats: Gaussians) -> np.ndarray:
-    return np.sqrt(splats.covariance[0] + splats.covariance[3] + splats.covariance[5])
+    return np.sqrt(trace(splats.covariance))
 
 
-def _area(c: np.ndarray) -> np.ndarray:
-    """The product of a splat's two widths on screen, as a root mean square over directions of view."""
-    return np.sqrt(np.maximum(c[0] * c[3] + c[0] * c[5] + c[3] * c[5] - c[1] ** 2 - c[2] ** 2 - c[4] ** 2, 1e-12) / 3)
+def _stored_in_level(merged: _Merged) -> np.ndarray:
+    """(M,) which of a level's splats are stored in it. The others are drawn from a finer level."""
+    count = len(merged.splats.opacity)
+    if count < _COPY_LEVEL * len(merged.parent_index):
+        # Copying the splats that found no partner keeps a level's clusters dense, and so easy to cull.
+        return np.ones(count, bool)
+    return np.bincount(merged.parent_index) > 1
 
 
-def _log_volume(c: np.ndarray) -> np.ndarray:
-    det = c[0] * (c[3] * c[5] - c[4] ** 2) - c[1] * (c[1] * c[5] - c[4] * c[2]) + c[2] * (c[1] * c[4] - c[3] * c[2])
-    return 0.5 * np.log(np.maximum(det, 1e-12))
-
-
-class _Seen(NamedTuple):
-    """Splats as a camera sees them at one footprint: in pixels, and widened by the screen filter."""
-
-    mean: np.ndarray
-    covariance: np.ndarray
-    peak: np.ndarray
-    mass: np.ndarray
-    log_volume: np.ndarray
-    colour: np.ndarray
-
-    def __call__(self, index: Any) -> "_Seen":
-        return _Seen(*(field[..., index] for field in self))
-
-
-def _see(splats: Gaussians, footprint: float, antialiased: bool) -> _Seen:
-    sharp = splats.covariance / np.float32(footprint**2)
-    blurred = sharp + constants.DILATION * _DIAGONAL
-    area = _area(blurred)
-    peak = splats.opacity * (_area(sharp) / area if antialiased else 1)
-    # Alpha stops at one, so a splat above that covers more only by its skirt.
-    peak = np.minimum(peak, 1) + np.log(np.maximum(peak, 1))
-    colour = np.maximum(splats.sh[:3] * harmonics.C0 + 0.5, 0)
-    return _Seen(splats.mean / np.float32(footprint), blurred, peak, peak * area + 1e-12, _log_volume(blurred), colour)
-
-
-def _pool(a: _Seen, b: _Seen) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The share of `b` in the pair, the covariance of the pair, and the squared distance between them."""
-    share, gap = b.mass / (a.mass + b.mass), b.mean - a.mean
-    covariance = a.covariance + share * (b.covariance - a.covariance) + share * (1 - share) * gap[_ROWS] * gap[_COLUMNS]
-    return share, covariance, (gap**2).sum(0)
-
-
-def _cost(a: _Seen, b: _Seen, exposed: np.ndarray) -> np.ndarray:
-    """An estimate of the squared colour error of drawing one splat for the two."""
-    share, covariance, gap = _pool(a, b)
-    # Runnalls' bound on the divergence between a pair of Gaussians and their merger.
-    divergence = np.maximum(_log_volume(covariance) - a.log_volume - share * (b.log_volume - a.log_volume), 0)
-    contrast = ((a.colour - b.colour) ** 2).mean(0)
-    hiding = share * (1 - share) * a.peak * b.peak  # which of the two is in front is lost
-    energy = np.minimum(np.pi * (a.mass + b.mass), _PIXELS) * np.minimum(a.peak + b.peak, 1)
-    error = energy * (divergence * (contrast + _CONTRAST * exposed) + hiding * contrast)
-    return np.where(gap < _MAX_GAP**2, error, np.inf)
+def _merge_level(
+    splats: Gaussians, tiebreak: np.ndarray, footprint: float, antialiased: bool, rng: np.random.Generator
+) -> _Merged:
+    """Merge pairs, and then pairs of pairs, as far as one footprint allows."""
+    on_screen = _on_screen(splats, footprint, antialiased)
+    exposed = exposure(on_screen.mean, on_screen.mass)
+    parent_index = np.arange(len(splats.opacity))
+    for _ in range(_PASSES):
+        splats, tiebreak, became = _merge_pairs(splats, tiebreak, exposed, footprint, antialiased, rng)
+        parent_index = became[parent_index]
+        exposed = np.bincount(became, exposed) / np.bincount(became)
+    return _Merged(splats, tiebreak, parent_index)
 
 
 def _merge_pairs(
-    splats: Gaussians, luck: Any, exposed: Any, footprint: float, antialiased: bool, rng: np.random.Generator
-) -> tuple[Gaussians, np.ndarray, np.ndarray]:
-    """Merge the pairs that cost little. Returns the result, its luck, and where each splat went."""
-    n = len(splats.opacity)
-    # Each pass turns and shifts the curve, so that no two neighbours stay on opposite sides of one of its jumps.
-    cells = splats.mean[rng.permutation(3)].T * (2 / footprint) + rng.uniform(0, 4096, (1, 3))
-    order = np.argsort(morton(np.floor(np.clip(cells, -1e15, 1e15))), kind="stable")
-    seen = _see(Gaussians(*splats[:3], splats.sh[:3]).take(order), footprint, antialiased)
-    exposed = exposed[order].astype(np.float32)
-    cost = np.full((_WINDOW, n), np.inf, np.float32)
-    for start in range(0, n, 8192):  # a block at a time, to stay in the cache
-        for k in range(1, _WINDOW + 1):
-            if (stop := min(start + 8192, n - k)) > start:
-                here, ahead = slice(start, stop), slice(start + k, stop + k)
-                cost[k - 1, here] = _cost(seen(here), seen(ahead), np.maximum(exposed[here], exposed[ahead]))
-    first, second = _match(np.where(cost < _TOLERANCE, cost + 1e-3 * _TOLERANCE * luck[:, order], np.inf))
+    splats: Gaussians,
+    tiebreak: np.ndarray,
+    exposed: np.ndarray,
+    footprint: float,
+    antialiased: bool,
+    rng: np.random.Generator,
+) -> _Merged:
+    """Merge the pairs that cost little. The splats left single come first in the result."""
+    count = len(splats.opacity)
+    order = _random_z_order(splats.mean, footprint, rng)
+    base_colour_only = splats._replace(sh=splats.sh[:3])
+    on_screen = _on_screen(base_colour_only.take(order), footprint, antialiased)
+    first, second = _choose_pairs(on_screen, exposed[order].astype(np.float32), tiebreak[:, order])
+    a = on_screen.select(first)
+    b = on_screen.select(second)
 
-    a, b = seen(first), seen(second)
-    share, blurred, gap = _pool(a, b)
-    both = a.covariance + b.covariance
-    overlap = a.mass * b.mass / _area(both) * np.exp(-1.5 * gap / (both[0] + both[3] + both[5]))
-    cover = (a.mass + b.mass - np.minimum(overlap, np.minimum(a.mass, b.mass))) / _area(blurred)
-    peak = np.where(cover > 1, np.minimum(np.exp(cover - 1), constants.MAX_OPACITY), cover)
-    sharp = blurred - constants.DILATION * _DIAGONAL
-    opacity = peak * (_area(blurred) / _area(sharp) if antialiased else 1)
-    x, y = splats.take(order[first]), splats.take(order[second])
-    pairs = Gaussians(
-        x.mean + share * (y.mean - x.mean), sharp * np.float32(footprint**2), opacity, x.sh + share * (y.sh - x.sh)
+    first = order[first]
+    second = order[second]
+    pairs = _combine(splats.take(first), splats.take(second), a, b, footprint, antialiased)
+    singles = np.delete(np.arange(count), np.concatenate([first, second]))
+    parent_index = np.empty(count, np.intp)
+    parent_index[singles] = np.arange(len(singles))
+    parent_index[first] = len(singles) + np.arange(len(first))
+    parent_index[second] = parent_index[first]
+    return _Merged(
+        splats=_concatenate([splats.take(singles), pairs]),
+        tiebreak=tiebreak[:, np.concatenate([singles, first])],
+        parent_index=parent_index,
     )
 
-    alone = np.delete(np.arange(n), order[np.concatenate([first, second])])
-    into = np.empty(n, np.intp)
-    into[alone] = np.arange(len(alone))
-    into[order[first]] = into[order[second]] = len(alone) + np.arange(len(first))
-    return Gaussians(*_join([splats.take(alone), pairs])), luck[:, np.concatenate([alone, order[first]])], into
+
+def _random_z_order(mean: np.ndarray, footprint: float, rng: np.random.Generator) -> np.ndarray:
+    """The order along a Z curve that is turned and shifted anew, so that its jumps do not keep neighbours apart."""
+    cells = mean[rng.permutation(3)].T * (2 / footprint) + rng.uniform(0, 4096, (1, 3))
+    return np.argsort(morton(np.floor(np.clip(cells, -1e15, 1e15))), kind="stable")
 
 
-def _match(cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Disjoint pairs (i, i + k + 1) of finite cost[k, i], the cheapest first."""
-    offset, first = np.nonzero(np.isfinite(cost))
-    second, price = first + offset + 1, cost[offset, first]
-    free, pairs = np.ones(cost.shape[1], bool), []
-    for _ in range(3):
-        best = np.full(len(free), np.inf)
-        np.minimum.at(best, first, price)
-        np.minimum.at(best, second, price)
-        chosen = (best[first] == price) & (best[second] == price)
-        pairs.append((first[chosen], second[chosen]))
-        free[first[chosen]] = free[second[chosen]] = False
-        rest = free[first] & free[second]
-        first, second, price = first[rest], second[rest], price[rest]
-    first, second = _join(pairs)
-    return first, second
+def _on_screen(splats: Gaussians, footprint: float, antialiased: bool) -> _OnScreen:
+    sharp = splats.covariance / np.float32(footprint**2)
+    blurred = sharp + _SCREEN_FILTER
+    area = projected_area(blurred)
+    peak = splats.opacity
+    if antialiased:
+        peak = peak * (projected_area(sharp) / area)
+    # Alpha stops at one, so a splat above that covers more only by its skirt.
+    peak = np.minimum(peak, 1) + np.log(np.maximum(peak, 1))
+    return _OnScreen(
+        mean=splats.mean / np.float32(footprint),
+        covariance=blurred,
+        peak=peak,
+        mass=peak * area + 1e-12,
+        log_volume=log_volume(blurred),
+        colour=np.maximum(splats.sh[:3] * harmonics.C0 + 0.5, 0),
+    )
+
+
+def _choose_pairs(splats: _OnScreen, exposed: np.ndarray, tiebreak: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Disjoint pairs of splats that are near each other in this order and cost less than the tolerance."""
+    count = len(exposed)
+    cost = np.full((_WINDOW, count), np.inf, np.float32)  # cost[k, i] is of the pair (i, i + k + 1)
+    for start in range(0, count, _BLOCK):
+        for step in range(1, _WINDOW + 1):
+            stop = min(start + _BLOCK, count - step)
+            if stop > start:
+                here = slice(start, stop)
+                ahead = slice(start + step, stop + step)
+                more_exposed = np.maximum(exposed[here], exposed[ahead])
+                cost[step - 1, here] = _cost(splats.select(here), splats.select(ahead), more_exposed)
+    row, first = np.nonzero(cost < _TOLERANCE)
+    untied_cost = cost[row, first] + 1e-3 * _TOLERANCE * tiebreak[row, first]
+    return cheapest_pairs(first, first + row + 1, untied_cost, count)
+
+
+def _match_moments(a: _OnScreen, b: _OnScreen) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The weight of `b` in each pair, the covariance of the pair, and the squared distance between the two."""
+    weight = b.mass / (a.mass + b.mass)
+    gap = b.mean - a.mean
+    within = a.covariance + weight * (b.covariance - a.covariance)
+    between = weight * (1 - weight) * gap[ROWS] * gap[COLUMNS]
+    return weight, within + between, (gap**2).sum(0)
+
+
+def _cost(a: _OnScreen, b: _OnScreen, exposed: np.ndarray) -> np.ndarray:
+    """An estimate of the squared colour error of drawing one splat for the two."""
+    weight, covariance, squared_gap = _match_moments(a, b)
+    # Runnalls' bound on the divergence between a pair of Gaussians and their merger.
+    divergence = np.maximum(log_volume(covariance) - a.log_volume - weight * (b.log_volume - a.log_volume), 0)
+    contrast = ((a.colour - b.colour) ** 2).mean(0)
+    occlusion = weight * (1 - weight) * a.peak * b.peak  # which of the two is in front is lost
+    energy = np.minimum(np.pi * (a.mass + b.mass), _ERROR_PIXELS) * np.minimum(a.peak + b.peak, 1)
+    error = energy * (divergence * (contrast + _BACKGROUND_CONTRAST * exposed) + occlusion * contrast)
+    return np.where(squared_gap < _MAX_GAP**2, error, np.inf)
+
+
+def _combine(
+    first: Gaussians, second: Gaussians, a: _OnScreen, b: _OnScreen, footprint: float, antialiased: bool
+) -> Gaussians:
+    """One splat for each pair, which covers as many pixels. `a` and `b` are `first` and `second` on screen."""
+    weight, blurred, squared_gap = _match_moments(a, b)
+    summed = a.covariance + b.covariance
+    overlap = a.mass * b.mass / projected_area(summed) * np.exp(-1.5 * squared_gap / trace(summed))
+    overlap = np.minimum(overlap, np.minimum(a.mass, b.mass))
+    coverage = (a.mass + b.mass - overlap) / projected_area(blurred)
+
+    # The inverse of `_on_screen`.
+    sharp = blurred - _SCREEN_FILTER
+    opacity = np.where(coverage > 1, np.minimum(np.exp(coverage - 1), constants.MAX_OPACITY), coverage)
+    if antialiased:
+        opacity = opacity * (projected_area(blurred) / projected_area(sharp))
+    return Gaussians(
+        mean=first.mean + weight * (second.mean - first.mean),
+        covariance=sharp * np.float32(footprint**2),
+        opacity=opacity,
+        sh=first.sh + weight * (second.sh - first.sh),
+    )

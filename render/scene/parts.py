@@ -1,11 +1,12 @@
-"""The geoms that are drawn, as parts: a shape with a pose and a scale. A capsule is three parts."""
+"""Parts: the geoms that are drawn, each as a shape with a pose and a scale. A capsule is three parts."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
+from numpy.typing import ArrayLike
 
 from render.scene import shapes
 from render.scene.cache import cached
@@ -13,91 +14,156 @@ from render.scene.shapes import Level
 from render.scene.simplify import simplify
 
 Geom = mujoco.mjtGeom
-_ONE = 3  # an axis that is not scaled: the index of the 1 that follows a geom's three sizes
+
+LAST_DRAWN_GROUP = 2  # MuJoCo's viewer starts with groups 0 to 2 shown
+DEFAULT_RGBA = (0.5, 0.5, 0.5, 1.0)  # a geom of this colour takes its material's
+
+_UNSCALED = 3  # in place of an index into a geom's three sizes, which the view follows with a 1
 _SIZE_AXES = {Geom.mjGEOM_SPHERE: (0, 0, 0), Geom.mjGEOM_CAPSULE: (0, 0, 1), Geom.mjGEOM_CYLINDER: (0, 0, 1)}
 # A closed shape casts its whole shadow with its front faces. A mesh may be open.
 _CASTING_SIDES = {Geom.mjGEOM_PLANE: 0, Geom.mjGEOM_MESH: 2}
 
 
 class PartTable(NamedTuple):
-    """How each part follows from its geom."""
+    """How each of P parts follows from its geom. The arrays are JAX's once the table is on a device."""
 
-    geom: Any  # (P,)
-    size_axes: Any  # (P, 3): which of the geom's sizes is its extent along each axis
-    scale_axes: Any  # (P, 3): which scales the shape along each axis
-    unit: Any  # (P, 3): the size at which that scale is 1
-    end: Any  # (P,): +1 or -1 for the ends of a capsule
-    centre: Any  # (P, 3): the shape's box
-    half: Any  # (P, 3)
-    casts: Any  # (P,): how many sides of its triangles cast shadows
-    period: Any  # (P, 2): the steps in which an infinite plane follows the camera, else 0
-    has_uv: Any  # (P,)
+    geom: np.ndarray  # (P,)
+    size_axes: np.ndarray  # (P, 3): which of the geom's sizes is its extent along each axis
+    scale_axes: np.ndarray  # (P, 3): which of them scales the shape along each axis
+    unit: np.ndarray  # (P, 3): the size at which that scale is 1
+    end: np.ndarray  # (P,): +1 or -1 for the ends of a capsule, else 0
+    centre: np.ndarray  # (P, 3): of the shape's bounding box
+    half: np.ndarray  # (P, 3): that box's half widths
+    casts: np.ndarray  # (P,): how many sides of its triangles cast shadows
+    period: np.ndarray  # (P, 2): the steps in which an infinite plane follows the camera, else 0
+    has_uv: np.ndarray  # (P,)
+
+
+class _Part(NamedTuple):
+    """One part, with the fields of PartTable that depend on its kind of shape."""
+
+    geom: int
+    levels: list[Level]
+    scale_axes: tuple[int, int, int]
+    unit: ArrayLike = (1, 1, 1)
+    end: int = 0
+    period: ArrayLike = (0, 0)
 
 
 def drawn_geoms(model: mujoco.MjModel) -> np.ndarray:
-    """Groups 0 to 2, without those that are wholly transparent."""
-    return np.flatnonzero((model.geom_group <= 2) & (geom_rgba(model)[:, 3] > 0))
+    """The ids of the geoms in groups 0 to 2, without those that are wholly transparent."""
+    return np.flatnonzero((model.geom_group <= LAST_DRAWN_GROUP) & (geom_rgba(model)[:, 3] > 0))
 
 
 def geom_rgba(model: mujoco.MjModel) -> np.ndarray:
-    own = (model.geom_matid < 0) | (model.geom_rgba != [0.5, 0.5, 0.5, 1]).any(1)
-    return np.where(own[:, None], model.geom_rgba, np.r_[model.mat_rgba, np.zeros((1, 4))][model.geom_matid])
+    """(ngeom, 4) each geom's own colour, or else its material's."""
+    has_own = (model.geom_matid < 0) | (model.geom_rgba != DEFAULT_RGBA).any(1)
+    material_rgba = np.vstack([model.mat_rgba, np.zeros(4)])  # the last row is for material -1
+    return np.where(has_own[:, None], model.geom_rgba, material_rgba[model.geom_matid])
 
 
 def geom_textures(model: mujoco.MjModel) -> np.ndarray:
-    return np.r_[model.mat_texid[:, mujoco.mjtTextureRole.mjTEXROLE_RGB], -1][model.geom_matid]
+    """(ngeom,) the id of each geom's colour texture, or -1."""
+    material_textures = np.append(model.mat_texid[:, mujoco.mjtTextureRole.mjTEXROLE_RGB], -1)
+    return material_textures[model.geom_matid]
 
 
 def build_parts(model: mujoco.MjModel, lod: bool) -> tuple[PartTable, list[list[Level]]]:
     """The table, and each part's levels of detail. Parts of one shape share one list."""
 
     @functools.cache
-    def levels(make: Callable[..., list[Level]], *arguments: Any) -> list[Level]:
-        return make(model, *arguments)[: None if lod else 1]
+    def shared(tessellate: Callable[..., list[Level]], *arguments: object) -> list[Level]:
+        levels = tessellate(model, *arguments)
+        return levels if lod else levels[:1]
 
-    rows, part_levels, textures = [], [], geom_textures(model)
+    textures = geom_textures(model)
+    unscaled = (_UNSCALED, _UNSCALED, _UNSCALED)
+    parts = []
     for geom in drawn_geoms(model):
-        kind, data, size = Geom(int(model.geom_type[geom])), model.geom_dataid[geom], model.geom_size[geom]
-        size_axes: tuple[int, ...] = _SIZE_AXES.get(kind, (0, 1, 2))
-        scale_axes, unit, period = size_axes, np.ones(3), np.zeros(2)
-        match kind:
+        asset = model.geom_dataid[geom]
+        axes = _size_axes(model, geom)
+        match _kind(model, geom):
             case Geom.mjGEOM_PLANE:
-                finite = size[:2] > 0
-                scale_axes, unit[:2] = (*np.where(finite, [0, 1], _ONE), _ONE), np.where(finite, size[:2], 1)
-                period = np.where(finite, 0, shapes.plane_period(model, geom))
-                pieces = [levels(shapes.plane, geom)]
+                parts.append(_plane_part(model, geom, shared(shapes.plane, geom)))
             case Geom.mjGEOM_HFIELD:
-                scale_axes, pieces = (_ONE,) * 3, [levels(_height_field, data, lod)]
+                parts.append(_Part(geom, shared(_height_field_levels, asset, lod), unscaled))
             case Geom.mjGEOM_MESH | Geom.mjGEOM_SDF:
-                scale_axes, pieces = (_ONE,) * 3, [levels(_mesh, data, lod, textures[geom] >= 0)]
+                parts.append(_Part(geom, shared(_mesh_levels, asset, lod, textures[geom] >= 0), unscaled))
             case Geom.mjGEOM_BOX:
-                pieces = [levels(shapes.box)]
+                parts.append(_Part(geom, shared(shapes.box), axes))
             case Geom.mjGEOM_CAPSULE:
-                pieces = [levels(shapes.round_shape, name) for name in ("tube", "top", "bottom")]
-            case _:
-                pieces = [levels(shapes.round_shape, "cylinder" if kind == Geom.mjGEOM_CYLINDER else "sphere")]
-        for piece, end in zip(pieces, (0, 1, -1), strict=False):
-            low, high = piece[0].corners.min((0, 1)), piece[0].corners.max((0, 1))
-            placing = (geom, size_axes, (0, 0, 0) if end else scale_axes, unit, end, (low + high) / 2, (high - low) / 2)
-            casts = int(model.geom_castshadow[geom]) * _CASTING_SIDES.get(kind, 1)
-            rows.append(PartTable(*placing, casts, period, piece[0].uv is not None))
-            part_levels.append(piece)
-    types = PartTable("i4", "3i4", "3i4", "3f4", "f4", "3f4", "3f4", "i4", "2f4", "?")
-    table = np.array([tuple(row) for row in rows], list(types._asdict().items()))
-    return PartTable(*(table[name].copy() for name in PartTable._fields)), part_levels
+                radius = (0, 0, 0)
+                parts.append(_Part(geom, shared(shapes.round_shape, "tube"), axes))
+                parts.append(_Part(geom, shared(shapes.round_shape, "top"), radius, end=1))
+                parts.append(_Part(geom, shared(shapes.round_shape, "bottom"), radius, end=-1))
+            case Geom.mjGEOM_CYLINDER:
+                parts.append(_Part(geom, shared(shapes.round_shape, "cylinder"), axes))
+            case _:  # a sphere or an ellipsoid
+                parts.append(_Part(geom, shared(shapes.round_shape, "sphere"), axes))
+    return _part_table(model, parts), [part.levels for part in parts]
 
 
-def _height_field(model: mujoco.MjModel, index: int, lod: bool) -> list[Level]:
+def _kind(model: mujoco.MjModel, geom: int) -> mujoco.mjtGeom:
+    return Geom(int(model.geom_type[geom]))
+
+
+def _size_axes(model: mujoco.MjModel, geom: int) -> tuple[int, int, int]:
+    return _SIZE_AXES.get(_kind(model, geom), (0, 1, 2))
+
+
+def _casting_sides(model: mujoco.MjModel, geom: int) -> int:
+    return _CASTING_SIDES.get(_kind(model, geom), 1) if model.geom_castshadow[geom] else 0
+
+
+def _plane_part(model: mujoco.MjModel, geom: int, levels: list[Level]) -> _Part:
+    """A plane is built at its own size. Along an axis of size 0 it is infinite."""
+    size = model.geom_size[geom, :2]
+    finite = size > 0
+    return _Part(
+        geom,
+        levels,
+        scale_axes=(0 if finite[0] else _UNSCALED, 1 if finite[1] else _UNSCALED, _UNSCALED),
+        unit=np.append(np.where(finite, size, 1), 1),
+        period=np.where(finite, 0, shapes.plane_period(model, geom)),
+    )
+
+
+def _part_table(model: mujoco.MjModel, parts: list[_Part]) -> PartTable:
+    boxes = [(part.levels[0].corners.min((0, 1)), part.levels[0].corners.max((0, 1))) for part in parts]
+    return PartTable(
+        geom=np.array([part.geom for part in parts], np.int32),
+        size_axes=np.array([_size_axes(model, part.geom) for part in parts], np.int32).reshape(-1, 3),
+        scale_axes=np.array([part.scale_axes for part in parts], np.int32).reshape(-1, 3),
+        unit=np.array([part.unit for part in parts], np.float32).reshape(-1, 3),
+        end=np.array([part.end for part in parts], np.float32),
+        centre=np.array([(low + high) / 2 for low, high in boxes], np.float32).reshape(-1, 3),
+        half=np.array([(high - low) / 2 for low, high in boxes], np.float32).reshape(-1, 3),
+        casts=np.array([_casting_sides(model, part.geom) for part in parts], np.int32),
+        period=np.array([part.period for part in parts], np.float32).reshape(-1, 2),
+        has_uv=np.array([part.levels[0].uv is not None for part in parts], bool),
+    )
+
+
+def _height_field_levels(model: mujoco.MjModel, index: int, lod: bool) -> list[Level]:
     fine = shapes.height_field(model, index)
-    return [fine, *_coarser(fine)] if lod else [fine]
+    return [fine, *_coarser_levels(fine)] if lod else [fine]
 
 
-def _mesh(model: mujoco.MjModel, index: int, lod: bool, textured: bool) -> list[Level]:
+def _mesh_levels(model: mujoco.MjModel, index: int, lod: bool, textured: bool) -> list[Level]:
     fine = shapes.mesh(model, index)
-    # Collapsing edges would tear a texture's seams.
-    return [fine, *_coarser(fine)] if lod and not (textured and fine.uv is not None) else [fine]
+    has_seams = textured and fine.uv is not None  # which collapsing edges would tear
+    return [fine, *_coarser_levels(fine)] if lod and not has_seams else [fine]
 
 
-def _coarser(fine: Level) -> list[Level]:
-    arrays = cached("mesh", fine[:2], lambda: [np.asarray(field) for level in simplify(fine) for field in level[:3]])
-    return [Level(arrays[i], arrays[i + 1], float(arrays[i + 2])) for i in range(0, len(arrays), 3)]
+def _coarser_levels(fine: Level) -> list[Level]:
+    """`simplify(fine)`, through the cache, which holds three arrays for each level."""
+
+    def build() -> list[np.ndarray]:
+        arrays = []
+        for level in simplify(fine):
+            arrays += [level.corners, level.normals, np.asarray(level.error)]
+        return arrays
+
+    stored = cached("mesh", [fine.corners, fine.normals], build)
+    levels = zip(stored[0::3], stored[1::3], stored[2::3], strict=True)
+    return [Level(corners, normals, float(error)) for corners, normals, error in levels]

@@ -1,75 +1,70 @@
-"""The adapter from (model, data, look) to a View, the only per-world input that a backend sees."""
+"""The view: one world's (model, data, look) as a small pytree, the only per-world input that a backend sees.
+
+inputs.py    picks the arrays that a picture depends on from a model and its data
+camera.py    parts.py    lights.py    shadows.py    sites.py    sky.py
+             each make one field of the View, most with a table of what MJX does not hold
+types.py     declares the View
+"""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from render.scene.parts import PartTable
-from render.support.errors import UserError
 from render.view.camera import Sensor, place_camera
 from render.view.inputs import Inputs, Look
-from render.view.lights import LightTable, place_lights, shadow_cameras
+from render.view.lights import LightTable, place_lights
 from render.view.parts import MaterialTable, place_parts
+from render.view.shadows import caster_boxes, shadow_cameras
+from render.view.sites import Site, place_sites
 from render.view.sky import SkyTable, place_sky
-from render.view.types import Camera, Sites, View
+from render.view.types import Camera, View
 
 
 class Tables(NamedTuple):
-    """The arrays that the adapter takes from the MjModel at load."""
+    """The arrays that are taken from the MjModel once, when a Renderer is made."""
 
     parts: PartTable
     materials: MaterialTable
     lights: LightTable
     sky: SkyTable
-    terrain: Any  # (P,): parts too large to share a shadow map with the rest
+    terrain: np.ndarray  # (P,): parts too large to share a shadow map with the rest
 
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """The static facts that the adapter needs."""
+    """The static facts that decide the shapes of a View's arrays and the code that fills them."""
 
     sensor: Sensor
-    sites: tuple[tuple[str, int], ...]  # name and id; -1 for "world"
+    sites: tuple[Site, ...]
     textured: bool
-    shadow_maps: int
-    wide_shadow_maps: int
-    shadow_size: int
+    shadow_maps: int  # fitted to every part but the terrain
+    wide_shadow_maps: int  # fitted to the terrain too
+    shadow_size: int  # texels a side
     shadows_on_splats: bool
 
 
 def build_view(layout: Layout, tables: Tables, inputs: Inputs, look: Look) -> View:
+    """Place the camera, parts, lights, shadow cameras, sites and sky of one world."""
     camera = place_camera(layout.sensor, inputs)
     parts = place_parts(tables.parts, tables.materials, inputs, camera.position, layout.textured)
     lights = place_lights(tables.lights, inputs, camera, layout.shadows_on_splats)
+    casters = caster_boxes(tables.parts, parts)
 
-    def fitted(casts: Any, count: int) -> Camera:
-        held = parts._replace(casts=casts)
-        return shadow_cameras(tables.lights, inputs, lights, tables.parts, held, camera.near, count, layout.shadow_size)
+    def fit_shadows(casts: jax.Array, count: int) -> Camera:
+        chosen = casters._replace(casts=casts)
+        return shadow_cameras(tables.lights, inputs, lights, chosen, camera.near, count, layout.shadow_size)
 
-    shadows = fitted(parts.casts * ~tables.terrain, layout.shadow_maps), fitted(parts.casts, layout.wide_shadow_maps)
-    sites = _place_sites(layout.sites, inputs, look)
-    view = View(camera, parts, lights, *shadows, sites, place_sky(tables.sky, inputs, camera.position))
-    return jax.tree.map(lambda field: jnp.asarray(field, jnp.float32), view)
-
-
-def _place_sites(sites: tuple[tuple[str, int], ...], inputs: Inputs, look: Look) -> Sites:
-    names = [name for name, _ in sites]
-    if unknown := sorted({*look.visible, *look.color} - {*names}):
-        raise UserError(f"Look names the site {unknown[0]!r}, which has no splats; those with splats are {names}")
-
-    def column(field: str, default: Any) -> Any:
-        rows = [jnp.asarray(getattr(look, field).get(name, default), jnp.float32) for name in names]
-        for name, row in zip(names, rows, strict=True):
-            if row.shape != default.shape:
-                raise UserError(f"Look.{field}[{name!r}] has shape {row.shape} in one world, expected {default.shape}")
-        return jnp.stack(rows) if rows else jnp.zeros((0, *default.shape))
-
-    ids = jnp.array([site for _, site in sites], int)
-    return Sites(
-        rotation=jnp.concatenate([inputs["site_xmat"], jnp.eye(3)[None]])[ids],
-        position=jnp.concatenate([inputs["site_xpos"], jnp.zeros((1, 3))])[ids],
-        visible=column("visible", jnp.ones(())),
-        color=column("color", jnp.eye(3, 4)),
+    view = View(
+        camera=camera,
+        parts=parts,
+        lights=lights,
+        shadows=fit_shadows(casters.casts & ~tables.terrain, layout.shadow_maps),
+        wide_shadows=fit_shadows(casters.casts, layout.wide_shadow_maps),
+        sites=place_sites(layout.sites, inputs, look),
+        sky=place_sky(tables.sky, inputs, camera.position),
     )
+    return jax.tree.map(lambda field: jnp.asarray(field, jnp.float32), view)

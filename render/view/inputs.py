@@ -1,21 +1,43 @@
-"""The fields of a model and its data that a picture depends on."""
+"""A renderer's inputs: the fields of a model and its data that a picture depends on, and the Look."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
+from render.maths.arrays import Array
 from render.support.errors import UserError
 
 # These may differ between worlds. MJX has no other field that the renderer reads; the rest are taken at load.
-_MODEL = (
-    *("geom_size", "geom_rgba", "geom_matid", "mat_rgba", "mat_texid", "mat_emission", "mat_specular", "mat_shininess"),
-    *("cam_fovy", "cam_sensorsize", "cam_intrinsic"),
-    *("light_type", "light_active", "light_castshadow", "light_pos", "light_dir", "light_pos0", "light_poscom0"),
-    *("light_dir0", "light_cutoff", "light_exponent", "light_attenuation"),
-    *("light_ambient", "light_diffuse", "light_specular"),
+_MODEL_FIELDS = (
+    "geom_size",
+    "geom_rgba",
+    "geom_matid",
+    "mat_rgba",
+    "mat_texid",
+    "mat_emission",
+    "mat_specular",
+    "mat_shininess",
+    "cam_fovy",
+    "cam_sensorsize",
+    "cam_intrinsic",
+    "light_type",
+    "light_active",
+    "light_castshadow",
+    "light_pos",
+    "light_dir",
+    "light_pos0",
+    "light_poscom0",
+    "light_dir0",
+    "light_cutoff",
+    "light_exponent",
+    "light_attenuation",
+    "light_ambient",
+    "light_diffuse",
+    "light_specular",
 )
 DATA_FIELDS = (
     "xpos",
@@ -28,40 +50,70 @@ DATA_FIELDS = (
     "cam_xpos",
     "cam_xmat",
 )
-_COUNTED = {"geom_size": "geom", "geom_xpos": "geom", "site_xpos": "site", "cam_xpos": "camera", "light_pos": "light"}
+# Fields with three numbers for each element of a kind. Their shapes show a batch, or another model.
+_ELEMENT_KINDS = {
+    "geom_size": "geom",
+    "geom_xpos": "geom",
+    "site_xpos": "site",
+    "cam_xpos": "camera",
+    "light_pos": "light",
+}
 
-Inputs = dict[str, Any]
+Inputs = dict[str, jax.Array]  # those fields of one world, by name
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Look:
-    """How one world shows its splats, by site name. Sites that are left out are shown as they are."""
+    """The visibility and colour of one world's splats, by site name. Sites that are left out are shown as they are.
 
-    visible: dict[str, Any] = dataclasses.field(default_factory=dict)  # a bool
-    color: dict[str, Any] = dataclasses.field(default_factory=dict)  # (3, 4): rgb -> color[:, :3] @ rgb + color[:, 3]
+    It is a pytree, so its values may be traced or mapped over worlds, and changing them does not recompile.
+
+    Attributes:
+        visible: For each named site, a () bool: whether its splats are drawn.
+        color: For each named site, a (3, 4) affine map of colours from 0 to 1:
+            `rgb -> color[:, :3] @ rgb + color[:, 3]`.
+    """
+
+    visible: Mapping[str, ArrayLike] = dataclasses.field(default_factory=dict)
+    color: Mapping[str, ArrayLike] = dataclasses.field(default_factory=dict)
 
 
-def gather(model: Any, data: Any, counts: dict[str, int]) -> Inputs:
-    """The arrays of one world, from MJX or plain MuJoCo structs. `counts` are the sizes of the renderer's model."""
+def gather(model: object, data: object, counts: Mapping[str, int]) -> dict[str, Array]:
+    """The arrays of one world.
+
+    Args:
+        model: An MJX or plain MuJoCo model, or anything with the same fields.
+        data: Its data, likewise.
+        counts: The numbers of each "geom", "site", "camera" and "light" in the renderer's own model.
+    """
     try:
-        inputs = {name: getattr(model, name) for name in _MODEL} | {name: getattr(data, name) for name in DATA_FIELDS}
+        fields = {name: getattr(model, name) for name in _MODEL_FIELDS}
+        fields |= {name: getattr(data, name) for name in DATA_FIELDS}
     except AttributeError:
         given = f"{type(model).__name__} and {type(data).__name__}"
         raise UserError(f"a renderer takes a MuJoCo or MJX model and its data, not {given}") from None
-    for name, kind in _COUNTED.items():
-        if (shape := np.shape(inputs[name])) != (counts[kind], 3):
+    for name, kind in _ELEMENT_KINDS.items():
+        shape = np.shape(fields[name])
+        expected = (counts[kind], 3)
+        if shape != expected:
             remedy = "use jax.vmap for a batch" if len(shape) > 2 else "pass the model that it was built for"
-            raise UserError(f"{name} has shape {shape} and the renderer expects {(counts[kind], 3)}; {remedy}")
-    # MuJoCo's arrays are views that its next step overwrites, while JAX may read its arguments later.
-    return {name: _snapshot(value) if isinstance(value, np.ndarray) else value for name, value in inputs.items()}
+            raise UserError(f"{name} has shape {shape} and the renderer expects {expected}; {remedy}")
+    return {name: _snapshot(value) for name, value in fields.items()}
 
 
-def _snapshot(array: np.ndarray) -> np.ndarray:
-    return array.astype(np.float32 if array.dtype.kind == "f" else array.dtype)
+def _snapshot(array: Array) -> Array:
+    """MuJoCo's arrays are views that its next step overwrites, while JAX may read its arguments later."""
+    if isinstance(array, np.ndarray):
+        return array.astype(np.float32 if array.dtype.kind == "f" else array.dtype)
+    return array
 
 
-def in_float32(inputs: Inputs) -> Inputs:
-    """With matrices as (N, 3, 3), whichever library they came from."""
-    cast = {k: v.astype(jnp.float32) if jnp.issubdtype(v.dtype, jnp.floating) else v for k, v in inputs.items()}
-    return {name: value.reshape(-1, 3, 3) if name.endswith("xmat") else value for name, value in cast.items()}
+def in_float32(fields: Mapping[str, Array]) -> Inputs:
+    """The fields with real numbers as float32 and matrices as (N, 3, 3), whichever library they came from."""
+    inputs = {}
+    for name, value in fields.items():
+        is_real = jnp.issubdtype(value.dtype, jnp.floating)
+        array = jnp.asarray(value, jnp.float32 if is_real else None)
+        inputs[name] = array.reshape(-1, 3, 3) if name.endswith("xmat") else array
+    return inputs

@@ -1,75 +1,110 @@
-"""Where each part stands and what it is made of."""
+"""Parts in one world: the pose, scale, material and texture mapping of each."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
 
 from render.maths.rotations import apply, apply_inverse
-from render.scene.parts import PartTable
+from render.scene.parts import DEFAULT_RGBA, PartTable
 from render.view.inputs import Inputs
 from render.view.types import CUBE, EXPLICIT, PLANAR, Parts
 
+_MAX_SHININESS = 128  # OpenGL's specular exponent for MuJoCo's shininess of 1
+
 
 class MaterialTable(NamedTuple):
-    """What MJX does not hold. Each array ends in a row for index -1."""
+    """What MJX does not hold about materials and textures. Each array ends in a row for index -1."""
 
-    repeat: Any  # (materials + 1, 2)
-    uniform: Any  # (materials + 1,)
-    cube: Any  # (textures + 1,)
+    repeat: np.ndarray  # (materials + 1, 2): texrepeat
+    uniform: np.ndarray  # (materials + 1,): texuniform
+    cube: np.ndarray  # (textures + 1,): whether it is a cube map
+
+
+class _Texturing(NamedTuple):
+    """The fields of Parts that place a texture."""
+
+    texture: jax.Array
+    mapping: jax.Array
+    scale: jax.Array
+    offset: jax.Array
 
 
 def material_table(model: mujoco.MjModel) -> MaterialTable:
     return MaterialTable(
-        np.r_[model.mat_texrepeat, np.ones((1, 2))].astype(np.float32),
-        np.r_[model.mat_texuniform, False].astype(bool),
-        np.r_[model.tex_type != mujoco.mjtTexture.mjTEXTURE_2D, False],
+        repeat=np.vstack([model.mat_texrepeat, np.ones(2)]).astype(np.float32),
+        uniform=np.append(model.mat_texuniform, False).astype(bool),
+        cube=np.append(model.tex_type != mujoco.mjtTexture.mjTEXTURE_2D, False),
     )
 
 
-def place_parts(table: PartTable, materials: MaterialTable, inputs: Inputs, eye: Any, textured: bool) -> Parts:
-    rotation, position = inputs["geom_xmat"][table.geom], inputs["geom_xpos"][table.geom]
+def place_parts(table: PartTable, materials: MaterialTable, inputs: Inputs, eye: jax.Array, textured: bool) -> Parts:
+    """Every part in one world, whose camera is at `eye`."""
+    rotation = inputs["geom_xmat"][table.geom]
+    position = inputs["geom_xpos"][table.geom]
+    # The fourth size, 1, is for axes that are not scaled.
     sizes = jnp.pad(inputs["geom_size"][table.geom], ((0, 0), (0, 1)), constant_values=1)
-    # Infinite planes follow the camera, and a capsule's ends move with its length.
-    below = apply_inverse(rotation, eye[None] - position)[:, :2]
-    slide = table.period * jnp.round(below / jnp.where(table.period > 0, table.period, 1))
-    shift = jnp.concatenate([slide, (table.end * (sizes[:, 1] - sizes[:, 0]))[:, None]], 1)
+    offset = _offset_from_geom(table, sizes, eye_in_geom=apply_inverse(rotation, eye[None] - position))
 
     material = inputs["geom_matid"][table.geom]
-
-    def of_material(values: Any, default: float) -> Any:
-        return jnp.concatenate([values, jnp.full((1, *values.shape[1:]), default, values.dtype)])[material]
-
     rgba = inputs["geom_rgba"][table.geom]
-    own = (material < 0) | (rgba != jnp.array([[0.5, 0.5, 0.5, 1]])).any(1)
-    rgba = jnp.where(own[:, None], rgba, of_material(inputs["mat_rgba"], 0))
-    texture, mapping, stretch, offset = (
-        jnp.full(len(rgba), -1),
-        jnp.zeros(len(rgba)),
-        jnp.ones((len(rgba), 3)),
-        0 * rgba[:, 0],
-    )
-    if textured:
-        texture = of_material(inputs["mat_texid"][:, int(mujoco.mjtTextureRole.mjTEXROLE_RGB)], -1)
-        mapping = jnp.where(materials.cube[texture], CUBE, jnp.where(table.has_uv, EXPLICIT, PLANAR))
-        extent = jnp.take_along_axis(sizes, table.size_axes, 1)
-        extent, repeat = jnp.where(extent > 0, extent, 1), jnp.pad(materials.repeat[material], ((0, 0), (0, 1)))
-        by_mapping = [repeat * jnp.array([[0.5, -0.5, 0]]) / extent, jnp.where(repeat > 0, repeat, 1), 1 + 0 * repeat]
-        stretch = jnp.choose(mapping[:, None], by_mapping, mode="clip")
-        stretch *= jnp.where(materials.uniform[material][:, None], extent, 1)
-        offset = jnp.where((mapping == PLANAR) | (mapping == EXPLICIT) & table.period.any(1), -0.5, 0)
+    has_own_rgba = (material < 0) | (rgba != jnp.array([DEFAULT_RGBA])).any(1)
+    rgba = jnp.where(has_own_rgba[:, None], rgba, _by_material(inputs["mat_rgba"], material, default=0))
+    texturing = _texturing(table, materials, inputs, material, sizes) if textured else _no_texturing(len(rgba))
     return Parts(
         rotation=rotation,
-        position=position + apply(rotation, shift),
+        position=position + apply(rotation, offset),
         scale=jnp.take_along_axis(sizes, table.scale_axes, 1) / table.unit,
         rgba=rgba,
-        specular=of_material(inputs["mat_specular"], 0.5),
-        shininess=128 * of_material(inputs["mat_shininess"], 0.5),
-        emission=of_material(inputs["mat_emission"], 0),
-        casts=table.casts * (rgba[:, 3] > 0),
-        texture=texture,
-        mapping=mapping,
-        texture_scale=stretch,
-        texture_offset=offset,
+        specular=_by_material(inputs["mat_specular"], material, default=0.5),
+        shininess=_MAX_SHININESS * _by_material(inputs["mat_shininess"], material, default=0.5),
+        emission=_by_material(inputs["mat_emission"], material, default=0),
+        casts=jnp.where(rgba[:, 3] > 0, table.casts, 0),
+        texture=texturing.texture,
+        mapping=texturing.mapping,
+        texture_scale=texturing.scale,
+        texture_offset=texturing.offset,
     )
+
+
+def _offset_from_geom(table: PartTable, sizes: jax.Array, eye_in_geom: jax.Array) -> jax.Array:
+    """(P, 3) in the geom's frame. Infinite planes follow the camera, and a capsule's ends move with its length."""
+    periods = jnp.round(eye_in_geom[:, :2] / jnp.where(table.period > 0, table.period, 1))
+    # The shape of a capsule's end already stands one radius along z.
+    along_z = (sizes[:, 1] - sizes[:, 0]) * table.end
+    return jnp.concatenate([periods * table.period, along_z[:, None]], 1)
+
+
+def _by_material(values: jax.Array, material: jax.Array, default: float) -> jax.Array:
+    """`values[material]`, with `default` for material -1."""
+    last_row = jnp.full((1, *values.shape[1:]), default, values.dtype)
+    return jnp.concatenate([values, last_row])[material]
+
+
+def _no_texturing(count: int) -> _Texturing:
+    return _Texturing(
+        texture=jnp.full(count, -1), mapping=jnp.zeros(count), scale=jnp.ones((count, 3)), offset=jnp.zeros(count)
+    )
+
+
+def _texturing(
+    table: PartTable, materials: MaterialTable, inputs: Inputs, material: jax.Array, sizes: jax.Array
+) -> _Texturing:
+    """Texture coordinates as MuJoCo's classic renderer generates them."""
+    texture = _by_material(inputs["mat_texid"][:, int(mujoco.mjtTextureRole.mjTEXROLE_RGB)], material, default=-1)
+    mapping = jnp.where(materials.cube[texture], CUBE, jnp.where(table.has_uv, EXPLICIT, PLANAR))
+    extent = jnp.take_along_axis(sizes, table.size_axes, 1)
+    extent = jnp.where(extent > 0, extent, 1)
+    repeat = jnp.pad(materials.repeat[material], ((0, 0), (0, 1)))
+
+    planar_scale = repeat * jnp.array([[0.5, -0.5, 0]]) / extent
+    explicit_scale = jnp.where(repeat > 0, repeat, 1)
+    scale = jnp.where(mapping[:, None] == PLANAR, planar_scale, explicit_scale)
+    scale = jnp.where(mapping[:, None] == CUBE, 1, scale)
+    scale *= jnp.where(materials.uniform[material][:, None], extent, 1)
+
+    is_infinite_plane = table.period.any(1)
+    is_centred = (mapping == PLANAR) | ((mapping == EXPLICIT) & is_infinite_plane)
+    return _Texturing(texture, mapping, scale, offset=jnp.where(is_centred, -0.5, 0))

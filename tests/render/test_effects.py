@@ -1,9 +1,12 @@
+"""Exposure, noise and motion blur."""
+
 import jax
 import numpy as np
 import pytest
 
 import render
 from render import effects
+from render.support.errors import UserError
 
 
 def grey(level, size=64):
@@ -43,5 +46,5 @@ def test_effects_compose_under_vmap_and_vanish_at_zero():
 
 
 def test_effects_need_colour():
-    with pytest.raises(ValueError, match="rgb"):
+    with pytest.raises(UserError, match="rgb"):
         effects.exposure(render.Frame(depth=np.ones((4, 4))), 1.0)

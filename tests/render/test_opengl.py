@@ -118,7 +118,9 @@ def test_scene(name, backend, opengl):
 )
 def test_robot_from_mjx(file, backend, opengl):
     spec = mujoco.MjSpec.from_file(str(Path(mjx.__file__).with_name("test_data") / file))
-    mujoco.mj_forward(model := spec.compile(), data := mujoco.MjData(model))
+    model = spec.compile()
+    data = mujoco.MjData(model)
+    mujoco.mj_forward(model, data)
     robot = data.geom_xpos[model.body_weldid[model.geom_bodyid] > 0]
     place = robot.mean(0) + np.ptp(robot, axis=0).max() * np.array([0.9, -0.9, 0.6])
     # MuJoCo spreads its shadow map over the whole scene, which on a terrain is blocky and speckles the ground.
@@ -135,7 +137,8 @@ def test_robot_from_mjx(file, backend, opengl):
 
 def test_a_huge_solid_floor_takes_sharp_shadows_and_casts_its_own(backend):
     things = FRONT + SUN + '<body pos="0 0 0.3"><freejoint/><geom type="box" size="0.3 0.1 0.02"/></body>'
-    floor, wall = '<geom type="box" size="30 30 1" pos="0 0 -1"/>', '<geom type="box" size="30 0.1 3" pos="0 -3 0"/>'
+    floor = '<geom type="box" size="30 30 1" pos="0 0 -1"/>'
+    wall = '<geom type="box" size="30 0.1 3" pos="0 -3 0"/>'
     sunset = SUN.replace("0.4 0.3 -1", "0 3 -1").replace("-1 -1 3", "0 -9 3")
 
     def dark(body):
@@ -143,7 +146,8 @@ def test_a_huge_solid_floor_takes_sharp_shadows_and_casts_its_own(backend):
         rgb = render.Renderer(model, backend=backend, width=96, height=64)(model, data).rgb
         return np.asarray(rgb)[20:, :, 0] < 50
 
-    on_plane, on_box = dark(things + '<geom type="plane" size="30 30 1"/>'), dark(things + floor)
+    on_plane = dark(things + '<geom type="plane" size="30 30 1"/>')
+    on_box = dark(things + floor)
     assert on_plane.sum() > 10 and (on_plane != on_box).sum() <= 0.1 * on_plane.sum()
     low = things.replace(SUN, sunset) + floor
     assert dark(low + wall)[20:].all() and not dark(low)[20:].any()

@@ -7,6 +7,7 @@ import pytest
 from pictures import FRONT, random_splats, world
 
 import render
+from render.support.errors import UserError
 
 SPLATS = random_splats(5)
 
@@ -23,17 +24,22 @@ SPLATS = random_splats(5)
         (dict(splats={"room": dataclasses.replace(SPLATS, sh=SPLATS.sh[:, :2])}), "sh has shape"),
         (dict(splats={"room": dataclasses.replace(SPLATS, scales=np.log(SPLATS.scales))}), "logarithms"),
         (dict(splats={"room": dataclasses.replace(SPLATS, means=SPLATS.means * np.nan)}), "5 of 5 splats hold NaN"),
+        (dict(splats={"room": dataclasses.replace(SPLATS, quats="wxyz")}), "quats is not an array of numbers"),
         (dict(width=0), "width must be"),
         (dict(height=64.5), "height must be"),
         (dict(outputs=("normals",)), "outputs must be some of rgb"),
+        (dict(outputs=None), "outputs must be some of rgb"),
         (dict(backend="opengl"), "unknown backend"),
         (dict(shadows="soft"), "shadows must be"),
         (dict(crop=(0, 0, 10, 10)), "needs a resolution"),
+        (dict(camera="sized", crop=(60, 0, 10, 10)), "within the 64x48 sensor"),
+        (dict(camera="sized", crop="centre"), "crop must be"),
     ],
 )
 def test_one_line_names_the_cause(options, words):
-    model, _ = world(FRONT + '<camera name="flat" projection="orthographic"/><site name="room"/>')
-    with pytest.raises(ValueError, match=words) as error:
+    cameras = '<camera name="flat" projection="orthographic"/><camera name="sized" resolution="64 48"/>'
+    model, _ = world(FRONT + cameras + '<site name="room"/>')
+    with pytest.raises(UserError, match=words) as error:
         render.Renderer(model, **options)
     assert "\n" not in str(error.value)
 
@@ -41,11 +47,11 @@ def test_one_line_names_the_cause(options, words):
 def test_a_wrong_call_is_refused(cpu):
     model, data = world(FRONT + '<site name="room"/>')
     renderer = render.Renderer(model, {"room": SPLATS})
-    with pytest.raises(ValueError, match="'attic', which has no splats"):
+    with pytest.raises(UserError, match="'attic', which has no splats"):
         renderer(model, data, render.Look(visible={"attic": True}))
-    with pytest.raises(ValueError, match=r"expected \(3, 4\)"):
+    with pytest.raises(UserError, match=r"expected \(3, 4\)"):
         renderer(model, data, render.Look(color={"room": np.eye(3)}))
-    with pytest.raises(ValueError, match="model that it was built for"):
+    with pytest.raises(UserError, match="model that it was built for"):
         renderer(*world(FRONT + '<geom size="1"/>'))
 
 

@@ -12,7 +12,8 @@ import render
 from bench.measure import psnr
 from bench.references.brute_force import draw_splats, harmonics
 
-SITE, GEOM = int(mujoco.mjtObj.mjOBJ_SITE), int(mujoco.mjtObj.mjOBJ_GEOM)
+SITE = int(mujoco.mjtObj.mjOBJ_SITE)
+GEOM = int(mujoco.mjtObj.mjOBJ_GEOM)
 TURNED = '<body pos="0.1 0.2 0.3" euler="40 -70 110"><freejoint/><geom size="0.1" group="3"/><site name="s"/></body>'
 
 
@@ -28,9 +29,11 @@ def test_sites_match_brute_force_as_a_body_moves(backend):
         "s": random_splats(1500, size=0.01, antialiased=True),
         "world": random_splats(700, 1, degree=1, spread=1.2),
     }
-    renderer, rng = exact(model, splats, backend), np.random.default_rng(0)
+    renderer = exact(model, splats, backend)
+    rng = np.random.default_rng(0)
     for _ in range(3):
-        frame, truth = renderer(model, data), draw_splats(model, data, splats, "eye", 75, 50)
+        frame = renderer(model, data)
+        truth = draw_splats(model, data, splats, "eye", 75, 50)
         assert truth.color.std() > 0.1 and not frame.overflow
         assert psnr(frame.color, truth.color.clip(0, 1)) > 60
         np.testing.assert_array_equal(frame.rgb, np.floor(np.asarray(frame.color, float) * 255 + 0.5))
@@ -52,17 +55,16 @@ def test_splats_at_one_depth_keep_their_order(backend):
     model, data = world(DOWN)
     rng = np.random.default_rng(0)
     splats = {"world": plain_splats(rng.uniform(-1, 1, (900, 3)) * [1, 1, 0], 0.08, rng.random((900, 3)))}
-    assert (
-        psnr(exact(model, splats, backend)(model, data).color, draw_splats(model, data, splats, "eye", 75, 50).color)
-        > 60
-    )
+    truth = draw_splats(model, data, splats, "eye", 75, 50)
+    assert psnr(exact(model, splats, backend)(model, data).color, truth.color) > 60
 
 
 def test_transform_is_a_site_pose(cpu):
     model, data = world(FRONT + TURNED)
     splats = random_splats(500)
     moved = splats.transform(pos=data.xpos[1], quat=3 * data.xquat[1], scale=0.7)
-    on_site, in_world = exact(model, {"s": splats.transform(scale=0.7)}, cpu), exact(model, {"world": moved}, cpu)
+    on_site = exact(model, {"s": splats.transform(scale=0.7)}, cpu)
+    in_world = exact(model, {"world": moved}, cpu)
     assert psnr(on_site(model, data).color, in_world(model, data).color) > 60
     np.testing.assert_allclose(
         np.linalg.norm(moved.means - data.xpos[1], axis=1), 0.7 * np.linalg.norm(splats.means, axis=1), 1e-4
@@ -70,7 +72,8 @@ def test_transform_is_a_site_pose(cpu):
 
 
 def test_transform_turns_the_colours():
-    splats, directions = random_splats(5), np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
+    splats = random_splats(5)
+    directions = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
     turned = splats.transform(quat=[1, 0, 0, 1])  # a quarter turn about z
     np.testing.assert_allclose(
         harmonics(directions[:, [1, 0, 2]] * [-1, 1, 1], 16) @ turned.sh,
@@ -80,7 +83,8 @@ def test_transform_turns_the_colours():
 
 
 def test_index_and_concatenate():
-    a, b = random_splats(7, degree=0), random_splats(4, 1, degree=2)
+    a = random_splats(7, degree=0)
+    b = random_splats(4, 1, degree=2)
     both = render.concatenate([a[a.opacities > 2], a, b[1:], b[0]])
     assert both.sh.shape == (11, 9, 3) and not both.sh[:7, 1:].any()
     np.testing.assert_array_equal(both.means, np.r_[a.means, b.means[[1, 2, 3, 0]]])
@@ -124,8 +128,10 @@ class TestWithMeshes:
         frame, _, depth, point = setting
         floor = (frame.segmentation[..., 1] == SITE) & (depth > 0) & (depth < 1.3)
         assert np.percentile(np.abs(frame.depth[floor] - depth[floor]), 95) < 0.01
-        x, y = point[..., 0], np.abs(point[..., 1])
-        dark, bright = floor & (x > 0.1) & (x < 0.26) & (y < 0.06), floor & ((x < -0.1) | (x > 0.31) | (y > 0.11))
+        x = point[..., 0]
+        y = np.abs(point[..., 1])
+        dark = floor & (x > 0.1) & (x < 0.26) & (y < 0.06)
+        bright = floor & ((x < -0.1) | (x > 0.31) | (y > 0.11))
         assert dark.sum() > 30
         np.testing.assert_allclose(frame.color[dark][:, 1], 0.8 * (1 - 0.5 / (0.5 + 0.2 + 0.3)), atol=0.02)
         np.testing.assert_allclose(frame.color[bright][:, 1], 0.8, atol=0.02)

@@ -1,4 +1,4 @@
-"""Damaged files raise a ValueError that names them, and nothing else, within little memory."""
+"""Damaged files raise a UserError that names them, and nothing else, within little memory."""
 
 import gzip
 import re
@@ -11,6 +11,7 @@ import pytest
 
 import render
 from render.splats import checked
+from render.support.errors import UserError
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FILES = [f"pcshort.{suffix}" for suffix in ("ply", "compressed.ply", "glb", "sog", "v3.spz", "v4.spz")]
@@ -28,13 +29,15 @@ def test_empty_cut_off_and_pointer_files(sample):
     pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"
     for damaged, words in ((b"", "is empty"), (pointer, "Git LFS pointer"), (data[: len(data) // 2 + 1], "cut off")):
         path.write_bytes(damaged)
-        with pytest.raises(ValueError, match=f"{path.name}: .*{words}") as error:
+        with pytest.raises(UserError, match=f"{path.name}: .*{words}") as error:
             render.load_splats(path)
         assert "\n" not in str(error.value)
 
 
 def mutate(data, rng):
-    data, head = bytearray(data), min(len(data), 5200)
+    """The data cut short, or with a number, a header field or a few bytes changed."""
+    data = bytearray(data)
+    head = min(len(data), 5200)
     match rng.integers(4):
         case 0:
             del data[rng.integers(len(data)) :]
@@ -45,7 +48,8 @@ def mutate(data, rng):
                 new if rng.integers(2) else new.ljust(len(number[0]))[: len(number[0])]
             )
         case 2:
-            at = rng.choice([0, 4096 * (len(data) > 5200)]) + rng.integers(44)
+            ksplat_section = 4096 if len(data) > 5200 else 0
+            at = rng.choice([0, ksplat_section]) + rng.integers(44)
             data[at : at + 4] = rng.choice([b"\xff\xff\xff\xff", b"\x01\x01\x01\x05", b"\x01\x01\x01\x01"])
         case _:
             for at in rng.integers(head if rng.integers(2) else len(data), size=3):
@@ -57,8 +61,9 @@ def survives(path):
     """Whether it loads. It must give sound splats, or else name the file."""
     tracemalloc.start()
     try:
-        return len(checked(render.load_splats(path), "fuzzed")) >= 0
-    except ValueError as error:
+        checked(render.load_splats(path), "fuzzed")
+        return True
+    except UserError as error:
         assert str(error).startswith(str(path.parent)), error
         return False
     finally:
@@ -68,7 +73,9 @@ def survives(path):
 
 
 def test_fuzz(sample):
-    (path, data), rng, loaded = sample, np.random.default_rng(0), []
+    path, data = sample
+    rng = np.random.default_rng(0)
+    loaded = []
     zipped = data.startswith(b"\x1f\x8b")  # its checksum would stop every change
     for _ in range(200):
         path.write_bytes(gzip.compress(mutate(gzip.decompress(data), rng)) if zipped else mutate(data, rng))
@@ -78,7 +85,9 @@ def test_fuzz(sample):
 
 def test_fuzz_a_sog_folder(data_dir, tmp_path):
     zipfile.ZipFile(data_dir / "splats" / "formats" / "pcshort.sog").extractall(tmp_path)
-    rng, files, loaded = np.random.default_rng(0), sorted(tmp_path.iterdir()), []
+    rng = np.random.default_rng(0)
+    files = sorted(tmp_path.iterdir())
+    loaded = []
     for file in [*files * 10, *[tmp_path / "meta.json"] * 100]:
         data = file.read_bytes()
         file.write_bytes(mutate(data, rng))
@@ -88,7 +97,6 @@ def test_fuzz_a_sog_folder(data_dir, tmp_path):
 
 
 def test_a_claim_of_many_splats_allocates_nothing(tmp_path):
-    (path := tmp_path / "a.spz").write_bytes(
-        gzip.compress(struct.pack("<4sIIBBBB", b"NGSP", 3, 99_000_000, 3, 12, 0, 0))
-    )
+    path = tmp_path / "a.spz"
+    path.write_bytes(gzip.compress(struct.pack("<4sIIBBBB", b"NGSP", 3, 99_000_000, 3, 12, 0, 0)))
     assert not survives(path)

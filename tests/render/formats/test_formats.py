@@ -14,7 +14,9 @@ from scipy.spatial import KDTree
 
 import render
 from bench.measure import psnr
+from render.formats import FORMATS, Format
 from render.maths.rotations import to_matrix
+from render.support.errors import UserError
 from render.tools.survey import Survey
 
 PLAYBOT = ["compressed.ply", "glb", "sog", "v3.spz", "v4.spz", "c0.ksplat", "c1.ksplat", "c2.ksplat"]
@@ -78,13 +80,16 @@ def converted(path, out):
 @pytest.mark.parametrize("suffix", [".ply", ".spz"])
 def test_an_independent_reader_agrees_with_what_is_saved(playbot, tmp_path, suffix):
     truth, draw = playbot
-    render.save_splats(path := tmp_path / f"saved{suffix}", truth)
-    ours, other = render.load_splats(path), converted(path, tmp_path / "other.ply")
+    path = tmp_path / f"saved{suffix}"
+    render.save_splats(path, truth)
+    ours = render.load_splats(path)
+    other = converted(path, tmp_path / "other.ply")
     assert worst(draw, ours, truth) >= 38 and worst(draw, ours, other) >= 55
 
 
 def test_an_independent_reader_agrees_on_spz_2(data_dir, tmp_path):
-    ours = render.load_splats(path := data_dir / "kitchen" / "kitchen.spz")
+    path = data_dir / "kitchen" / "kitchen.spz"
+    ours = render.load_splats(path)
     other = converted(path, tmp_path / "other.ply")
     assert ours.antialiased and len(ours) == 213_944
     for name in ("means", "scales", "opacities", "sh"):
@@ -107,7 +112,8 @@ def test_saving_keeps_the_count_the_degree_and_the_filter(tmp_path, suffix, coun
 def test_gltf_nodes_place_their_splats(formats, tmp_path, embedded):
     data = (formats / "pcshort.glb").read_bytes()
     (length,) = struct.unpack_from("<I", data, 12)
-    document, binary = json.loads(data[20 : 20 + length]), data[28 + length :]
+    document = json.loads(data[20 : 20 + length])
+    binary = data[28 + length :]
     (tmp_path / "my data.bin").write_bytes(binary)
     inline = "data:application/octet-stream;base64," + base64.b64encode(binary).decode()
     document["buffers"][0]["uri"] = inline if embedded else "my%20data.bin"
@@ -117,13 +123,29 @@ def test_gltf_nodes_place_their_splats(formats, tmp_path, embedded):
         {"mesh": 0, "rotation": [0, 0, 0.6, 0.8], "scale": [2, 2, 2]},
     ]
     (tmp_path / "a.gltf").write_text(json.dumps(document))
-    one, both = render.load_splats(formats / "pcshort.glb"), render.load_splats(tmp_path / "a.gltf")
+    one = render.load_splats(formats / "pcshort.glb")
+    both = render.load_splats(tmp_path / "a.gltf")
     expected = render.concatenate([one, one.transform(quat=[0.8, 0, 0, 0.6], scale=2)]).transform(pos=[-1, -2, 3])
     for name in ("means", "scales", "sh"):
         np.testing.assert_allclose(getattr(both, name), getattr(expected, name), atol=1e-5)
 
 
 def test_one_far_splat_does_not_coarsen_an_spz_silently(tmp_path):
-    (splats := random_splats(50)).means[0] = 1e6
-    with pytest.raises(ValueError, match="too coarse"):
+    splats = random_splats(50)
+    splats.means[0] = 1e6
+    with pytest.raises(UserError, match="too coarse"):
         render.save_splats(tmp_path / "a.spz", splats)
+
+
+def test_a_new_format_needs_only_a_row_in_the_table(tmp_path, monkeypatch):
+    path = tmp_path / "a.count"
+    path.touch()
+    with pytest.raises(UserError, match=r"a.count: unknown kind of splat file; use one of .ply, .spz, .splat"):
+        render.load_splats(path)
+    with pytest.raises(UserError, match=r"a.count: cannot write this kind of file; use one of .ply, .spz$"):
+        render.save_splats(path, random_splats(7))
+
+    count = Format(read=lambda path: random_splats(int(path.read_text())), encode=lambda splats: b"%d" % len(splats))
+    monkeypatch.setitem(FORMATS, ".count", count)
+    render.save_splats(path, random_splats(7))
+    assert len(render.load_splats(path)) == 7

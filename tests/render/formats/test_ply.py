@@ -6,6 +6,7 @@ from pictures import random_splats
 from scipy.special import logit
 
 import render
+from render.support.errors import UserError
 
 TRUTH = random_splats(20, degree=1)
 TRUTH.opacities[:] = TRUTH.opacities.clip(0.1, 0.9)
@@ -29,7 +30,8 @@ def ply(columns, encoding="binary_little_endian", kind="float", newline="\n", be
     return ("\n".join(filter(None, lines)) + "\n").replace("\n", newline).encode() + before[1] + body + after[1]
 
 
-P, FACES = properties(), "element face 2\nproperty list uchar int vertex_indices\nproperty uchar flag"
+P = properties()
+FACES = "element face 2\nproperty list uchar int vertex_indices\nproperty uchar flag"
 FACE_BYTES = b"\x03" + bytes(12) + b"\x07" + b"\x04" + bytes(16) + b"\x07"
 ALIKE = {
     "plain": ply(P),
@@ -39,6 +41,7 @@ ALIKE = {
     "big-endian doubles": ply(P, "binary_big_endian", "double"),
     "CRLF": ply(P, newline="\r\n"),
     "a byte order mark": b"\xef\xbb\xbf" + ply(P, "ascii"),
+    "a comment that is not UTF-8": ply(P).replace("café".encode(), b"caf\xe9\x85"),
     "any order": ply(dict(reversed(P.items()))),
     "normals and more": ply({"nx": P["x"], "label": P["y"]} | P, kind="float32"),
     "an element before": ply(P, before=("element camera 2\nproperty short id", bytes(4))),
@@ -51,7 +54,8 @@ ALIKE = {
 
 
 def load(folder, data):
-    (path := folder / "Mön scan (1).PLY").write_bytes(data)
+    path = folder / "Mön scan (1).PLY"
+    path.write_bytes(data)
     return render.load_splats(path)
 
 
@@ -71,7 +75,9 @@ def test_two_scales_make_flat_splats(tmp_path):
 @pytest.mark.parametrize("encoding", ["ascii", "binary_little_endian"])
 def test_infinite_logits_stay_and_other_non_finite_splats_are_counted(tmp_path, encoding):
     columns = {name: column.copy() for name, column in P.items()}
-    columns["opacity"][:3], columns["x"][3], columns["scale_1"][4] = (np.inf, -np.inf, np.nan), np.inf, 1e3
+    columns["opacity"][:3] = (np.inf, -np.inf, np.nan)
+    columns["x"][3] = np.inf
+    columns["scale_1"][4] = 1e3
     with pytest.warns(UserWarning, match="dropped 3 of 20"):
         splats = load(tmp_path, ply(columns, encoding))
     assert len(splats) == 17 and splats.opacities[:2].tolist() == [1, 0]
@@ -99,5 +105,5 @@ def test_bands_past_degree_3_are_dropped_with_a_warning(tmp_path):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_what_is_not_a_scan_is_named(tmp_path, data, words):
-    with pytest.raises(ValueError, match=rf"scan \(1\).PLY: .*{words}"):
+    with pytest.raises(UserError, match=rf"scan \(1\).PLY: .*{words}"):
         load(tmp_path, data)

@@ -1,0 +1,59 @@
+"""Splats as means and covariances, the form that is merged and drawn."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from render.maths import rotations
+from render.splats import Splats
+
+# A symmetric 3x3 matrix is stored as its upper triangle: xx xy xz yy yz zz. Entry k is at ROWS[k], COLUMNS[k].
+ROWS, COLUMNS = np.triu_indices(3)
+
+
+class Gaussians(NamedTuple):
+    """N splats, along the last axis. The arrays are JAX's only for traced splats, which are never merged."""
+
+    mean: np.ndarray  # (3, N)
+    covariance: np.ndarray  # (6, N): xx xy xz yy yz zz
+    opacity: np.ndarray  # (N,)
+    sh: np.ndarray  # (3K, N)
+
+    def take(self, index: np.ndarray) -> "Gaussians":
+        """The splats at `index`, whose shape replaces the last axis."""
+        return Gaussians._make(field.take(index, -1) for field in self)
+
+
+def to_gaussians(splats: Splats) -> Gaussians:
+    """The same splats, with a covariance for each rotation and scale."""
+    xp = rotations.namespace(*jax.tree.leaves(splats))
+    contiguous = np.ascontiguousarray if xp is np else xp.asarray
+    axes = rotations.to_matrix(splats.quats) * splats.scales[:, None]
+    covariance = xp.stack([rotations.dot(axes[:, i], axes[:, j]) for i, j in zip(ROWS, COLUMNS, strict=True)])
+    return Gaussians(
+        mean=contiguous(splats.means.T),
+        covariance=contiguous(covariance),
+        opacity=contiguous(splats.opacities),
+        sh=contiguous(splats.sh.reshape(len(splats), -1).T),
+    )
+
+
+def trace(covariance: np.ndarray) -> np.ndarray:
+    """The traces of covariances (6, ...)."""
+    xx, _, _, yy, _, zz = covariance
+    return xx + yy + zz
+
+
+def log_volume(covariance: np.ndarray) -> np.ndarray:
+    """The logarithm of the product of a Gaussian's three standard deviations."""
+    xx, xy, xz, yy, yz, zz = covariance
+    determinant = xx * (yy * zz - yz**2) - xy * (xy * zz - yz * xz) + xz * (xy * yz - yy * xz)
+    return 0.5 * np.log(np.maximum(determinant, 1e-12))
+
+
+def projected_area(covariance: np.ndarray) -> np.ndarray:
+    """The product of a Gaussian's two standard deviations on screen, as a root mean square over directions of view."""
+    xx, xy, xz, yy, yz, zz = covariance
+    principal_minors = xx * yy + xx * zz + yy * zz - xy**2 - xz**2 - yz**2
+    return np.sqrt(np.maximum(principal_minors, 1e-12) / 3)

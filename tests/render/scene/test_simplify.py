@@ -1,0 +1,22 @@
+"""Levels of detail for meshes."""
+
+import numpy as np
+import pytest
+from pictures import world
+
+from render.scene import shapes
+from render.scene.simplify import simplify
+
+
+def test_coarser_meshes_stay_within_their_error_and_keep_open_borders():
+    model, _ = world("", visual='<quality numslices="96" numstacks="96"/>')
+    half_sphere = shapes.round_shape(model, "top")[0]
+    levels = simplify(half_sphere)
+    assert len(levels) >= 4
+    assert len(levels[-1].corners) < 100
+    for level in levels:
+        centroids = level.corners.mean(1) - [0, 0, 1]
+        assert np.mean(1 - np.linalg.norm(centroids, axis=1)) < 1.5 * level.error + 1e-3
+        a, b, c = level.corners.swapaxes(0, 1)
+        area_from_above = np.cross(b - a, c - a)[:, 2].sum() / 2
+        assert area_from_above == pytest.approx(np.pi, abs=2 * np.pi * level.error + 0.01)
