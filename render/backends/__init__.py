@@ -1,63 +1,60 @@
-"""Choosing a backend."""
+"""The render backends, and the choice among them. Each is a `protocol.Backend`."""
 
 import functools
 import warnings
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import jax
 
 from render.backends import cpu, gpu, xla
-from render.backends.gpu import launcher, self_check
-from render.backends.protocol import Settings
-from render.scene import Scene
+from render.backends.protocol import Backend, Draw
 from render.support.errors import UserError
-from render.view.types import Layer, View
 
-Draw = Callable[[Scene, View, jax.Array | None, Settings], Layer]
-BACKENDS: dict[str, Draw] = {"cpu": cpu.draw, "gpu": gpu.draw, "xla": xla.draw}
+BACKENDS: dict[str, Backend] = {backend.name: backend for backend in (cpu.BACKEND, gpu.BACKEND, xla.BACKEND)}
+_FALLBACK = xla.BACKEND  # runs wherever JAX does
+_LONGEST_REASON = 300  # characters of a failure that a warning quotes
 
 
 def choose(name: str) -> str:
-    """The backend that serves a request for `name`, loaded and ready."""
-    if name != "auto" and name not in BACKENDS:
-        raise UserError(f"unknown backend {name!r}; use one of auto, {', '.join(BACKENDS)}")
+    """The name of the backend that serves a request for `name`, loaded and ready."""
     if name == "auto":
-        return _loaded_or_xla(jax.default_backend()) if jax.default_backend() in ("cpu", "gpu") else "xla"
-    if name == "gpu":
-        return _loaded_or_xla("gpu")
-    if name == "cpu":
-        try:
-            cpu.load()
-        except OSError as error:
-            raise UserError(f"the cpu backend is not available: {error}") from None
+        return _load_or_fall_back(_for_platform(jax.default_backend()))
+    if name not in BACKENDS:
+        raise UserError(f"unknown backend {name!r}; use one of auto, {', '.join(BACKENDS)}")
+    backend = BACKENDS[name]
+    if backend.falls_back:
+        return _load_or_fall_back(backend)
+    try:
+        backend.load()
+    except OSError as error:
+        raise UserError(f"the {name} backend is not available: {error}") from None
     return name
 
 
-@functools.cache
-def _loaded_or_xla(name: str) -> str:
-    """Cached, so that whatever it has to say is said once."""
+def differentiable_draw(backend: Backend) -> Draw:
+    """The draw that stands in for `backend.draw` under differentiation."""
+    draw = BACKENDS[backend.gradients_from].draw_differentiably if backend.gradients_from else None
+    if draw is None:
+        raise UserError(f'the {backend.name} backend has no gradients; use Renderer(backend="{_FALLBACK.name}")')
+    return draw
+
+
+def _for_platform(platform: str) -> Backend:
+    for backend in BACKENDS.values():
+        if backend.platform == platform:
+            return backend
+    return _FALLBACK
+
+
+@functools.cache  # so that each warning is given once
+def _load_or_fall_back(backend: Backend) -> str:
     try:
-        if name == "cpu":
-            cpu.load()
-        elif jax.default_backend() == "gpu":
-            _load_on_cards()
-        else:
-            launcher.load_emulator()
-            warnings.warn('JAX sees no GPU, so backend="gpu" runs its kernels in a slow emulator.', stacklevel=4)
+        backend.load()
     except (OSError, jax.errors.JaxRuntimeError) as error:
-        reason = " ".join(str(error).split())[:300]
+        reason = " ".join(str(error).split())[:_LONGEST_REASON]
         warnings.warn(
-            f"the {name} backend is not available: {reason}. Rendering with the xla backend, which is far slower.",
+            f"the {backend.name} backend is not available: {reason}. "
+            f"Rendering with the {_FALLBACK.name} backend, which is far slower.",
             stacklevel=4,
         )
-        return "xla"
-    return name
-
-
-def _load_on_cards() -> None:
-    cards = jax.local_devices()
-    launcher.load_on_cards(cards)
-    with ThreadPoolExecutor(1) as apart:  # from any jit, vmap or mesh that the caller is under
-        for card in cards:
-            apart.submit(self_check.check, card).result()
+        return _FALLBACK.name
+    return backend.name

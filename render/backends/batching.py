@@ -26,7 +26,7 @@ def over_worlds(draw_batch: Callable[[Scene, World], Layer], scene: Scene, world
         return draw_batch(scene, worlds)
 
     @draw.def_vmap
-    def _(size: int, mapped: list, scene: Scene, worlds: World) -> tuple[Layer, Layer]:
+    def draw_mapped(size: int, mapped: list, scene: Scene, worlds: World) -> tuple[Layer, Layer]:
         scene_mapped, worlds_mapped = mapped
 
         def broadcast(array: jax.Array, is_mapped: bool) -> jax.Array:

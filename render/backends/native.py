@@ -1,58 +1,93 @@
-"""What the `cpu` and `gpu` backends share: their compiled libraries, and the arrays that their kernels exchange."""
+"""What the `cpu` and `gpu` backends share: their compiled libraries, and packing arrays as records.py declares."""
 
 import ctypes
 import importlib.metadata
-import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from render.backends import records
 from render.backends.protocol import Settings
-from render.view.types import Layer, View
+from render.scene import Scene
+from render.view.types import Camera, Layer, Lights, Parts, Sites, Sky, View
 
-# The channels and type of each image, in the order of the kernels' results.
-_IMAGES = {"rgb": (3, "u1"), "color": (3, "f4"), "depth": (1, "f4"), "owner": (1, "i4"), "surface": (2, "f4")}
+Arrays = dict[str, jax.Array]  # by the name of a records.Table
 
 
 def library(backend: str, name: str) -> ctypes.CDLL:
     """A library that was built at install. Raises OSError if it was not."""
-    # An editable install keeps what it built apart from the source.
-    installed = [Path(str(d.locate_file("render/backends"))) for d in importlib.metadata.distributions(name="mjxsim")]
-    folders = [package / backend for package in (Path(__file__).parent, *installed)]
-    if instrumented := os.environ.get("MJXSIM_LIBRARIES"):  # .ci/sanitize builds its own
-        folders = [Path(instrumented)]
-    for folder in folders:
+    for folder in _library_folders(backend):
         path = folder / f"lib{name}.so"
         if path.is_file():
             return ctypes.CDLL(str(path))
     raise OSError(f"lib{name}.so was not built; install a C++17 compiler and reinstall mjxsim")
 
 
-def records(view: View, behind: jax.Array | None) -> list[jax.Array]:
-    """One world's view as tables (rows, floats), with a struct to a row; then `behind`, which is empty if None."""
+def _library_folders(backend: str) -> list[Path]:
+    instrumented = os.environ.get("MJXSIM_LIBRARIES")  # .ci/sanitize builds its own
+    if instrumented:
+        return [Path(instrumented)]
+    # An editable install keeps what it built apart from the source.
+    distributions = importlib.metadata.distributions(name="mjxsim")
+    installed = [Path(str(distribution.locate_file("render/backends"))) for distribution in distributions]
+    return [package / backend for package in (Path(__file__).parent, *installed)]
+
+
+def scene_arrays(scene: Scene) -> Arrays:
+    """The arrays of records.SCENE_TABLES."""
+    return scene.meshes._asdict() | scene.textures._asdict() | scene.cloud._asdict()
+
+
+def world_arrays(view: View, behind: jax.Array | None) -> Arrays:
+    """The arrays of records.WORLD_TABLES."""
     camera, sky = jax.tree.map(lambda field: field[None], (view.camera, view.sky))
-    tables = (camera, view.parts, view.lights, view.shadows, view.wide_shadows, view.sites, sky)
-    return [*map(_rows, tables), jnp.zeros((0, 0), jnp.float32) if behind is None else behind]
+    return {
+        "camera": pack_rows(records.CAMERA, camera),
+        "parts": pack_rows(records.PART, view.parts),
+        "lights": pack_rows(records.LIGHT, view.lights),
+        "shadows": pack_rows(records.CAMERA, view.shadows),
+        "wide_shadows": pack_rows(records.CAMERA, view.wide_shadows),
+        "sites": pack_rows(records.SITE, view.sites),
+        "sky": pack_rows(records.SKY, sky),
+        "behind": jnp.zeros((0, 0), jnp.float32) if behind is None else behind,
+    }
 
 
-def _rows(fields: Sequence[jax.Array]) -> jax.Array:
-    return jnp.concatenate([field.reshape(len(field), math.prod(field.shape[1:])) for field in fields], 1)
+def in_order(tables: Sequence[records.Table], arrays: Arrays) -> list[jax.Array]:
+    return [arrays[table.name] for table in tables]
+
+
+def pack_rows(struct: records.Struct, rows: Camera | Parts | Lights | Sites | Sky) -> jax.Array:
+    """(rows, words) floats, with one struct to a row."""
+    count = len(rows[0])
+    columns = [getattr(rows, field).reshape(count, struct.words_of(field)) for field in struct.fields]
+    return jnp.concatenate(columns, 1)
+
+
+def pack_scalars(struct: records.Struct, values: Mapping[str, float]) -> np.ndarray:
+    """The int32 words of a struct of ints and floats."""
+    dtypes = {records.INT: np.int32, records.FLOAT: np.float32}
+    words = [np.array(values[name], dtypes[kind]).view(np.int32) for name, kind in struct.members.items()]
+    return np.stack(words)
 
 
 def image_shapes(settings: Settings, batch: tuple[int, ...] = ()) -> list[jax.ShapeDtypeStruct]:
     """(*batch, height, width, channels) of every image. One that is not wanted has no rows."""
     shapes = []
-    for name, (channels, dtype) in _IMAGES.items():
-        rows = settings.height if name in settings.outputs else 0
-        shapes.append(jax.ShapeDtypeStruct((*batch, rows, settings.width, channels), dtype))
+    for image in records.IMAGES:
+        rows = settings.height if image.name in settings.outputs else 0
+        shapes.append(jax.ShapeDtypeStruct((*batch, rows, settings.width, image.channels), image.dtype))
     return shapes
 
 
-def to_layer(settings: Settings, images: Sequence[jax.Array], overflow: jax.Array) -> Layer:
-    """`images` have the shapes that `image_shapes` gives."""
-    wanted = {name: image for name, image in zip(_IMAGES, images, strict=True) if name in settings.outputs}
-    squeezed = {name: image[..., 0] if image.shape[-1] == 1 else image for name, image in wanted.items()}
-    return Layer(**squeezed, overflow=overflow)
+def to_layer(settings: Settings, results: Sequence[jax.Array], overflow: jax.Array) -> Layer:
+    """The wanted images among `results`, which have the shapes that `image_shapes` gives."""
+    wanted = {}
+    for image, pixels in zip(records.IMAGES, results, strict=True):
+        if image.name in settings.outputs:
+            wanted[image.name] = pixels[..., 0] if image.channels == 1 else pixels
+    return Layer(**wanted, overflow=overflow)

@@ -1,20 +1,26 @@
-"""The static options of one picture, as the backends take them."""
+"""The protocol of a render backend, and the static options that a backend takes."""
 
 import dataclasses
+from collections.abc import Callable
+from typing import Protocol
+
+import jax
 
 from render.maths import constants
+from render.scene import Scene
+from render.view.types import Layer, View
 
 
 @dataclasses.dataclass(frozen=True)
 class Quality:
-    """Every approximation, in one place."""
+    """Every approximation that a backend makes."""
 
     mesh_error: float  # pixels by which a coarser mesh may stray
     shadow_error: float  # the same, in shadow texels
     shadow_size: int  # texels a side
     min_alpha: float  # a splat ends where it is fainter than this
-    stop: float  # a pixel ends when this much light, or less, still passes
-    fill: bool  # whether the splat that ends a pixel takes the light that was left
+    stop: float  # a pixel ends when its transmittance falls to this
+    fill: bool  # whether the splat that ends a pixel takes the transmittance that was left
     radius_clip: float = 0.0  # splats that reach no further than this many pixels are left out, as in gsplat
 
     @property
@@ -23,19 +29,70 @@ class Quality:
         return self.mesh_error < 0
 
 
-EXACT = Quality(-1.0, -1.0, 1024, constants.MIN_ALPHA, constants.STOP, fill=False)
-FAST = Quality(0.1, 2.0, 256, 0.018, 0.08, fill=True)
+EXACT = Quality(
+    mesh_error=-1.0, shadow_error=-1.0, shadow_size=1024, min_alpha=constants.MIN_ALPHA, stop=constants.STOP, fill=False
+)
+FAST = Quality(mesh_error=0.1, shadow_error=2.0, shadow_size=256, min_alpha=0.018, stop=0.08, fill=True)
 
 
 def quality(lod: bool, side: int) -> Quality:
-    """For a picture whose longer side has this many samples. Large ones would show a small shadow map's texels."""
-    return dataclasses.replace(FAST, shadow_size=256 << (side > 320) + (side > 640)) if lod else EXACT
+    """The quality of a picture whose longer side has `side` samples."""
+    if not lod:
+        return EXACT
+    # A large picture would show a small shadow map's texels.
+    if side > 640:
+        return dataclasses.replace(FAST, shadow_size=1024)
+    if side > 320:
+        return dataclasses.replace(FAST, shadow_size=512)
+    return FAST
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
+    """The static options of one pinhole picture."""
+
     width: int
     height: int
     quality: Quality
     outputs: frozenset[str]  # fields of Layer
     capacity: int | None  # splats in view on gpu; (tile, primitive) pairs in each stage of xla
+
+    @property
+    def has_color(self) -> bool:
+        """Whether any output needs shading and shadows."""
+        return "rgb" in self.outputs or "color" in self.outputs
+
+
+class Draw(Protocol):
+    def __call__(self, scene: Scene, view: View, behind: jax.Array | None, settings: Settings) -> Layer:
+        """Render one world from one pinhole camera. It works under jit, scan and any number of vmaps.
+
+        Args:
+            scene: What all worlds share.
+            view: This world's camera, poses, materials and lights.
+            behind: None, or (H, W) inverse depths in 1/m. Only triangles beyond them are drawn, and nothing where 0.
+            settings: The size, quality and outputs.
+        """
+
+
+@dataclasses.dataclass(frozen=True)
+class Backend:
+    """One implementation of the rasterizer. The pipeline and `choose` know nothing else about it.
+
+    Attributes:
+        name: What `Renderer(backend=...)` calls it.
+        platform: The JAX platform on which "auto" picks it, if any.
+        load: Makes `draw` ready. Raises OSError, or JAX's runtime error, if it cannot.
+        falls_back: Whether a failure to load is only a warning even when the backend was asked for by name.
+        draw: The forward pass.
+        gradients_from: The backend whose `draw_differentiably` takes over under `jax.grad`; None for no gradients.
+        draw_differentiably: A `draw` that JAX can differentiate, if the backend has one of its own.
+    """
+
+    name: str
+    platform: str | None
+    load: Callable[[], object]
+    falls_back: bool
+    draw: Draw
+    gradients_from: str | None
+    draw_differentiably: Draw | None = None

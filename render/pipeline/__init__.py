@@ -1,19 +1,18 @@
-"""From one world's arrays to its Frame: the steps around a backend, which all backends share."""
+"""The pipeline around a backend, from one world's View to its Frame: lens, transparency and supersampling."""
 
 import dataclasses
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from render.backends import BACKENDS, xla
+from render.backends import BACKENDS, differentiable_draw, records
 from render.backends.protocol import Quality, Settings
 from render.frame import Frame, to_bytes
 from render.pipeline.lens import Lens, through_lens
 from render.pipeline.transparency import peel
 from render.scene import Scene
-from render.support.errors import UserError
 from render.view.types import Camera, Layer, View
 
 
@@ -33,63 +32,97 @@ class Plan:
 
     @property
     def frame_bytes(self) -> int:
-        """Of the pictures that a backend gives for one world."""
-        pixels = self.width * self.height * self.samples**2
-        pixels = pixels if self.lens is None else self.lens.faces * self.lens.width * self.lens.height
-        return pixels * sum({"rgb": 3, "color": 12, "surface": 8}.get(name, 4) for name in _layer_outputs(self))
+        """The bytes of the pictures that a backend gives for one world."""
+        if self.lens is None:
+            pixels = self.width * self.height * self.samples**2
+        else:
+            pixels = self.lens.faces * self.lens.width * self.lens.height
+        images = [image for image in records.IMAGES if image.name in self.layer_outputs]
+        return pixels * sum(image.channels * np.dtype(image.dtype).itemsize for image in images)
+
+    @property
+    def layer_outputs(self) -> frozenset[str]:
+        """The fields of Layer that the backend must draw."""
+        resampled = self.transparent or self.samples > 1 or self.lens is not None
+        sources = {"rgb": "color" if resampled else "rgb", "color": "color", "depth": "depth", "segmentation": "owner"}
+        fields = {sources[output] for output in self.outputs}
+        if self.transparent:
+            fields |= {"color", "surface"}
+        return frozenset(fields)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def develop(plan: Plan, scene: Scene, view: View, objects: Any) -> Frame:
-    """`objects` (owners + 1, 2) is the segmentation value of each owner, and last of nothing."""
+def develop(plan: Plan, scene: Scene, view: View, objects: jax.Array) -> Frame:
+    """Render one world's Frame.
+
+    Args:
+        plan: The renderer's static options.
+        scene: What all worlds share.
+        view: This world's camera, poses, materials and lights.
+        objects: (owners + 1, 2) the segmentation value of each owner, and last of nothing.
+    """
     return _develop(plan, scene, view, objects, differentiable=False)
 
 
+_Arrays = tuple[Scene, View, jax.Array]
+
+
 @develop.defjvp
-def _(plan: Plan, primals: Any, tangents: Any) -> Any:
-    if plan.backend == "cpu":
-        raise UserError('the cpu backend has no gradients; use Renderer(backend="xla")')
+def _develop_jvp(plan: Plan, primals: _Arrays, tangents: _Arrays) -> tuple[Frame, Frame]:
     return jax.jvp(functools.partial(_develop, plan, differentiable=True), primals, tangents)
 
 
-def _develop(plan: Plan, scene: Scene, view: View, objects: Any, differentiable: bool) -> Frame:
-    width, height = plan.width * plan.samples, plan.height * plan.samples
-    size = (width, height) if plan.lens is None else (plan.lens.width, plan.lens.height)
-    settings = Settings(*size, plan.quality, _layer_outputs(plan), plan.capacity)
-    backend = xla.draw_differentiably if differentiable else BACKENDS[plan.backend]
-
-    def pinhole(camera: Camera) -> Layer:
-        def one_layer(behind: Any) -> Layer:
-            return backend(scene, view._replace(camera=camera), behind, settings)
-
-        return peel(one_layer, settings.height, settings.width, differentiable) if plan.transparent else one_layer(None)
-
+def _develop(plan: Plan, scene: Scene, view: View, objects: jax.Array, differentiable: bool) -> Frame:
+    draw_pinhole = functools.partial(_draw_pinhole, plan, scene, view, differentiable=differentiable)
     camera = view.camera._replace(focal=view.camera.focal * plan.samples, centre=view.camera.centre * plan.samples)
-    layer = pinhole(camera) if plan.lens is None else through_lens(plan.lens, pinhole, camera, width, height)
-    layer = _downsize(layer, plan.samples)
-    makers = {
-        "rgb": lambda: to_bytes(layer.color) if layer.rgb is None else layer.rgb,
-        "color": lambda: layer.color,
-        "depth": lambda: layer.depth,
-        "segmentation": lambda: objects[layer.owner],
-    }
-    return Frame(**{name: makers[name]() for name in plan.outputs}, overflow=layer.overflow)
+    if plan.lens is None:
+        layer = draw_pinhole(camera)
+    else:
+        layer = through_lens(plan.lens, draw_pinhole, camera, plan.width * plan.samples, plan.height * plan.samples)
+    return _to_frame(_downsample(layer, plan.samples), plan.outputs, objects)
 
 
-def _layer_outputs(plan: Plan) -> frozenset[str]:
-    resampled = plan.transparent or plan.samples > 1 or plan.lens is not None
-    names = {"rgb": "color" if resampled else "rgb", "color": "color", "depth": "depth", "segmentation": "owner"}
-    return frozenset([names[output] for output in plan.outputs] + ["color", "surface"] * plan.transparent)
+def _draw_pinhole(plan: Plan, scene: Scene, view: View, camera: Camera, differentiable: bool) -> Layer:
+    backend = BACKENDS[plan.backend]
+    draw = differentiable_draw(backend) if differentiable else backend.draw
+    settings = Settings(
+        width=plan.width * plan.samples if plan.lens is None else plan.lens.width,
+        height=plan.height * plan.samples if plan.lens is None else plan.lens.height,
+        quality=plan.quality,
+        outputs=plan.layer_outputs,
+        capacity=plan.capacity,
+    )
+
+    def draw_layer(behind: jax.Array | None) -> Layer:
+        return draw(scene, view._replace(camera=camera), behind, settings)
+
+    if plan.transparent:
+        return peel(draw_layer, settings.height, settings.width, differentiable)
+    return draw_layer(None)
 
 
-def _downsize(layer: Layer, samples: int) -> Layer:
+def _downsample(layer: Layer, samples: int) -> Layer:
     """Average colours. Depths and owners would mean nothing once mixed, so they take the middle sample."""
     if samples == 1:
         return layer
     middle = slice(samples // 2, None, samples)
-    picked = jax.tree.map(lambda image: image[middle, middle], (layer.depth, layer.owner))
+    depth, owner = jax.tree.map(lambda image: image[middle, middle], (layer.depth, layer.owner))
     color = layer.color
     if color is not None:
         rows = jnp.asarray(sum(color[i::samples] for i in range(samples)))
-        color = sum(rows[:, i::samples] for i in range(samples)) / samples**2
-    return layer._replace(color=color, depth=picked[0], owner=picked[1])
+        color = jnp.asarray(sum(rows[:, i::samples] for i in range(samples))) / samples**2
+    return layer._replace(color=color, depth=depth, owner=owner)
+
+
+def _to_frame(layer: Layer, outputs: frozenset[str], objects: jax.Array) -> Frame:
+    rgb = layer.rgb
+    if "rgb" in outputs and rgb is None:
+        assert layer.color is not None
+        rgb = to_bytes(layer.color)
+    return Frame(
+        rgb=rgb,
+        color=layer.color if "color" in outputs else None,
+        depth=layer.depth,
+        segmentation=None if layer.owner is None else objects[layer.owner],
+        overflow=layer.overflow,
+    )

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from render.backends import native
-from render.backends.protocol import Settings
+from render.backends import native, records
+from render.backends.protocol import Backend, Settings
 from render.scene import Scene
 from render.view.types import Layer, View
 
@@ -28,12 +28,10 @@ def load() -> str:
 def draw(scene: Scene, view: View, behind: jax.Array | None, settings: Settings) -> Layer:
     """Render one world from one camera."""
     quality = settings.quality
+    arrays = native.scene_arrays(scene) | native.world_arrays(view, behind)
     # "expand_dims" hands the kernel one copy of the scene, however many worlds there are.
     images = jax.ffi.ffi_call(_TARGET, native.image_shapes(settings), vmap_method="expand_dims")(
-        *scene.meshes[:5],
-        *scene.textures,
-        *scene.cloud,
-        *native.records(view, behind),
+        *native.in_order(records.CPU_INPUTS, arrays),
         width=np.int32(settings.width),
         height=np.int32(settings.height),
         shadow_size=np.int32(quality.shadow_size),
@@ -45,3 +43,6 @@ def draw(scene: Scene, view: View, behind: jax.Array | None, settings: Settings)
         fill=quality.fill,
     )
     return native.to_layer(settings, images, overflow=jnp.zeros((), bool))
+
+
+BACKEND = Backend(name="cpu", platform="cpu", load=load, falls_back=False, draw=draw, gradients_from=None)

@@ -4,8 +4,8 @@ The scene and its views are written out in NumPy, so that XLA has next to nothin
 """
 
 import dataclasses
-from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeVar
 
 import jax
 import mujoco
@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from render.backends import gpu
-from render.backends import protocol as settings
+from render.backends.gpu import call
+from render.backends.protocol import FAST, Settings
 from render.scene import Scene
 from render.scene.cloud import build_cloud
 from render.scene.meshes import build_meshes
@@ -24,16 +24,20 @@ from render.splats import Splats
 from render.view.types import CUBE, Camera, Lights, Parts, Sites, Sky, View
 
 ANSWER = Path(__file__).with_suffix(".png")  # the two worlds, one above the other, as `xla` draws them
-SETTINGS = settings.Settings(40, 24, dataclasses.replace(settings.FAST, shadow_size=64), frozenset({"rgb"}), None)
+SETTINGS = Settings(
+    width=40, height=24, quality=dataclasses.replace(FAST, shadow_size=64), outputs=frozenset({"rgb"}), capacity=None
+)
 _AGREEMENT = 0.05  # the mean difference, of 255, that rounding explains
 _SPLATS = 96
 _XML = """<mujoco><asset><texture name="checks" builtin="checker" rgb2="0.4 0.6 1" width="8" height="8"/></asset>
 <worldbody><geom type="box" size="1 1 1"/></worldbody></mujoco>"""
 
+Record = TypeVar("Record", Camera, Parts, Lights, Sites, Sky)
+
 
 def check(device: jax.Device) -> None:
     """Raises OSError if the kernels draw another picture on this device."""
-    draw = jax.jit(jax.vmap(lambda scene, view: gpu.draw(scene, view, None, SETTINGS).rgb, (None, 0)))
+    draw = jax.jit(jax.vmap(lambda scene, view: call.draw(scene, view, None, SETTINGS).rgb, (None, 0)))
     picture = np.concatenate(np.asarray(draw(*jax.device_put((scene(), views()), device))))
     with Image.open(ANSWER) as answer:
         difference = np.abs(picture - np.asarray(answer, float)).mean()
@@ -65,9 +69,14 @@ def views() -> View:
 def _view(camera_x: float) -> View:
     light_position = [-1.1, -0.3, -0.5]
     turn = np.array([[0.6, -0.64, 0.48], [0.8, 0.48, -0.36], [0, 0.6, 0.8]])
-    camera = Camera(np.eye(3), [camera_x, 0, 0], focal=[31, 31], centre=[20, 12], near=0.1, far=10)
-    shadow = Camera(np.eye(3), light_position, focal=[60, 60], centre=[0, 24], near=0.1, far=10)
-    box = Parts(
+    camera = _record(
+        Camera, rotation=np.eye(3), position=[camera_x, 0, 0], focal=[31, 31], centre=[20, 12], near=0.1, far=10
+    )
+    shadow = _record(
+        Camera, rotation=np.eye(3), position=light_position, focal=[60, 60], centre=[0, 24], near=0.1, far=10
+    )
+    box = _record(
+        Parts,
         rotation=turn,
         position=[-0.07, 0.01, 1.6],
         scale=[0.31, 0.22, 0.13],
@@ -81,7 +90,8 @@ def _view(camera_x: float) -> View:
         texture_scale=[1, 1, 1],
         texture_offset=0,
     )
-    light = Lights(
+    light = _record(
+        Lights,
         position=light_position,
         direction=[0, 0, 1],
         ambient=[0.1] * 3,
@@ -93,21 +103,22 @@ def _view(camera_x: float) -> View:
         exponent=1,
         share=[0.6] * 3,
     )
-    site = Sites(np.eye(3), position=[0, 0, 0], visible=1, color=np.eye(3, 4))
-    sky = Sky(-1, radius=7, up=[0, 0, 1], elevation=0, haze_depth=0, haze_peak=0, haze_color=[0, 0, 0])
-
-    def one(fields: Iterable[ArrayLike]) -> list[np.ndarray]:
-        return [np.array(field, np.float32) for field in fields]
-
-    def rows(fields: Iterable[ArrayLike], count: int = 1) -> list[np.ndarray]:
-        return [np.repeat(field[None], count, 0) for field in one(fields)]
-
+    site = _record(Sites, rotation=np.eye(3), position=[0, 0, 0], visible=1, color=np.eye(3, 4))
+    sky = _record(Sky, texture=-1, radius=7, up=[0, 0, 1], elevation=0, haze_depth=0, haze_peak=0, haze_color=[0, 0, 0])
     return View(
-        camera=Camera(*one(camera)),
-        parts=Parts(*rows(box)),
-        lights=Lights(*rows(light)),
-        shadows=Camera(*rows(shadow)),
-        wide_shadows=Camera(*rows(shadow, count=0)),
-        sites=Sites(*rows(site)),
-        sky=Sky(*one(sky)),
+        camera=camera,
+        parts=_rows(box, 1),
+        lights=_rows(light, 1),
+        shadows=_rows(shadow, 1),
+        wide_shadows=_rows(shadow, 0),
+        sites=_rows(site, 1),
+        sky=sky,
     )
+
+
+def _record(kind: type[Record], **fields: ArrayLike) -> Record:
+    return kind._make(np.array(fields[name], np.float32) for name in kind._fields)
+
+
+def _rows(record: Record, count: int) -> Record:
+    return jax.tree.map(lambda field: np.repeat(field[None], count, 0), record)

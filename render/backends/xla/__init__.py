@@ -1,81 +1,112 @@
-"""The `xla` backend: the tile rasterizer in plain JAX, which defines the picture."""
+"""The `xla` backend: the tile rasterizer in plain JAX, which defines the picture.
+
+`draw_one` lists the stages. Throughout them, `w` is an inverse depth in 1/m, and 0 means that nothing is there.
+"""
 
 import functools
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from render.backends.batching import over_worlds
-from render.backends.protocol import Settings
-from render.backends.xla.blend import blend, clear
+from render.backends.protocol import Backend, Settings
+from render.backends.xla.blend import Blended, blend, no_splats
 from render.backends.xla.capacity import Capacities, capacities, scratch_bytes, usual_capacities
 from render.backends.xla.clusters import choose_clusters
 from render.backends.xla.composite import composite
 from render.backends.xla.folds import Fold, fold_at_once, fold_differentiably, fold_in_turns
-from render.backends.xla.project import project, sort
+from render.backends.xla.project import project
 from render.backends.xla.rasterize import rasterize
 from render.backends.xla.shade import shade
 from render.backends.xla.shadows import cast_shadows
 from render.backends.xla.sky import add_sky
+from render.backends.xla.sort import sort
 from render.backends.xla.tiles import Grid, compact
 from render.scene import Scene
+from render.scene.cloud import Cloud
 from render.scene.clusters import CLUSTER
 from render.support import memory
 from render.support.chunks import in_chunks
 from render.view.types import Layer, View
 
-_MOST_SCRATCH = 4 << 30  # bytes
-
-Worlds = tuple[View, jax.Array | None]  # views, and the inverse depths that triangles must lie behind
+_MOST_SCRATCH = 4 << 30  # bytes; a larger chunk of worlds fills a device no better
 
 
-def draw_one(
-    scene: Scene, view: View, behind: Any, settings: Settings, room: Capacities, fold: Fold, fold_splats: Fold
-) -> Layer:
-    """Render one world from one camera. The folds run the per-tile loops over triangles, and over splats."""
-    grid, quality = Grid(settings.width, settings.height), settings.quality
-    coloured = bool(settings.outputs & {"rgb", "color"})
-    with jax.named_scope("rasterize"):
-        surface = rasterize(
-            scene.meshes, view.parts, view.camera, grid, quality.mesh_error, room.triangles, fold, behind
-        )
-    with jax.named_scope("shadows"):
-        shadows = cast_shadows(scene.meshes, view, quality, room.shadows, fold) if coloured else []
-    veil = clear(surface.w, True if behind is None else behind > 0)
-    overflows = [surface.overflow, *(shadow.overflow for shadow in shadows)]
-    if len(scene.cloud.owners):
-        with jax.named_scope("project"):
-            clusters, real, too_many = compact(
-                choose_clusters(scene.cloud, view, grid), room.splats // 2 // CLUSTER + 1
-            )
-            splats = sort(project(scene.cloud, clusters, real, view, grid, quality))
-        with jax.named_scope("blend"):
-            veil, too_large = blend(splats, veil, grid, quality, room.splats, fold_splats)
-        overflows += [too_many, too_large]
-    with jax.named_scope("shade"):
-        shaded = add_sky(scene.textures, view, shade(scene, view, surface, shadows, grid), surface.w, grid)
-        layer = composite(veil, surface, shaded, shadows, view, grid)
-    return Layer(**{name: getattr(layer, name) for name in settings.outputs}, overflow=jnp.stack(overflows).any())
+class Schedule(NamedTuple):
+    """How the work is laid out on the device. It does not change the picture, unless a capacity overflows."""
+
+    room: Capacities
+    fold_triangles: Fold
+    fold_splats: Fold
 
 
-def draw(scene: Scene, view: View, behind: Any, settings: Settings) -> Layer:
+def draw_one(scene: Scene, view: View, behind: jax.Array | None, settings: Settings, schedule: Schedule) -> Layer:
+    """Render one world from one camera."""
+    grid = Grid(settings.width, settings.height)
+    quality = settings.quality
+    room = schedule.room
+    fold = schedule.fold_triangles
+
+    surface = rasterize(scene.meshes, view.parts, view.camera, grid, quality.mesh_error, room.triangles, fold, behind)
+    shadows = cast_shadows(scene.meshes, view, quality, room.shadows, fold) if settings.has_color else []
+    blended, splat_overflows = _draw_splats(scene.cloud, view, no_splats(surface.w, behind), settings, schedule)
+    shaded = shade(scene, view, surface, shadows, grid)
+    shaded = add_sky(scene.textures, view, shaded, surface.w, grid)
+    layer = composite(blended, surface, shaded, shadows, view, grid)
+
+    overflows = [surface.overflow, *(shadow.overflow for shadow in shadows), *splat_overflows]
+    images = {name: getattr(layer, name) for name in settings.outputs}
+    return Layer(**images, overflow=jnp.stack(overflows).any())
+
+
+def _draw_splats(
+    cloud: Cloud, view: View, blank: Blended, settings: Settings, schedule: Schedule
+) -> tuple[Blended, list[jax.Array]]:
+    """The splats blended into `blank`, and whether each of their capacities overflowed."""
+    if len(cloud.owners) == 0:
+        return blank, []
+    grid = Grid(settings.width, settings.height)
+    room = schedule.room.splats  # (tile, splat) pairs; a splat usually makes two or more
+
+    clusters = compact(choose_clusters(cloud, view, grid), room // 2 // CLUSTER + 1)
+    splats = sort(project(cloud, clusters.indices, clusters.valid, view, grid, settings.quality))
+    blended, too_many_pairs = blend(splats, blank, grid, settings.quality, room, schedule.fold_splats)
+    return blended, [clusters.overflow, too_many_pairs]
+
+
+def draw(scene: Scene, view: View, behind: jax.Array | None, settings: Settings) -> Layer:
+    """`draw_one`, on the schedule that suits the device. Under any vmaps, all the worlds are scheduled together."""
     draw_batch = _draw_in_turns if jax.default_backend() == "cpu" else _draw_in_chunks
     return over_worlds(functools.partial(draw_batch, settings=settings), scene, (view, behind))
 
 
-def draw_differentiably(scene: Scene, view: View, behind: Any, settings: Settings) -> Layer:
-    return draw_one(scene, view, behind, settings, capacities(scene, settings), fold_in_turns, fold_differentiably)
+def draw_differentiably(scene: Scene, view: View, behind: jax.Array | None, settings: Settings) -> Layer:
+    """`draw_one`, on a schedule that reverse mode can follow."""
+    schedule = Schedule(capacities(scene, settings), fold_triangles=fold_in_turns, fold_splats=fold_differentiably)
+    return draw_one(scene, view, behind, settings, schedule)
 
+
+BACKEND = Backend(
+    name="xla",
+    platform=None,
+    load=lambda: None,
+    falls_back=False,
+    draw=draw,
+    gradients_from="xla",
+    draw_differentiably=draw_differentiably,
+)
+
+Worlds = tuple[View, jax.Array | None]  # `view` and `behind`, with a leading worlds axis
 
 # Traced once, however many vmaps a draw is under.
-_draw_one = jax.jit(draw_one, static_argnames=("settings", "room", "fold", "fold_splats"))
+_draw_one = jax.jit(draw_one, static_argnames=("settings", "schedule"))
 
 
 def _draw_in_turns(scene: Scene, worlds: Worlds, settings: Settings) -> Layer:
     """For a CPU: one world at a time, so that its loops end as early as they can."""
-    room = capacities(scene, settings)
-    return jax.lax.map(lambda world: _draw_one(scene, *world, settings, room, fold_in_turns, fold_in_turns), worlds)
+    schedule = Schedule(capacities(scene, settings), fold_triangles=fold_in_turns, fold_splats=fold_in_turns)
+    return jax.lax.map(lambda world: _draw_one(scene, *world, settings, schedule), worlds)
 
 
 def _draw_in_chunks(scene: Scene, worlds: Worlds, settings: Settings) -> Layer:
@@ -90,7 +121,8 @@ def _draw_in_chunks(scene: Scene, worlds: Worlds, settings: Settings) -> Layer:
         return max(1, _scratch_budget() // scratch_bytes(scene, settings, room))
 
     def draw_with(room: Capacities, some: Worlds) -> Layer:
-        at_once = jax.vmap(lambda world: _draw_one(scene, *world, settings, room, fold_at_once, fold_at_once))
+        schedule = Schedule(room, fold_triangles=fold_at_once, fold_splats=fold_at_once)
+        at_once = jax.vmap(lambda world: _draw_one(scene, *world, settings, schedule))
         return in_chunks(at_once, worlds_that_fit(room), some)
 
     def draw_chunk(chunk: Worlds) -> Layer:
@@ -103,5 +135,5 @@ def _draw_in_chunks(scene: Scene, worlds: Worlds, settings: Settings) -> Layer:
 
 
 def _scratch_budget() -> int:
-    """An eighth of the device's memory, up to a size beyond which a chunk fills the device anyway."""
-    return min((memory.on_device() or 8 * _MOST_SCRATCH) // 8, _MOST_SCRATCH)
+    on_device = memory.on_device()
+    return min(on_device // 8, _MOST_SCRATCH) if on_device else _MOST_SCRATCH

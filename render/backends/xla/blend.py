@@ -1,6 +1,6 @@
-"""Stage: blend ellipses into pixels, front to back."""
+"""Stage: alpha-blend the splats' ellipses into pixels, front to back."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,39 +12,59 @@ from render.backends.xla.tiles import Grid, bin_tiles
 from render.maths import constants
 
 
-class Veil(NamedTuple):
-    """The splats in front of the triangles. Fields are (H, W)."""
+class Blended(NamedTuple):
+    """The splats in front of the triangles, blended so far. Arrays are (H, W)."""
 
-    passing: Any  # transmittance
-    color: tuple[Any, ...]  # red, green, blue
-    w: Any  # inverse depth times transmittance taken, summed
-    site: Any
-    gate: Any  # inverse depth of the triangle
-
-
-def clear(gate: jax.Array, wanted: Any) -> Veil:
-    zero = jnp.zeros_like(gate)
-    return Veil(zero + wanted, (zero, zero, zero), zero, zero, gate)
+    transmittance: jax.Array  # 0 once a pixel is finished
+    color: tuple[jax.Array, ...]  # red, green and blue, premultiplied
+    w: jax.Array  # the splats' inverse depths, each times the transmittance it took between DEPTH_FROM and DEPTH_TO
+    site: jax.Array  # of the splat that brought the transmittance down to SURFACE
+    triangle_w: jax.Array  # splats beyond this inverse depth are hidden
 
 
+def no_splats(triangle_w: jax.Array, behind: jax.Array | None = None) -> Blended:
+    """The pixels before any splat. Those where `behind` is 0 are finished already."""
+    zero = jnp.zeros_like(triangle_w)
+    transmittance = zero + (True if behind is None else behind > 0)
+    return Blended(transmittance, color=(zero, zero, zero), w=zero, site=zero, triangle_w=triangle_w)
+
+
+@jax.named_scope("blend")
 def blend(
-    splats: Projected, veil: Veil, grid: Grid, quality: Quality, capacity: int, fold: Fold
-) -> tuple[Veil, jax.Array]:
-    """`veil` with the splats added, and whether there were too many."""
+    splats: Projected, start: Blended, grid: Grid, quality: Quality, capacity: int, fold: Fold
+) -> tuple[Blended, jax.Array]:
+    """`start` with the sorted splats blended in, and whether they made more (tile, splat) pairs than `capacity`."""
 
-    def step(veil: Veil, row: Any, _: Any, x: Any, y: Any) -> Veil:
-        e = Ellipse(*row)
-        dx, dy = x - e.x, y - e.y
-        alpha = e.opacity * jnp.exp(jnp.minimum(e.a * dx * dx + (e.b * dx + e.c * dy) * dy, 1e-3))
-        w = jnp.clip(e.w + e.wx * dx + e.wy * dy, e.w * constants.FURTHEST, e.w_high)
-        alpha = jnp.where((alpha >= quality.min_alpha) & (w > veil.gate), jnp.minimum(alpha, constants.MAX_ALPHA), 0)
-        left = veil.passing * (1 - alpha)
-        after = jnp.where(left > quality.stop, left, 0)
-        weight = jnp.where(left > quality.stop, veil.passing * alpha, veil.passing * quality.fill)
-        taken = jnp.minimum(veil.passing, constants.DEPTH_FROM) - jnp.maximum(after, constants.DEPTH_TO)
-        color = tuple(old + weight * own for old, own in zip(veil.color, (e.red, e.green, e.blue), strict=True))
-        site = jnp.where(veil.passing > constants.SURFACE, e.site, veil.site)
-        return Veil(after, color, veil.w + jnp.maximum(taken, 0) * w, site, veil.gate)
+    def step(pixels: Blended, row: jax.Array, _: jax.Array, x: jax.Array, y: jax.Array) -> Blended:
+        return _add_splat(pixels, Ellipse._make(row), x, y, quality)
+
+    def is_busy(pixels: Blended) -> jax.Array:
+        return pixels.transmittance.max() > 0
 
     bins = bin_tiles(grid, splats.covers, capacity)
-    return fold(grid, bins, splats.rows, step, veil, lambda veil: veil.passing.max() > 0), bins.overflow
+    return fold(grid, bins, splats.rows, step, start, is_busy), bins.overflow
+
+
+def _add_splat(pixels: Blended, splat: Ellipse, x: jax.Array, y: jax.Array, quality: Quality) -> Blended:
+    dx = x - splat.x
+    dy = y - splat.y
+    exponent = splat.a * dx * dx + (splat.b * dx + splat.c * dy) * dy
+    alpha = splat.opacity * jnp.exp(jnp.minimum(exponent, 1e-3))
+    w = jnp.clip(splat.w + splat.wx * dx + splat.wy * dy, splat.w * constants.FURTHEST, splat.w_high)
+    shows = (alpha >= quality.min_alpha) & (w > pixels.triangle_w)
+    alpha = jnp.where(shows, jnp.minimum(alpha, constants.MAX_ALPHA), 0)
+
+    before = pixels.transmittance
+    remaining = before * (1 - alpha)
+    goes_on = remaining > quality.stop
+    after = jnp.where(goes_on, remaining, 0)
+    weight = jnp.where(goes_on, before * alpha, before * quality.fill)
+    depth_weight = jnp.minimum(before, constants.DEPTH_FROM) - jnp.maximum(after, constants.DEPTH_TO)
+    channels = zip(pixels.color, (splat.red, splat.green, splat.blue), strict=True)
+    return Blended(
+        transmittance=after,
+        color=tuple(so_far + weight * own for so_far, own in channels),
+        w=pixels.w + jnp.maximum(depth_weight, 0) * w,
+        site=jnp.where(before > constants.SURFACE, splat.site, pixels.site),
+        triangle_w=pixels.triangle_w,
+    )

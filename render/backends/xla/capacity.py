@@ -1,4 +1,4 @@
-"""How many (tile, primitive) pairs each stage has room for, and what that costs."""
+"""Capacities: how many (tile, primitive) pairs each stage has room for, and the memory that they take."""
 
 from typing import NamedTuple
 
@@ -15,26 +15,38 @@ class Capacities(NamedTuple):
 
 
 def capacities(scene: Scene, settings: Settings) -> Capacities:
+    """The user's capacity, or else enough for nearly any view."""
     if settings.capacity is not None:
-        return Capacities(*[settings.capacity] * 3)
-    quality, tiles = settings.quality, Grid(settings.width, settings.height).tiles
-    texel_tiles = Grid(quality.shadow_size, quality.shadow_size).tiles
-    triangles, splats = len(scene.meshes.slots) * CLUSTER, scene.cloud.rank.size
+        return Capacities(triangles=settings.capacity, shadows=settings.capacity, splats=settings.capacity)
+    quality = settings.quality
+    tiles = Grid(settings.width, settings.height).tiles
+    shadow_tiles = Grid(quality.shadow_size, quality.shadow_size).tiles
+    triangles = len(scene.meshes.slots) * CLUSTER
     casters = triangles
+    splats = scene.cloud.rank.size
     if not quality.exact:  # with levels of detail, what is drawn follows the pixels
-        triangles, casters = min(triangles, 65_536 + 2 * TILE**2 * tiles), min(casters, TILE**2 * texel_tiles // 2)
+        triangles = min(triangles, 65_536 + 2 * TILE**2 * tiles)
+        casters = min(casters, TILE**2 * shadow_tiles // 2)
         splats = min(splats, 65_536 + 6 * TILE**2 * tiles)
     # Small primitives meet a few tiles each; large ones are few in any one tile.
-    return Capacities(triangles + 128 * tiles, 2 * casters + 64 * texel_tiles, 3 * splats + 512 * tiles)
+    return Capacities(
+        triangles=triangles + 128 * tiles,
+        shadows=2 * casters + 64 * shadow_tiles,
+        splats=3 * splats + 512 * tiles,
+    )
 
 
 def usual_capacities(scene: Scene, settings: Settings) -> Capacities:
     """Enough for most views of a room, since levels of detail tie what is drawn to the pixels."""
-    full, pixels = capacities(scene, settings), settings.width * settings.height
+    full = capacities(scene, settings)
     if settings.capacity is not None or settings.quality.exact:
         return full
-    usual = (16_384 + pixels, settings.quality.shadow_size**2 // 4, 49_152 + 5 * pixels)
-    return Capacities(*map(min, full, usual))
+    pixels = settings.width * settings.height
+    return Capacities(
+        triangles=min(full.triangles, 16_384 + pixels),
+        shadows=min(full.shadows, settings.quality.shadow_size**2 // 4),
+        splats=min(full.splats, 49_152 + 5 * pixels),
+    )
 
 
 def scratch_bytes(scene: Scene, settings: Settings, room: Capacities) -> int:

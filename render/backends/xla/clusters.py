@@ -1,45 +1,47 @@
 """Stage: cull splat clusters and choose their level of detail."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 
-from render.backends.xla.meshlets import relative_pose
+from render.backends.xla.camera import clamp_tangent, relative_pose, to_pixels
 from render.backends.xla.tiles import Grid, cover
 from render.maths import constants
 from render.maths.rotations import apply
-from render.scene import cloud as rows
-from render.scene.cloud import Cloud
-from render.view.types import Camera, View
+from render.scene.cloud import CENTRE, COARSEST, FINEST, HALF, SIGMA, SLACK, Cloud
+from render.view.types import View
 
 
-def hold_tangent(tangent: Any, axis: int, camera: Camera, grid: Grid) -> jax.Array:
-    """x/z or y/z, held within the margin that gsplat allows the projection's Jacobian."""
-    size, margin = grid[axis], constants.FRUSTUM_MARGIN * grid[axis]
-    focal, centre = camera.focal[axis], camera.centre[axis]
-    return jnp.clip(tangent, -(centre + margin) / focal, (size - centre + margin) / focal)
-
-
+@jax.named_scope("project")
 def choose_clusters(cloud: Cloud, view: View, grid: Grid) -> jax.Array:
-    """Which clusters may hold a splat that is drawn at this distance and touches a pixel."""
+    """(clusters,) bool: which may hold a splat that is drawn at this distance and touches a pixel."""
     view, bounds = jax.lax.stop_gradient((view, cloud.bounds.swapaxes(1, 2)))
-    camera, site = view.camera, cloud.owners[:, :1]
-    rotation, position = (pose[site] for pose in relative_pose(camera, view.sites.rotation, view.sites.position))
-    centre = apply(rotation, bounds[..., rows.CENTRE]) + position
-    half = apply(jnp.abs(rotation), bounds[..., rows.HALF]) + 1e-5 * jnp.abs(centre).sum(-1, keepdims=True)
-    low, high, focal = centre - half, centre + half, camera.focal.max()
-    nearest, furthest = jnp.maximum(low[..., 2], camera.near), high[..., 2]
-    chosen = (furthest >= camera.near) & (furthest >= bounds[..., rows.FINEST] * focal)
-    chosen &= (nearest - bounds[..., rows.SLACK] < bounds[..., rows.COARSEST] * focal) & (view.sites.visible[site] != 0)
+    camera = view.camera
+    site = cloud.owners[:, :1]
+    rotations, positions = relative_pose(camera, view.sites.rotation, view.sites.position)
 
-    def span(axis: int) -> tuple[Any, Any]:
+    # A box around the splats' centres, along the camera's axes, with a little room for rounding.
+    centre = apply(rotations[site], bounds[..., CENTRE]) + positions[site]
+    half = apply(jnp.abs(rotations[site]), bounds[..., HALF]) + 1e-5 * jnp.abs(centre).sum(-1, keepdims=True)
+    low = centre - half
+    high = centre + half
+    nearest = jnp.maximum(low[..., 2], camera.near)
+    furthest = high[..., 2]
+
+    focal = camera.focal.max()
+    in_front = furthest >= camera.near
+    fine_enough = furthest >= bounds[..., FINEST] * focal
+    parent_too_coarse = nearest - bounds[..., SLACK] < bounds[..., COARSEST] * focal
+    visible = view.sites.visible[site] != 0
+    chosen = (in_front & fine_enough) & (parent_too_coarse & visible)
+
+    def pixel_range(axis: int) -> tuple[jax.Array, jax.Array]:
         start = jnp.minimum(low[..., axis] / nearest, low[..., axis] / furthest)
         stop = jnp.maximum(high[..., axis] / nearest, high[..., axis] / furthest)
-        tangent = jnp.maximum(*(jnp.abs(hold_tangent(t, axis, camera, grid)) for t in (start, stop)))
-        spread = bounds[..., rows.SIGMA] / nearest * camera.focal[axis]
-        margin = constants.REACH * jnp.sqrt(spread**2 * (1 + tangent**2) + constants.DILATION) + 0.01
-        start, stop = (t * camera.focal[axis] + camera.centre[axis] for t in (start, stop))
-        return start - margin, stop + margin
+        steepest = jnp.maximum(*(jnp.abs(clamp_tangent(end, axis, camera, grid)) for end in (start, stop)))
+        sigma = bounds[..., SIGMA] / nearest * camera.focal[axis]
+        margin = constants.REACH * jnp.sqrt(sigma**2 * (1 + steepest**2) + constants.DILATION) + 0.01
+        return to_pixels(start, axis, camera) - margin, to_pixels(stop, axis, camera) + margin
 
-    return cover(grid, chosen, *span(0), *span(1)).length.ravel() > 0
+    left, right = pixel_range(0)
+    top, bottom = pixel_range(1)
+    return cover(grid, chosen, left, right, top, bottom).length.ravel() > 0

@@ -1,12 +1,11 @@
-"""Stage: shadowed splats over shaded triangles."""
+"""Stage: composite the shadowed splats over the shaded triangles."""
 
-from typing import Any
-
+import jax
 import jax.numpy as jnp
 
-from render.backends.xla.blend import Veil
+from render.backends.xla.blend import Blended
+from render.backends.xla.camera import rays
 from render.backends.xla.rasterize import Surface
-from render.backends.xla.shade import rays
 from render.backends.xla.shadows import Shadow, lit
 from render.backends.xla.tiles import Grid
 from render.frame import to_bytes
@@ -14,19 +13,31 @@ from render.maths import constants
 from render.view.types import Layer, View
 
 
-def composite(veil: Veil, surface: Surface, shaded: Any, shadows: list[Shadow], view: View, grid: Grid) -> Layer:
-    solid, hit = (veil.passing <= constants.SURFACE) & (veil.w > 0), surface.w > 0
-    taken = constants.DEPTH_FROM - jnp.clip(veil.passing, constants.DEPTH_TO, constants.SURFACE)
-    nearest = jnp.where(solid, veil.w / taken, surface.w)
-    depth = jnp.where(nearest > 0, 1 / jnp.where(nearest > 0, nearest, 1), 0)
-    point, light = rays(view.camera, grid) * depth[..., None], jnp.ones_like(shaded)
+@jax.named_scope("shade")
+def composite(
+    blended: Blended, surface: Surface, shaded: jax.Array, shadows: list[Shadow], view: View, grid: Grid
+) -> Layer:
+    """Every image of a Layer. `shaded` (H, W, 3) is the colour of the triangles and the sky."""
+    solid = (blended.transmittance <= constants.SURFACE) & (blended.w > 0)  # where splats make the surface
+    depth_weight = constants.DEPTH_FROM - jnp.clip(blended.transmittance, constants.DEPTH_TO, constants.SURFACE)
+    w = jnp.where(solid, blended.w / depth_weight, surface.w)
+    depth = jnp.where(w > 0, 1 / jnp.where(w > 0, w, 1), 0)
+
+    point = rays(view.camera, grid) * depth[..., None]
+    light = jnp.ones_like(shaded)
     for shadow, share in zip(shadows, view.lights.share, strict=False):
-        dark = solid * (1 - lit(shadow, view.camera, point, jnp.zeros_like(point), depth / view.camera.focal.max()))
-        light -= dark[..., None] * share[None, None]
-    color = jnp.stack(veil.color, -1) * light + shaded * veil.passing[..., None]
+        pixel_size = depth / view.camera.focal.max()
+        darkness = solid * (1 - lit(shadow, view.camera, point, jnp.zeros_like(point), blur=pixel_size))
+        light -= darkness[..., None] * share[None, None]
+    color = jnp.stack(blended.color, -1) * light + shaded * blended.transmittance[..., None]
     color = jnp.where(color > 1, 1, jnp.where(color >= 0, color, 0))  # NaN becomes black, as on the cpu backend
 
-    part = jnp.where(hit, surface.part, -1)
-    owner = jnp.where(solid, len(view.parts.rgba) + veil.site.astype(jnp.int32), part)
+    part = jnp.where(surface.w > 0, surface.part, -1)
     alpha = jnp.append(view.parts.rgba[:, 3], 1)[part]
-    return Layer(to_bytes(color), color, depth, owner, jnp.stack([surface.w, alpha], -1))
+    return Layer(
+        rgb=to_bytes(color),
+        color=color,
+        depth=depth,
+        owner=jnp.where(solid, len(view.parts.rgba) + blended.site.astype(jnp.int32), part),
+        surface=jnp.stack([surface.w, alpha], -1),
+    )

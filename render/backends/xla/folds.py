@@ -1,4 +1,4 @@
-"""Folding each tile's list of primitives into its pixels.
+"""Folds: the loops that apply each tile's list of primitives to its pixels.
 
 A fold applies step(state, row, index, x, y) to each tile's state for each of its primitives, in order. The state is a
 pytree of (H, W) images. A row of zeros must change nothing. A tile may end once it is not `busy`.
@@ -6,78 +6,118 @@ pytree of (H, W) images. A row of zeros must change nothing. A tile may end once
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
 
-from render.backends.xla.tiles import Bins, Grid
+from render.backends.xla.tiles import Bins, Grid, divide_rounding_up
 
 _STRIDE = 16  # primitives between checks for an early exit
-_FEW = 8  # tiles that a CPU runs together
+_CPU_TILES = 8  # tiles that a CPU runs together
+_ACCELERATOR_UNROLL = 4  # steps to each launch
 
-Step = Callable[[Any, Any, jax.Array, jax.Array, jax.Array], Any]
-Busy = Callable[[Any], Any]
-Fold = Callable[[Grid, Bins, jax.Array, Step, Any, Busy], Any]
+State = TypeVar("State")
+Step = Callable[[State, jax.Array, jax.Array, jax.Array, jax.Array], State]
+Busy = Callable[[State], jax.Array | bool]
 
 
-def fold_in_turns(grid: Grid, bins: Bins, rows: jax.Array, step: Step, start: Any, busy: Busy) -> Any:
+class Fold(Protocol):
+    def __call__(
+        self, grid: Grid, bins: Bins, rows: jax.Array, step: Step[State], start: State, busy: Busy[State]
+    ) -> State: ...
+
+
+class _Tile(NamedTuple, Generic[State]):
+    first: jax.Array  # of its primitives in Bins.items
+    length: jax.Array
+    x: jax.Array  # of its pixels
+    y: jax.Array
+    start: State
+
+
+class _Stride(NamedTuple):
+    """The next _STRIDE primitives of one tile."""
+
+    rows: jax.Array  # zeros past the end of the tile's list
+    indices: jax.Array
+
+
+def fold_in_turns(grid: Grid, bins: Bins, rows: jax.Array, step: Step[State], start: State, busy: Busy[State]) -> State:
     """For a CPU: a few tiles at a time, whose lists are of like length."""
     order = jnp.argsort(bins.length)
-    tiles = jax.tree.map(lambda a: a[order], _tiles(grid, bins, start))
-    states = jax.lax.map(
-        functools.partial(_fold_tile, bins, rows, step, busy, 1), tiles, batch_size=min(_FEW, grid.tiles)
-    )
-    return jax.tree.map(lambda tiles: grid.to_image(tiles[jnp.argsort(order)]), states)
+    tiles = jax.tree.map(lambda field: field[order], _tiles(grid, bins, start))
+    fold_tile = functools.partial(_fold_tile, bins, rows, step, busy, unroll=1)
+    states = jax.lax.map(fold_tile, tiles, batch_size=min(_CPU_TILES, grid.tiles))
+    return jax.tree.map(lambda field: grid.to_image(field[jnp.argsort(order)]), states)
 
 
-def fold_at_once(grid: Grid, bins: Bins, rows: jax.Array, step: Step, start: Any, busy: Busy) -> Any:
-    """For an accelerator: all tiles together, with a few steps to each launch."""
-    states = jax.vmap(functools.partial(_fold_tile, bins, rows, step, busy, 4))(_tiles(grid, bins, start))
+def fold_at_once(grid: Grid, bins: Bins, rows: jax.Array, step: Step[State], start: State, busy: Busy[State]) -> State:
+    """For an accelerator: all tiles together."""
+    fold_tile = functools.partial(_fold_tile, bins, rows, step, busy, unroll=_ACCELERATOR_UNROLL)
+    states = jax.vmap(fold_tile)(_tiles(grid, bins, start))
     return jax.tree.map(grid.to_image, states)
 
 
-def fold_differentiably(grid: Grid, bins: Bins, rows: jax.Array, step: Step, start: Any, busy: Busy) -> Any:
-    """One scan of fixed length over every tile's strides in turn, which reverse mode can follow."""
-    strides = jnp.maximum(-(-bins.length // _STRIDE), 1)
-    ends, length = jnp.cumsum(strides), len(bins.items) // _STRIDE + grid.tiles
-    tiles = jnp.minimum(jnp.searchsorted(ends, jnp.arange(length), side="right"), grid.tiles - 1)
-    done = (jnp.arange(length) - (ends - strides)[tiles]) * _STRIDE
-    x, y = map(grid.to_tiles, grid.pixels())
-    start = jax.tree.map(grid.to_tiles, start)
-    # Gathered ahead of the scan, so that its transpose adds to `rows` once and not at every step.
-    index, chosen = jax.vmap(lambda t, d: _take(bins, rows, bins.start[t] + d, bins.length[t] - d))(tiles, done)
+def fold_differentiably(
+    grid: Grid, bins: Bins, rows: jax.Array, step: Step[State], start: State, busy: Busy[State]
+) -> State:
+    """For reverse mode: one scan of fixed length over every tile's strides in turn."""
+    tiles = _tiles(grid, bins, start)
+    strides_of_tile = jnp.maximum(divide_rounding_up(bins.length, _STRIDE), 1)
+    ends = jnp.cumsum(strides_of_tile)
+    turns = jnp.arange(len(bins.items) // _STRIDE + grid.tiles)
+    tile_of_turn = jnp.minimum(jnp.searchsorted(ends, turns, side="right"), grid.tiles - 1)
+    done_by_turn = (turns - (ends - strides_of_tile)[tile_of_turn]) * _STRIDE
+
+    def take(tile: jax.Array, done: jax.Array) -> _Stride:
+        return _take(bins, rows, bins.start[tile] + done, bins.length[tile] - done)
 
     @jax.checkpoint
-    def stride(state: Any, inputs: tuple[Any, ...]) -> tuple[Any, Any]:
-        tile, done, fresh, index, chosen = inputs
-        state = jax.tree.map(lambda a, b: jnp.where(done == 0, a, b), fresh, state)
-        state = _apply(step, state, index, chosen, x[tile], y[tile])
+    def take_turn(state: State, inputs: tuple[jax.Array, jax.Array, State, _Stride]) -> tuple[State, State]:
+        tile, done, fresh, stride = inputs
+        state = jax.tree.map(lambda new, carried: jnp.where(done == 0, new, carried), fresh, state)
+        state = _apply(step, state, stride, tiles.x[tile], tiles.y[tile], unroll=1)
         return state, state
 
-    fresh = jax.tree.map(lambda a: a[tiles], start)
-    states = jax.lax.scan(stride, jax.tree.map(lambda a: a[0], start), (tiles, done, fresh, index, chosen))[1]
-    return jax.tree.map(lambda a: grid.to_image(a[ends - 1]), states)
+    # Gathered ahead of the scan, so that its transpose adds to `rows` once and not at every step.
+    strides = jax.vmap(take)(tile_of_turn, done_by_turn)
+    fresh_states = jax.tree.map(lambda field: field[tile_of_turn], tiles.start)
+    first_state = jax.tree.map(lambda field: field[0], tiles.start)
+    _, states = jax.lax.scan(take_turn, first_state, (tile_of_turn, done_by_turn, fresh_states, strides))
+    return jax.tree.map(lambda field: grid.to_image(field[ends - 1]), states)
 
 
-def _tiles(grid: Grid, bins: Bins, start: Any) -> tuple[Any, ...]:
-    return bins.start, bins.length, *jax.tree.map(grid.to_tiles, (*grid.pixels(), start))
+def _tiles(grid: Grid, bins: Bins, start: State) -> _Tile[State]:
+    x, y = grid.pixels()
+    return _Tile(bins.start, bins.length, grid.to_tiles(x), grid.to_tiles(y), jax.tree.map(grid.to_tiles, start))
 
 
-def _fold_tile(bins: Bins, rows: jax.Array, step: Step, busy: Busy, unroll: int, tile: tuple[Any, ...]) -> Any:
-    first, count, x, y, start = tile
-
-    def stride(carry: tuple[Any, Any]) -> tuple[Any, Any]:
+def _fold_tile(
+    bins: Bins, rows: jax.Array, step: Step[State], busy: Busy[State], tile: _Tile[State], *, unroll: int
+) -> State:
+    def goes_on(carry: tuple[int, State]) -> jax.Array:
         done, state = carry
-        return done + _STRIDE, _apply(step, state, *_take(bins, rows, first + done, count - done), x, y, unroll)
+        return (done < tile.length) & busy(state)
 
-    return jax.lax.while_loop(lambda carry: (carry[0] < count) & busy(carry[1]), stride, (0, start))[1]
+    def advance(carry: tuple[int, State]) -> tuple[int, State]:
+        done, state = carry
+        stride = _take(bins, rows, tile.first + done, tile.length - done)
+        return done + _STRIDE, _apply(step, state, stride, tile.x, tile.y, unroll)
+
+    _, state = jax.lax.while_loop(goes_on, advance, (0, tile.start))
+    return state
 
 
-def _take(bins: Bins, rows: jax.Array, first: Any, left: Any) -> tuple[jax.Array, jax.Array]:
-    index = bins.items.at[first + jnp.arange(_STRIDE)].get(mode="clip")
-    return index, jnp.where((jnp.arange(_STRIDE) < left)[:, None], rows[index], 0)
+def _take(bins: Bins, rows: jax.Array, first: jax.Array, remaining: jax.Array) -> _Stride:
+    indices = bins.items.at[first + jnp.arange(_STRIDE)].get(mode="clip")
+    in_list = jnp.arange(_STRIDE) < remaining
+    return _Stride(jnp.where(in_list[:, None], rows[indices], 0), indices)
 
 
-def _apply(step: Step, state: Any, index: jax.Array, rows: jax.Array, x: Any, y: Any, unroll: int = 1) -> Any:
-    return jax.lax.scan(lambda state, item: (step(state, *item, x, y), None), state, (rows, index), unroll=unroll)[0]
+def _apply(step: Step[State], state: State, stride: _Stride, x: jax.Array, y: jax.Array, unroll: int) -> State:
+    def apply_one(state: State, primitive: _Stride) -> tuple[State, None]:
+        return step(state, primitive.rows, primitive.indices, x, y), None
+
+    state, _ = jax.lax.scan(apply_one, state, stride, unroll=unroll)
+    return state

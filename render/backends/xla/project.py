@@ -1,18 +1,16 @@
-"""Stages: splats as coloured ellipses on the screen, and their order."""
+"""Stage: project 3D Gaussians to coloured ellipses on the screen (EWA splatting, with gsplat's arithmetic)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from render.backends.protocol import Quality
-from render.backends.xla.clusters import hold_tangent
-from render.backends.xla.meshlets import relative_pose
+from render.backends.xla.camera import clamp_tangent, relative_pose, to_pixels
 from render.backends.xla.tiles import Cover, Grid, cover
 from render.maths import constants, harmonics
 from render.maths.rotations import apply, apply_inverse, dot, normalize
-from render.scene import cloud as rows
-from render.scene.cloud import Cloud
+from render.scene.cloud import COARSEST, COVARIANCE, FINEST, MEAN, OPACITY, PARENT, Cloud
 from render.scene.clusters import CLUSTER
 from render.view.types import View
 
@@ -20,94 +18,166 @@ from render.view.types import View
 class Ellipse(NamedTuple):
     """The columns of one splat's row. Offsets (dx, dy) are from its centre, in pixels."""
 
-    x: Any
-    y: Any
-    a: Any  # alpha = opacity * exp(a dx^2 + b dx dy + c dy^2)
-    b: Any
-    c: Any
-    opacity: Any
-    w: Any  # inverse depth = w + wx dx + wy dy, held under w_high
-    wx: Any
-    wy: Any
-    w_high: Any
-    red: Any
-    green: Any
-    blue: Any
-    site: Any
+    x: jax.Array
+    y: jax.Array
+    a: jax.Array  # alpha = opacity * exp(a dx^2 + b dx dy + c dy^2)
+    b: jax.Array
+    c: jax.Array
+    opacity: jax.Array
+    w: jax.Array  # inverse depth = w + wx dx + wy dy, held under w_high
+    wx: jax.Array
+    wy: jax.Array
+    w_high: jax.Array
+    red: jax.Array
+    green: jax.Array
+    blue: jax.Array
+    site: jax.Array
 
 
 class Projected(NamedTuple):
+    """N splats on the screen."""
+
     rows: jax.Array  # (N, 14): Ellipse
     covers: Cover
-    depth: jax.Array
-    rank: jax.Array
+    depth: jax.Array  # of the centre; infinite for a splat that is culled
+    rank: jax.Array  # the order at equal depth
 
 
-def project(cloud: Cloud, clusters: Any, real: Any, view: View, grid: Grid, quality: Quality) -> Projected:
-    """The splats of `clusters`. Arrays are (clusters, 32, ...) until they are flattened at the end."""
-    camera, geometry = view.camera, cloud.geometry[clusters].swapaxes(1, 2)
+class _Covariance(NamedTuple):
+    """A 3D covariance in the camera's frame, in m^2."""
+
+    xx: jax.Array
+    xy: jax.Array
+    xz: jax.Array
+    yy: jax.Array
+    yz: jax.Array
+    zz: jax.Array
+
+
+class _ScreenCovariance(NamedTuple):
+    """The covariance of the pixel coordinates u and v, and theirs with the depth z."""
+
+    uu: jax.Array
+    uv: jax.Array
+    vv: jax.Array
+    uz: jax.Array
+    vz: jax.Array
+
+    @property
+    def determinant(self) -> jax.Array:
+        return self.uu * self.vv - self.uv * self.uv
+
+
+@jax.named_scope("project")
+def project(cloud: Cloud, clusters: jax.Array, valid: jax.Array, view: View, grid: Grid, quality: Quality) -> Projected:
+    """The splats of the `valid` `clusters`. Arrays are (clusters, 32, ...) until they are flattened at the end."""
+    camera = view.camera
+    geometry = cloud.geometry[clusters].swapaxes(1, 2)
     site, _, antialiased = (column[:, None] for column in cloud.owners[clusters // CLUSTER].T)
-    rotation, position = (pose[site] for pose in relative_pose(camera, view.sites.rotation, view.sites.position))
-    mean, focal = geometry[..., rows.MEAN], camera.focal.max()
-    p = apply(rotation, mean) + position
-    parent_z = dot(rotation[..., 2, :], geometry[..., rows.PARENT]) + position[..., 2]
+    rotations, positions = relative_pose(camera, view.sites.rotation, view.sites.position)
+    rotation = rotations[site]
+    position = positions[site]
+    mean = apply(rotation, geometry[..., MEAN]) + position
+    depth = mean[..., 2]
+
+    # The level of detail: a splat is drawn where it is fine enough and its parent is not.
+    parent_depth = dot(rotation[..., 2, :], geometry[..., PARENT]) + position[..., 2]
     bounds = cloud.bounds[clusters // CLUSTER, :, clusters % CLUSTER][:, None]
-    chosen = real[:, None] & (p[..., 2] >= camera.near) & (p[..., 2] >= bounds[..., rows.FINEST] * focal)
-    chosen &= parent_z < bounds[..., rows.COARSEST] * focal
+    focal = camera.focal.max()
+    chosen = valid[:, None] & (depth >= camera.near) & (depth >= bounds[..., FINEST] * focal)
+    chosen &= parent_depth < bounds[..., COARSEST] * focal
 
-    covariance = geometry[..., rows.COVARIANCE][..., jnp.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])]
-    axes = [rotation[..., i, :] for i in range(3)]
-    xx, xy, xz, yy, yz, zz = (dot(axes[j], apply(covariance, axes[i])) for i in range(3) for j in range(i, 3))
-    w = 1 / jnp.where(chosen, p[..., 2], 1)
+    covariance = _rotate_covariance(rotation, geometry[..., COVARIANCE])
+    w = 1 / jnp.where(chosen, depth, 1)
     # The barrier keeps XLA from working these out again for each column below.
-    tx, ty, w, xx, xy, xz, yy, yz, zz = jax.lax.optimization_barrier(
-        (p[..., 0] * w, p[..., 1] * w, w, xx, xy, xz, yy, yz, zz)
+    tan_x, tan_y, w, covariance = jax.lax.optimization_barrier((mean[..., 0] * w, mean[..., 1] * w, w, covariance))
+    pixels_per_metre = (w * camera.focal[0], w * camera.focal[1])
+    clamped = (clamp_tangent(tan_x, 0, camera, grid), clamp_tangent(tan_y, 1, camera, grid))
+    screen = _to_screen(covariance, clamped, pixels_per_metre, constants.DILATION)
+    determinant = screen.determinant
+    chosen &= determinant > 0
+    inverse = 1 / jnp.where(chosen, determinant, 1)
+
+    # Mip-Splatting's antialiasing dims a splat by as much as the dilation has widened it.
+    undilated = screen._replace(uu=screen.uu - constants.DILATION, vv=screen.vv - constants.DILATION)
+    dimming = jnp.where(antialiased, jnp.sqrt(jnp.maximum(undilated.determinant * inverse, 1e-12)), 1)
+    opacity = jnp.minimum(geometry[..., OPACITY] * dimming, constants.MAX_OPACITY)
+
+    x = to_pixels(tan_x, 0, camera)
+    y = to_pixels(tan_y, 1, camera)
+    reach_squared = 2 * jnp.log(opacity / quality.min_alpha)  # in standard deviations, at which alpha is min_alpha
+    radius_x = jnp.sqrt(jax.lax.stop_gradient(reach_squared * screen.uu))
+    radius_y = jnp.sqrt(jax.lax.stop_gradient(reach_squared * screen.vv))
+    chosen &= jnp.maximum(radius_x, radius_y) > quality.radius_clip
+    covers = jax.tree.map(jnp.ravel, cover(grid, chosen, x - radius_x, x + radius_x, y - radius_y, y + radius_y))
+
+    # The true tangents, not the clamped ones, keep a flat splat in its plane even off screen.
+    wx, wy = _depth_slopes(_to_screen(covariance, (tan_x, tan_y), pixels_per_metre, constants.SLOPE_DILATION), w)
+    w_high = w * (1 + constants.REACH * w * jnp.sqrt(jnp.maximum(covariance.zz, 0)))
+    red, green, blue = jnp.moveaxis(_color(cloud.sh[clusters].swapaxes(1, 2), geometry[..., MEAN], view, site), -1, 0)
+    ellipse = Ellipse(
+        x=x,
+        y=y,
+        a=-0.5 * screen.vv * inverse,
+        b=screen.uv * inverse,
+        c=-0.5 * screen.uu * inverse,
+        opacity=opacity,
+        w=jax.lax.stop_gradient(w),
+        wx=jax.lax.stop_gradient(wx),
+        wy=jax.lax.stop_gradient(wy),
+        w_high=jax.lax.stop_gradient(w_high),
+        red=red,
+        green=green,
+        blue=blue,
+        site=site + jnp.zeros_like(x),
     )
-    su, sv = w * camera.focal[0], w * camera.focal[1]
-
-    def on_screen(ax: Any, ay: Any, dilation: float = constants.DILATION) -> tuple[Any, ...]:
-        uz, vz = xz - ax * zz, yz - ay * zz
-        uu, vv = (xx - ax * (xz + uz)) * su * su, (yy - ay * (yz + vz)) * sv * sv
-        return uu + dilation, (xy - ay * xz - ax * vz) * su * sv, vv + dilation, uz * su, vz * sv
-
-    uu, uv, vv, _, _ = on_screen(hold_tangent(tx, 0, camera, grid), hold_tangent(ty, 1, camera, grid))
-    det = uu * vv - uv * uv
-    chosen &= det > 0
-    inverse = 1 / jnp.where(chosen, det, 1)
-    sharp = (uu - constants.DILATION) * (vv - constants.DILATION) - uv * uv
-    opacity = geometry[..., rows.OPACITY] * jnp.where(antialiased, jnp.sqrt(jnp.maximum(sharp * inverse, 1e-12)), 1)
-    opacity = jnp.minimum(opacity, constants.MAX_OPACITY)
-    x, y = tx * camera.focal[0] + camera.centre[0], ty * camera.focal[1] + camera.centre[1]
-    rx, ry = (jnp.sqrt(jax.lax.stop_gradient(2 * jnp.log(opacity / quality.min_alpha) * s)) for s in (uu, vv))
-    chosen &= jnp.maximum(rx, ry) > quality.radius_clip
-
-    # The densest point along each ray. The true Jacobian keeps a flat splat in its plane even off screen.
-    tu, tuv, tv, uz, vz = on_screen(tx, ty, constants.SLOPE_DILATION)
-    slope = -w * w / jnp.maximum(tu * tv - tuv * tuv, 1e-4)
-    w_high = w * (1 + constants.REACH * w * jnp.sqrt(jnp.maximum(zz, 0)))
-    depths = jax.lax.stop_gradient((w, (tv * uz - tuv * vz) * slope, (tu * vz - tuv * uz) * slope, w_high))
-
-    color = _color(cloud.sh[clusters].swapaxes(1, 2), mean, view, site)
-    conic = (-0.5 * vv * inverse, uv * inverse, -0.5 * uu * inverse)
-    ellipse = Ellipse(x, y, *conic, opacity, *depths, *jnp.moveaxis(color, -1, 0), site + jnp.zeros_like(x))  # type: ignore[call-arg]
-    covers = jax.tree.map(jnp.ravel, cover(grid, chosen, x - rx, x + rx, y - ry, y + ry))
-    depth = jnp.where(covers.length > 0, jax.lax.stop_gradient(p[..., 2]).ravel(), jnp.inf)
-    return Projected(jnp.stack(ellipse, -1).reshape(len(depth), -1), covers, depth, cloud.rank[clusters].ravel())
+    return Projected(
+        rows=jnp.stack(ellipse, -1).reshape(depth.size, -1),
+        covers=covers,
+        depth=jnp.where(covers.length > 0, jax.lax.stop_gradient(depth).ravel(), jnp.inf),
+        rank=cloud.rank[clusters].ravel(),
+    )
 
 
-def _color(sh: Any, mean: Any, view: View, site: Any) -> jax.Array:
+def _rotate_covariance(rotation: jax.Array, upper_triangle: jax.Array) -> _Covariance:
+    matrix = upper_triangle[..., jnp.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])]
+    axes = [rotation[..., i, :] for i in range(3)]
+    return _Covariance._make(dot(axes[j], apply(matrix, axes[i])) for i in range(3) for j in range(i, 3))
+
+
+def _to_screen(
+    covariance: _Covariance,
+    tangents: tuple[jax.Array, jax.Array],
+    pixels_per_metre: tuple[jax.Array, jax.Array],
+    dilation: float,
+) -> _ScreenCovariance:
+    """J C J^T, with the Jacobian J of the projection at `tangents`, plus `dilation` px^2."""
+    xx, xy, xz, yy, yz, zz = covariance
+    tan_x, tan_y = tangents
+    scale_u, scale_v = pixels_per_metre
+    uz = xz - tan_x * zz
+    vz = yz - tan_y * zz
+    return _ScreenCovariance(
+        uu=(xx - tan_x * (xz + uz)) * scale_u * scale_u + dilation,
+        uv=(xy - tan_y * xz - tan_x * vz) * scale_u * scale_v,
+        vv=(yy - tan_y * (yz + vz)) * scale_v * scale_v + dilation,
+        uz=uz * scale_u,
+        vz=vz * scale_v,
+    )
+
+
+def _depth_slopes(screen: _ScreenCovariance, w: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The change for each pixel, in x and in y, of the inverse depth of the densest point along a ray."""
+    uu, uv, vv, uz, vz = screen
+    scale = -w * w / jnp.maximum(screen.determinant, 1e-4)
+    return (vv * uz - uv * vz) * scale, (uu * vz - uv * uz) * scale
+
+
+def _color(sh: jax.Array, mean: jax.Array, view: View, site: jax.Array) -> jax.Array:
+    """The spherical harmonics as the camera sees them, with the site's tint. `mean` is in the site's frame."""
     sites = view.sites
     eye = apply_inverse(sites.rotation, view.camera.position[None] - sites.position)[site]
     basis = jnp.stack(harmonics.basis(normalize(mean - eye), sh.shape[-1] // 3), -1)
     color = jnp.maximum((sh.reshape(*basis.shape, 3) * basis[..., None]).sum(-2) + 0.5, 0)
-    return apply(sites.color[site][..., :3], color) + sites.color[site][..., 3]
-
-
-def sort(splats: Projected) -> Projected:
-    """Front to back; splats at one depth keep the order of their file."""
-    # One 64-bit key, which a GPU sorts by radix. Depths are positive, so their bits order alike.
-    halves = jnp.stack([splats.rank, jax.lax.bitcast_convert_type(splats.depth, jnp.int32)], -1)
-    places = jnp.arange(len(halves), dtype=jnp.int32)
-    with jax.enable_x64():
-        order = jax.lax.sort((jax.lax.bitcast_convert_type(halves, jnp.uint64), places), is_stable=False)[1]
-    return jax.tree.map(lambda field: field[order], splats)
+    tint = sites.color[site]
+    return apply(tint[..., :3], color) + tint[..., 3]

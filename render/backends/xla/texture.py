@@ -1,52 +1,81 @@
-"""Trilinear look-ups in 2D and cube textures, as OpenGL does them."""
-
-from typing import Any
+"""Texture sampling: trilinear look-ups in 2D textures and cube maps, as OpenGL does them."""
 
 import jax
 import jax.numpy as jnp
 
 from render.scene.textures import MIP_LEVELS, Textures
 
+# The columns of Textures.mips.
+_FIRST_TEXEL = 0
+_SIZE = slice(1, 3)
+_FACE_STRIDE = 3
 
-def sample(textures: Textures, texture: Any, cube: Any, at: Any, right: Any, below: Any) -> jax.Array:
-    """The colour in 0..1 at coordinates `at` (H, W, 3), given those of the next pixels. Texture -1 is white."""
+
+def lerp(start: jax.Array, end: jax.Array, weight: jax.Array) -> jax.Array:
+    return start + (end - start) * weight
+
+
+def sample(
+    textures: Textures, texture: jax.Array, cube: jax.Array, at: jax.Array, right: jax.Array, below: jax.Array
+) -> jax.Array:
+    """(H, W, 3) colours from 0 to 1.
+
+    Args:
+        textures: The texels and their mip levels.
+        texture: (H, W) each pixel's texture; -1 is white.
+        cube: (H, W) whether it is a cube map.
+        at: (H, W, 3) coordinates: a direction in a cube map, or else (s, t, unused).
+        right: The same for the next pixel to the right. With `below`, it chooses the mip level.
+        below: The same for the next pixel down.
+    """
     index = jnp.maximum(texture, 0).astype(jnp.int32)
-    x, y, z = (jnp.abs(at[..., i]) for i in range(3))
-    on_x = (x >= y) & (x >= z)
-    on_y = ~on_x & (y >= z)
+    size_x, size_y, size_z = (jnp.abs(at[..., i]) for i in range(3))
+    on_x = (size_x >= size_y) & (size_x >= size_z)
+    on_y = ~on_x & (size_y >= size_z)
 
-    def pick(*by_axis: Any) -> Any:
-        return jnp.where(on_x, by_axis[0], jnp.where(on_y, by_axis[1], by_axis[2]))
+    def by_major_axis(if_x: jax.Array | int, if_y: jax.Array | int, if_z: jax.Array | int) -> jax.Array:
+        return jnp.where(on_x, if_x, jnp.where(on_y, if_y, if_z))
 
-    negative = pick(*jnp.moveaxis(at, -1, 0)) < 0
-    sign, face = jnp.where(negative, -1.0, 1.0), jnp.where(cube, pick(0, 2, 4) + negative, 0)
+    negative = by_major_axis(*jnp.moveaxis(at, -1, 0)) < 0
+    sign = jnp.where(negative, -1.0, 1.0)
+    face = jnp.where(cube, by_major_axis(0, 2, 4) + negative, 0)  # +x, -x, +y, -y, +z, -z
 
-    def flat(v: Any) -> Any:
-        x, y, z = jnp.moveaxis(v, -1, 0)
-        half = 0.5 / jnp.maximum(pick(x, y, z) * sign, 1e-9)
-        s, t = pick(-sign * z, x, sign * x) * half + 0.5, pick(-y, sign * z, -y) * half + 0.5
+    def on_face(coordinates: jax.Array) -> jax.Array:
+        x, y, z = jnp.moveaxis(coordinates, -1, 0)
+        scale = 0.5 / jnp.maximum(by_major_axis(x, y, z) * sign, 1e-9)
+        s = by_major_axis(-sign * z, x, sign * x) * scale + 0.5
+        t = by_major_axis(-y, sign * z, -y) * scale + 0.5
         return jnp.stack([jnp.where(cube, s, x), jnp.where(cube, t, y)], -1)
 
-    st, size = flat(at), textures.mips[index, 0, 1:3] * jnp.ones((*at.shape[:-1], 1))
-    stride = jnp.maximum(*((((flat(v) - st) * size) ** 2).sum(-1) for v in (right, below)))
-    level = jax.lax.stop_gradient(jnp.clip(0.5 * jnp.log2(jnp.fmax(stride, 1)), 0, MIP_LEVELS - 2))
-    fine = level.astype(jnp.int32)
-    st = jnp.where(cube[..., None], jnp.clip(st, 0, 1), st % 1)
-    near, far = (_bilinear(textures.texels, textures.mips[index, i], face, st, cube) for i in (fine, fine + 1))
-    return jnp.where((texture >= 0)[..., None], (near + (far - near) * (level - fine)[..., None]) / 255, 1)
+    st = on_face(at)
+    size = textures.mips[index, 0, _SIZE] * jnp.ones((*at.shape[:-1], 1))
+
+    def squared_texels_to(neighbour: jax.Array) -> jax.Array:
+        return (((on_face(neighbour) - st) * size) ** 2).sum(-1)
+
+    squared_footprint = jnp.maximum(squared_texels_to(right), squared_texels_to(below))
+    level = jax.lax.stop_gradient(jnp.clip(0.5 * jnp.log2(jnp.fmax(squared_footprint, 1)), 0, MIP_LEVELS - 2))
+    finer_level = level.astype(jnp.int32)
+    wrapped = jnp.where(cube[..., None], jnp.clip(st, 0, 1), st % 1)
+    finer = _bilinear(textures.texels, textures.mips[index, finer_level], face, wrapped, clamp=cube)
+    coarser = _bilinear(textures.texels, textures.mips[index, finer_level + 1], face, wrapped, clamp=cube)
+    color = lerp(finer, coarser, (level - finer_level)[..., None]) / 255
+    return jnp.where((texture >= 0)[..., None], color, 1)
 
 
-def _bilinear(texels: Any, mip: Any, face: Any, st: Any, clamp: Any) -> jax.Array:
-    size = mip[..., 1:3]
+def _bilinear(texels: jax.Array, mip: jax.Array, face: jax.Array, st: jax.Array, clamp: jax.Array) -> jax.Array:
+    size = mip[..., _SIZE]
     place = st * size - 0.5
-    low = jnp.floor(place).astype(jnp.int32)
-    weight = place - low
+    corner = jnp.floor(place).astype(jnp.int32)
+    weight = place - corner
+    face_start = mip[..., _FIRST_TEXEL] + face * mip[..., _FACE_STRIDE]
 
-    def texel(dx: int, dy: int) -> Any:
-        at = low + jnp.array([[[dx, dy]]])
+    def texel(dx: int, dy: int) -> jax.Array:
+        at = corner + jnp.array([[[dx, dy]]])
         at = jnp.where(clamp[..., None], jnp.clip(at, 0, size - 1), at % size)
-        word = texels[mip[..., 0] + face * mip[..., 3] + at[..., 1] * size[..., 0] + at[..., 0]]
-        return jnp.stack([word & 255, word >> 8 & 255, word >> 16], -1).astype(jnp.float32)
+        word = texels[face_start + at[..., 1] * size[..., 0] + at[..., 0]]
+        return jnp.stack([word & 255, (word >> 8) & 255, word >> 16], -1).astype(jnp.float32)
 
-    upper, lower = (texel(0, dy) + (texel(1, dy) - texel(0, dy)) * weight[..., :1] for dy in range(2))
-    return upper + (lower - upper) * weight[..., 1:]
+    upper = lerp(texel(0, 0), texel(1, 0), weight[..., :1])
+    lower = lerp(texel(0, 1), texel(1, 1), weight[..., :1])
+    return lerp(upper, lower, weight[..., 1:])

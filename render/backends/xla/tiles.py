@@ -1,24 +1,32 @@
-"""Binning primitives into tiles."""
+"""Tiles: the grid of pixels, and binning primitives into the tiles that they touch."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 
 TILE = 8  # pixels a side
 
+Integer = TypeVar("Integer", int, jax.Array)
+
+
+def divide_rounding_up(numerator: Integer, denominator: int) -> Integer:
+    return -(-numerator // denominator)
+
 
 class Grid(NamedTuple):
+    """A picture's size in pixels, and its division into tiles."""
+
     width: int
     height: int
 
     @property
     def columns(self) -> int:
-        return -(-self.width // TILE)
+        return divide_rounding_up(self.width, TILE)
 
     @property
     def tiles(self) -> int:
-        return self.columns * -(-self.height // TILE)
+        return self.columns * divide_rounding_up(self.height, TILE)
 
     def pixels(self) -> tuple[jax.Array, jax.Array]:
         """(H, W) x and y of the pixel centres."""
@@ -31,6 +39,7 @@ class Grid(NamedTuple):
         return image.reshape(-1, TILE, self.columns, TILE).swapaxes(1, 2).reshape(self.tiles, -1)
 
     def to_image(self, tiles: jax.Array) -> jax.Array:
+        """The inverse of `to_tiles`."""
         image = tiles.reshape(-1, self.columns, TILE, TILE).swapaxes(1, 2)
         return image.reshape(-1, self.columns * TILE)[: self.height, : self.width]
 
@@ -44,21 +53,36 @@ class Cover(NamedTuple):
     length: jax.Array  # 0 for a primitive that is culled
 
 
-def cover(grid: Grid, valid: Any, left: Any, right: Any, top: Any, bottom: Any) -> Cover:
-    def span(low: Any, high: Any, size: int) -> tuple[Any, Any]:
-        first, last = jnp.maximum(jnp.ceil(low - 0.5), 0), jnp.minimum(jnp.floor(high - 0.5), size - 1)
-        start, stop = (jnp.where(first <= last, edge, 0).astype(jnp.int32) // TILE for edge in (first, last))
-        return start, jnp.where(first <= last, stop - start + 1, 0)
-
-    column, columns = span(left, right, grid.width)
-    row, rows = span(top, bottom, grid.height)
-    return Cover(column, row, columns, jnp.where(valid, columns * rows, 0))
+def cover(grid: Grid, valid: jax.Array, left: jax.Array, right: jax.Array, top: jax.Array, bottom: jax.Array) -> Cover:
+    """The tiles of bounding boxes, whose edges are in pixels."""
+    column, columns = _tile_span(left, right, grid.width)
+    row, rows = _tile_span(top, bottom, grid.height)
+    return Cover(left=column, top=row, columns=columns, length=jnp.where(valid, columns * rows, 0))
 
 
-def compact(wanted: jax.Array, capacity: int) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """The indices of the first `capacity` that are wanted, which of those are real, and whether any were left."""
-    index = jnp.nonzero(wanted, size=min(capacity, len(wanted)), fill_value=0)[0]
-    return index, jnp.arange(len(index)) < wanted.sum(), wanted.sum() > len(index)
+def _tile_span(low: jax.Array, high: jax.Array, size: int) -> tuple[jax.Array, jax.Array]:
+    """The first tile with a pixel centre between `low` and `high`, and how many tiles have one."""
+    first_pixel = jnp.maximum(jnp.ceil(low - 0.5), 0)
+    last_pixel = jnp.minimum(jnp.floor(high - 0.5), size - 1)
+    has_pixels = first_pixel <= last_pixel
+    first_tile = jnp.where(has_pixels, first_pixel, 0).astype(jnp.int32) // TILE
+    last_tile = jnp.where(has_pixels, last_pixel, 0).astype(jnp.int32) // TILE
+    return first_tile, jnp.where(has_pixels, last_tile - first_tile + 1, 0)
+
+
+class Compacted(NamedTuple):
+    """A list of indices, padded to a fixed length."""
+
+    indices: jax.Array
+    valid: jax.Array  # False for the padding
+    overflow: jax.Array  # whether any were left out
+
+
+def compact(wanted: jax.Array, capacity: int) -> Compacted:
+    """The indices of the first `capacity` items that are wanted."""
+    (index,) = jnp.nonzero(wanted, size=min(capacity, len(wanted)), fill_value=0)
+    count = wanted.sum()
+    return Compacted(index, valid=jnp.arange(len(index)) < count, overflow=count > len(index))
 
 
 class Bins(NamedTuple):
@@ -71,19 +95,25 @@ class Bins(NamedTuple):
 
 
 def bin_tiles(grid: Grid, covers: Cover, capacity: int) -> Bins:
-    n = len(covers.length)
-    capacity = min(capacity, n * grid.tiles)
+    """List up to `capacity` (tile, primitive) pairs, primitive by primitive, and sort them by tile."""
+    primitives = len(covers.length)
+    capacity = min(capacity, primitives * grid.tiles)
     # Counted in floats as well, because the sum can pass 2^31.
-    fits = jnp.cumsum(covers.length.astype(jnp.float32)) <= 2.0 * capacity
-    ends = jnp.cumsum(covers.length * fits)
+    countable = jnp.cumsum(covers.length.astype(jnp.float32)) <= 2.0 * capacity
+    ends = jnp.cumsum(covers.length * countable)
+
     pair = jnp.arange(capacity, dtype=jnp.int32)
-    item = jnp.minimum(jnp.cumsum(jnp.zeros(capacity, jnp.int32).at[ends].add(1, mode="drop")), n - 1)
-    row, column = jnp.divmod(pair - (ends - covers.length)[item], jnp.maximum(covers.columns[item], 1))
-    tile = jnp.where(pair < ends[-1], (covers.top[item] + row) * grid.columns + covers.left[item] + column, grid.tiles)
-    if (grid.tiles + 1) * n < 2**32:  # one key, which a GPU sorts by radix
-        key = jax.lax.sort(tile.astype(jnp.uint32) * n + item.astype(jnp.uint32), is_stable=False)
-        tile, item = (part.astype(jnp.int32) for part in jnp.divmod(key, jnp.uint32(n)))
+    ending_here = jnp.zeros(capacity, jnp.int32).at[ends].add(1, mode="drop")
+    item = jnp.minimum(jnp.cumsum(ending_here), primitives - 1)
+    place_in_cover = pair - (ends - covers.length)[item]
+    row, column = jnp.divmod(place_in_cover, jnp.maximum(covers.columns[item], 1))
+    tile = (covers.top[item] + row) * grid.columns + covers.left[item] + column
+    tile = jnp.where(pair < ends[-1], tile, grid.tiles)  # unused pairs sort after every tile
+
+    if (grid.tiles + 1) * primitives < 2**32:  # one key, which a GPU sorts by radix
+        key = jax.lax.sort(tile.astype(jnp.uint32) * primitives + item.astype(jnp.uint32), is_stable=False)
+        tile, item = (half.astype(jnp.int32) for half in jnp.divmod(key, jnp.uint32(primitives)))
     else:
         tile, item = jax.lax.sort((tile, item), num_keys=1)
     edges = jnp.searchsorted(tile, jnp.arange(grid.tiles + 1), method="scan_unrolled")
-    return Bins(item, edges[:-1], jnp.diff(edges), (ends[-1] > capacity) | ~fits[-1])
+    return Bins(items=item, start=edges[:-1], length=jnp.diff(edges), overflow=(ends[-1] > capacity) | ~countable[-1])

@@ -93,7 +93,7 @@ def cards(gpu, fake_driver, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(jax, "local_devices", lambda: cards)
     monkeypatch.setattr(self_check, "check", lambda _: check())
-    monkeypatch.setattr(backends, "_loaded_or_xla", functools.cache(backends._loaded_or_xla.__wrapped__))
+    monkeypatch.setattr(backends, "_load_or_fall_back", functools.cache(backends._load_or_fall_back.__wrapped__))
     yield cards
     launcher.load_emulator.__wrapped__()
 

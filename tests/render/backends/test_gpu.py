@@ -39,7 +39,7 @@ def either_order(request):
 
 def test_the_emulator_says_that_it_is_one(gpu, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
-    monkeypatch.setattr(backends, "_loaded_or_xla", functools.cache(backends._loaded_or_xla.__wrapped__))
+    monkeypatch.setattr(backends, "_load_or_fall_back", functools.cache(backends._load_or_fall_back.__wrapped__))
     with pytest.warns(UserWarning, match="no GPU.*emulator") as said:
         assert [backends.choose("gpu") for _ in range(2)] == ["gpu", "gpu"]
     assert len(said) == 1
@@ -47,7 +47,7 @@ def test_the_emulator_says_that_it_is_one(gpu, monkeypatch):
 
 def test_the_stored_answer_is_what_every_backend_draws(backend):
     def draw(scene, view):
-        return backends.BACKENDS[backend](scene, view, None, self_check.SETTINGS).rgb
+        return backends.BACKENDS[backend].draw(scene, view, None, self_check.SETTINGS).rgb
 
     picture = np.vstack(jax.jit(jax.vmap(draw, (None, 0)))(self_check.scene(), self_check.views()))
     assert np.abs(picture - np.asarray(Image.open(self_check.ANSWER), float)).mean() < 0.01
@@ -92,7 +92,7 @@ def test_chunks_of_worlds_draw_as_one_does(either_order, monkeypatch):
         return jax.jit(many)(views)
 
     whole = draw()
-    monkeypatch.setattr(render.backends.gpu, "_MOST_WORLDS", 3)
+    monkeypatch.setattr(render.backends.gpu.call, "_MOST_WORLDS", 3)
     same(whole, draw())
     assert len({picture.tobytes() for picture in np.asarray(whole.rgb)}) == 7
 

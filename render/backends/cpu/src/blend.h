@@ -7,19 +7,19 @@
 namespace mjxsim {
 
 // The splats in front of the triangles, for one vector of pixels.
-struct Veil {
-  F passing;  // transmittance
+struct Blended {
+  F transmittance;
   Vecs color;
-  F w;     // inverse depth times transmittance taken, summed
-  F gate;  // inverse depth of the triangle
+  F w;           // inverse depth times transmittance taken, summed
+  F triangle_w;  // inverse depth of the triangle
 
   // Inverse depth of the splats' surface; 0 where they are too faint to make one.
-  INLINE F surface() const { return keep(passing <= kSurface, w / (kDepthFrom - max(passing, kDepthTo))); }
+  INLINE F surface() const { return keep(transmittance <= kSurface, w / (kDepthFrom - max(transmittance, kDepthTo))); }
 };
 
 struct Canvas {
   Grid grid;
-  std::vector<Veil> veils;
+  std::vector<Blended> blended_pixels;
   std::vector<I> splats;  // which splat is the surface; empty unless asked for
   std::vector<F> parked;  // the transmittance of pixels that no splat still to come can reach
   OpenBlocks open;
@@ -46,23 +46,23 @@ INLINE Stroke* list_strokes(Stroke* out, uint32_t ellipse, uint64_t mask, int le
 
 // Returns whether any pixel of the block is still open.
 template <bool kFill, bool kOwners>
-INLINE bool paint(const Ellipse& e, F x, F y, float log_min_alpha, float stop, Veil* veils, I* owners) {
+INLINE bool paint(const Ellipse& e, F x, F y, float log_min_alpha, float stop, Blended* blended_pixels, I* owners) {
   const F dx = x - e.x, top = y - e.y;
   const F power_x = fma(dx * e.a, dx, all(e.log_opacity)), cross_x = dx * e.b, w_x = fma(dx, all(e.wx), all(e.w));
   I open{};
   for (int half = 0; half < 2; ++half) {
-    Veil& veil = veils[half];
+    Blended& blended = blended_pixels[half];
     const F dy = half ? top + 2 : top;
     const F power = fma(fma(dy, all(e.c), cross_x), dy, power_x);
     const F w = clamp(fma(dy, all(e.wy), w_x), e.w * kFurthest, e.w_high);
-    const F before = veil.passing;
-    const F alpha = keep((power >= log_min_alpha) & (w > veil.gate), min(exp2(power), kMaxAlpha));
+    const F before = blended.transmittance;
+    const F alpha = keep((power >= log_min_alpha) & (w > blended.triangle_w), min(exp2(power), kMaxAlpha));
     const F left = before - before * alpha;
     const I goes_on = left > stop;
     const F after = keep(goes_on, left), weight = kFill ? before - after : keep(goes_on, before * alpha);
-    veil.passing = after;
-    veil.color = veil.color + e.color * weight;
-    veil.w = fma(max(min(before, kDepthFrom) - max(after, kDepthTo), 0.f), w, veil.w);
+    blended.transmittance = after;
+    blended.color = blended.color + e.color * weight;
+    blended.w = fma(max(min(before, kDepthFrom) - max(after, kDepthTo), 0.f), w, blended.w);
     if (kOwners) owners[half] = select(before > kSurface, all(e.splat), owners[half]);
     open |= goes_on;
   }
@@ -76,14 +76,14 @@ STAGE void paint_strokes(const Stroke* strokes, const Stroke* end, const Ellipse
                          Canvas& canvas) {
   const float log_min_alpha = log2(all(settings.min_alpha))[0], stop = settings.stop;
   const int columns = canvas.grid.columns;
-  Veil* const veils = canvas.veils.data();
+  Blended* const blended_pixels = canvas.blended_pixels.data();
   I* const owners = canvas.splats.data();
   uint32_t closed[kStrokeBatch + 64], *last = closed;
   for (const Stroke* s = strokes; s < end; ++s) {
     const int column = s->block & 0xFFFF, row = s->block >> 16, i = 2 * (row * columns + column);
     *last = s->block;
-    last += !paint<kFill, kOwners>(ellipses[s->ellipse], Grid::x(column), Grid::y(row), log_min_alpha, stop, veils + i,
-                                   kOwners ? owners + i : nullptr);
+    last += !paint<kFill, kOwners>(ellipses[s->ellipse], Grid::x(column), Grid::y(row), log_min_alpha, stop,
+                                   blended_pixels + i, kOwners ? owners + i : nullptr);
   }
   for (const uint32_t* block = closed; block < last; ++block) canvas.open.set(*block & 0xFFFF, *block >> 16, false);
 }

@@ -24,8 +24,8 @@ STAGE inline void composite(const Scene& scene, const View& view, const Surface&
                             const Shader& shader, const std::vector<Shadow>& shadows, const Layer& out) {
   const Grid grid = canvas.grid;
   grid.each([&](int i, F x, F y) {
-    const Veil& veil = canvas.veils[i];
-    const F w = surface.w[i], splat_w = veil.surface();
+    const Blended& blended = canvas.blended_pixels[i];
+    const F w = surface.w[i], splat_w = blended.surface();
     const int left = x[0], top = y[0], across = std::min(kBlock, grid.width - left),
               down = std::min(2, grid.height - top);
     auto each_pixel = [&](auto write) {
@@ -37,11 +37,12 @@ STAGE inline void composite(const Scene& scene, const View& view, const Surface&
 
     if (out.rgb || out.color) {
       Vecs behind{};
-      const I shows = veil.passing > 0;
+      const I shows = blended.transmittance > 0;
       if (any(shows & (w > 0))) behind = shader.shade(surface, i, shows & (w > 0), x, y);
       if (view.sky->texture >= 0 && any(shows))
         behind = add_sky(scene.textures, *view.sky, *view.camera, behind, w, x, y);
-      const Vecs color = saturate(veil.color * light_on_splats(splat_w, view, shadows, x, y) + behind * veil.passing);
+      const Vecs color =
+          saturate(blended.color * light_on_splats(splat_w, view, shadows, x, y) + behind * blended.transmittance);
       if (out.color)
         each_pixel([&](int64_t p, int lane) {
           reinterpret_cast<Vec*>(out.color)[p] = {color.x[lane], color.y[lane], color.z[lane]};

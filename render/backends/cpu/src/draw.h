@@ -1,4 +1,4 @@
-// One world from one camera: the twin of render/xla/__init__.py.
+// One world from one camera: the twin of render/backends/xla/__init__.py.
 #pragma once
 
 #include "composite.h"
@@ -44,24 +44,24 @@ class Painter {
   template <typename Start>
   static void clear(Canvas& canvas, const Grid& grid, bool owners, Start start) {
     canvas.grid = grid;
-    canvas.veils.resize(grid.vectors());
+    canvas.blended_pixels.resize(grid.vectors());
     canvas.splats.resize(owners ? grid.vectors() : 0);
-    Veil* const veils = canvas.veils.data();
+    Blended* const blended_pixels = canvas.blended_pixels.data();
     grid.each([&](int i, F x, F y) {
-      const auto [wanted, gate] = start(i);
-      Veil& veil = veils[i];
-      veil.passing = keep(wanted & grid.inside(x, y), all(1.f)), veil.gate = gate;
-      veil.color.x = veil.color.y = veil.color.z = veil.w = F{};
+      const auto [wanted, triangle_w] = start(i);
+      Blended& blended = blended_pixels[i];
+      blended.transmittance = keep(wanted & grid.inside(x, y), all(1.f)), blended.triangle_w = triangle_w;
+      blended.color.x = blended.color.y = blended.color.z = blended.w = F{};
     });
   }
 
   void paste(const Canvas& backdrop) {
-    for (size_t i = 0; i < canvas_.veils.size(); ++i) {
-      Veil& own = canvas_.veils[i];
-      const Veil& shared = backdrop.veils[i];
-      const I drawn = own.gate > 0;
-      own = {select(drawn, own.passing, shared.passing), select(drawn, own.color, shared.color),
-             select(drawn, own.w, shared.w), own.gate};
+    for (size_t i = 0; i < canvas_.blended_pixels.size(); ++i) {
+      Blended& own = canvas_.blended_pixels[i];
+      const Blended& shared = backdrop.blended_pixels[i];
+      const I drawn = own.triangle_w > 0;
+      own = {select(drawn, own.transmittance, shared.transmittance), select(drawn, own.color, shared.color),
+             select(drawn, own.w, shared.w), own.triangle_w};
       if (!canvas_.splats.empty()) canvas_.splats[i] = select(drawn, canvas_.splats[i], backdrop.splats[i]);
     }
   }

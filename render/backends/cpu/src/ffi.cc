@@ -1,4 +1,4 @@
-// The XLA call: unpacks batched buffers and spreads worlds over threads. render/cpu/__init__.py packs them.
+// The XLA call: unpacks batched buffers and spreads worlds over threads. ../__init__.py packs them.
 #include "xla/ffi/api/ffi.h"
 
 #include <atomic>
@@ -8,6 +8,7 @@
 #include <mutex>
 #include <thread>
 
+#include "call.h"
 #include "draw.h"
 
 namespace mjxsim {
@@ -21,7 +22,7 @@ class Batch {
   Batch(ffi::RemainingArgs args, ffi::RemainingRets rets) {
     for (size_t i = 0; i < args.size(); ++i) inputs_.push_back(*args.get<ffi::AnyBuffer>(i));
     for (size_t i = 0; i < rets.size(); ++i) outputs_.push_back(**rets.get<ffi::AnyBuffer>(i));
-    const auto rgb = outputs_[0].dimensions();
+    const auto rgb = outputs_[kRgbImage].dimensions();
     shape_.assign(rgb.begin(), rgb.end() - 3);
     for (int64_t length : shape_) worlds *= length;
   }
@@ -52,31 +53,6 @@ class Batch {
   std::vector<int64_t> shape_;
 };
 
-enum Input {
-  kCorners,
-  kAttributes,
-  kSpheres,
-  kLevels,
-  kErrors,
-  kTexels,
-  kMips,
-  kGeometry,
-  kSh,
-  kRank,
-  kBounds,
-  kGroups,
-  kOwners,
-  kCamera,
-  kParts,
-  kLights,
-  kShadows,
-  kWideShadows,
-  kSites,
-  kSky,
-  kBehind,
-  kInputs
-};
-
 struct World {
   Scene scene;
   View view;
@@ -94,8 +70,8 @@ struct World {
              b.input<Light>(kLights, w),       b.input<Camera>(kShadows, w),
              b.input<Camera>(kWideShadows, w), b.input<Site>(kSites, w),
              b.input<Sky>(kSky, w).data,       b.length(kBehind, 0) ? b.input<float>(kBehind, w).data : nullptr},
-        out{b.output<uint8_t>(0, w), b.output<float>(1, w), b.output<float>(2, w), b.output<int32_t>(3, w),
-            b.output<float>(4, w)} {}
+        out{b.output<uint8_t>(kRgbImage, w), b.output<float>(kColorImage, w), b.output<float>(kDepthImage, w),
+            b.output<int32_t>(kOwnerImage, w), b.output<float>(kSurfaceImage, w)} {}
 
   bool sees_same_splats(const World& other) const {
     return view.sites.size > 0 && !view.behind && scene.cloud.clusters == other.scene.cloud.clusters &&
@@ -148,7 +124,7 @@ Painter& painter() {
 ffi::Error Draw(ffi::ThreadPool pool, ffi::RemainingArgs args, ffi::RemainingRets rets, int32_t width, int32_t height,
                 int32_t shadow_size, float mesh_error, float shadow_error, float min_alpha, float stop,
                 float radius_clip, bool fill) {
-  if (args.size() != kInputs || rets.size() != 5)
+  if (args.size() != kInputs || rets.size() != kOutputs)
     return ffi::Error::InvalidArgument("mjxsim's kernel is out of date; reinstall it");
   const Batch batch(args, rets);
   if (batch.worlds == 0) return ffi::Error::Success();

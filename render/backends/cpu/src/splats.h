@@ -37,7 +37,7 @@ class SplatPass {
       sort(ready_, spare_, [&](uint32_t index) { return cloud.rank[ellipses_[index].splat]; });
       blend(ellipses_, ready_, settings, canvas);
     }
-    for (int i = 0; i < grid.vectors(); ++i) canvas.veils[i].passing += canvas.parked[i];
+    for (int i = 0; i < grid.vectors(); ++i) canvas.blended_pixels[i].transmittance += canvas.parked[i];
   }
 
  private:
@@ -48,10 +48,10 @@ class SplatPass {
   static void begin(Canvas& canvas) {
     canvas.parked.assign(canvas.grid.vectors(), F{});
     canvas.open.reset(canvas.grid);
-    const Veil* veil = canvas.veils.data();
+    const Blended* blended = canvas.blended_pixels.data();
     for (int row = 0; row < canvas.grid.rows; ++row)
-      for (int column = 0; column < canvas.grid.columns; ++column, veil += 2)
-        if (any(veil[0].passing + veil[1].passing > 0)) canvas.open.set(column, row, true);
+      for (int column = 0; column < canvas.grid.columns; ++column, blended += 2)
+        if (any(blended[0].transmittance + blended[1].transmittance > 0)) canvas.open.set(column, row, true);
   }
 
   // Sets aside the pixels whose triangle is nearer than every splat to come, so that their blocks can close.
@@ -61,10 +61,12 @@ class SplatPass {
     canvas.open.each([&](int column, int row) {
       I open{};
       for (int i = 2 * (row * grid.columns + column), end = i + 2; i < end; ++i) {
-        Veil& veil = canvas.veils[i];
-        const I hidden = veil.gate >= w_high;
-        if (any(hidden)) canvas.parked[i] += keep(hidden, veil.passing), veil.passing = keep(~hidden, veil.passing);
-        open |= veil.passing > 0;
+        Blended& blended = canvas.blended_pixels[i];
+        const I hidden = blended.triangle_w >= w_high;
+        if (any(hidden))
+          canvas.parked[i] += keep(hidden, blended.transmittance),
+              blended.transmittance = keep(~hidden, blended.transmittance);
+        open |= blended.transmittance > 0;
       }
       if (!any(open)) canvas.open.set(column, row, false);
     });

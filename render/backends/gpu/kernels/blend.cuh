@@ -20,14 +20,16 @@ DEVICE bool precedes(const Call& call, int world, Key a, Key b) {
 }
 
 // The splats in front of the triangles, for one pixel.
-struct Veil {
-  float passing;  // transmittance
+struct Blended {
+  float transmittance;
   Vec color;
-  float w;     // inverse depth times transmittance taken, summed
-  float gate;  // inverse depth of the triangle
+  float w;           // inverse depth times transmittance taken, summed
+  float triangle_w;  // inverse depth of the triangle
   int site;
   // Inverse depth of the splats' surface; 0 where they are too faint to make one.
-  DEVICE float surface() const { return passing <= kSurface ? w / (kDepthFrom - fmaxf(passing, kDepthTo)) : 0; }
+  DEVICE float surface() const {
+    return transmittance <= kSurface ? w / (kDepthFrom - fmaxf(transmittance, kDepthTo)) : 0;
+  }
 };
 
 struct Workspace {
@@ -40,7 +42,7 @@ struct Workspace {
     } batch[kTileThreads];
   };
   int ends[kBuckets], warp_totals[kTileWarps];
-  int found, least_depth, most_depth, least_gate;  // the last three as bits
+  int found, least_depth, most_depth, least_triangle_w;  // the last three as bits
 };
 
 // Lists this tile's splats with keys in (after, last]. `found` may pass kRoom; only that many are stored.
@@ -49,7 +51,9 @@ DEVICE void gather(const Call& call, int world, TileBox tile, Key after, Key las
   const ClusterMark* const cluster_marks = call.cluster_marks.of(world);
   const Mark* const marks = call.marks.of(world);
   auto touches = [tile](TileBox box) { return __vminu4(box, tile) == box; };
-  auto shows = [&](ClusterMark mark) { return touches(mark.tiles) && mark.w_high > __int_as_float(work.least_gate); };
+  auto shows = [&](ClusterMark mark) {
+    return touches(mark.tiles) && mark.w_high > __int_as_float(work.least_triangle_w);
+  };
   int least = 0x7FFFFFFF, most = 0;
   static_assert(kSpan == kTileThreads, "the block tests one span's clusters at a time");
   auto gather_span = [&](int span) {
@@ -115,48 +119,48 @@ DEVICE float peak(const Ellipse& e, float left, float right, float top, float bo
          fmaxf(power(dx, clamp(e.ridge_y * dx, top, bottom)), power(clamp(e.ridge_x * dy, left, right), dy));
 }
 
-DEVICE void paint(const Ellipse& e, float x, float y, float log_min_alpha, const Settings& settings, Veil& veil) {
+DEVICE void paint(const Ellipse& e, float x, float y, float log_min_alpha, const Settings& settings, Blended& blended) {
   const float dx = x - e.x, dy = y - e.y;
   const float power = fmaf(fmaf(dy, e.c, dx * e.b), dy, fmaf(dx * e.a, dx, e.log_opacity));
   const float w = clamp(fmaf(dy, e.wy, fmaf(dx, e.wx, e.w)), e.w * kFurthest, e.w_high);
-  const float alpha = power >= log_min_alpha && w > veil.gate ? fminf(exp2f(power), kMaxAlpha) : 0;
-  const float before = veil.passing, left = before - before * alpha;
+  const float alpha = power >= log_min_alpha && w > blended.triangle_w ? fminf(exp2f(power), kMaxAlpha) : 0;
+  const float before = blended.transmittance, left = before - before * alpha;
   const bool goes_on = left > settings.stop;
-  veil.passing = goes_on ? left : 0;
-  veil.color = veil.color + e.color * (goes_on || settings.fill ? before - veil.passing : 0);
-  veil.w = fmaf(fmaxf(fminf(before, kDepthFrom) - fmaxf(veil.passing, kDepthTo), 0), w, veil.w);
-  if (before > kSurface) veil.site = e.site;
+  blended.transmittance = goes_on ? left : 0;
+  blended.color = blended.color + e.color * (goes_on || settings.fill ? before - blended.transmittance : 0);
+  blended.w = fmaf(fmaxf(fminf(before, kDepthFrom) - fmaxf(blended.transmittance, kDepthTo), 0), w, blended.w);
+  if (before > kSurface) blended.site = e.site;
 }
 
 // A warp holds 8 x 4 pixels. It tests 32 splats at once against the box around its open pixels, and paints those that
 // reach it.
-DEVICE void paint_batch(const Workspace& work, int size, float x, float y, const Settings& settings, Veil& veil) {
+DEVICE void paint_batch(const Workspace& work, int size, float x, float y, const Settings& settings, Blended& blended) {
   const int lane = threadIdx.x % 32;
   const float left = x - lane % 8, top = y - lane / 8, log_min_alpha = log2f(settings.min_alpha);
   for (int first = 0; first < size; first += 32) {
     const Ellipse& own = work.batch[min(first + lane, size - 1)].ellipse;
     const float w_high = warp_max(own.w_high);
-    const unsigned open = __ballot_sync(kAllLanes, veil.passing > 0 && veil.gate < w_high);
+    const unsigned open = __ballot_sync(kAllLanes, blended.transmittance > 0 && blended.triangle_w < w_high);
     if (!open) continue;
     const unsigned columns = (open | open >> 8 | open >> 16 | open >> 24) & 255;
     const float most = peak(own, left + (__ffs(columns) - 1), left + (31 - __clz(columns)), top + (__ffs(open) - 1) / 8,
                             top + (31 - __clz(open)) / 8);
     const bool reaches = first + lane < size && most >= log_min_alpha - 0.01f;
     for (unsigned some = __ballot_sync(kAllLanes, reaches); some; some &= some - 1)
-      paint(work.batch[first + __ffs(some) - 1].ellipse, x, y, log_min_alpha, settings, veil);
+      paint(work.batch[first + __ffs(some) - 1].ellipse, x, y, log_min_alpha, settings, blended);
   }
 }
 
-DEVICE void blend(const Call& call, int world, int tile_x, int tile_y, float x, float y, Veil& veil) {
+DEVICE void blend(const Call& call, int world, int tile_x, int tile_y, float x, float y, Blended& blended) {
   __shared__ Workspace work;
   const int left = tile_x * kTile, top = tile_y * kTile;
   const TileBox tile = tile_box(left, top, left, top, call.settings.cell_bits);
   const Key end = ~Key(0);
   for (Key after = 0, last = end; after != end;) {
-    if (threadIdx.x == 0) work.found = work.most_depth = 0, work.least_depth = work.least_gate = 0x7F800000;
+    if (threadIdx.x == 0) work.found = work.most_depth = 0, work.least_depth = work.least_triangle_w = 0x7F800000;
     for (int i = threadIdx.x; i < kBuckets; i += kTileThreads) work.ends[i] = 0;
     __syncthreads();
-    atomicMin(&work.least_gate, veil.passing > 0 ? __float_as_int(veil.gate) : 0x7F800000);
+    atomicMin(&work.least_triangle_w, blended.transmittance > 0 ? __float_as_int(blended.triangle_w) : 0x7F800000);
     __syncthreads();
     gather(call, world, tile, after, last, work);
     __syncthreads();
@@ -172,8 +176,8 @@ DEVICE void blend(const Call& call, int world, int tile_x, int tile_y, float x, 
       if (threadIdx.x < size)
         work.batch[threadIdx.x].ellipse = call.ellipses.of(world)[unsigned(work.keys[first + threadIdx.x])];
       __syncthreads();
-      paint_batch(work, size, x, y, call.settings, veil);
-      if (!__syncthreads_or(veil.passing > 0)) return;
+      paint_batch(work, size, x, y, call.settings, blended);
+      if (!__syncthreads_or(blended.transmittance > 0)) return;
     }
     after = last, last = end;
   }

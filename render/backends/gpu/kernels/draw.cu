@@ -20,24 +20,24 @@ extern "C" __global__ void __launch_bounds__(kTileThreads, kTileBlocks) draw_til
   const float x = column + 0.5f, y = row + 0.5f, w = call.hits.of(world)[pixel].w();
   const bool takes_splats = inside && (call.behind.rows == 0 || call.behind.of(world)[pixel] > 0);
 
-  Veil veil{takes_splats ? 1.f : 0.f, {0, 0, 0}, 0, w, 0};
-  if (*call.wanted.of(world) > 0) blend(call, world, tile_x, tile_y, x, y, veil);
+  Blended blended{takes_splats ? 1.f : 0.f, {0, 0, 0}, 0, w, 0};
+  if (*call.wanted.of(world) > 0) blend(call, world, tile_x, tile_y, x, y, blended);
   if (!inside) return;
 
   const int triangle = call.hits.of(world)[pixel].triangle();
-  const float splat_w = veil.surface();
+  const float splat_w = blended.surface();
   if (call.rgb.rows || call.color.rows) {
     const Camera& camera = *call.camera.of(world);
     const Sky& sky = *call.sky.of(world);
     Vec beyond{0, 0, 0}, light{1, 1, 1};
-    if (veil.passing > 0 && triangle >= 0) beyond = shade(call, world, triangle, w, x, y);
-    if (veil.passing > 0 && sky.texture >= 0) beyond = add_sky(call, sky, camera, beyond, w, x, y);
+    if (blended.transmittance > 0 && triangle >= 0) beyond = shade(call, world, triangle, w, x, y);
+    if (blended.transmittance > 0 && sky.texture >= 0) beyond = add_sky(call, sky, camera, beyond, w, x, y);
     for (int l = 0; l < call.shadows.rows && splat_w > 0; ++l) {
       const Vec share = call.lights.of(world)[l].share, point = camera.ray(x, y) * (1 / splat_w);
       if (share.x + share.y + share.z > 0)
         light = light - share * (1 - lit(call, world, l, point, {0, 0, 0}, 1 / (splat_w * camera.focal())));
     }
-    const Vec color = saturated(veil.color * light + beyond * veil.passing);
+    const Vec color = saturated(blended.color * light + beyond * blended.transmittance);
     if (call.color.rows) ((Vec*)call.color.of(world))[pixel] = color;
     if (call.rgb.rows) {
       unsigned char* const bytes = call.rgb.of(world) + 3 * pixel;
@@ -46,7 +46,7 @@ extern "C" __global__ void __launch_bounds__(kTileThreads, kTileBlocks) draw_til
   }
   const int part = triangle >= 0 ? call.slots[triangle / kCluster].part : -1;
   if (call.depth.rows) call.depth.of(world)[pixel] = splat_w > 0 ? 1 / splat_w : w > 0 ? 1 / w : 0;
-  if (call.owner.rows) call.owner.of(world)[pixel] = splat_w > 0 ? call.parts.rows + veil.site : part;
+  if (call.owner.rows) call.owner.of(world)[pixel] = splat_w > 0 ? call.parts.rows + blended.site : part;
   if (call.surface.rows) {
     call.surface.of(world)[2 * pixel] = w;
     call.surface.of(world)[2 * pixel + 1] = part >= 0 ? call.parts.of(world)[part].alpha : 1;

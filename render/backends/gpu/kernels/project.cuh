@@ -103,7 +103,7 @@ DEVICE Mark project_splat(const Call& call, int world, const Camera& camera, int
                           float& w_high) {
   const Mark none{0, kNoTiles};
   const Settings& settings = call.settings;
-  const Cluster& splats = call.clusters[cluster];
+  const Cluster& splats = call.geometry[cluster];
   const Owner owner = call.owners[cluster / kCluster];
   const Site& site = call.sites.of(world)[owner.site];
   const Affine to_camera = camera.from(site.rotation, site.position);

@@ -162,7 +162,7 @@ extern "C" __global__ void __launch_bounds__(kRasterThreads, 4) rasterize(const 
     const Affine to_screen{intrinsics.times(to_camera.linear), intrinsics(to_camera.shift)};
     Vec v[3];
 #pragma unroll
-    for (int i = 0; i < 3; ++i) v[i] = to_screen(load3(&call.meshlets[slot.meshlet].corners[i][0][lane], kCluster));
+    for (int i = 0; i < 3; ++i) v[i] = to_screen(load3(&call.corners[slot.meshlet].corners[i][0][lane], kCluster));
     const Triangle own = set_up(v, camera.near, target.width, target.height, target.shadow && part.casts > 1);
     const int area = (own.box.right - own.box.left + 1) * (own.box.bottom - own.box.top + 1);
     if (area <= kSmallTriangle) {

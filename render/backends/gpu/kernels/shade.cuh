@@ -113,7 +113,7 @@ DEVICE Vec shade(const Call& call, int world, int triangle, float w, float x, fl
   const int index = triangle % kCluster;
   const float* const attributes =
       &call.attributes[((long long)slot.meshlet * kCluster + index) * call.attributes.columns];
-  auto local = [&](int k) { return load3(&call.meshlets[slot.meshlet].corners[k][0][index], kCluster); };
+  auto local = [&](int k) { return load3(&call.corners[slot.meshlet].corners[k][0][index], kCluster); };
   Vec corners[3], normals[3];
 #pragma unroll
   for (int k = 0; k < 3; ++k) {

@@ -1,15 +1,9 @@
-// What the kernels are given. The records are those of the cpu backend, byte for byte.
+// What the kernels are given. records.cuh and call.cuh hold the part that Python packs.
 #pragma once
 
 #define DEVICE __device__ __forceinline__
 
 constexpr unsigned kAllLanes = 0xFFFFFFFFu;
-constexpr int kCluster = 32, kTile = 16, kMipLevels = 16, kBoundFields = 10;
-constexpr int kSpan = 256;  // clusters that a tile can pass over together
-constexpr float kDilation = 0.3f, kMaxAlpha = 0.999f, kFrustumMargin = 0.15f, kReach = 3.33f, kFurthest = 0.125f;
-constexpr float kSurface = 0.5f, kNormalBias = 1.0f, kDepthBias = 1.0f, kOpaque = 0.995f;
-constexpr float kMaxOpacity = 3, kSlopeDilation = 0.02f, kDepthFrom = 0.75f, kDepthTo = 0.25f;
-enum Mapping { kPlanar, kExplicit, kCube };
 
 struct Vec {
   float x, y, z;
@@ -61,62 +55,13 @@ struct Affine {
   DEVICE Vec operator()(Vec v) const { return linear(v) + shift; }
 };
 
-struct Camera {
-  Mat rotation;
-  Vec position;
-  float fx, fy, cx, cy, near, far;
+#include "records.cuh"
+
+struct Camera : CameraRecord {
   DEVICE Affine from(const Mat& turn, Vec origin) const { return {rotation.times(turn), rotation(origin - position)}; }
   DEVICE float focal() const { return fmaxf(fx, fy); }
   // Through a pixel, along the world's axes, one unit deep.
   DEVICE Vec ray(float x, float y) const { return rotation.inverse({(x - cx) / fx, (y - cy) / fy, 1}); }
-};
-struct Part {
-  Mat rotation;
-  Vec position, scale, rgb;
-  float alpha, specular, shininess, emission, casts, texture, mapping;
-  Vec texture_scale;
-  float texture_offset;
-};
-struct Light {
-  Vec position, direction, ambient, diffuse, specular, attenuation;
-  float directional, cos_cutoff, exponent;
-  Vec share;
-};
-struct Site {
-  Mat rotation;
-  Vec position;
-  float visible, color[3][4];
-};
-struct Sky {
-  float texture, radius;
-  Vec up;
-  float elevation, haze_depth, haze_peak;
-  Vec haze_color;
-};
-struct Meshlet {
-  float corners[3][3][kCluster];
-};
-struct Sphere {
-  Vec centre;
-  float radius;
-};
-struct Level {
-  int first_meshlet, count, first_slot;
-};
-struct Slot {
-  int part, level, meshlet;
-};
-struct Mip {
-  int first, width, height, face_stride;
-};
-struct Mips {
-  Mip level[kMipLevels];
-};
-struct Cluster {
-  float mean[3][kCluster], covariance[6][kCluster], opacity[kCluster], parent[3][kCluster];
-};
-struct Owner {
-  int site, coefficients, antialiased;
 };
 
 // A splat on the screen. Offsets (dx, dy) are from its centre, in pixels.
@@ -168,54 +113,7 @@ struct Table {
   DEVICE T& operator[](long long i) const { return data[i]; }
 };
 
-struct Settings {
-  int width, height, cell_bits, shadow_size, fill;
-  float mesh_error, shadow_error, min_alpha, stop, radius_clip;
-};
-
-// One chunk of worlds. The tables are in the order of render/gpu/__init__.py's operands, then its results.
-struct Call {
-  Table<const Meshlet> meshlets;
-  Table<const float> attributes;
-  Table<const Sphere> spheres;
-  Table<const Level> levels;
-  Table<const float> errors;
-  Table<const Slot> slots;
-  Table<const int> texels;
-  Table<const Mips> mips;
-  Table<const Cluster> clusters;
-  Table<const float> sh;
-  Table<const int> rank;  // the order of splats at one depth
-  Table<const float> bounds, groups;
-  Table<const Owner> owners;
-
-  Table<const Camera> camera;
-  Table<const Part> parts;
-  Table<const Light> lights;
-  Table<const Camera> shadows, wide_shadows;
-  Table<const Site> sites;
-  Table<const Sky> sky;
-  Table<const float> behind;  // no rows, or the inverse depths that triangles must lie behind
-
-  // Results. One that was not asked for has no rows.
-  Table<unsigned char> rgb;
-  Table<float> color, depth;
-  Table<int> owner;
-  Table<float> surface;
-  Table<int> wanted;  // how many clusters the view needs; more than `chosen.rows` is an overflow
-
-  // Scratch, which every chunk reuses.
-  Table<Hit> hits;
-  Table<float> maps;  // inverse depths from each light
-  Table<int> drawn;   // for the picture and each map: how many slots are in view, then those slots
-  Table<int> chosen;  // clusters in view
-  Table<ClusterMark> cluster_marks;
-  Table<ClusterMark> span_marks;  // no rows, or the union of each kSpan cluster marks
-  Table<Mark> marks;
-  Table<Ellipse> ellipses;
-
-  Settings settings;
-};
+#include "call.cuh"
 
 // The pixels whose centres lie in a box, inclusive.
 struct PixelBox {

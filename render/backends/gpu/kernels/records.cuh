@@ -1,0 +1,145 @@
+// The constants and records of both the cpu and the gpu backend. Vec and Mat must be defined first.
+// Generated from render/backends/records.py by `python -m render.backends.headers`. Do not edit.
+#pragma once
+
+constexpr int kCluster = 32;
+constexpr int kMipLevels = 16;
+constexpr int kBoundFields = 10;
+constexpr int kPlanar = 0;
+constexpr int kExplicit = 1;
+constexpr int kCube = 2;
+constexpr float kOpaque = 0.995f;
+constexpr float kDilation = 0.3f;
+constexpr float kMaxAlpha = 0.999f;
+constexpr float kFrustumMargin = 0.15f;
+constexpr float kReach = 3.33f;
+constexpr float kMaxOpacity = 3.0f;
+constexpr float kSlopeDilation = 0.02f;
+constexpr float kFurthest = 0.125f;
+constexpr float kSurface = 0.5f;
+constexpr float kDepthFrom = 0.75f;
+constexpr float kDepthTo = 0.25f;
+constexpr float kCoincident = 1e-05f;
+constexpr float kNormalBias = 1.0f;
+constexpr float kDepthBias = 1.0f;
+
+struct CameraRecord {
+  Mat rotation;
+  Vec position;
+  float fx;
+  float fy;
+  float cx;
+  float cy;
+  float near;
+  float far;
+};
+static_assert(sizeof(CameraRecord) == 4 * 18);
+
+struct Part {
+  Mat rotation;
+  Vec position;
+  Vec scale;
+  Vec rgb;
+  float alpha;
+  float specular;
+  float shininess;
+  float emission;
+  float casts;
+  float texture;
+  float mapping;
+  Vec texture_scale;
+  float texture_offset;
+};
+static_assert(sizeof(Part) == 4 * 29);
+
+struct Light {
+  Vec position;
+  Vec direction;
+  Vec ambient;
+  Vec diffuse;
+  Vec specular;
+  Vec attenuation;
+  float directional;
+  float cos_cutoff;
+  float exponent;
+  Vec share;
+};
+static_assert(sizeof(Light) == 4 * 24);
+
+struct Site {
+  Mat rotation;
+  Vec position;
+  float visible;
+  float color[3][4];
+};
+static_assert(sizeof(Site) == 4 * 25);
+
+struct Sky {
+  float texture;
+  float radius;
+  Vec up;
+  float elevation;
+  float haze_depth;
+  float haze_peak;
+  Vec haze_color;
+};
+static_assert(sizeof(Sky) == 4 * 11);
+
+struct Meshlet {
+  float corners[3][3][32];
+};
+static_assert(sizeof(Meshlet) == 4 * 288);
+
+struct Sphere {
+  Vec centre;
+  float radius;
+};
+static_assert(sizeof(Sphere) == 4 * 4);
+
+struct Range {
+  int first;
+  int count;
+};
+static_assert(sizeof(Range) == 4 * 2);
+
+struct Level {
+  int first_meshlet;
+  int count;
+  int first_slot;
+};
+static_assert(sizeof(Level) == 4 * 3);
+
+struct Slot {
+  int part;
+  int level;
+  int meshlet;
+};
+static_assert(sizeof(Slot) == 4 * 3);
+
+struct Mip {
+  int first;
+  int width;
+  int height;
+  int face_stride;
+};
+static_assert(sizeof(Mip) == 4 * 4);
+
+struct Mips {
+  Mip level[16];
+};
+static_assert(sizeof(Mips) == 4 * 64);
+
+struct Cluster {
+  float mean[3][32];
+  float covariance[6][32];
+  float opacity[32];
+  float parent[3][32];
+};
+static_assert(sizeof(Cluster) == 4 * 416);
+
+struct Owner {
+  int site;
+  int coefficients;
+  int antialiased;
+};
+static_assert(sizeof(Owner) == 4 * 3);
