@@ -129,6 +129,7 @@ def _draw_in_chunks(scene: Scene, worlds: Worlds, settings: Settings) -> Layer:
         layers = draw_with(usual, chunk)
         if usual == full:
             return layers
+        assert layers.overflow is not None
         return jax.lax.cond(layers.overflow.any(), lambda: draw_with(full, chunk), lambda: layers)
 
     return in_chunks(draw_chunk, worlds_that_fit(usual), worlds)

@@ -25,7 +25,7 @@ class Blended(NamedTuple):
 def no_splats(triangle_w: jax.Array, behind: jax.Array | None = None) -> Blended:
     """The pixels before any splat. Those where `behind` is 0 are finished already."""
     zero = jnp.zeros_like(triangle_w)
-    transmittance = zero + (True if behind is None else behind > 0)
+    transmittance = jnp.ones_like(zero) if behind is None else jnp.where(behind > 0, 1, zero)
     return Blended(transmittance, color=(zero, zero, zero), w=zero, site=zero, triangle_w=triangle_w)
 
 
@@ -58,7 +58,7 @@ def _add_splat(pixels: Blended, splat: Ellipse, x: jax.Array, y: jax.Array, qual
     remaining = before * (1 - alpha)
     goes_on = remaining > quality.stop
     after = jnp.where(goes_on, remaining, 0)
-    weight = jnp.where(goes_on, before * alpha, before * quality.fill)
+    weight = jnp.where(goes_on, before * alpha, before if quality.fill else 0)
     depth_weight = jnp.minimum(before, constants.DEPTH_FROM) - jnp.maximum(after, constants.DEPTH_TO)
     channels = zip(pixels.color, (splat.red, splat.green, splat.blue), strict=True)
     return Blended(

@@ -27,7 +27,8 @@ def composite(
     light = jnp.ones_like(shaded)
     for shadow, share in zip(shadows, view.lights.share, strict=False):
         pixel_size = depth / view.camera.focal.max()
-        darkness = solid * (1 - lit(shadow, view.camera, point, jnp.zeros_like(point), blur=pixel_size))
+        reaching = lit(shadow, view.camera, point, jnp.zeros_like(point), blur=pixel_size)
+        darkness = jnp.where(solid, 1 - reaching, 0)
         light -= darkness[..., None] * share[None, None]
     color = jnp.stack(blended.color, -1) * light + shaded * blended.transmittance[..., None]
     color = jnp.where(color > 1, 1, jnp.where(color >= 0, color, 0))  # NaN becomes black, as on the cpu backend

@@ -60,12 +60,12 @@ def shade(scene: Scene, view: View, surface: Surface, shadows: list[Shadow], gri
     # Transparent geoms take no shadows, so all their light is in the first pass.
     opaque = part.rgba[..., 3:] >= OPAQUE
     first_pass = part.rgba[..., :3] * part.emission[..., None] + unshadowed.sum(0)
-    first_pass += ~opaque * shadowed.sum(0)
+    first_pass += jnp.where(opaque, 0, shadowed.sum(0))
     color = (jnp.clip(first_pass, 0, 1) * weights).sum(2)
     point = rays(camera, grid) / jnp.where(hit, surface.w, 1)[..., None]
     face_normal = normalize(opposite.sum(2))
     for shadow, corners in zip(shadows, reflected, strict=False):
-        own_pass = opaque * jnp.clip(corners, 0, 1)
+        own_pass = jnp.where(opaque, jnp.clip(corners, 0, 1), 0)
         color += (own_pass * weights).sum(2) * lit(shadow, camera, point, face_normal)[..., None]
 
     if len(scene.textures.mips):
@@ -84,12 +84,12 @@ def _blinn_phong(light: Lights, part: Parts, position: jax.Array, normal: jax.Ar
     distance_squared = jnp.maximum(dot(offset, offset), 1e-12)
     powers = jnp.stack([jnp.ones_like(distance_squared), jnp.sqrt(distance_squared), distance_squared], -1)
     cos_off_axis = -dot(to_light, light.direction)
-    spot = (cos_off_axis >= light.cos_cutoff) * _power(cos_off_axis, light.exponent)
+    spot = jnp.where(cos_off_axis >= light.cos_cutoff, _power(cos_off_axis, light.exponent), 0)
     spot /= jnp.maximum(dot(light.attenuation, powers), 1e-12)
 
     facing = dot(normal, to_light)
     halfway = normalize(to_light - normalize(position))
-    highlight = (facing > 0) * _power(dot(normal, halfway), part.shininess)
+    highlight = jnp.where(facing > 0, _power(dot(normal, halfway), part.shininess), 0)
     color = part.rgba[..., :3] * (light.ambient + light.diffuse * jnp.maximum(facing, 0)[..., None])
     color += light.specular * (highlight * part.specular)[..., None]
     return color * jnp.where(light.directional > 0, 1, spot)[..., None]

@@ -38,7 +38,7 @@ def sample(
 
     negative = by_major_axis(*jnp.moveaxis(at, -1, 0)) < 0
     sign = jnp.where(negative, -1.0, 1.0)
-    face = jnp.where(cube, by_major_axis(0, 2, 4) + negative, 0)  # +x, -x, +y, -y, +z, -z
+    face = jnp.where(cube, jnp.where(negative, by_major_axis(1, 3, 5), by_major_axis(0, 2, 4)), 0)
 
     def on_face(coordinates: jax.Array) -> jax.Array:
         x, y, z = jnp.moveaxis(coordinates, -1, 0)

@@ -11,7 +11,7 @@ Integer = TypeVar("Integer", int, jax.Array)
 
 
 def divide_rounding_up(numerator: Integer, denominator: int) -> Integer:
-    return -(-numerator // denominator)
+    return (numerator + denominator - 1) // denominator
 
 
 class Grid(NamedTuple):
@@ -100,7 +100,7 @@ def bin_tiles(grid: Grid, covers: Cover, capacity: int) -> Bins:
     capacity = min(capacity, primitives * grid.tiles)
     # Counted in floats as well, because the sum can pass 2^31.
     countable = jnp.cumsum(covers.length.astype(jnp.float32)) <= 2.0 * capacity
-    ends = jnp.cumsum(covers.length * countable)
+    ends = jnp.cumsum(jnp.where(countable, covers.length, 0))
 
     pair = jnp.arange(capacity, dtype=jnp.int32)
     ending_here = jnp.zeros(capacity, jnp.int32).at[ends].add(1, mode="drop")

@@ -122,7 +122,8 @@ def test_a_batch_of_scenes_in_a_batch_of_worlds(cpu, either_order, scenes_outerm
         inner, outer = ((None, 0), (0, None)) if scenes_outermost else ((0, None), (None, 0))
         return jax.jit(jax.vmap(jax.vmap(draw, inner), outer))(scans, worlds(model, 3, True))
 
-    agree(ours := frames(either_order), frames(cpu))
+    ours = frames(either_order)
+    agree(ours, frames(cpu))
     assert len({picture.tobytes() for picture in np.reshape(ours.rgb, (6, -1))}) == 6
 
 
@@ -159,5 +160,6 @@ def test_xla_on_an_accelerator_draws_again_the_chunks_that_overflow(cpu, monkeyp
     batch["cam_xmat"][:3] *= -1
     batch = {name: x.reshape(2, 3, *x.shape[1:]) for name, x in batch.items()}
     draw = jax.jit(jax.vmap(jax.vmap(drawing(model), (None, 0)), (None, 0)))
-    agree(frames := draw(ours, batch), draw(theirs, batch))
+    frames = draw(ours, batch)
+    agree(frames, draw(theirs, batch))
     assert frames.rgb[1].any() and not frames.rgb[0].any()

@@ -13,7 +13,7 @@ from render.scene import cloud
 from render.scene.clusters import CLUSTER
 from render.view.types import Camera, Layer, Lights, Parts, Sites, Sky, View
 
-BACKENDS = Path(headers.__file__).parent
+BACKENDS = Path(__file__).parents[3] / "render/backends"
 
 
 def test_the_headers_are_up_to_date():

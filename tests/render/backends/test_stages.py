@@ -82,6 +82,11 @@ def view(**changes):
     return plain._replace(**changes)
 
 
+def total_shadow():
+    """From a light at the camera, with an occluder right in front of it. It reaches to x = 2.67 z."""
+    return Shadow(np.full((16, 16), 5, np.float32), camera(focal=[3, 3], centre=[8, 8]), False)
+
+
 def run(function, *arrays, **static):
     """Jitted without optimisation, which compiles sooner than running each operation alone."""
     options = {"xla_backend_optimization_level": 0}
@@ -162,10 +167,9 @@ def test_shadow_maps_hold_the_casters_as_the_light_sees_them():
 
 
 def test_a_shadow_has_an_edge_one_texel_wide_and_a_wide_map_beyond_its_own():
-    """An occluder at a depth of 1 m fills the left half of the close map, and all of the wide one."""
+    """An occluder at a depth of 1 m fills the left half of the close map."""
     occluder = np.where(np.arange(16) < 8, 1, 0) * np.ones((16, 1), np.float32)
-    wide = Shadow(np.ones((16, 16), np.float32), camera(focal=[1, 1], centre=[8, 8]), False)
-    shadow = Shadow(occluder, camera(centre=[8, 8]), False, wide)
+    shadow = Shadow(occluder, camera(centre=[8, 8]), False, wide=total_shadow())
     points = np.float32([[[-1, 0, 2], [1, 0, 2], [0.05, 0, 2], [-0.25, 0, 0.5], [4, 0, 2], [40, 0, 2]]])
     close(run(lit, shadow, camera(), points, np.zeros_like(points))[0], [0, 1, 0.75, 1, 0, 1])
 
@@ -316,13 +320,12 @@ def test_shade_interpolates_blinn_phong_from_the_corners(alpha):
     blocked_sun = light(diffuse=[0.2] * 3)
     colours = dict(ambient=[0.1] * 3, diffuse=[0.8] * 3, specular=[0.6] * 3)
     spot = light(position=[0.5, 0, 0], directional=0, cos_cutoff=0.7, exponent=2, attenuation=[1, 0.1, 0.05], **colours)
-    everywhere = Shadow(np.ones((16, 16), np.float32), camera(focal=[1, 1], centre=[8, 8]), False)
     w, weights = trace(triangle)
     first = np.zeros(w.shape, np.int32)
     scene = Scene(meshes(triangle, normals=normals), NO_TEXTURES, None)
     lights = stack(blocked_sun, spot)
     surface = Surface(np.float32(w), first, first, False)
-    shaded = run(shade, scene, view(parts=parts, lights=lights), surface, [everywhere], grid=GRID)
+    shaded = run(shade, scene, view(parts=parts, lights=lights), surface, [total_shadow()], grid=GRID)
 
     distance = np.linalg.norm(spot.position - triangle, axis=1)
     to_light = unit(spot.position - triangle)
@@ -406,9 +409,8 @@ def test_composite_puts_shadowed_splats_over_triangles_and_picks_the_surface():
     blended = Blended(transmittance, (splat_colour,) * 3, weighted_w, row(0, 0, 1, 1), triangle_w)
     surface = Surface(triangle_w, part=np.ones((1, 4), np.int32), triangle=None, overflow=False)
     shaded = np.float32([[[0] * 3, [0.5, 0.5, 2], [0.5] * 3, [0.5] * 3]])
-    everywhere = Shadow(np.ones((16, 16), np.float32), camera(focal=[1, 1], centre=[8, 8]), False)
     world = view(parts=stack(part(), part(rgba=[1, 1, 1, 0.7])), lights=stack(light(share=[0.5, 0.25, 0])))
-    layer = run(composite, blended, surface, shaded, [everywhere], world, grid=Grid(4, 1))
+    layer = run(composite, blended, surface, shaded, [total_shadow()], world, grid=Grid(4, 1))
     close(layer.color[0], [[0, 0, 0], [0.5, 0.5, 1], [0.5, 0.5, 0.5], [0.55, 0.75, 0.95]])
     assert_array_equal(layer.rgb[0, 3], [140, 191, 242])
     close(layer.depth[0], [0, 4, 4, 2])
