@@ -47,8 +47,11 @@ INLINE Stroke* list_strokes(Stroke* out, uint32_t ellipse, uint64_t mask, int le
 // Returns whether any pixel of the block is still open.
 template <bool kFill, bool kOwners>
 INLINE bool paint(const Ellipse& e, F x, F y, float log_min_alpha, float stop, Blended* blended_pixels, I* owners) {
-  const F dx = x - e.x, top = y - e.y;
-  const F power_x = fma(dx * e.a, dx, all(e.log_opacity)), cross_x = dx * e.b, w_x = fma(dx, all(e.wx), all(e.w));
+  const F dx = x - e.x;
+  const F top = y - e.y;
+  const F power_x = fma(dx * e.a, dx, all(e.log_opacity));
+  const F cross_x = dx * e.b;
+  const F w_x = fma(dx, all(e.wx), all(e.w));
   I open{};
   for (int half = 0; half < 2; ++half) {
     Blended& blended = blended_pixels[half];
@@ -59,7 +62,8 @@ INLINE bool paint(const Ellipse& e, F x, F y, float log_min_alpha, float stop, B
     const F alpha = keep((power >= log_min_alpha) & (w > blended.triangle_w), min(exp2(power), kMaxAlpha));
     const F left = before - before * alpha;
     const I goes_on = left > stop;
-    const F after = keep(goes_on, left), weight = kFill ? before - after : keep(goes_on, before * alpha);
+    const F after = keep(goes_on, left);
+    const F weight = kFill ? before - after : keep(goes_on, before * alpha);
     blended.transmittance = after;
     blended.color = blended.color + e.color * weight;
     blended.w = fma(max(min(before, kDepthFrom) - max(after, kDepthTo), 0.f), w, blended.w);
@@ -74,13 +78,16 @@ constexpr int kStrokeBatch = 256;
 template <bool kFill, bool kOwners>
 STAGE void paint_strokes(const Stroke* strokes, const Stroke* end, const Ellipse* ellipses, const Settings& settings,
                          Canvas& canvas) {
-  const float log_min_alpha = log2(all(settings.min_alpha))[0], stop = settings.stop;
+  const float log_min_alpha = log2(all(settings.min_alpha))[0];
+  const float stop = settings.stop;
   const int columns = canvas.grid.columns;
   Blended* const blended_pixels = canvas.blended_pixels.data();
   I* const owners = canvas.splats.data();
   uint32_t closed[kStrokeBatch + 64], *last = closed;
   for (const Stroke* s = strokes; s < end; ++s) {
-    const int column = s->block & 0xFFFF, row = s->block >> 16, i = 2 * (row * columns + column);
+    const int column = s->block & 0xFFFF;
+    const int row = s->block >> 16;
+    const int i = 2 * (row * columns + column);
     *last = s->block;
     last += !paint<kFill, kOwners>(ellipses[s->ellipse], Grid::x(column), Grid::y(row), log_min_alpha, stop,
                                    blended_pixels + i, kOwners ? owners + i : nullptr);

@@ -49,10 +49,14 @@ INLINE Boxes project_bounds(Field field, const Affine& to_camera, const Camera& 
   const Vecs centre = to_camera(Vecs{field(0), field(1), field(2)});
   const Vecs half = Mat{abs(m.x), abs(m.y), abs(m.z)}(Vecs{field(3), field(4), field(5)}) +
                     all(Vec{1, 1, 1}) * (1e-5f * (abs(centre.x) + abs(centre.y) + abs(centre.z)));
-  const F sigma = field(6), nearest = max(centre.z - half.z, camera.near), furthest = centre.z + half.z;
-  const F from = max(field(7) * camera.focal(), camera.near), to = field(8) * camera.focal();
+  const F sigma = field(6);
+  const F nearest = max(centre.z - half.z, camera.near);
+  const F furthest = centre.z + half.z;
+  const F from = max(field(7) * camera.focal(), camera.near);
+  const F to = field(8) * camera.focal();
   const I chosen = (furthest >= from) & (nearest - field(9) < to);
-  const F w_near = 1 / nearest, w_far = 1 / furthest;
+  const F w_near = 1 / nearest;
+  const F w_far = 1 / furthest;
   const Limits limits(camera, grid);
   auto span = [&](F middle, F extent, float focal, float principal, float low_limit, float high_limit) {
     const F low = min((middle - extent) * w_near, (middle - extent) * w_far);

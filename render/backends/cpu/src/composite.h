@@ -25,9 +25,12 @@ STAGE inline void composite(const Scene& scene, const View& view, const Surface&
   const Grid grid = canvas.grid;
   grid.each([&](int i, F x, F y) {
     const Blended& blended = canvas.blended_pixels[i];
-    const F w = surface.w[i], splat_w = blended.surface();
-    const int left = x[0], top = y[0], across = std::min(kBlock, grid.width - left),
-              down = std::min(2, grid.height - top);
+    const F w = surface.w[i];
+    const F splat_w = blended.surface();
+    const int left = x[0];
+    const int top = y[0];
+    const int across = std::min(kBlock, grid.width - left);
+    const int down = std::min(2, grid.height - top);
     auto each_pixel = [&](auto write) {
       for (int row = 0; row < down; ++row)
         for (int column = 0; column < across; ++column)
@@ -59,7 +62,8 @@ STAGE inline void composite(const Scene& scene, const View& view, const Surface&
       }
     }
     if (out.depth) {
-      const F nearest = select(splat_w > 0, splat_w, w), depth = keep(nearest > 0, 1 / nearest);
+      const F nearest = select(splat_w > 0, splat_w, w);
+      const F depth = keep(nearest > 0, 1 / nearest);
       each_pixel([&](int64_t p, int lane) { out.depth[p] = depth[lane]; });
     }
     if (out.owner)

@@ -50,7 +50,8 @@ class Painter {
     grid.each([&](int i, F x, F y) {
       const auto [wanted, triangle_w] = start(i);
       Blended& blended = blended_pixels[i];
-      blended.transmittance = keep(wanted & grid.inside(x, y), all(1.f)), blended.triangle_w = triangle_w;
+      blended.transmittance = keep(wanted & grid.inside(x, y), all(1.f));
+      blended.triangle_w = triangle_w;
       blended.color.x = blended.color.y = blended.color.z = blended.w = F{};
     });
   }

@@ -30,7 +30,8 @@ class Batch {
   template <typename T>
   Span<const T> input(int index, int64_t world) const {
     const auto dimensions = inputs_[index].dimensions();
-    int64_t offset = 0, copies = 1;
+    int64_t offset = 0;
+    int64_t copies = 1;
     for (int axis = shape_.size() - 1; axis >= 0; world /= shape_[axis--]) {
       if (dimensions[axis] > 1) offset += world % shape_[axis] * copies;
       copies *= dimensions[axis];

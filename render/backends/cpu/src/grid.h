@@ -15,7 +15,10 @@ struct Rect {
 };
 
 struct Grid {
-  int width = 0, height = 0, columns = 0, rows = 0;
+  int width = 0;
+  int height = 0;
+  int columns = 0;
+  int rows = 0;
 
   Grid() = default;
   Grid(int w, int h) : width(w), height(h), columns((w + kBlock - 1) / kBlock), rows((h + kBlock - 1) / kBlock) {}
@@ -40,8 +43,12 @@ struct Grid {
     INLINE Rect operator[](int lane) const { return rect(across[lane], down[lane]); }
   };
   INLINE Cover cover(F left, F right, F top, F bottom) const {
-    const F x0 = ceil(left - 0.5f), x1 = floor(right - 0.5f), y0 = ceil(top - 0.5f), y1 = floor(bottom - 0.5f);
-    const float last_x = width - 1, last_y = height - 1;
+    const F x0 = ceil(left - 0.5f);
+    const F x1 = floor(right - 0.5f);
+    const F y0 = ceil(top - 0.5f);
+    const F y1 = floor(bottom - 0.5f);
+    const float last_x = width - 1;
+    const float last_y = height - 1;
     auto block = [](F pixel, float last) { return to_int(clamp(pixel, 0, last)) >> 2; };
     return {(x0 <= x1) & (y0 <= y1) & (x1 >= 0) & (y1 >= 0) & (x0 <= last_x) & (y0 <= last_y),
             block(x0, last_x) | block(x1, last_x) << 16, block(y0, last_y) | block(y1, last_y) << 16};

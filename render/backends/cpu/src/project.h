@@ -19,15 +19,29 @@ struct alignas(64) Ellipse {
 // Adds SH bands 1 to 3, as far as there are `count` coefficients, to `color`.
 INLINE Vecs add_harmonics(Vecs color, const float* sh, int count, const Vecs& d) {
   auto add = [&](int k, F weight) { color = color + load3(sh + 3 * k * kCluster, kCluster) * weight; };
-  const F x = d.x, y = d.y, z = d.z, xx = x * x, yy = y * y, zz = z * z;
-  add(1, -0.48860251f * y), add(2, 0.48860251f * z), add(3, -0.48860251f * x);
+  const F x = d.x;
+  const F y = d.y;
+  const F z = d.z;
+  const F xx = x * x;
+  const F yy = y * y;
+  const F zz = z * z;
+  add(1, -0.48860251f * y);
+  add(2, 0.48860251f * z);
+  add(3, -0.48860251f * x);
   if (count == 4) return color;
-  add(4, 1.09254843f * x * y), add(5, -1.09254843f * y * z), add(6, 0.31539157f * (3 * zz - 1));
-  add(7, -1.09254843f * x * z), add(8, 0.54627422f * (xx - yy));
+  add(4, 1.09254843f * x * y);
+  add(5, -1.09254843f * y * z);
+  add(6, 0.31539157f * (3 * zz - 1));
+  add(7, -1.09254843f * x * z);
+  add(8, 0.54627422f * (xx - yy));
   if (count == 9) return color;
-  add(9, -0.59004359f * y * (3 * xx - yy)), add(10, 2.89061144f * x * y * z), add(11, -0.45704580f * y * (5 * zz - 1));
-  add(12, 0.37317633f * z * (5 * zz - 3)), add(13, -0.45704580f * x * (5 * zz - 1));
-  add(14, 1.44530572f * z * (xx - yy)), add(15, -0.59004359f * x * (xx - 3 * yy));
+  add(9, -0.59004359f * y * (3 * xx - yy));
+  add(10, 2.89061144f * x * y * z);
+  add(11, -0.45704580f * y * (5 * zz - 1));
+  add(12, 0.37317633f * z * (5 * zz - 3));
+  add(13, -0.45704580f * x * (5 * zz - 1));
+  add(14, 1.44530572f * z * (xx - yy));
+  add(15, -0.59004359f * x * (xx - 3 * yy));
   return color;
 }
 
@@ -97,12 +111,17 @@ class Projector {
     I chosen = p.z >= candidate.from;
     if (candidate.straddles)
       chosen &= dot(to_camera.linear.z, load3(&splats.parent[0][first], kCluster)) + to_camera.shift.z < candidate.to;
-    s.z = p.z, s.w = 1 / p.z, s.tx = p.x * s.w, s.ty = p.y * s.w;
-    s.x = s.tx * camera_.fx + camera_.cx, s.y = s.ty * camera_.fy + camera_.cy;
+    s.z = p.z;
+    s.w = 1 / p.z;
+    s.tx = p.x * s.w;
+    s.ty = p.y * s.w;
+    s.x = s.tx * camera_.fx + camera_.cx;
+    s.y = s.ty * camera_.fy + camera_.cy;
     const F trace =
         load(&splats.covariance[0][first]) + load(&splats.covariance[3][first]) + load(&splats.covariance[5][first]);
     auto reaches = [&](F pixel, float size, F tangent, float focal) {
-      const F outside = max(abs(pixel - size / 2) - size / 2, 0.f), scale = s.w * focal;
+      const F outside = max(abs(pixel - size / 2) - size / 2, 0.f);
+      const F scale = s.w * focal;
       return outside * outside <= (trace * scale * scale * (1 + tangent * tangent) + kDilation) * (kReach * kReach);
     };
     s.chosen = chosen & reaches(s.x, grid_.width, s.tx, camera_.fx) & reaches(s.y, grid_.height, s.ty, camera_.fy);
@@ -110,7 +129,10 @@ class Projector {
   }
 
   INLINE Screen on_screen(const Work& s, F ax, F ay, float dilation) const {
-    const F su = s.w * camera_.fx, sv = s.w * camera_.fy, uz = s.xz - ax * s.zz, vz = s.yz - ay * s.zz;
+    const F su = s.w * camera_.fx;
+    const F sv = s.w * camera_.fy;
+    const F uz = s.xz - ax * s.zz;
+    const F vz = s.yz - ay * s.zz;
     return {(s.xx - ax * (s.xz + uz)) * su * su + dilation, (s.xy - ay * s.xz - ax * vz) * su * sv,
             (s.yy - ay * (s.yz + vz)) * sv * sv + dilation, uz * su, vz * sv};
   }
@@ -120,12 +142,21 @@ class Projector {
     auto row = [&](int i) { return load(&splats.covariance[i][v * kLanes]); };
     const Vecs cx{row(0), row(1), row(2)}, cy{row(1), row(3), row(4)}, cz{row(2), row(4), row(5)};
     auto times = [&](const Vec& axis) { return Vecs{dot(axis, cx), dot(axis, cy), dot(axis, cz)}; };
-    const Vecs sx = times(m.x), sy = times(m.y), sz = times(m.z);
-    s.xx = dot(m.x, sx), s.xy = dot(m.y, sx), s.xz = dot(m.z, sx);
-    s.yy = dot(m.y, sy), s.yz = dot(m.z, sy), s.zz = dot(m.z, sz);
+    const Vecs sx = times(m.x);
+    const Vecs sy = times(m.y);
+    const Vecs sz = times(m.z);
+    s.xx = dot(m.x, sx);
+    s.xy = dot(m.y, sx);
+    s.xz = dot(m.z, sx);
+    s.yy = dot(m.y, sy);
+    s.yz = dot(m.z, sy);
+    s.zz = dot(m.z, sz);
     const Screen held =
         on_screen(s, clamp(s.tx, limits_.left, limits_.right), clamp(s.ty, limits_.top, limits_.bottom), kDilation);
-    s.uu = held.uu, s.uv = held.uv, s.vv = held.vv, s.inverse = 1 / (held.uu * held.vv - held.uv * held.uv);
+    s.uu = held.uu;
+    s.uv = held.uv;
+    s.vv = held.vv;
+    s.inverse = 1 / (held.uu * held.vv - held.uv * held.uv);
   }
 
   INLINE void dim(const Cluster& splats, bool antialiased, int v) {
@@ -139,7 +170,8 @@ class Projector {
   INLINE bool bound(int v) {
     Work& s = work_[v];
     const F reach = (s.log_opacity - log_min_alpha_) * 1.3863f;  // 2 ln 2
-    const F rx = sqrt(reach * s.uu), ry = sqrt(reach * s.vv);
+    const F rx = sqrt(reach * s.uu);
+    const F ry = sqrt(reach * s.vv);
     s.chosen &= max(rx, ry) > radius_clip_;
     s.cover = grid_.cover(s.x - rx, s.x + rx, s.y - ry, s.y + ry);
     s.chosen &= s.cover.any & (s.inverse > 0) & (s.inverse < 1e30f);
@@ -172,14 +204,16 @@ class Projector {
     // The densest point along each ray. The true Jacobian keeps a flat splat in its plane even off screen.
     const Screen t = on_screen(s, s.tx, s.ty, kSlopeDilation);
     const F slope = -s.w * s.w / max(t.uu * t.vv - t.uv * t.uv, 1e-4f);
-    const F wx = (t.vv * t.uz - t.uv * t.vz) * slope, wy = (t.uu * t.vz - t.uv * t.uz) * slope;
+    const F wx = (t.vv * t.uz - t.uv * t.vz) * slope;
+    const F wy = (t.uu * t.vz - t.uv * t.uz) * slope;
     const F w_high = s.w * (1 + kReach * s.w * sqrt(max(s.zz, 0.f)));
     const F conic = s.inverse * -0.72134752f;  // -log2(e) / 2
     const Vecs c = color(splats, cluster, owner, v * kLanes);
     const I place = cluster * kCluster + v * kLanes + I{0, 1, 2, 3, 4, 5, 6, 7};
     F head[8] = {s.x, s.y, s.vv * conic, -2 * s.uv * conic, s.uu * conic, s.log_opacity, s.w, wx};
     F tail[8] = {wy, w_high, c.x, c.y, c.z, (F)s.cover.across, (F)s.cover.down, (F)place};
-    transpose(head), transpose(tail);
+    transpose(head);
+    transpose(tail);
 
     const unsigned lanes = s.lanes;
     F* const out = reinterpret_cast<F*>(ellipses.end(kLanes + 1));
@@ -191,7 +225,8 @@ class Projector {
       key[count] = {uint32_t(((I)s.z)[lane]), base + count};
       count += lanes >> lane & 1;
     }
-    ellipses.size += count, keys.size += count;
+    ellipses.size += count;
+    keys.size += count;
   }
 
   const Cloud& cloud_;

@@ -24,10 +24,15 @@ struct Triangles {
 
 // The box around the part of each triangle that lies beyond the near plane.
 INLINE Grid::Cover bound_triangles(const Vecs (&v)[3], const F (&w)[3], float near, const Grid& grid) {
-  F left = all(1e30f), top = left, right = -left, bottom = right;
+  F left = all(1e30f);
+  F top = left;
+  F right = -left;
+  F bottom = right;
   auto add = [&](I valid, F x, F y) {
-    left = select(valid, min(left, x), left), right = select(valid, max(right, x), right);
-    top = select(valid, min(top, y), top), bottom = select(valid, max(bottom, y), bottom);
+    left = select(valid, min(left, x), left);
+    right = select(valid, max(right, x), right);
+    top = select(valid, min(top, y), top);
+    bottom = select(valid, max(bottom, y), bottom);
   };
   const I front[3] = {v[0].z >= near, v[1].z >= near, v[2].z >= near};
   for (int i = 0; i < 3; ++i) add(front[i], v[i].x * w[i], v[i].y * w[i]);
@@ -36,7 +41,8 @@ INLINE Grid::Cover bound_triangles(const Vecs (&v)[3], const F (&w)[3], float ne
       const Vecs &a = v[i], along = v[(i + 1) % 3] - a;
       const Vecs cut = (a + along * ((near - a.z) / along.z)) * (1 / near);
       const I crosses = front[i] ^ front[(i + 1) % 3];
-      add(crosses, cut.x - 1, cut.y - 1), add(crosses, cut.x + 1, cut.y + 1);
+      add(crosses, cut.x - 1, cut.y - 1);
+      add(crosses, cut.x + 1, cut.y + 1);
     }
   }
   return grid.cover(left - 1e-3f, right + 1e-3f, top - 1e-3f, bottom + 1e-3f);
@@ -54,15 +60,18 @@ INLINE unsigned set_up(const Vecs (&v)[3], float near, const Grid& grid, bool bo
   // Sum times difference is exactly opposite for the neighbour across the edge, so no pixel falls between them.
   for (int i = 0; i < 3; ++i) out.edges[i] = cross(v[i] + v[(i + 1) % 3], v[(i + 1) % 3] - v[i]) * sign;
   out.w = normal * (1 / det);
-  out.w_low = min(min(w[0], w[1]), w[2]), out.w_high = max(max(w[0], w[1]), w[2]);
+  out.w_low = min(min(w[0], w[1]), w[2]);
+  out.w_high = max(max(w[0], w[1]), w[2]);
   return lanes;
 }
 
 // Narrows a row of blocks to those that the triangle's edges allow.
 INLINE void narrow(const Triangles& t, int lane, int row, int& left, int& right) {
-  float low = kBlock * left, high = kBlock * right + 3.5f;
+  float low = kBlock * left;
+  float high = kBlock * right + 3.5f;
   for (const Vecs& edge : t.edges) {
-    const float a = edge.x[lane], b = edge.y[lane];
+    const float a = edge.x[lane];
+    const float b = edge.y[lane];
     const float x = -(b * (kBlock * row + (b > 0 ? 3.5f : 0.5f)) + edge.z[lane]) / a;
     low = a > 0 && x - 0.01f > low ? x - 0.01f : low;
     high = a < 0 && x + 0.01f < high ? x + 0.01f : high;
@@ -70,28 +79,38 @@ INLINE void narrow(const Triangles& t, int lane, int row, int& left, int& right)
   if (low > high) {
     right = -1;
   } else {
-    left = int(low + 0.49f) / kBlock, right = int(std::max(high - 0.49f, 0.f)) / kBlock;
+    left = int(low + 0.49f) / kBlock;
+    right = int(std::max(high - 0.49f, 0.f)) / kBlock;
   }
 }
 
 template <Pass pass>
 INLINE void fill(const Triangles& t, int lane, int32_t id, const Camera& camera, const F* behind, Surface& surface) {
   auto spread = [lane](const Vecs& v) { return all(Vec{v.x[lane], v.y[lane], v.z[lane]}); };
-  const Vecs e0 = spread(t.edges[0]), e1 = spread(t.edges[1]), e2 = spread(t.edges[2]), plane = spread(t.w);
-  const float w_low = t.w_low[lane], w_high = t.w_high[lane], w_near = 1 / camera.near, w_far = 1 / camera.far;
+  const Vecs e0 = spread(t.edges[0]);
+  const Vecs e1 = spread(t.edges[1]);
+  const Vecs e2 = spread(t.edges[2]);
+  const Vecs plane = spread(t.w);
+  const float w_low = t.w_low[lane];
+  const float w_high = t.w_high[lane];
+  const float w_near = 1 / camera.near;
+  const float w_far = 1 / camera.far;
   const Rect rect = t.cover[lane];
   const int columns = surface.grid.columns;
   F* const depths = surface.w.data();
   I* const ids = surface.triangle.data();
   for (int row = rect.top; row <= rect.bottom; ++row) {
-    int left = rect.left, right = rect.right;
+    int left = rect.left;
+    int right = rect.right;
     if (right - left > 3) narrow(t, lane, row, left, right);
     for (int column = left; column <= right; ++column) {
       for (int half = 0; half < 2; ++half) {
         const int i = 2 * (row * columns + column) + half;
-        const F x = Grid::x(column), y = Grid::y(row) + 2.f * half;
+        const F x = Grid::x(column);
+        const F y = Grid::y(row) + 2.f * half;
         auto at = [&](const Vecs& f) { return fma(f.x, x, fma(f.y, y, f.z)); };
-        const F w = clamp(at(plane), w_low, w_high), old = depths[i];
+        const F w = clamp(at(plane), w_low, w_high);
+        const F old = depths[i];
         I hit = (min(min(at(e0), at(e1)), at(e2)) >= 0) & (w <= w_near);
         if constexpr (pass == Pass::kPeel) hit &= w < behind[i];
         if constexpr (pass != Pass::kShadow) {

@@ -10,7 +10,9 @@ class Shader {
  public:
   // Moves the lights and parts into the camera's frame.
   void prepare(const Scene& scene, const View& view, const std::vector<Shadow>& shadows) {
-    scene_ = &scene, view_ = &view, shadows_ = &shadows;
+    scene_ = &scene;
+    view_ = &view;
+    shadows_ = &shadows;
     const Camera& camera = *view.camera;
     lights_.assign(view.lights.data, view.lights.data + view.lights.size);
     for (Light& light : lights_) {
@@ -54,7 +56,8 @@ class Shader {
     F strength = all(1.f);
     if (light.directional == 0) {
       const Vecs offset = light.position - corner.position;
-      const F square = max(dot(offset, offset), 1e-24f), distance = sqrt(square);
+      const F square = max(dot(offset, offset), 1e-24f);
+      const F distance = sqrt(square);
       to_light = offset * (1 / distance);
       const F along = -dot(to_light, light.direction);
       strength =
@@ -85,7 +88,8 @@ class Shader {
       attributes[i] = meshes.attributes + (int64_t(meshlet[i]) * kCluster + slot[i]) * meshes.attribute_count;
       normals[i] = load(attributes[i]);
     }
-    transpose(normals), normals[8] = field(attributes, 8);
+    transpose(normals);
+    normals[8] = field(attributes, 8);
     Corner c[3];
     for (int k = 0; k < 3; ++k) {
       auto coordinate = [&](int axis) { return field(corners, (3 * k + axis) * kCluster); };
@@ -107,7 +111,8 @@ class Shader {
     auto mix = [](const Vecs(&v)[3], const Vecs& weights) {
       return v[0] * weights.x + v[1] * weights.y + v[2] * weights.z;
     };
-    const Vecs exact = weights_at(x, y), weights = saturate(exact);
+    const Vecs exact = weights_at(x, y);
+    const Vecs weights = saturate(exact);
 
     // MuJoCo draws one pass for the lights without shadows and adds one for each other light, clamping each.
     const int shadowed = part.alpha < kOpaque ? 0 : int(shadows_->size());

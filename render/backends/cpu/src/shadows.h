@@ -16,7 +16,9 @@ struct ShadowMap {
     Vecs p = from_eye(point);
     const F texel = p.z * (1 / std::min(camera.fx, camera.fy));
     p = p + from_eye.linear(normal) * (texel * kNormalBias);
-    const F w = 1 / p.z, x = p.x * w * camera.fx + camera.cx, y = p.y * w * camera.fy + camera.cy;
+    const F w = 1 / p.z;
+    const F x = p.x * w * camera.fx + camera.cx;
+    const F y = p.y * w * camera.fy + camera.cy;
     const float size = map.grid.width;
     covered = (p.z > camera.near) & (x >= 0) & (y >= 0) & (x < size) & (y < size);
     if (!any(covered)) return all(1.f);
@@ -27,10 +29,13 @@ struct ShadowMap {
     auto taps = [&](F place, float focal) {
       const F pitch = (F)((I)clamp(blur * w * (1.5f * focal), 1, size / 16) & 0x7F800000);  // a power of two
       const F inverse = (F)(0x7F000000 - (I)pitch);
-      const F at = (place - 0.5f) * inverse, low = floor(at), first = low * pitch;
+      const F at = (place - 0.5f) * inverse;
+      const F low = floor(at);
+      const F first = low * pitch;
       return Taps{to_int(clamp(first, 0, size - 1)), to_int(clamp(first + pitch, 0, size - 1)), at - low};
     };
-    const Taps u = taps(x, camera.fx), v = taps(y, camera.fy);
+    const Taps u = taps(x, camera.fx);
+    const Taps v = taps(y, camera.fy);
     const F own = 1 / (p.z - texel * kDepthBias);
     auto open = [&](I column, I row) {
       const I index = (row >> 2) * (16 * map.grid.columns) + ((row & 3) << 2) + (column >> 2 << 4) + (column & 3);

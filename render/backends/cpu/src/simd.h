@@ -94,7 +94,8 @@ INLINE void transpose(F* m) {
   for (int i = 0; i < 8; ++i)
     for (int j = 0; j < i; ++j) {
       const float held = m[i][j];
-      m[i][j] = m[j][i], m[j][i] = held;
+      m[i][j] = m[j][i];
+      m[j][i] = held;
     }
 }
 #endif
@@ -132,7 +133,8 @@ INLINE F exp2(F x) {
 INLINE F log2(F x) {
   const I exponent = (((I)x & 0x7FFFFFFF) - 0x3F3504F3) >> 23;  // leaves a mantissa around 1
   const F mantissa = (F)(((I)x & 0x7FFFFFFF) - exponent * (1 << 23));
-  const F s = (mantissa - 1) / (mantissa + 1), s2 = s * s;
+  const F s = (mantissa - 1) / (mantissa + 1);
+  const F s2 = s * s;
   return fma(s, fma(fma(all(0.5989786f), s2, all(0.9614706f)), s2, all(2.8853913f)), to_float(exponent));
 }
 

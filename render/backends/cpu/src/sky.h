@@ -17,7 +17,8 @@ inline Vecs add_sky(const Textures& textures, const Sky& sky, const Camera& came
     color = select(open, sample(textures, sky.texture, true, turned(d), next), color);
   }
   // The haze is a cone from the ground up to the horizon. `below` runs from 0 at its top to 1 at its foot.
-  const F fall = -dot(d, sky.up), level = sqrt(max(dot(d, d) - fall * fall, 1e-12f));
+  const F fall = -dot(d, sky.up);
+  const F level = sqrt(max(dot(d, d) - fall * fall, 1e-12f));
   const F below = fall * sky.radius / max(sky.elevation * level + fall * (sky.radius * sky.haze_depth), 1e-12f);
   const I hazy = (below > 0) & (below < 1) & (w * sky.radius * (1 - sky.haze_depth * below) < level);
   const F alpha = min((1 - below) / std::max(sky.haze_peak, 1e-6f), below / (1 - sky.haze_peak));

@@ -39,7 +39,8 @@ struct Buffer {
 // Sorts by depth, then by rank(index). Two radix passes order the top 20 bits of the range; few keys agree in those.
 template <typename Rank>
 STAGE void sort(Buffer<Key>& keys, Buffer<Key>& spare, Rank rank) {
-  constexpr int kBits = 10, kBins = 1 << kBits;
+  constexpr int kBits = 10;
+  constexpr int kBins = 1 << kBits;
   const size_t n = keys.size;
   Key* const a = keys.room.data();
   auto before = [&](Key x, Key y) { return x.depth != y.depth ? x.depth < y.depth : rank(x.index) < rank(y.index); };

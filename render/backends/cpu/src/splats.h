@@ -63,9 +63,10 @@ class SplatPass {
       for (int i = 2 * (row * grid.columns + column), end = i + 2; i < end; ++i) {
         Blended& blended = canvas.blended_pixels[i];
         const I hidden = blended.triangle_w >= w_high;
-        if (any(hidden))
-          canvas.parked[i] += keep(hidden, blended.transmittance),
-              blended.transmittance = keep(~hidden, blended.transmittance);
+        if (any(hidden)) {
+          canvas.parked[i] += keep(hidden, blended.transmittance);
+          blended.transmittance = keep(~hidden, blended.transmittance);
+        }
         open |= blended.transmittance > 0;
       }
       if (!any(open)) canvas.open.set(column, row, false);
@@ -79,7 +80,8 @@ class SplatPass {
     for (size_t i = 0; i < waiting_.size; ++i) {
       const Key key = waiting_[i];
       *ready = *waiting = key;
-      ready += key.depth < depth, waiting += key.depth >= depth;
+      ready += key.depth < depth;
+      waiting += key.depth >= depth;
     }
     ready_.size = ready - ready_.room.data();
     waiting_.size = waiting - waiting_.room.data();

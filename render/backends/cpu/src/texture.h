@@ -16,7 +16,8 @@ INLINE Footprint flat_footprint(const Vecs& at, const Vecs (&next)[2]) {
 }
 
 INLINE Footprint cube_footprint(const Vecs& at, const Vecs (&next)[2]) {
-  const I on_x = (abs(at.x) >= abs(at.y)) & (abs(at.x) >= abs(at.z)), on_y = ~on_x & (abs(at.y) >= abs(at.z));
+  const I on_x = (abs(at.x) >= abs(at.y)) & (abs(at.x) >= abs(at.z));
+  const I on_y = ~on_x & (abs(at.y) >= abs(at.z));
   auto pick = [&](F x, F y, F z) { return select(on_x, x, select(on_y, y, z)); };
   const I negative = pick(at.x, at.y, at.z) < 0;
   const F sign = select(negative, all(-1.f), all(1.f));
@@ -31,17 +32,21 @@ INLINE Footprint cube_footprint(const Vecs& at, const Vecs (&next)[2]) {
 
 INLINE Vecs bilinear(const int32_t* texels, const Mips& mips, I level, const Footprint& at, bool repeat) {
   auto field = [&](int32_t Mip::*member) { return each_lane<I>([&](int i) { return mips.level[level[i]].*member; }); };
-  const I width = field(&Mip::width), first = field(&Mip::first) + at.face * field(&Mip::face_stride);
+  const I width = field(&Mip::width);
+  const I first = field(&Mip::first) + at.face * field(&Mip::face_stride);
   struct Axis {
     I low, high;
     F weight;
   };
   auto axis = [repeat](F u, I count) {
-    const F size = to_float(count), x = clamp(repeat ? u - floor(u) : u, 0, 1) * size - 0.5f, low = floor(x);
+    const F size = to_float(count);
+    const F x = clamp(repeat ? u - floor(u) : u, 0, 1) * size - 0.5f;
+    const F low = floor(x);
     return Axis{to_int(select(low < 0, repeat ? size - 1 : F{}, low)),
                 to_int(select(low + 1 >= size, repeat ? F{} : size - 1, low + 1)), x - low};
   };
-  const Axis x = axis(at.s, width), y = axis(at.t, field(&Mip::height));
+  const Axis x = axis(at.s, width);
+  const Axis y = axis(at.t, field(&Mip::height));
   auto texel = [&](I column, I row) {
     const I index = first + row * width + column, word = each_lane<I>([&](int i) { return texels[index[i]]; });
     return Vecs{to_float(word & 255), to_float(word >> 8 & 255), to_float(word >> 16)};
@@ -57,10 +62,12 @@ inline Vecs sample(const Textures& textures, float texture, bool cube, const Vec
   const Mips& mips = textures.mips[int(texture)];
   const Footprint f = cube ? cube_footprint(at, next) : flat_footprint(at, next);
   auto stride = [&](int i) {
-    const F s = f.ds[i] * float(mips.level[0].width), t = f.dt[i] * float(mips.level[0].height);
+    const F s = f.ds[i] * float(mips.level[0].width);
+    const F t = f.dt[i] * float(mips.level[0].height);
     return s * s + t * t;
   };
-  const F level = clamp(0.5f * log2(max(max(stride(0), stride(1)), 1.f)), 0, kMipLevels - 2), fine = floor(level);
+  const F level = clamp(0.5f * log2(max(max(stride(0), stride(1)), 1.f)), 0, kMipLevels - 2);
+  const F fine = floor(level);
   Vecs color = bilinear(textures.texels, mips, to_int(fine), f, !cube);
   if (any(level > fine))
     color = color + (bilinear(textures.texels, mips, to_int(fine) + 1, f, !cube) - color) * (level - fine);

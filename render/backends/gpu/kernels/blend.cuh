@@ -4,9 +4,13 @@
 
 #include "types.cuh"
 
-constexpr int kTileThreads = kTile * kTile, kTileWarps = kTileThreads / 32;
+constexpr int kTileThreads = kTile * kTile;
+constexpr int kTileWarps = kTileThreads / 32;
 constexpr int kRoom = 2048;  // splats that are sorted at once
-constexpr int kBucketBits = 10, kBuckets = 1 << kBucketBits;
+constexpr int kBucketBits = 10;
+constexpr int kBuckets = 1 << kBucketBits;
+
+constexpr int kInfinityBits = 0x7F800000;  // of a float
 
 using Key = unsigned long long;  // depth, then the place in the world's ellipses
 
@@ -47,17 +51,21 @@ struct Workspace {
 
 // Lists this tile's splats with keys in (after, last]. `found` may pass kRoom; only that many are stored.
 DEVICE void gather(const Call& call, int world, TileBox tile, Key after, Key last, Workspace& work) {
-  const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, clusters = min(*call.wanted.of(world), call.chosen.rows);
+  const int lane = threadIdx.x % 32;
+  const int warp = threadIdx.x / 32;
+  const int clusters = min(*call.wanted.of(world), call.chosen.rows);
   const ClusterMark* const cluster_marks = call.cluster_marks.of(world);
   const Mark* const marks = call.marks.of(world);
   auto touches = [tile](TileBox box) { return __vminu4(box, tile) == box; };
   auto shows = [&](ClusterMark mark) {
     return touches(mark.tiles) && mark.w_high > __int_as_float(work.least_triangle_w);
   };
-  int least = 0x7FFFFFFF, most = 0;
+  int least = 0x7FFFFFFF;
+  int most = 0;
   static_assert(kSpan == kTileThreads, "the block tests one span's clusters at a time");
   auto gather_span = [&](int span) {
-    const int first = span * kSpan + warp, own = first + lane * kTileWarps;
+    const int first = span * kSpan + warp;
+    const int own = first + lane * kTileWarps;
     const bool seen = own < clusters && shows(cluster_marks[own]);
     for (unsigned some = __ballot_sync(kAllLanes, seen); some; some &= some - 1) {
       const int place = (first + (__ffs(some) - 1) * kTileWarps) * kCluster + lane;
@@ -66,7 +74,8 @@ DEVICE void gather(const Call& call, int world, TileBox tile, Key after, Key las
       if (touches(mark.tiles) && precedes(call, world, after, key) && !precedes(call, world, last, key)) {
         const int at = atomicAdd(&work.found, 1);
         if (at < kRoom) work.keys[at] = key;
-        least = min(least, int(mark.depth)), most = max(most, int(mark.depth));
+        least = min(least, int(mark.depth));
+        most = max(most, int(mark.depth));
       }
     }
   };
@@ -75,12 +84,14 @@ DEVICE void gather(const Call& call, int world, TileBox tile, Key after, Key las
     const bool seen = own * kSpan < clusters && (call.span_marks.rows == 0 || shows(call.span_marks.of(world)[own]));
     for (unsigned some = __ballot_sync(kAllLanes, seen); some; some &= some - 1) gather_span(first + __ffs(some) - 1);
   }
-  atomicMin(&work.least_depth, least), atomicMax(&work.most_depth, most);
+  atomicMin(&work.least_depth, least);
+  atomicMax(&work.most_depth, most);
 }
 
 // Deals the keys into buckets by depth, then ranks each within its bucket. `ends` must be zero.
 DEVICE void sort(const Call& call, int world, Workspace& work, int count) {
-  const int least = work.least_depth, shift = max(32 - __clz(work.most_depth - least) - kBucketBits, 0);
+  const int least = work.least_depth;
+  const int shift = max(32 - __clz(work.most_depth - least) - kBucketBits, 0);
   auto bucket = [&](Key key) { return (int(key >> 32) - least) >> shift; };
   for (int i = threadIdx.x; i < count; i += kTileThreads) atomicAdd(&work.ends[bucket(work.keys[i])], 1);
   __syncthreads();
@@ -102,7 +113,9 @@ DEVICE void sort(const Call& call, int world, Workspace& work, int count) {
   __syncthreads();
   for (int i = threadIdx.x; i < count; i += kTileThreads) {
     const Key key = work.bucketed[i];
-    const int b = bucket(key), first = b ? work.ends[b - 1] : 0, end = work.ends[b];
+    const int b = bucket(key);
+    const int first = b ? work.ends[b - 1] : 0;
+    const int end = work.ends[b];
     int rank = first;
     for (int other = first; other < end; ++other) rank += precedes(call, world, work.bucketed[other], key);
     work.keys[rank] = key;
@@ -112,19 +125,25 @@ DEVICE void sort(const Call& call, int world, Workspace& work, int count) {
 
 // The most that log2(alpha) reaches over a box of pixel centres.
 DEVICE float peak(const Ellipse& e, float left, float right, float top, float bottom) {
-  left -= e.x, right -= e.x, top -= e.y, bottom -= e.y;
+  left -= e.x;
+  right -= e.x;
+  top -= e.y;
+  bottom -= e.y;
   auto power = [&](float dx, float dy) { return (e.a * dx + e.b * dy) * dx + e.c * dy * dy; };
-  const float dx = clamp(0, left, right), dy = clamp(0, top, bottom);
+  const float dx = clamp(0, left, right);
+  const float dy = clamp(0, top, bottom);
   return e.log_opacity +
          fmaxf(power(dx, clamp(e.ridge_y * dx, top, bottom)), power(clamp(e.ridge_x * dy, left, right), dy));
 }
 
 DEVICE void paint(const Ellipse& e, float x, float y, float log_min_alpha, const Settings& settings, Blended& blended) {
-  const float dx = x - e.x, dy = y - e.y;
+  const float dx = x - e.x;
+  const float dy = y - e.y;
   const float power = fmaf(fmaf(dy, e.c, dx * e.b), dy, fmaf(dx * e.a, dx, e.log_opacity));
   const float w = clamp(fmaf(dy, e.wy, fmaf(dx, e.wx, e.w)), e.w * kFurthest, e.w_high);
   const float alpha = power >= log_min_alpha && w > blended.triangle_w ? fminf(exp2f(power), kMaxAlpha) : 0;
-  const float before = blended.transmittance, left = before - before * alpha;
+  const float before = blended.transmittance;
+  const float left = before - before * alpha;
   const bool goes_on = left > settings.stop;
   blended.transmittance = goes_on ? left : 0;
   blended.color = blended.color + e.color * (goes_on || settings.fill ? before - blended.transmittance : 0);
@@ -136,7 +155,9 @@ DEVICE void paint(const Ellipse& e, float x, float y, float log_min_alpha, const
 // reach it.
 DEVICE void paint_batch(const Workspace& work, int size, float x, float y, const Settings& settings, Blended& blended) {
   const int lane = threadIdx.x % 32;
-  const float left = x - lane % 8, top = y - lane / 8, log_min_alpha = log2f(settings.min_alpha);
+  const float left = x - lane % 8;
+  const float top = y - lane / 8;
+  const float log_min_alpha = log2f(settings.min_alpha);
   for (int first = 0; first < size; first += 32) {
     const Ellipse& own = work.batch[min(first + lane, size - 1)].ellipse;
     const float w_high = warp_max(own.w_high);
@@ -153,14 +174,18 @@ DEVICE void paint_batch(const Workspace& work, int size, float x, float y, const
 
 DEVICE void blend(const Call& call, int world, int tile_x, int tile_y, float x, float y, Blended& blended) {
   __shared__ Workspace work;
-  const int left = tile_x * kTile, top = tile_y * kTile;
+  const int left = tile_x * kTile;
+  const int top = tile_y * kTile;
   const TileBox tile = tile_box(left, top, left, top, call.settings.cell_bits);
   const Key end = ~Key(0);
   for (Key after = 0, last = end; after != end;) {
-    if (threadIdx.x == 0) work.found = work.most_depth = 0, work.least_depth = work.least_triangle_w = 0x7F800000;
+    if (threadIdx.x == 0) {
+      work.found = work.most_depth = 0;
+      work.least_depth = work.least_triangle_w = kInfinityBits;
+    }
     for (int i = threadIdx.x; i < kBuckets; i += kTileThreads) work.ends[i] = 0;
     __syncthreads();
-    atomicMin(&work.least_triangle_w, blended.transmittance > 0 ? __float_as_int(blended.triangle_w) : 0x7F800000);
+    atomicMin(&work.least_triangle_w, blended.transmittance > 0 ? __float_as_int(blended.triangle_w) : kInfinityBits);
     __syncthreads();
     gather(call, world, tile, after, last, work);
     __syncthreads();
@@ -179,6 +204,7 @@ DEVICE void blend(const Call& call, int world, int tile_x, int tile_y, float x, 
       paint_batch(work, size, x, y, call.settings, blended);
       if (!__syncthreads_or(blended.transmittance > 0)) return;
     }
-    after = last, last = end;
+    after = last;
+    last = end;
   }
 }

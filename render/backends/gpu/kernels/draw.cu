@@ -11,13 +11,20 @@ constexpr int kTileBlocks = 4;
 
 // Grid: (tiles, worlds). A thread holds one pixel from the first splat to the finished colour.
 extern "C" __global__ void __launch_bounds__(kTileThreads, kTileBlocks) draw_tile(const __grid_constant__ Call call) {
-  const int world = blockIdx.y, width = call.settings.width, across = (width + kTile - 1) / kTile;
-  const int tile_x = blockIdx.x % across, tile_y = blockIdx.x / across, lane = threadIdx.x % 32,
-            warp = threadIdx.x / 32;
-  const int column = tile_x * kTile + warp % 2 * 8 + lane % 8, row = tile_y * kTile + warp / 2 * 4 + lane / 8;
+  const int world = blockIdx.y;
+  const int width = call.settings.width;
+  const int across = (width + kTile - 1) / kTile;
+  const int tile_x = blockIdx.x % across;
+  const int tile_y = blockIdx.x / across;
+  const int lane = threadIdx.x % 32;
+  const int warp = threadIdx.x / 32;
+  const int column = tile_x * kTile + warp % 2 * 8 + lane % 8;
+  const int row = tile_y * kTile + warp / 2 * 4 + lane / 8;
   const bool inside = column < width && row < call.settings.height;
   const int pixel = inside ? row * width + column : 0;
-  const float x = column + 0.5f, y = row + 0.5f, w = call.hits.of(world)[pixel].w();
+  const float x = column + 0.5f;
+  const float y = row + 0.5f;
+  const float w = call.hits.of(world)[pixel].w();
   const bool takes_splats = inside && (call.behind.rows == 0 || call.behind.of(world)[pixel] > 0);
 
   Blended blended{takes_splats ? 1.f : 0.f, {0, 0, 0}, 0, w, 0};
@@ -33,7 +40,8 @@ extern "C" __global__ void __launch_bounds__(kTileThreads, kTileBlocks) draw_til
     if (blended.transmittance > 0 && triangle >= 0) beyond = shade(call, world, triangle, w, x, y);
     if (blended.transmittance > 0 && sky.texture >= 0) beyond = add_sky(call, sky, camera, beyond, w, x, y);
     for (int l = 0; l < call.shadows.rows && splat_w > 0; ++l) {
-      const Vec share = call.lights.of(world)[l].share, point = camera.ray(x, y) * (1 / splat_w);
+      const Vec share = call.lights.of(world)[l].share;
+      const Vec point = camera.ray(x, y) * (1 / splat_w);
       if (share.x + share.y + share.z > 0)
         light = light - share * (1 - lit(call, world, l, point, {0, 0, 0}, 1 / (splat_w * camera.focal())));
     }
@@ -41,7 +49,9 @@ extern "C" __global__ void __launch_bounds__(kTileThreads, kTileBlocks) draw_til
     if (call.color.rows) ((Vec*)call.color.of(world))[pixel] = color;
     if (call.rgb.rows) {
       unsigned char* const bytes = call.rgb.of(world) + 3 * pixel;
-      bytes[0] = color.x * 255 + 0.5f, bytes[1] = color.y * 255 + 0.5f, bytes[2] = color.z * 255 + 0.5f;
+      bytes[0] = color.x * 255 + 0.5f;
+      bytes[1] = color.y * 255 + 0.5f;
+      bytes[2] = color.z * 255 + 0.5f;
     }
   }
   const int part = triangle >= 0 ? call.slots[triangle / kCluster].part : -1;

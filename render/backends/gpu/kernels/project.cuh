@@ -3,7 +3,8 @@
 
 #include "types.cuh"
 
-constexpr int kChooseThreads = 512, kProjectThreads = 256;
+constexpr int kChooseThreads = 512;
+constexpr int kProjectThreads = 256;
 
 // The tangents beyond which gsplat holds the projection's Jacobian.
 struct Limits {
@@ -23,10 +24,14 @@ DEVICE bool may_show(const float* bounds, int stride, const Affine& to_camera, c
   const float rounding = 1e-5f * (fabsf(centre.x) + fabsf(centre.y) + fabsf(centre.z));
   const Vec half = Mat{absolute(m.x), absolute(m.y), absolute(m.z)}(load3(bounds + 3 * stride, stride)) +
                    Vec{rounding, rounding, rounding};
-  const float nearest = fmaxf(centre.z - half.z, camera.near), furthest = centre.z + half.z;
-  const float from = fmaxf(bounds[7 * stride] * camera.focal(), camera.near), to = bounds[8 * stride] * camera.focal();
+  const float nearest = fmaxf(centre.z - half.z, camera.near);
+  const float furthest = centre.z + half.z;
+  const float from = fmaxf(bounds[7 * stride] * camera.focal(), camera.near);
+  const float to = bounds[8 * stride] * camera.focal();
   if (!(furthest >= from && nearest - bounds[9 * stride] < to)) return false;
-  const float w_near = 1 / nearest, w_far = 1 / furthest, sigma = bounds[6 * stride];
+  const float w_near = 1 / nearest;
+  const float w_far = 1 / furthest;
+  const float sigma = bounds[6 * stride];
   auto reaches = [&](float middle, float extent, float focal, float principal, float least, float most, int size) {
     const float low = fminf((middle - extent) * w_near, (middle - extent) * w_far);
     const float high = fmaxf((middle + extent) * w_near, (middle + extent) * w_far);
@@ -45,7 +50,9 @@ extern "C" __global__ void __launch_bounds__(kChooseThreads) choose_clusters(con
   constexpr int kWarps = kChooseThreads / 32;
   __shared__ unsigned members[kChooseThreads];  // for each group of a round, a bit for each cluster in view
   __shared__ int warp_totals[kWarps];
-  const int world = blockIdx.y, lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+  const int world = blockIdx.y;
+  const int lane = threadIdx.x % 32;
+  const int warp = threadIdx.x / 32;
   const Camera camera = *call.camera.of(world);
   auto site_of = [&](int group) -> const Site& { return call.sites.of(world)[call.owners[group].site]; };
   auto shows = [&](int group, const float* bounds, int stride) {
@@ -59,7 +66,8 @@ extern "C" __global__ void __launch_bounds__(kChooseThreads) choose_clusters(con
         own < call.owners.rows && site_of(own).visible != 0 && shows(own, &call.groups[own * kBoundFields], 1);
     unsigned mine = 0;
     for (unsigned groups = __ballot_sync(kAllLanes, seen); groups; groups &= groups - 1) {
-      const int holder = __ffs(groups) - 1, group = first + holder * kWarps + warp;
+      const int holder = __ffs(groups) - 1;
+      const int group = first + holder * kWarps + warp;
       const float* const bounds = &call.bounds[(long long)group * kBoundFields * kCluster + lane];
       const unsigned clusters = __ballot_sync(kAllLanes, shows(group, bounds, kCluster));
       if (lane == holder) mine = clusters;
@@ -86,15 +94,29 @@ DEVICE Vec harmonics(const float* sh, int count, Vec d) {
   Vec color = load3(sh, kCluster) * 0.28209479f + Vec{0.5f, 0.5f, 0.5f};
   if (count == 1) return color;
   auto add = [&](int k, float weight) { color = color + load3(sh + 3 * k * kCluster, kCluster) * weight; };
-  const float x = d.x, y = d.y, z = d.z, xx = x * x, yy = y * y, zz = z * z;
-  add(1, -0.48860251f * y), add(2, 0.48860251f * z), add(3, -0.48860251f * x);
+  const float x = d.x;
+  const float y = d.y;
+  const float z = d.z;
+  const float xx = x * x;
+  const float yy = y * y;
+  const float zz = z * z;
+  add(1, -0.48860251f * y);
+  add(2, 0.48860251f * z);
+  add(3, -0.48860251f * x);
   if (count == 4) return color;
-  add(4, 1.09254843f * x * y), add(5, -1.09254843f * y * z), add(6, 0.31539157f * (3 * zz - 1));
-  add(7, -1.09254843f * x * z), add(8, 0.54627422f * (xx - yy));
+  add(4, 1.09254843f * x * y);
+  add(5, -1.09254843f * y * z);
+  add(6, 0.31539157f * (3 * zz - 1));
+  add(7, -1.09254843f * x * z);
+  add(8, 0.54627422f * (xx - yy));
   if (count == 9) return color;
-  add(9, -0.59004359f * y * (3 * xx - yy)), add(10, 2.89061144f * x * y * z), add(11, -0.45704580f * y * (5 * zz - 1));
-  add(12, 0.37317633f * z * (5 * zz - 3)), add(13, -0.45704580f * x * (5 * zz - 1));
-  add(14, 1.44530572f * z * (xx - yy)), add(15, -0.59004359f * x * (xx - 3 * yy));
+  add(9, -0.59004359f * y * (3 * xx - yy));
+  add(10, 2.89061144f * x * y * z);
+  add(11, -0.45704580f * y * (5 * zz - 1));
+  add(12, 0.37317633f * z * (5 * zz - 3));
+  add(13, -0.45704580f * x * (5 * zz - 1));
+  add(14, 1.44530572f * z * (xx - yy));
+  add(15, -0.59004359f * x * (xx - 3 * yy));
   return color;
 }
 
@@ -111,40 +133,56 @@ DEVICE Mark project_splat(const Call& call, int world, const Camera& camera, int
 
   const float* const bounds =
       &call.bounds[(long long)(cluster / kCluster) * kBoundFields * kCluster + cluster % kCluster];
-  const float from = fmaxf(bounds[7 * kCluster] * camera.focal(), camera.near),
-              to = bounds[8 * kCluster] * camera.focal();
-  const Vec mean = load3(&splats.mean[0][lane], kCluster), p = to_camera(mean);
+  const float from = fmaxf(bounds[7 * kCluster] * camera.focal(), camera.near);
+  const float to = bounds[8 * kCluster] * camera.focal();
+  const Vec mean = load3(&splats.mean[0][lane], kCluster);
+  const Vec p = to_camera(mean);
   const float parent_depth = dot(m.z, load3(&splats.parent[0][lane], kCluster)) + to_camera.shift.z;
   if (!(p.z >= from && parent_depth < to)) return none;
 
   auto row = [&](int i) { return splats.covariance[i][lane]; };
   const Mat covariance{{row(0), row(1), row(2)}, {row(1), row(3), row(4)}, {row(2), row(4), row(5)}};
-  const Vec sx = covariance(m.x), sy = covariance(m.y), sz = covariance(m.z);
-  const float xx = dot(m.x, sx), xy = dot(m.y, sx), xz = dot(m.z, sx);
-  const float yy = dot(m.y, sy), yz = dot(m.z, sy), zz = dot(m.z, sz);
-  const float w = 1 / p.z, tx = p.x * w, ty = p.y * w, su = w * camera.fx, sv = w * camera.fy;
+  const Vec sx = covariance(m.x);
+  const Vec sy = covariance(m.y);
+  const Vec sz = covariance(m.z);
+  const float xx = dot(m.x, sx);
+  const float xy = dot(m.y, sx);
+  const float xz = dot(m.z, sx);
+  const float yy = dot(m.y, sy);
+  const float yz = dot(m.z, sy);
+  const float zz = dot(m.z, sz);
+  const float w = 1 / p.z;
+  const float tx = p.x * w;
+  const float ty = p.y * w;
+  const float su = w * camera.fx;
+  const float sv = w * camera.fy;
   struct Screen {
     float uu, uv, vv, uz, vz;  // the covariance on the screen, dilated, and that of the screen with depth
   };
   auto on_screen = [&](float ax, float ay, float dilation) {
-    const float uz = xz - ax * zz, vz = yz - ay * zz;
+    const float uz = xz - ax * zz;
+    const float vz = yz - ay * zz;
     return Screen{(xx - ax * (xz + uz)) * su * su + dilation, (xy - ay * xz - ax * vz) * su * sv,
                   (yy - ay * (yz + vz)) * sv * sv + dilation, uz * su, vz * sv};
   };
   const Limits limits(camera, settings);
   const Screen s = on_screen(clamp(tx, limits.left, limits.right), clamp(ty, limits.top, limits.bottom), kDilation);
-  const float inverse = 1 / (s.uu * s.vv - s.uv * s.uv), opacity = splats.opacity[lane];
+  const float inverse = 1 / (s.uu * s.vv - s.uv * s.uv);
+  const float opacity = splats.opacity[lane];
   const float filter = owner.antialiased ? ((s.uu - kDilation) * (s.vv - kDilation) - s.uv * s.uv) * inverse : 1;
   const float log_opacity = 0.5f * log2f(clamp(opacity * opacity * filter, 1e-20f, kMaxOpacity * kMaxOpacity));
   const float reach = (log_opacity - log2f(settings.min_alpha)) * 1.3863f;  // 2 ln 2
-  const float x = tx * camera.fx + camera.cx, y = ty * camera.fy + camera.cy;
-  const float rx = sqrtf(reach * s.uu), ry = sqrtf(reach * s.vv);
+  const float x = tx * camera.fx + camera.cx;
+  const float y = ty * camera.fy + camera.cy;
+  const float rx = sqrtf(reach * s.uu);
+  const float ry = sqrtf(reach * s.vv);
   const PixelBox box = cover(x - rx, x + rx, y - ry, y + ry, settings.width, settings.height);
   if (!(box.any() && fmaxf(rx, ry) > settings.radius_clip && inverse > 0 && inverse < 1e30f)) return none;
 
   // The densest point along each ray. The true Jacobian keeps a flat splat in its plane even off screen.
   const Screen t = on_screen(tx, ty, kSlopeDilation);
-  const float slope = -w * w / fmaxf(t.uu * t.vv - t.uv * t.uv, 1e-4f), conic = inverse * -0.72134752f;
+  const float slope = -w * w / fmaxf(t.uu * t.vv - t.uv * t.uv, 1e-4f);
+  const float conic = inverse * -0.72134752f;
   const Vec eye = site.rotation.inverse(camera.position - site.position);
   const float* const sh = &call.sh[(long long)cluster * call.sh.columns * kCluster + lane];
   Vec c = harmonics(sh, owner.coefficients, normalize(mean - eye));
@@ -179,7 +217,9 @@ DEVICE ClusterMark warp_union(ClusterMark mark) {
 
 // Grid: (any number of blocks, worlds).
 extern "C" __global__ void __launch_bounds__(kProjectThreads, 4) project(const __grid_constant__ Call call) {
-  const int world = blockIdx.y, lane = threadIdx.x % 32, count = min(*call.wanted.of(world), call.chosen.rows);
+  const int world = blockIdx.y;
+  const int lane = threadIdx.x % 32;
+  const int count = min(*call.wanted.of(world), call.chosen.rows);
   const Camera camera = *call.camera.of(world);
   for (int i = (blockIdx.x * kProjectThreads + threadIdx.x) / 32; i < count; i += gridDim.x * kProjectThreads / 32) {
     const int place = i * kCluster + lane;
@@ -195,7 +235,9 @@ extern "C" __global__ void __launch_bounds__(kProjectThreads, 4) project(const _
 // Grid: (any number of blocks, worlds). A warp takes one span. Without levels of detail, neighbours in the list of
 // clusters are neighbours in space, so most spans miss most tiles.
 extern "C" __global__ void __launch_bounds__(kProjectThreads) mark_spans(const __grid_constant__ Call call) {
-  const int world = blockIdx.y, lane = threadIdx.x % 32, count = min(*call.wanted.of(world), call.chosen.rows);
+  const int world = blockIdx.y;
+  const int lane = threadIdx.x % 32;
+  const int count = min(*call.wanted.of(world), call.chosen.rows);
   const int warps = gridDim.x * kProjectThreads / 32;
   for (int span = (blockIdx.x * kProjectThreads + threadIdx.x) / 32; span * kSpan < count; span += warps) {
     ClusterMark own{0, kNoTiles};

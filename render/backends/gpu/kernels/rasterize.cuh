@@ -22,7 +22,8 @@ DEVICE bool sees(const Camera& c, int width, int height, Vec centre, float radiu
 // One warp lists a part's meshlets in view, at its coarsest level that strays by no more than `tolerance` pixels.
 DEVICE void list_meshlets(const Call& call, int p, const Part& part, const Camera& camera, int width, int height,
                           float tolerance, int* drawn, int* count) {
-  const int lane = threadIdx.x % 32, levels = call.levels.columns;
+  const int lane = threadIdx.x % 32;
+  const int levels = call.levels.columns;
   const Affine to_camera = part_to_camera(part, camera);
   const float stretch = fmaxf(fmaxf(part.scale.x, part.scale.y), part.scale.z);
   int index = levels - 1;
@@ -58,15 +59,19 @@ struct Triangle {
 DEVICE Triangle set_up(const Vec (&v)[3], float near, int width, int height, bool both_sides) {
   Triangle t{};
   const Vec normal = cross(v[1] - v[0], v[2] - v[0]);
-  const float det = dot(normal, v[0]), sign = det < 0 ? -1 : 1;
+  const float det = dot(normal, v[0]);
+  const float sign = det < 0 ? -1 : 1;
   float w[3], left = 1e30f, top = left, right = -left, bottom = right;
   auto add = [&](float x, float y, float margin) {
-    left = fminf(left, x - margin), right = fmaxf(right, x + margin);
-    top = fminf(top, y - margin), bottom = fmaxf(bottom, y + margin);
+    left = fminf(left, x - margin);
+    right = fmaxf(right, x + margin);
+    top = fminf(top, y - margin);
+    bottom = fmaxf(bottom, y + margin);
   };
 #pragma unroll
   for (int i = 0; i < 3; ++i) {
-    const Vec a = v[i], b = v[(i + 1) % 3];
+    const Vec a = v[i];
+    const Vec b = v[(i + 1) % 3];
     w[i] = 1 / fmaxf(a.z, near / 2);
     if (a.z >= near) add(a.x * w[i], a.y * w[i], 1e-3f);
     if ((a.z >= near) != (b.z >= near)) {
@@ -79,7 +84,8 @@ DEVICE Triangle set_up(const Vec (&v)[3], float near, int width, int height, boo
   t.box =
       (both_sides ? fabsf(det) : -det) > 0 ? cover(left, right, top, bottom, width, height) : PixelBox{0, -1, 0, -1};
   t.w = normal * (1 / det);
-  t.w_low = fminf(fminf(w[0], w[1]), w[2]), t.w_high = fmaxf(fmaxf(w[0], w[1]), w[2]);
+  t.w_low = fminf(fminf(w[0], w[1]), w[2]);
+  t.w_high = fmaxf(fmaxf(w[0], w[1]), w[2]);
   return t;
 }
 
@@ -133,18 +139,23 @@ extern "C" __global__ void __launch_bounds__(kRasterThreads) choose_meshlets(con
 // Grid: (any multiple of 1 + shadow maps, worlds).
 extern "C" __global__ void __launch_bounds__(kRasterThreads, 4) rasterize(const __grid_constant__ Call call) {
   constexpr int kWarps = kRasterThreads / 32;
-  const int world = blockIdx.y, lane = threadIdx.x % 32, targets = call.drawn.rows;
+  const int world = blockIdx.y;
+  const int lane = threadIdx.x % 32;
+  const int targets = call.drawn.rows;
   const Target target(call, world, blockIdx.x % targets);
   const Camera& camera = target.camera;
-  const float w_near = 1 / camera.near, w_far = 1 / camera.far;
+  const float w_near = 1 / camera.near;
+  const float w_far = 1 / camera.far;
   const float* const behind = call.behind.rows ? call.behind.of(world) : nullptr;
   Hit* const hits = call.hits.of(world);
   auto fill = [&](const Triangle& t, int id, int column, int row) {
-    const float x = column + 0.5f, y = row + 0.5f;
+    const float x = column + 0.5f;
+    const float y = row + 0.5f;
     auto at = [&](Vec f) { return fmaf(f.x, x, fmaf(f.y, y, f.z)); };
     const float w = clamp(at(t.w), t.w_low, t.w_high);
     if (!(at(t.edges[0]) >= 0 && at(t.edges[1]) >= 0 && at(t.edges[2]) >= 0 && w <= w_near)) return;
-    const int pixel = row * target.width + column, bits = __float_as_int(w);
+    const int pixel = row * target.width + column;
+    const int bits = __float_as_int(w);
     if (target.shadow) {
       atomicMax((int*)target.map + pixel, bits);
     } else if (w >= w_far && (!behind || w < behind[pixel])) {
@@ -153,7 +164,8 @@ extern "C" __global__ void __launch_bounds__(kRasterThreads, 4) rasterize(const 
     }
   };
   const Mat intrinsics{{camera.fx, 0, camera.cx}, {0, camera.fy, camera.cy}, {0, 0, 1}};
-  const int blocks = gridDim.x / targets, count = target.drawn[0];
+  const int blocks = gridDim.x / targets;
+  const int count = target.drawn[0];
   for (int d = threadIdx.x / 32 * blocks + blockIdx.x / targets; d < count; d += blocks * kWarps) {
     const int place = target.drawn[1 + d];
     const Slot slot = call.slots[place];

@@ -12,7 +12,9 @@ DEVICE float lit_by(const Camera& light, const float* map, int size, Vec eye, Ve
   Vec p = light.rotation(point + (eye - light.position));
   const float texel = p.z / fminf(light.fx, light.fy);
   p = p + light.rotation(normal) * (texel * kNormalBias);
-  const float w = 1 / p.z, x = p.x * w * light.fx + light.cx, y = p.y * w * light.fy + light.cy;
+  const float w = 1 / p.z;
+  const float x = p.x * w * light.fx + light.cx;
+  const float y = p.y * w * light.fy + light.cy;
   if (!(p.z > light.near && x >= 0 && y >= 0 && x < size && y < size)) return -1;
   struct Taps {
     int low, high;
@@ -20,11 +22,13 @@ DEVICE float lit_by(const Camera& light, const float* map, int size, Vec eye, Ve
   };
   auto taps = [&](float place, float focal) {
     const int exponent = __float_as_int(clamp(blur * w * (1.5f * focal), 1, size / 16.f)) & 0x7F800000;
-    const float pitch = __int_as_float(exponent), at = (place - 0.5f) * __int_as_float(0x7F000000 - exponent);
+    const float pitch = __int_as_float(exponent);
+    const float at = (place - 0.5f) * __int_as_float(0x7F000000 - exponent);
     const float low = floorf(at);
     return Taps{int(clamp(low * pitch, 0, size - 1)), int(clamp((low + 1) * pitch, 0, size - 1)), at - low};
   };
-  const Taps u = taps(x, light.fx), v = taps(y, light.fy);
+  const Taps u = taps(x, light.fx);
+  const Taps v = taps(y, light.fy);
   const float own = 1 / (p.z - texel * kDepthBias);
   auto row = [&](int r) { return mix(map[r * size + u.low] <= own, map[r * size + u.high] <= own, u.weight); };
   return mix(row(v.low), row(v.high), v.weight);
@@ -51,7 +55,8 @@ DEVICE Vec bilinear(const int* texels, const Mip& mip, int face, float s, float 
     const int low = int(floorf(x));
     return Axis{low < 0 ? (repeat ? size - 1 : 0) : low, low + 1 >= size ? (repeat ? 0 : size - 1) : low + 1, x - low};
   };
-  const Axis x = axis(s, mip.width), y = axis(t, mip.height);
+  const Axis x = axis(s, mip.width);
+  const Axis y = axis(t, mip.height);
   auto texel = [&](int column, int row) {
     const int word = texels[mip.first + face * mip.face_stride + row * mip.width + column];
     return Vec{float(word & 255), float(word >> 8 & 255), float(word >> 16)};
@@ -74,10 +79,14 @@ DEVICE Vec sample(const Call& call, float texture, bool cube, Vec at, Vec right,
       const float half = 0.5f / fmaxf(pick(v.x, v.y, v.z) * sign, 1e-20f);
       return Vec{pick(-sign * v.z, v.x, sign * v.x) * half + 0.5f, pick(-v.y, sign * v.z, -v.y) * half + 0.5f, 0};
     };
-    face = 2 * axis + (sign < 0), at = on_face(at), right = on_face(right), below = on_face(below);
+    face = 2 * axis + (sign < 0);
+    at = on_face(at);
+    right = on_face(right);
+    below = on_face(below);
   }
   auto stride = [&](Vec next) {
-    const float s = (next.x - at.x) * mips.level[0].width, t = (next.y - at.y) * mips.level[0].height;
+    const float s = (next.x - at.x) * mips.level[0].width;
+    const float t = (next.y - at.y) * mips.level[0].height;
     return s * s + t * t;
   };
   const float level = clamp(0.5f * log2f(fmaxf(fmaxf(stride(right), stride(below)), 1)), 0, kMipLevels - 2);
@@ -91,9 +100,11 @@ DEVICE Vec reflect(const Light& light, Vec eye, const Part& part, Vec position, 
   float strength = 1;
   if (light.directional == 0) {
     const Vec offset = light.position - eye - position;
-    const float square = fmaxf(dot(offset, offset), 1e-24f), distance = sqrtf(square);
+    const float square = fmaxf(dot(offset, offset), 1e-24f);
+    const float distance = sqrtf(square);
     to_light = offset * (1 / distance);
-    const float along = -dot(to_light, light.direction), fade = dot(light.attenuation, {1, distance, square});
+    const float along = -dot(to_light, light.direction);
+    const float fade = dot(light.attenuation, {1, distance, square});
     strength = along >= light.cos_cutoff ? power(along, light.exponent) / fmaxf(fade, 1e-12f) : 0;
   }
   const float facing = dot(normal, to_light);
@@ -127,7 +138,8 @@ DEVICE Vec shade(const Call& call, int world, int triangle, float w, float x, fl
     const Vec e{side(corners[1], corners[2]), side(corners[2], corners[0]), side(corners[0], corners[1])};
     return e * (1 / fminf(e.x + e.y + e.z, -1e-30f));
   };
-  const Vec exact = weights_at(x, y), weights = saturated(exact);
+  const Vec exact = weights_at(x, y);
+  const Vec weights = saturated(exact);
   // MuJoCo draws one pass for the lights without shadows and adds one for each other light, clamping each.
   auto pass = [&](Vec base, int from, int to) {
     Vec sums[3] = {base, base, base};
@@ -162,7 +174,8 @@ DEVICE Vec add_sky(const Call& call, const Sky& sky, const Camera& camera, Vec c
   auto turned = [](Vec v) { return Vec{v.x, v.z, -v.y}; };
   if (w * sky.radius <= fmaxf(sqrtf(d.x * d.x + d.y * d.y), fabsf(d.z)))
     color = sample(call, sky.texture, true, turned(d), turned(camera.ray(x + 1, y)), turned(camera.ray(x, y + 1)));
-  const float fall = -dot(d, sky.up), level = sqrtf(fmaxf(dot(d, d) - fall * fall, 1e-12f));
+  const float fall = -dot(d, sky.up);
+  const float level = sqrtf(fmaxf(dot(d, d) - fall * fall, 1e-12f));
   const float below = fall * sky.radius / fmaxf(sky.elevation * level + fall * (sky.radius * sky.haze_depth), 1e-12f);
   if (!(sky.elevation > 0 && below > 0 && below < 1 && w * sky.radius * (1 - sky.haze_depth * below) < level))
     return color;

@@ -121,7 +121,10 @@ struct PixelBox {
   DEVICE bool any() const { return left <= right && top <= bottom; }
 };
 DEVICE PixelBox cover(float left, float right, float top, float bottom, int width, int height) {
-  const float x0 = ceilf(left - 0.5f), x1 = floorf(right - 0.5f), y0 = ceilf(top - 0.5f), y1 = floorf(bottom - 0.5f);
+  const float x0 = ceilf(left - 0.5f);
+  const float x1 = floorf(right - 0.5f);
+  const float y0 = ceilf(top - 0.5f);
+  const float y1 = floorf(bottom - 0.5f);
   if (!(x0 <= x1 && y0 <= y1 && x1 >= 0 && y1 >= 0 && x0 < width && y0 < height)) return {0, -1, 0, -1};
   return {int(fmaxf(x0, 0)), int(fminf(x1, width - 1)), int(fmaxf(y0, 0)), int(fminf(y1, height - 1))};
 }
