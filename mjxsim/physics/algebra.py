@@ -1,78 +1,117 @@
-"""Small vectors, quaternions (wxyz) and matrices, with the worlds on the last axis.
+"""Linear algebra on small vectors, quaternions (wxyz) and matrices, with the worlds on the last axis.
 
 A vector is (..., 3, worlds) and a matrix (..., 3, 3, worlds); a value that all worlds share has a last axis of one.
 Products are written as sums of slices, which XLA fuses into one loop that is vectorised across worlds.
+
+A NumPy array is static: its value is known while tracing. Indexing and joining static arrays gives static arrays.
 """
 
 import functools
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from types import ModuleType
+from typing import TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental.layout import Layout, with_layout_constraint
+from numpy.typing import ArrayLike
 
-Array = Any  # A JAX array, or a NumPy one where the value is known while tracing.
+Array: TypeAlias = jax.Array | np.ndarray
 T = TypeVar("T")
 
-TINY = 1e-15
+MINVAL = 1e-15  # MuJoCo's mjMINVAL: the least that a denominator may be.
+NEXT_AXIS = (1, 2, 0)
+PREVIOUS_AXIS = (2, 0, 1)
+# Element [i, j] of the matrix that takes x to v cross x is SKEW_SIGN[i, j] * v[SKEW_INDEX[i, j]].
+SKEW_SIGN = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]])
+SKEW_INDEX = np.array([[0, 2, 1], [2, 0, 0], [1, 0, 0]])
 
 
-def keep(tree: T) -> T:
-    """Compute these arrays once. Otherwise XLA's fusion repeats their arithmetic for each element that reads them."""
+# Fusion and layout.
 
-    def one(x: Array) -> Array:
-        if isinstance(x, np.ndarray) or not x.size:
-            return x
-        if jax.__version_info__ >= (0, 11):
-            return jax.lax.optimization_barrier(x)
-        # This XLA drops barriers before it fuses for the CPU, but it does stop at a layout constraint.
-        return with_layout_constraint(x, Layout(tuple(range(x.ndim))))
 
-    return jax.tree.map(one, tree)
+def barrier(tree: T) -> T:
+    """An optimization barrier on each array of a pytree, so that it is computed once.
+
+    Without one, XLA's fusion repeats an array's arithmetic for each element that reads it. Barriers change no value,
+    but the step's speed depends on where they stand: measure after adding or removing one.
+    """
+    return jax.tree.map(_barrier, tree)
+
+
+def _barrier(x: Array) -> Array:
+    if isinstance(x, np.ndarray) or not x.size:
+        return x
+    if jax.__version_info__ >= (0, 11):
+        return jax.lax.optimization_barrier(x)
+    # This XLA drops barriers before it fuses for the CPU, but it does stop at a layout constraint.
+    return with_layout_constraint(x, Layout(tuple(range(x.ndim))))
 
 
 def worlds_last(tree: T) -> T:
+    """The arrays with their leading axis of worlds moved to the end."""
     return jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), tree)
 
 
 def worlds_first(tree: T, worlds: int) -> T:
-    return jax.tree.map(lambda x: jnp.moveaxis(jnp.broadcast_to(x, (*x.shape[:-1], worlds)), -1, 0), tree)
+    """The arrays with their last axis broadcast to `worlds` and moved to the front, as mjx.Data holds them."""
+
+    def move(x: Array) -> Array:
+        return jnp.moveaxis(jnp.broadcast_to(x, (*x.shape[:-1], worlds)), -1, 0)
+
+    return jax.tree.map(move, tree)
 
 
-def library(*arrays: Array) -> Any:
-    """NumPy if all the arrays are known while tracing, so that the result is known too; otherwise jax.numpy."""
+# Static values.
+
+
+def constant(values: ArrayLike) -> np.ndarray:
+    """A float32 array that every world shares: `values` with a last axis of one."""
+    return np.asarray(values, np.float32)[..., None]
+
+
+def array_module(*arrays: Array) -> ModuleType:
+    """NumPy if all the arrays are static, so that the result is static too; otherwise jax.numpy."""
     return np if all(isinstance(x, np.ndarray) for x in arrays) else jnp
 
 
 def is_zero(x: Array) -> bool:
-    """Whether an array is known, while tracing, to be zero in every world."""
+    """Whether an array is static and zero in every world."""
     return isinstance(x, np.ndarray) and not x.any()
 
 
-def total(terms: Iterable[Array]) -> Array:
-    return functools.reduce(operator.add, terms)
+def times_mask(x: Array, mask: Array | bool) -> Array:
+    """`x` where a mask is set and zero elsewhere, as a product: it fuses like any other, and static stays static."""
+    return x * mask
 
 
-def take(x: Array, index: Any, axis: int = 0) -> Array:
-    """Index one axis with integers that are known while tracing."""
-    index, axis = np.asarray(index, np.int32), axis % x.ndim
+# Indexing.
+
+
+def take(x: Array, index: ArrayLike, axis: int = 0) -> Array:
+    """`np.take` for a static index, as a slice where the index is a range."""
+    index = np.asarray(index, np.int32)
+    axis %= x.ndim
     if isinstance(x, np.ndarray):
         return np.take(x, index, axis)
     if index.ndim == 1 and (np.diff(index) == 1).all():
         start = int(index[0]) if index.size else 0
         return jax.lax.slice_in_dim(x, start, start + index.size, axis=axis)
+
     # XLA transposes around a gather on an inner axis, so merge the axes before it and gather along the first.
-    outer, rest = x.shape[:axis], x.shape[axis + 1 :]
-    rows = (x.shape[axis] * np.arange(math.prod(outer), dtype=np.int32)[:, None] + index.ravel()).reshape(-1, 1)
-    numbers = jax.lax.GatherDimensionNumbers(tuple(range(1, len(rest) + 1)), (0,), (0,))
-    merged = x.reshape(math.prod(outer) * x.shape[axis], *rest)
-    return jax.lax.gather(merged, rows, numbers, (1, *rest), mode="promise_in_bounds").reshape(
-        *outer, *index.shape, *rest
+    leading = x.shape[:axis]
+    trailing = x.shape[axis + 1 :]
+    merged = x.reshape(math.prod(leading) * x.shape[axis], *trailing)
+    starts = x.shape[axis] * np.arange(math.prod(leading), dtype=np.int32)
+    rows = (starts[:, None] + index.ravel()).reshape(-1, 1)
+    numbers = jax.lax.GatherDimensionNumbers(
+        offset_dims=tuple(range(1, len(trailing) + 1)), collapsed_slice_dims=(0,), start_index_map=(0,)
     )
+    gathered = jax.lax.gather(merged, rows, numbers, (1, *trailing), mode="promise_in_bounds")
+    return gathered.reshape(*leading, *index.shape, *trailing)
 
 
 def put(x: Array, index: np.ndarray, values: Array) -> Array:
@@ -81,129 +120,196 @@ def put(x: Array, index: np.ndarray, values: Array) -> Array:
         return x
     source = np.full(len(x), -1)
     source[index.ravel()] = np.arange(index.size)
-    values = take(values.reshape(index.size, *values.shape[index.ndim :]), np.maximum(source, 0))
-    return library(x, values).where(np.expand_dims(source >= 0, tuple(range(1, x.ndim))), values, x)
+    values = values.reshape(index.size, *values.shape[index.ndim :])
+    values = take(values, np.maximum(source, 0))
+    replaced = np.expand_dims(source >= 0, tuple(range(1, x.ndim)))
+    return array_module(x, values).where(replaced, values, x)
 
 
 def part(x: Array, start: int, stop: int | None = None, axis: int = -2) -> Array:
     """Components `start` to `stop`, or only `start`; the axis stays, ready to broadcast."""
-    stop = start + 1 if stop is None else stop
+    if stop is None:
+        stop = start + 1
     if isinstance(x, np.ndarray):
         return np.take(x, np.arange(start, stop), axis)
     return jax.lax.slice_in_dim(x, start, stop, axis=axis % x.ndim)
 
 
 def join(parts: Sequence[Array], axis: int = 0) -> Array:
-    """Concatenate, broadcasting the other axes."""
+    """The concatenation of arrays along one axis, with the other axes broadcast."""
     axis %= parts[0].ndim
-    shape = np.broadcast_shapes(*((*x.shape[:axis], 1, *x.shape[axis + 1 :]) for x in parts))
-    return library(*parts).concatenate(
-        [library(x).broadcast_to(x, (*shape[:axis], x.shape[axis], *shape[axis + 1 :])) for x in parts], axis
-    )
+
+    def with_length(shape: tuple[int, ...], length: int) -> tuple[int, ...]:
+        return (*shape[:axis], length, *shape[axis + 1 :])
+
+    common = np.broadcast_shapes(*(with_length(x.shape, 1) for x in parts))
+    parts = [array_module(x).broadcast_to(x, with_length(common, x.shape[axis])) for x in parts]
+    return array_module(*parts).concatenate(parts, axis)
 
 
-def column(values: Any) -> np.ndarray:
-    """Constants that every world shares."""
-    return np.asarray(values, np.float32)[..., None]
+# Reductions over short axes, unrolled so that they fuse.
 
 
-def mix(matrix: np.ndarray, x: Array) -> Array:
-    """Multiply the leading axis by a constant matrix: sums over ancestors, subtrees or tendons."""
-    return jnp.tensordot(matrix.astype(np.float32), keep(x), 1, precision="highest")
+def sum_terms(terms: Iterable[Array]) -> Array:
+    """The sum of some arrays, without the zero that `sum` starts from."""
+    return functools.reduce(operator.add, terms)
 
 
-def add_up(x: Array) -> Array:
+def sum_rows(x: Array) -> Array:
     """The sum along a short leading axis."""
-    return total(part(x, i, axis=0) for i in range(len(x)))[0]
+    return sum_terms(part(x, i, axis=0) for i in range(len(x)))[0]
 
 
-def best(x: Array, axis: int) -> tuple[Array, Array]:
+def max_and_argmax(x: Array, axis: int) -> tuple[Array, Array]:
     """The largest value along a short axis, and the first index that holds it."""
     values = [part(x, i, axis=axis).squeeze(axis) for i in range(x.shape[axis])]
-    top = keep(functools.reduce(jnp.maximum, values))
-    index = functools.reduce(jnp.minimum, (jnp.where(v == top, i, len(values) - 1) for i, v in enumerate(values)))
-    return top, keep(index)
+    largest = barrier(functools.reduce(jnp.maximum, values))
+    last = len(values) - 1
+    indices = (jnp.where(value == largest, i, last) for i, value in enumerate(values))
+    return largest, barrier(functools.reduce(jnp.minimum, indices))
+
+
+# Vectors.
 
 
 def inner(a: Array, b: Array, axis: int = -2) -> Array:
-    """The sum of products along a short axis, which stays with length one."""
-    return total(part(a, i, axis=axis) * part(b, i, axis=axis) for i in range(a.shape[axis]))
+    """The dot product along a short axis, which stays with length one."""
+    return sum_terms(part(a, i, axis=axis) * part(b, i, axis=axis) for i in range(a.shape[axis]))
 
 
 def dot(a: Array, b: Array, axis: int = -2) -> Array:
+    """The dot product along a short axis, which is dropped."""
     return inner(a, b, axis).squeeze(axis)
 
 
-def cross(a: Array, b: Array) -> Array:
-    after, before = (1, 2, 0), (2, 0, 1)
+def outer(x: Array) -> Array:
+    """The outer product of a vector with itself."""
+    return x[..., None, :] * x[..., None, :, :]
+
+
+def cross(a: Array, b: Array, repeats: int = 1) -> Array:
+    """The cross product, with its three components laid out `repeats` times over."""
+    after = NEXT_AXIS * repeats
+    before = PREVIOUS_AXIS * repeats
     return take(a, after, -2) * take(b, before, -2) - take(a, before, -2) * take(b, after, -2)
 
 
-def sparse_apply(values: Array, entry: np.ndarray, sign: np.ndarray, x: Array) -> Array:
-    """Multiply `x` by the matrix whose element [i, j] is `sign[i, j] * values[entry[i, j]]`, skipping its zeros."""
-    rows = np.arange(len(sign))
-    columns = np.argsort(sign == 0, axis=1, kind="stable")[:, : (sign != 0).sum(1).max()]
-    return total(column(sign[rows, j]) * take(values, entry[rows, j], -2) * take(x, j, -2) for j in columns.T)
+def normalize(x: Array) -> Array:
+    """The unit vector along `x`, or zero for a zero vector."""
+    return x / jnp.sqrt(jnp.maximum(inner(x, x), MINVAL**2))
+
+
+# Spatial vectors: (..., 6, worlds), angular then linear.
+
+ANGULAR_MASK = constant([1, 1, 1, 0, 0, 0])
+LINEAR_MASK = constant([0, 0, 0, 1, 1, 1])
+
+
+def angular(x: Array) -> Array:
+    return part(x, 0, 3)
+
+
+def linear(x: Array) -> Array:
+    return part(x, 3, 6)
+
+
+def in_both_halves(x: Array, axis: int = -2) -> Array:
+    """A spatial vector whose halves are both the 3-vector `x`. A mask then picks one, with no concatenation."""
+    return take(x, (0, 1, 2, 0, 1, 2), axis)
 
 
 def wrench(point: Array, force: Array) -> Array:
-    """(torque about the origin, force) of a force through a point."""
-    after, before = (1, 2, 0) * 2, (2, 0, 1) * 2
-    torque = take(point, after, -2) * take(force, before, -2) - take(point, before, -2) * take(force, after, -2)
-    return jnp.where(column([1, 1, 1, 0, 0, 0]) > 0, torque, take(force, (0, 1, 2) * 2, -2))
+    """The spatial force (torque about the origin, force) of a force through a point."""
+    torque = cross(point, force, repeats=2)
+    return jnp.where(ANGULAR_MASK > 0, torque, in_both_halves(force))
 
 
-def solve(matrix: Array, target: Array) -> Array:
-    """Solve (n, n, worlds) x = (n, worlds) by Gauss-Jordan elimination, which a definite matrix lets run unpivoted."""
-    size = len(matrix)
-    table = keep(join([matrix.swapaxes(0, 1), target[None]]))
-    for k in range(size):
-        # `table` holds the columns still to clear. Masks stand in for a select, which would not vectorise as well.
-        others, row = column(np.arange(size) != k), table[1:, k : k + 1] * keep(1 / table[0, k])
-        table = keep(table[1:] * others - (table[0] * others - (1 - others)) * row)
-    return table[0]
+# Matrices.
 
 
-def normalize(x: Array) -> Array:
-    return x / jnp.sqrt(jnp.maximum(inner(x, x), TINY**2))
-
-
-def apply(matrix: Array, x: Array) -> Array:
+def mat_vec(matrix: Array, x: Array) -> Array:
+    """`matrix @ x`."""
     return dot(matrix, x[..., None, :, :])
 
 
-def apply_transposed(matrix: Array, x: Array) -> Array:
+def mat_t_vec(matrix: Array, x: Array) -> Array:
+    """`matrix.T @ x`."""
     return dot(matrix, x[..., None, :], axis=-3)
 
 
-def compose(a: Array, b: Array) -> Array:
+def mat_mul(a: Array, b: Array) -> Array:
+    """`a @ b`."""
     return dot(a[..., None, :], b[..., None, :, :, :], axis=-3)
 
 
+def static_mat_mul(matrix: np.ndarray, x: Array) -> Array:
+    """The product of a static 2-D matrix with the leading axis of `x`: sums over ancestors or subtrees."""
+    return jnp.tensordot(matrix.astype(np.float32), barrier(x), 1, precision="highest")
+
+
+def sparse_mat_vec(values: Array, index: np.ndarray, sign: np.ndarray, x: Array) -> Array:
+    """The product with `x` of the matrix whose element [i, j] is `sign[i, j] * values[index[i, j]]`, skipping zeros."""
+    rows = np.arange(len(sign))
+    return sum_terms(
+        constant(sign[rows, columns]) * take(values, index[rows, columns], -2) * take(x, columns, -2)
+        for columns in nonzero_columns(sign != 0)
+    )
+
+
+def nonzero_columns(nonzero: np.ndarray) -> np.ndarray:
+    """`[k, row]` is the column of the row's k-th nonzero. Rows that have fewer are padded with columns of zeros."""
+    most = nonzero.sum(1).max(initial=0)
+    return np.argsort(~nonzero, axis=1, kind="stable")[:, :most].T
+
+
+def solve(matrix: Array, target: Array) -> Array:
+    """The x of (n, n, worlds) x = (n, worlds), by Gauss-Jordan elimination. A definite matrix needs no pivoting."""
+    size = len(matrix)
+    columns = barrier(join([matrix.swapaxes(0, 1), target[None]]))  # Those still to clear, then the target.
+    for k in range(size):
+        # Masks stand in for a select, which would not vectorise as well.
+        other_rows_mask = constant(np.arange(size) != k)
+        pivot_row_mask = 1 - other_rows_mask
+        pivot_row = columns[1:, k : k + 1] * barrier(1 / columns[0, k])
+        columns = barrier(columns[1:] * other_rows_mask - (columns[0] * other_rows_mask - pivot_row_mask) * pivot_row)
+    return columns[0]
+
+
+# Quaternions: (..., 4, worlds).
+
+
 def quat_mul(a: Array, b: Array) -> Array:
+    """The Hamilton product."""
     orders = ((0, 1, 2, 3), (1, 0, 3, 2), (2, 3, 0, 1), (3, 2, 1, 0))
     signs = ((1, 1, 1, 1), (-1, 1, -1, 1), (-1, 1, 1, -1), (-1, -1, 1, 1))
-    return total(part(a, i) * (column(signs[i]) * take(b, orders[i], -2)) for i in range(4))
+    return sum_terms(part(a, i) * (constant(signs[i]) * take(b, orders[i], -2)) for i in range(4))
 
 
 def conjugate(quat: Array) -> Array:
-    return quat * column([1, -1, -1, -1])
+    """The inverse of a unit quaternion."""
+    return quat * constant([1, -1, -1, -1])
 
 
 def quat_to_mat(quat: Array) -> Array:
-    w, v = part(quat, 0)[..., None, :], part(quat, 1, 4)
-    skew = column([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) * take(quat, [[0, 3, 2], [3, 0, 1], [2, 1, 0]], -2)
-    diagonal = column(np.eye(3)) * (w * w - inner(v, v)[..., None, :])
-    return diagonal + 2 * (v[..., None, :] * v[..., None, :, :] + w * skew)
+    """The rotation matrix of a unit quaternion."""
+    w = part(quat, 0)[..., None, :]
+    xyz = part(quat, 1, 4)
+    skew = constant(SKEW_SIGN) * take(quat, [[0, 3, 2], [3, 0, 1], [2, 1, 0]], -2)
+    diagonal = constant(np.eye(3)) * (w * w - inner(xyz, xyz)[..., None, :])
+    return diagonal + 2 * (outer(xyz) + w * skew)
 
 
 def axis_angle_to_quat(axis: Array, angle: Array) -> Array:
-    """`axis` is (..., 3, worlds) and `angle` (..., 1, worlds), in radians."""
-    cos, sin = keep((jnp.cos(angle / 2), jnp.sin(angle / 2)))
-    return jnp.where(column([1, 0, 0, 0]) > 0, cos, sin * take(axis, (0, 0, 1, 2), -2))
+    """The rotation about a unit `axis` (..., 3, worlds) by `angle` (..., 1, worlds), in radians."""
+    cos = barrier(jnp.cos(angle / 2))
+    sin = barrier(jnp.sin(angle / 2))
+    is_w = constant([1, 0, 0, 0]) > 0
+    return jnp.where(is_w, cos, sin * take(axis, (0, 0, 1, 2), -2))
 
 
 def quat_to_rotation_vector(quat: Array) -> Array:
     """The axis times the angle, the short way round."""
-    w, v = part(quat, 0), part(quat, 1, 4)
-    return normalize(v) * jnp.where(w < 0, -2, 2) * jnp.arctan2(jnp.sqrt(inner(v, v)), jnp.abs(w))
+    w = part(quat, 0)
+    xyz = part(quat, 1, 4)
+    half_angle = jnp.arctan2(jnp.sqrt(inner(xyz, xyz)), jnp.abs(w))
+    return normalize(xyz) * jnp.where(w < 0, -2, 2) * half_angle

@@ -1,61 +1,94 @@
-"""The loop over substeps."""
+"""The loop over substeps, which also flags the worlds that diverge and holds them at the starting pose."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import mujoco
+from jaxtyping import PyTree
 from mujoco import mjx
 
-from mjxsim.physics.algebra import Array, keep, worlds_first, worlds_last
+from mjxsim.physics.algebra import Array, barrier, worlds_first, worlds_last
 from mjxsim.physics.model import SharedModel
 from mjxsim.physics.state import State, blown
 
-T = TypeVar("T")
+Report = TypeVar("Report")
 
 
 class Motion(NamedTuple):
-    """What one substep hands to the next, worlds last."""
+    """The state that one substep hands to the next: mjx.Data's fields of the same names, worlds last."""
 
     time: Array
     qpos: Array
     qvel: Array
     act: Array
     qacc_warmstart: Array
-    remainder: Array
+    remainder: Array  # What rounding has left out of qpos. It is no field of mjx.Data.
 
     @staticmethod
     def of(data: mjx.Data, remainder: Array) -> "Motion":
+        """The motion of batched data and its remainder, which both have the worlds first."""
         return worlds_last(Motion(data.time, data.qpos, data.qvel, data.act, data.qacc_warmstart, remainder))
 
     def into(self, data: mjx.Data) -> mjx.Data:
-        return data.replace(**worlds_first(dict(zip(self._fields[:-1], self, strict=False)), len(data.time)))
+        """Batched data with this motion."""
+        fields = self._asdict()
+        del fields["remainder"]
+        return data.replace(**worlds_first(fields, len(data.time)))
 
 
-Substep = Callable[[Motion, Array, Any], tuple[Motion, Any, T]]
+Substep = Callable[[Motion, Array, PyTree], tuple[Motion, PyTree, Report]]
 
 
-def run(shared: SharedModel, substep: Substep[T], count: int, state: State, scratch: Any = None) -> tuple[State, T]:
-    """Advance by `count` calls of `substep(motion, diverged, scratch) -> (motion, scratch, report)`.
+class _Carry(NamedTuple):
+    motion: Motion
+    diverged: Array
+    scratch: PyTree
+    report: PyTree
 
-    The report that is returned describes the final state. It comes from one more pass whose motion is thrown away, so
-    that the pipeline is compiled only once.
+
+def run(
+    shared: SharedModel, substep: Substep[Report], count: int, state: State, scratch: PyTree = None
+) -> tuple[State, Report]:
+    """Advance every world by `count` substeps.
+
+    Args:
+        shared: the model.
+        substep: `(motion, diverged, scratch) -> (motion, scratch, report)`; the report describes the motion given.
+        count: how many substeps to take.
+        state: the worlds to start from.
+        scratch: buffers that each substep hands to the next.
+
+    Returns:
+        The final state and the report on it. That report comes from one more pass, whose motion is thrown away, so
+        that `substep` is compiled only once.
     """
     substep = jax.jit(substep)  # Traced once for its shapes and for the loop.
-    start = {name: getattr(shared.start, name)[:, None] for name in ("qpos", "qvel", "act")}
 
-    def body(i: Array, carry: tuple[Motion, Array, Any, T]) -> tuple[Motion, Array, Any, T]:
-        motion, diverged, scratch, _ = carry
-        moved, scratch, report = substep(motion, diverged, scratch)
-        diverged = keep(diverged | blown((moved.qpos, moved.qvel, moved.act, moved.qacc_warmstart)) & (i < count))
-        # A parked world keeps its warm start, so that it does not hold the solver up.
-        warm = jnp.where(jnp.abs(moved.qacc_warmstart) < mujoco.mjMAXVAL, moved.qacc_warmstart, 0)
-        parked = moved._replace(**start, qacc_warmstart=warm, remainder=0)
-        moved = jax.tree.map(lambda a, b: jnp.where(diverged, a, b), parked, moved)
-        return jax.tree.map(lambda a, b: jnp.where(i < count, a, b), moved, motion), diverged, scratch, report
+    def body(i: Array, carry: _Carry) -> _Carry:
+        moved, scratch, report = substep(carry.motion, carry.diverged, carry.scratch)
+        blew_up = blown((moved.qpos, moved.qvel, moved.act, moved.qacc_warmstart)) & (i < count)
+        diverged = barrier(carry.diverged | blew_up)
+        moved = jax.tree.map(lambda held, free: jnp.where(diverged, held, free), _at_start(shared, moved), moved)
+        motion = jax.tree.map(lambda new, old: jnp.where(i < count, new, old), moved, carry.motion)
+        return _Carry(motion, diverged, scratch, report)
 
-    first = (Motion.of(state.data, state._remainder), state.diverged, scratch)
-    blank = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), jax.eval_shape(substep, *first)[2])
-    motion, diverged, _, report = jax.lax.fori_loop(0, count + 1, body, (*first, blank))
-    return State(motion.into(state.data), diverged, state.overflow, state._leaves, motion.remainder.T), report
+    motion = Motion.of(state.data, state._remainder)
+    _, _, report_shapes = jax.eval_shape(substep, motion, state.diverged, scratch)
+    blank_report = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), report_shapes)
+    end = jax.lax.fori_loop(0, count + 1, body, _Carry(motion, state.diverged, scratch, blank_report))
+    data = end.motion.into(state.data)
+    return State(data, end.diverged, state.overflow, state._leaves, end.motion.remainder.T), end.report
+
+
+def _at_start(shared: SharedModel, motion: Motion) -> Motion:
+    """The motion of a diverged world. It keeps a usable warm start, so that it does not hold the solver up."""
+    usable = jnp.abs(motion.qacc_warmstart) < mujoco.mjMAXVAL
+    return motion._replace(
+        qpos=shared.start.qpos[:, None],
+        qvel=shared.start.qvel[:, None],
+        act=shared.start.act[:, None],
+        qacc_warmstart=jnp.where(usable, motion.qacc_warmstart, 0),
+        remainder=0,  # type: ignore[arg-type]  # A scalar broadcasts.
+    )

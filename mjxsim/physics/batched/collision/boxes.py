@@ -1,36 +1,67 @@
-"""Collisions of boxes with planes and with each other, four contact points a pair."""
+"""Collisions of boxes with planes and with each other, by separating axes; four contact points a pair."""
 
-from typing import NamedTuple
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from mjxsim.physics import algebra as la
-from mjxsim.physics.algebra import Array, column, keep, part, take
+from mjxsim.physics.algebra import NEXT_AXIS, PREVIOUS_AXIS, Array, barrier, constant, part, take
+from mjxsim.physics.batched.collision.geometry import MANIFOLD_POINTS, NO_CONTACT, X_AXIS, Geoms, Manifolds
+from mjxsim.physics.batched.collision.manifold import select_points
 
-_NEXT, _LAST = (1, 2, 0), (2, 0, 1)
+T = TypeVar("T")
+
 _SQUARE = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])  # Corners in order around a face.
+_NEXT_CORNER = (1, 2, 3, 0)
+_FACE_AXES = 6  # Of the separating axes; the nine others are of pairs of edges.
+_PARALLEL = 1e-6  # The squared sine below which two edges span no axis.
+_MIN_SPACING = 1e-3  # Between contact points, as a share of the least half-size.
 # A face gives a steadier contact than two edges, so as in C MuJoCo it wins when both of these say that they are alike.
-_SAME_AXIS, _SAME_GAP = 0.99, 0.05
-UNUSED = 1.0  # The distance that MJX gives to a slot that holds no contact.
+_SAME_NORMAL = 0.99  # A cosine.
+_SAME_GAP = 0.05  # A share of the face's gap.
 
 
-class Geoms(NamedTuple):
-    """One side of some pairs."""
+def plane_box(plane: Geoms, box: Geoms) -> Manifolds:
+    """Contacts at the lower corner of each of the box's four long diagonals."""
+    normal = plane.mat[:, None, :, 2]
+    top_corners = constant(np.c_[_SQUARE, np.ones(4)])
+    corner = barrier(la.mat_vec(box.mat[:, None], box.size[:, None] * top_corners))
+    height = barrier(la.inner(corner, normal))
+    dist = barrier(la.inner((box.pos - plane.pos)[:, None], normal) - jnp.abs(height))
+    pos = box.pos[:, None] - _sign(height) * corner - normal * dist / 2
+    return Manifolds(dist[:, :, 0], pos, normal)
 
-    pos: Array  # (pairs, 3, worlds)
-    mat: Array  # (pairs, 3, 3, worlds)
-    size: Array  # (pairs, 3, worlds)
+
+def separations(a: Geoms, b: Geoms) -> Array:
+    """(pairs, 15, worlds): the gap along each face normal of a, of b, and each cross product of their edges."""
+    rotation = barrier(la.mat_mul(_transpose(a.mat), b.mat))  # From b's frame to a's.
+    offset_in_a = barrier(la.mat_t_vec(a.mat, b.pos - a.pos))
+    offset_in_b = barrier(la.mat_t_vec(b.mat, b.pos - a.pos))
+    abs_rotation = jnp.abs(rotation)
+    faces_a = jnp.abs(offset_in_a) - a.size - la.mat_vec(abs_rotation, b.size)
+    faces_b = jnp.abs(offset_in_b) - b.size - la.mat_t_vec(abs_rotation, a.size)
+    edges = _edge_separations(a.size, b.size, rotation, offset_in_a)
+    return barrier(la.join(barrier([faces_a, faces_b, edges.reshape(len(edges), 9, -1)]), 1))
 
 
-class Touch(NamedTuple):
-    dist: Array  # (pairs, points, worlds)
-    pos: Array  # (pairs, points, 3, worlds)
-    normal: Array  # (pairs, 1, 3, worlds), from the first geom to the second.
+def box_box(a: Geoms, b: Geoms, separations: Array, margin: Array) -> Manifolds:
+    """Contacts along the axis of least overlap, given the pairs' `separations` and `margin` (pairs, worlds)."""
+    face_gap, face_axis = la.max_and_argmax(separations[:, :_FACE_AXES], 1)
+    edge_gap, edge_axis = la.max_and_argmax(separations[:, _FACE_AXES:], 1)
+    face = _face_contact(a, b, face_axis, margin)
+    edge = _edge_contact(a, b, edge_axis, edge_gap)
+
+    same_normal = la.dot(face.normal, edge.normal)[:, 0] > _SAME_NORMAL
+    same_gap = edge_gap - face_gap < _SAME_GAP * jnp.abs(face_gap)
+    face_misses = face.dist[:, 0] >= margin
+    use_edge = barrier((edge_gap > face_gap) & (~(same_normal & same_gap) | face_misses))
+    return _select(use_edge, edge, face)
 
 
 def _sign(x: Array) -> Array:
+    """-1 or 1, never zero."""
     return jnp.where(x < 0, -1.0, 1.0).astype(x.dtype)
 
 
@@ -38,132 +69,116 @@ def _transpose(mat: Array) -> Array:
     return mat.swapaxes(-2, -3)
 
 
-def _choose(condition: Array, a: tuple[Array, ...], b: tuple[Array, ...]) -> list[Array]:
-    """Per pair and world."""
-    return [jnp.where(jnp.expand_dims(condition, range(1, x.ndim - 1)), x, y) for x, y in zip(a, b, strict=True)]
+def _select(condition: Array, if_true: T, if_false: T) -> T:
+    """One record or the other, by a condition (pairs, worlds)."""
+    return jax.tree.map(
+        lambda x, y: jnp.where(jnp.expand_dims(condition, range(1, x.ndim - 1)), x, y), if_true, if_false
+    )
 
 
-def plane_box(plane: Geoms, box: Geoms) -> Touch:
-    """The lower corner of each of the box's four long diagonals."""
-    normal = plane.mat[:, None, :, 2]
-    corner = keep(la.apply(box.mat[:, None], box.size[:, None] * column(np.c_[_SQUARE, np.ones(4)])))
-    height = keep(la.inner(corner, normal))
-    dist = keep(la.inner((box.pos - plane.pos)[:, None], normal) - jnp.abs(height))
-    return Touch(dist[:, :, 0], box.pos[:, None] - _sign(height) * corner - normal * dist / 2, normal)
+def _edge_separations(size_a: Array, size_b: Array, rotation: Array, offset: Array) -> Array:
+    """(pairs, 3, 3, worlds): the gap along the cross product of a's axis i and b's axis j, all in a's frame."""
 
-
-def separations(a: Geoms, b: Geoms) -> Array:
-    """(pairs, 15, worlds): the gap along each face normal of a, of b, and each cross product of their edges."""
-    turn = keep(la.compose(_transpose(a.mat), b.mat))
-    in_a, in_b = keep((la.apply_transposed(a.mat, b.pos - a.pos), la.apply_transposed(b.mat, b.pos - a.pos)))
-    reach = jnp.abs(turn)
-    faces_a = jnp.abs(in_a) - a.size - la.apply(reach, b.size)
-    faces_b = jnp.abs(in_b) - b.size - la.apply_transposed(reach, a.size)
-
-    def of_a(x: Array, order: tuple[int, ...]) -> Array:
+    def by_axis_of_a(x: Array, order: tuple[int, ...]) -> Array:
         return take(x, order, 1)[:, :, None]
 
-    after, last = take(turn, _NEXT, 1), take(turn, _LAST, 1)
-    gap = jnp.abs(of_a(in_a, _LAST) * after - of_a(in_a, _NEXT) * last)
-    gap -= of_a(a.size, _NEXT) * jnp.abs(last) + of_a(a.size, _LAST) * jnp.abs(after)
-    for one, other in ((_NEXT, _LAST), (_LAST, _NEXT)):
-        gap -= take(b.size, one, 1)[:, None] * jnp.abs(take(turn, other, 2))
-    square = after**2 + last**2
-    edges = jnp.where(
-        square > 1e-6, gap / jnp.sqrt(jnp.maximum(square, 1e-6)), -jnp.inf
-    )  # Parallel edges span no axis.
-    return keep(la.join(keep([faces_a, faces_b, edges.reshape(len(edges), 9, -1)]), 1))
+    # The cross product has only two components: -previous along a's next axis, and following along its previous one.
+    following = take(rotation, NEXT_AXIS, 1)
+    previous = take(rotation, PREVIOUS_AXIS, 1)
+    gap = jnp.abs(by_axis_of_a(offset, PREVIOUS_AXIS) * following - by_axis_of_a(offset, NEXT_AXIS) * previous)
+    gap -= by_axis_of_a(size_a, NEXT_AXIS) * jnp.abs(previous) + by_axis_of_a(size_a, PREVIOUS_AXIS) * jnp.abs(
+        following
+    )
+    gap -= take(size_b, NEXT_AXIS, 1)[:, None] * jnp.abs(take(rotation, PREVIOUS_AXIS, 2))
+    gap -= take(size_b, PREVIOUS_AXIS, 1)[:, None] * jnp.abs(take(rotation, NEXT_AXIS, 2))
+    length_squared = following**2 + previous**2
+    return jnp.where(length_squared > _PARALLEL, gap / jnp.sqrt(jnp.maximum(length_squared, _PARALLEL)), -jnp.inf)
 
 
-def _axes_from(first: Array) -> Array:
-    """The permutation matrix that cycles axis `first` (pairs, worlds) to the front."""
-    return ((np.arange(3) - np.arange(3)[:, None]) % 3)[..., None] == first[:, None, None]
+def _cycle_to_front(axis: Array) -> Array:
+    """The permutation matrix that cycles `axis` (pairs, worlds) to the front."""
+    shift = (np.arange(3) - np.arange(3)[:, None]) % 3
+    return shift[..., None] == axis[:, None, None]
 
 
-def _overlap(centre: Array, u: Array, v: Array, half: Array) -> tuple[Array, Array]:
+def _clip_face(centre: Array, u: Array, v: Array, half_size: Array) -> tuple[Array, Array]:
     """Twelve points, and which of them are corners of the part of the face centre ± u ± v that lies over a rectangle.
 
-    Component 0 is the height; the rectangle spans ± `half` in components 1 and 2. Shapes are (pairs, 1, 3, worlds).
+    Component 0 is the height; the rectangle spans ± `half_size` in the other two. Shapes are (pairs, 1, 3, worlds).
     """
-    start = keep(centre + column(_SQUARE[:, :1]) * u + column(_SQUARE[:, 1:]) * v)
-    step = keep(take(start, (1, 2, 3, 0), 1) - start)
-    run = jnp.where(jnp.abs(step) < la.TINY, la.TINY, step)
-    enter, leave = keep(((-_sign(run) * half - start) / run, (_sign(run) * half - start) / run))
+    # Each of the face's edges, clipped to the rectangle: it runs from `enter` to `leave`, in shares of its length.
+    start = barrier(centre + constant(_SQUARE[:, :1]) * u + constant(_SQUARE[:, 1:]) * v)
+    edge = barrier(take(start, _NEXT_CORNER, 1) - start)
+    nonzero_edge = jnp.where(jnp.abs(edge) < la.MINVAL, la.MINVAL, edge)
+    enter = barrier((-_sign(nonzero_edge) * half_size - start) / nonzero_edge)
+    leave = barrier((_sign(nonzero_edge) * half_size - start) / nonzero_edge)
     enter = jnp.maximum(jnp.maximum(part(enter, 1), part(enter, 2)), 0)
     leave = jnp.minimum(jnp.minimum(part(leave, 1), part(leave, 2)), 1)
 
     def area(p: Array, q: Array) -> Array:
         return part(p, 1) * part(q, 2) - part(p, 2) * part(q, 1)
 
-    corner = half * column(np.c_[np.zeros(4), _SQUARE]) - centre
-    s, t = keep((area(corner, v) / area(u, v), area(u, corner) / area(u, v)))
-    points = keep([start + enter * step, start + leave * step, centre + s * u + t * v])
-    valid = keep([enter <= leave, enter <= leave, (jnp.abs(s) <= 1) & (jnp.abs(t) <= 1)])
-    return keep((la.join(points, 1), la.join(valid, 1)[:, :, 0]))
+    # Each of the rectangle's corners, in the face's own coordinates.
+    corner = half_size * constant(np.c_[np.zeros(4), _SQUARE]) - centre
+    along_u = barrier(area(corner, v) / area(u, v))
+    along_v = barrier(area(u, corner) / area(u, v))
+    under_face = (jnp.abs(along_u) <= 1) & (jnp.abs(along_v) <= 1)
+
+    points = barrier([start + enter * edge, start + leave * edge, centre + along_u * u + along_v * v])
+    valid = barrier([enter <= leave, enter <= leave, under_face])
+    return barrier((la.join(points, 1), la.join(valid, 1)[:, :, 0]))
 
 
-def four_of(points: Array, valid: Array, apart: Array) -> tuple[Array, Array]:
-    """The lowest valid point, then three times the one farthest from those taken, if it is at least `apart` away."""
-
-    def choose(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-        score, nearest = carry
-        best, index = la.best(score, 1)
-        point = keep(la.total(jnp.where(index[:, None] == i, points[:, i], 0) for i in range(points.shape[1])))
-        nearest = jnp.minimum(nearest, la.dot(points - point[:, None], points - point[:, None]))
-        return (jnp.where(valid & (nearest > apart**2), nearest, -jnp.inf), nearest), (point, best > -jnp.inf)
-
-    lowest = jnp.where(valid, -points[:, :, 0], -jnp.inf)
-    chosen, found = jax.lax.scan(choose, (lowest, jnp.full_like(lowest, jnp.inf)), length=4)[1]
-    return chosen.swapaxes(0, 1), found.swapaxes(0, 1)
-
-
-def _face_contact(a: Geoms, b: Geoms, axis: Array, margin: Array) -> Touch:
-    """Clip the face of one box that looks most towards the other box's face `axis` (0-2 on a, 3-5 on b)."""
+def _face_contact(a: Geoms, b: Geoms, axis: Array, margin: Array) -> Manifolds:
+    """The incident face, clipped to the reference face whose normal is `axis` (0-2 on a, 3-5 on b)."""
     on_a = axis < 3
-    base, other = Geoms(*keep(_choose(on_a, a, b))), Geoms(*keep(_choose(on_a, b, a)))
-    cycle = _axes_from(jnp.where(on_a, axis, axis - 3))
-    frame, half = keep((la.compose(cycle, _transpose(base.mat)), la.apply(cycle, base.size)))
-    frame = keep(frame * _sign(la.inner(frame[:, 0], other.pos - base.pos))[:, None])
-    axes = keep(la.compose(frame, other.mat))
-    cycle = _axes_from(la.best(jnp.abs(axes[:, 0]), 1)[1])
-    arms = keep(la.compose(cycle, _transpose(axes * other.size[:, None])))
-    centre = la.apply(frame, other.pos - base.pos) - _sign(arms[:, 0, :1]) * arms[:, 0]
-    centre = keep(centre - half * column([1, 0, 0]))
+    reference = barrier(_select(on_a, a, b))
+    incident = barrier(_select(on_a, b, a))
 
-    points, valid = _overlap(centre[:, None], arms[:, 1:2], arms[:, 2:], half[:, None])
-    apart = 1e-3 * jnp.minimum(a.size.min(1), b.size.min(1))[:, None]
-    points, found = four_of(points, valid & (points[:, :, 0] < margin[:, None]), apart)
-    midway = points * column([0.5, 1, 1]) + (half * column([1, 0, 0]))[:, None]
-    pos = base.pos[:, None] + la.apply_transposed(frame[:, None], midway)
-    normal = jnp.where(on_a[:, None, None], frame[:, :1], -frame[:, :1])
-    return keep(Touch(jnp.where(found, points[:, :, 0], UNUSED), pos, normal))
+    # The reference box's frame, with its first axis pointing out of the reference face.
+    cycle = _cycle_to_front(jnp.where(on_a, axis, axis - 3))
+    half_size = barrier(la.mat_vec(cycle, reference.size))
+    frame = barrier(la.mat_mul(cycle, _transpose(reference.mat)))
+    frame = barrier(frame * _sign(la.inner(frame[:, 0], incident.pos - reference.pos))[:, None])
 
+    # The incident face is the one that looks most towards it. Heights are from the reference face.
+    incident_mat = barrier(la.mat_mul(frame, incident.mat))
+    _, incident_axis = la.max_and_argmax(jnp.abs(incident_mat[:, 0]), 1)
+    half_axes = barrier(la.mat_mul(_cycle_to_front(incident_axis), _transpose(incident_mat * incident.size[:, None])))
+    centre = la.mat_vec(frame, incident.pos - reference.pos) - _sign(half_axes[:, 0, :1]) * half_axes[:, 0]
+    centre = barrier(centre - half_size * X_AXIS)
 
-def _edge_contact(a: Geoms, b: Geoms, axis: Array, gap: Array) -> Touch:
-    """One point, midway between edge `axis // 3` of a and edge `axis % 3` of b."""
-    pick_a, pick_b = (np.arange(3)[:, None] == i[:, None] for i in (jax.lax.div(axis, 3), jax.lax.rem(axis, 3)))
-    along_a, along_b = keep((la.apply(a.mat, pick_a), la.apply(b.mat, pick_b)))
-    normal = keep(la.cross(along_a, along_b))
-    normal = keep(la.normalize(normal) * _sign(la.inner(normal, b.pos - a.pos)))
+    points, valid = _clip_face(centre[:, None], half_axes[:, 1:2], half_axes[:, 2:], half_size[:, None])
+    spacing = _MIN_SPACING * jnp.minimum(a.size.min(1), b.size.min(1))[:, None]
+    points, found = select_points(points, valid & (points[:, :, 0] < margin[:, None]), spacing)
 
-    def edge_centre(box: Geoms, pick: Array, side: int) -> Array:
-        corner = keep(jnp.where(pick, 0, side * _sign(la.apply_transposed(box.mat, normal)) * box.size))
-        return keep(box.pos + la.apply(box.mat, corner))
-
-    on_a, on_b = edge_centre(a, pick_a, 1), edge_centre(b, pick_b, -1)
-    cos, between = la.inner(along_a, along_b), on_b - on_a
-    slide = keep(la.inner(between, along_a - cos * along_b) / jnp.maximum(1 - cos**2, 1e-6))
-    reach = la.inner(a.size, pick_a)
-    pos = on_a + jnp.clip(slide, -reach, reach) * along_a + normal * gap[:, None] / 2
-    return Touch(jnp.where(column([1, 0, 0, 0]) > 0, gap[:, None], UNUSED), pos[:, None], normal[:, None])
-
-
-def box_box(a: Geoms, b: Geoms, gaps: Array, margin: Array) -> Touch:
-    """Contacts along the axis of least overlap, given the pairs' `separations`."""
-    (face_gap, face_axis), (edge_gap, edge_axis) = la.best(gaps[:, :6], 1), la.best(gaps[:, 6:], 1)
-    face, edge = _face_contact(a, b, face_axis, margin), _edge_contact(a, b, edge_axis, edge_gap)
-    alike = (la.dot(face.normal, edge.normal)[:, 0] > _SAME_AXIS) & (
-        edge_gap - face_gap < _SAME_GAP * jnp.abs(face_gap)
+    midway = points * constant([0.5, 1, 1]) + (half_size * X_AXIS)[:, None]
+    manifolds = Manifolds(
+        dist=jnp.where(found, points[:, :, 0], NO_CONTACT),
+        pos=reference.pos[:, None] + la.mat_t_vec(frame[:, None], midway),
+        normal=jnp.where(on_a[:, None, None], frame[:, :1], -frame[:, :1]),
     )
-    distinct = ~alike | (face.dist[:, 0] >= margin)
-    return Touch(*_choose(keep((edge_gap > face_gap) & distinct), edge, face))
+    return barrier(manifolds)
+
+
+def _edge_contact(a: Geoms, b: Geoms, axis: Array, gap: Array) -> Manifolds:
+    """One point, midway between an edge of a along its axis `axis // 3` and one of b along its axis `axis % 3`."""
+    one_hot_a = np.arange(3)[:, None] == jax.lax.div(axis, 3)[:, None]
+    one_hot_b = np.arange(3)[:, None] == jax.lax.rem(axis, 3)[:, None]
+    along_a = barrier(la.mat_vec(a.mat, one_hot_a))
+    along_b = barrier(la.mat_vec(b.mat, one_hot_b))
+    normal = barrier(la.cross(along_a, along_b))
+    normal = barrier(la.normalize(normal) * _sign(la.inner(normal, b.pos - a.pos)))
+
+    def edge_centre(box: Geoms, one_hot: Array, side: int) -> Array:
+        local = barrier(jnp.where(one_hot, 0, side * _sign(la.mat_t_vec(box.mat, normal)) * box.size))
+        return barrier(box.pos + la.mat_vec(box.mat, local))
+
+    centre_a = edge_centre(a, one_hot_a, side=1)
+    centre_b = edge_centre(b, one_hot_b, side=-1)
+    cos = la.inner(along_a, along_b)
+    nearest = barrier(la.inner(centre_b - centre_a, along_a - cos * along_b) / jnp.maximum(1 - cos**2, _PARALLEL))
+    half_length = la.inner(a.size, one_hot_a)
+    pos = centre_a + jnp.clip(nearest, -half_length, half_length) * along_a + normal * gap[:, None] / 2
+    is_first_point = (np.arange(MANIFOLD_POINTS) == 0)[:, None]
+    return Manifolds(jnp.where(is_first_point, gap[:, None], NO_CONTACT), pos[:, None], normal[:, None])

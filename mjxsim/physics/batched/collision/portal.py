@@ -1,4 +1,7 @@
-"""How far two convex shapes overlap, by Minkowski portal refinement. Vectors are (3, worlds)."""
+"""Minkowski portal refinement (MPR): how far two convex shapes overlap. Vectors are (3, worlds).
+
+The portal is a triangle of points of b - a, through which the ray from a point inside b - a to the origin leaves.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,75 +11,127 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxsim.physics import algebra as la
-from mjxsim.physics.algebra import Array, column, keep
+from mjxsim.physics.algebra import Array, barrier, constant, take
 
 Support = Callable[[Array], Array]  # A shape's furthest point along a unit direction.
 
-_ITERATIONS = 48
-_FIRST, _SECOND, _FINDING, _REFINING, _TOUCHING, _APART = range(6)
-_SLOTS = np.arange(3)[:, None, None]
+_MAX_ITERATIONS = 48
+_OBLIQUE = constant([0.3, 0.5, 0.8])  # Along no axis of symmetry.
+_LEAST_WEIGHT = 1e-30  # Lets a portal of no area have a centre.
+
+# The phases of a search, in order. The first two are also the numbers of the vertices that they set.
+_FIRST_VERTEX = 0
+_SECOND_VERTEX = 1
+_DISCOVERING = 2
+_REFINING = 3
+_TOUCHING = 4
+_APART = 5
 
 
-class _Search(NamedTuple):
-    """A triangle of points of b - a, through which the ray from inside it to the origin leaves."""
+class Penetration(NamedTuple):
+    """The overlap of two shapes."""
 
-    phase: Array
-    direction: Array
-    corners: Array  # (3, 6, worlds): a point of b - a, then the point of a that it came from.
-    overlap: Array  # The least along any direction so far.
-    normal: Array  # That direction.
-
-
-class Overlap(NamedTuple):
     depth: Array  # Negative where the shapes are apart.
     normal: Array  # From a to b.
     pos: Array
 
 
-def overlap(a: Support, b: Support, inside: Array, wanted: Array, tolerance: Array) -> Overlap:
-    """`inside` is a point well within b - a. Worlds that are not `wanted` count as apart."""
+class _Search(NamedTuple):
+    phase: Array
+    direction: Array  # In which to look for the next vertex.
+    portal: Array  # (3, 6, worlds): for each vertex a point of b - a, then the point of a that it came from.
+    depth: Array  # The least overlap along any direction so far.
+    normal: Array  # That direction.
 
-    def advance(s: _Search) -> _Search:
-        on_a = a(-s.direction)
-        new = keep(la.join([b(s.direction) - on_a, on_a]))
-        v1, v2, v3, v4 = (x[:3] for x in (*s.corners, new))
-        reach = keep(la.dot(v4, s.direction))
-        across = keep(la.cross(v4, inside))
-        side1, side2, side3 = keep([la.dot(v, across) > 0 for v in (v1, v2, v3)])
-        # Which corner the new point replaces. The first two are set out in the order that winds towards the origin.
-        found = side1 & ~side2
-        slot = jnp.where(side1, jnp.where(side2, 0, 2), jnp.where(side3, 1, 0))
-        slot = jnp.where(s.phase == _FINDING, jnp.where(found, 2, jnp.where(side1, 0, 1)), slot)
-        slot = jnp.where(s.phase < _FINDING, s.phase, slot)
-        settled = (s.phase == _REFINING) & (la.dot(v4 - v3, s.direction) <= tolerance)
-        phase = s.phase + ((s.phase < _FINDING) | (s.phase == _FINDING) & found | settled)
-        running = s.phase < _TOUCHING
-        phase = keep(jnp.where(running, jnp.where(reach < 0, _APART, phase), s.phase))
-        corners = keep(jnp.where((running & ~settled)[None, None] & (slot[None, None] == _SLOTS), new[None], s.corners))
 
-        v1, v2, v3 = corners[:, :3]
-        apex = jnp.where(phase[None] == _REFINING, v3, inside)
-        normal = keep(la.cross(v1 - apex, v2 - apex))
-        direction = keep(jnp.where(phase[None] == _SECOND, la.cross(v1, inside), normal))
-        flat = la.dot(direction, direction) < la.TINY**2
-        direction = keep(la.normalize(jnp.where(flat[None], la.cross(inside, column([0.3, 0.5, 0.8])), direction)))
-        better = running & (reach < s.overlap)
-        return _Search(
-            jnp.where(flat & (phase == _REFINING), _TOUCHING, phase),
-            direction,
-            corners,
-            jnp.where(better, reach, s.overlap),
-            jnp.where(better[None], s.direction, s.normal),
-        )
+def penetration(a: Support, b: Support, interior: Array, wanted: Array, tolerance: Array) -> Penetration:
+    """The least overlap of two shapes.
 
-    first = la.normalize(-inside)
+    Args:
+        a: the first shape.
+        b: the second.
+        interior: a point well within b - a.
+        wanted: (worlds,), where to search. The other worlds count as apart.
+        tolerance: (worlds,), the gain in metres at which refinement stops.
+    """
+
+    def unfinished(carry: tuple[Array | int, _Search]) -> Array:
+        iteration, search = carry
+        return (iteration < _MAX_ITERATIONS) & (search.phase < _TOUCHING).any()
+
+    def iterate(carry: tuple[Array | int, _Search]) -> tuple[Array | int, _Search]:
+        iteration, search = carry
+        return iteration + 1, _add_vertex(a, b, interior, tolerance, search)
+
+    to_origin = la.normalize(-interior)
     start = _Search(
-        jnp.where(wanted, _FIRST, _APART), first, jnp.zeros((3, 6, len(wanted)), first.dtype), first[0] + jnp.inf, first
+        phase=jnp.where(wanted, _FIRST_VERTEX, _APART),
+        direction=to_origin,
+        portal=jnp.zeros((3, 6, len(wanted)), to_origin.dtype),
+        depth=to_origin[0] + jnp.inf,
+        normal=to_origin,
     )
-    _, s = jax.lax.while_loop(
-        lambda c: (c[0] < _ITERATIONS) & (c[1].phase < _TOUCHING).any(), lambda c: (c[0] + 1, advance(c[1])), (0, start)
+    _, end = jax.lax.while_loop(unfinished, iterate, (0, start))
+    overlaps = (end.phase == _REFINING) | (end.phase == _TOUCHING)
+    return Penetration(jnp.where(overlaps, end.depth, -1), -end.normal, _contact_point(end.portal, interior))
+
+
+def _add_vertex(a: Support, b: Support, interior: Array, tolerance: Array, search: _Search) -> _Search:
+    """One iteration: the furthest point of b - a along the search direction replaces a vertex of the portal."""
+    on_a = a(-search.direction)
+    vertex = barrier(la.join([b(search.direction) - on_a, on_a]))
+    v1, v2, v3, v4 = (x[:3] for x in (*search.portal, vertex))
+    depth = barrier(la.dot(v4, search.direction))
+    replaced, discovered = _vertex_to_replace(search.phase, (v1, v2, v3), barrier(la.cross(v4, interior)))
+
+    running = search.phase < _TOUCHING
+    converged = (search.phase == _REFINING) & (la.dot(v4 - v3, search.direction) <= tolerance)
+    phase_ends = (search.phase < _DISCOVERING) | ((search.phase == _DISCOVERING) & discovered) | converged
+    phase = search.phase + phase_ends  # The next phase, where this one ends.
+    phase = barrier(jnp.where(running, jnp.where(depth < 0, _APART, phase), search.phase))
+    is_replaced = (running & ~converged)[None, None] & (replaced[None, None] == np.arange(3)[:, None, None])
+    portal = barrier(jnp.where(is_replaced, vertex[None], search.portal))
+
+    direction, degenerate = _next_direction(phase, portal, interior)
+    shallower = running & (depth < search.depth)
+    return _Search(
+        phase=jnp.where(degenerate & (phase == _REFINING), _TOUCHING, phase),
+        direction=direction,
+        portal=portal,
+        depth=jnp.where(shallower, depth, search.depth),
+        normal=jnp.where(shallower[None], search.direction, search.normal),
     )
-    v = s.corners[:, :3]
-    shares = jnp.abs(la.dot(la.cross(la.take(v, (1, 2, 0)), la.take(v, (2, 0, 1))), inside[None])) + 1e-30
-    pos = la.add_up((s.corners[:, 3:] + v / 2) * shares[:, None]) / la.add_up(shares)[None]
-    return Overlap(jnp.where((s.phase == _REFINING) | (s.phase == _TOUCHING), s.overlap, -1), -s.normal, pos)
+
+
+def _vertex_to_replace(phase: Array, vertices: tuple[Array, Array, Array], divider: Array) -> tuple[Array, Array]:
+    """Which vertex the new point replaces, and whether the ray passes between it and the first two.
+
+    `divider` is the normal of the plane through the ray and the new point. The first two vertices are set out in the
+    order that winds towards the origin.
+    """
+    side1, side2, side3 = barrier([la.dot(vertex, divider) > 0 for vertex in vertices])
+    discovered = side1 & ~side2
+    while_refining = jnp.where(side1, jnp.where(side2, 0, 2), jnp.where(side3, 1, 0))
+    while_discovering = jnp.where(discovered, 2, jnp.where(side1, 0, 1))
+    replaced = jnp.where(phase == _DISCOVERING, while_discovering, while_refining)
+    return jnp.where(phase < _DISCOVERING, phase, replaced), discovered
+
+
+def _next_direction(phase: Array, portal: Array, interior: Array) -> tuple[Array, Array]:
+    """The unit direction to search in, and where the vertices were too degenerate to give one."""
+    v1, v2, v3 = portal[:, :3]
+    apex = jnp.where(phase[None] == _REFINING, v3, interior)
+    normal = barrier(la.cross(v1 - apex, v2 - apex))
+    direction = barrier(jnp.where(phase[None] == _SECOND_VERTEX, la.cross(v1, interior), normal))
+    degenerate = la.dot(direction, direction) < la.MINVAL**2
+    direction = jnp.where(degenerate[None], la.cross(interior, _OBLIQUE), direction)
+    return barrier(la.normalize(direction)), degenerate
+
+
+def _contact_point(portal: Array, interior: Array) -> Array:
+    """The point midway between the shapes, by the barycentric weights of the ray in the portal."""
+    vertices = portal[:, :3]
+    opposite = la.cross(take(vertices, (1, 2, 0)), take(vertices, (2, 0, 1)))
+    weights = jnp.abs(la.dot(opposite, interior[None])) + _LEAST_WEIGHT
+    midway = portal[:, 3:] + vertices / 2
+    return la.sum_rows(midway * weights[:, None]) / la.sum_rows(weights)[None]

@@ -1,1 +1,1 @@
-"""Constraint rows, contact cones and the solver."""
+"""Constraints: scalar rows (equalities, friction loss and limits), contacts, and the Newton solver."""

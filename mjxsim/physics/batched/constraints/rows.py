@@ -1,128 +1,107 @@
-"""Scalar constraints, and the dry friction and limits among them.
+"""Scalar constraint rows, and MuJoCo's soft constraint model: solref, solimp and the impedance.
 
-MuJoCo's constraints are soft: a row pulls its acceleration J qacc towards a reference with the force
-`weight * (reference - J qacc)`, which is clipped to the range that its kind allows.
+A row pulls its acceleration J qacc towards a reference (MuJoCo's efc_aref) with the force `-weight * residual`, which
+is clipped to the range that its kind allows. The residual is J qacc - aref, and the weight is MuJoCo's efc_D.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
-import mujoco
 import numpy as np
+from mujoco import mjMAXIMP, mjMINIMP
 
 from mjxsim.physics import algebra as la
-from mjxsim.physics.algebra import Array, column, keep, part, take
-from mjxsim.physics.batched.dynamics.forces import Linkage, scalar_positions
-from mjxsim.physics.batched.dynamics.kinematics import BALL, Poses
+from mjxsim.physics.algebra import Array, barrier, constant, take
+from mjxsim.physics.batched.dynamics.kinematics import Poses
 from mjxsim.physics.model import Model
 
 
 class Rows(NamedTuple):
-    """Arrays are (rows, worlds)."""
+    """The constraint rows of one kind; (rows, worlds), but for the Jacobian."""
 
-    jacobian: Array  # (rows, nv, worlds); None for one row per dof, with the identity as Jacobian.
-    reference: Array
+    jacobian: Array | None  # (rows, nv, worlds); None for one row per dof, with the identity as Jacobian.
+    aref: Array
     weight: Array
-    low: Array
-    high: Array
+    min_force: Array
+    max_force: Array
+
+    def acceleration(self, qacc: Array) -> Array:
+        """J qacc."""
+        if self.jacobian is None:
+            return qacc
+        return la.dot(self.jacobian, qacc[None])
+
+    def force(self, residual: Array) -> Array:
+        return jnp.clip(-self.weight * residual, self.min_force, self.max_force)
+
+    def active_weight(self, residual: Array) -> Array:
+        """The second derivative of each row's cost: its weight, or zero where its force is clipped."""
+        force = -self.weight * residual
+        return jnp.where((self.min_force < force) & (force < self.max_force), self.weight, 0)
 
 
-def spring(m: Model, solref: Array, solimp: Array) -> tuple[Array, Array]:
-    """The stiffness and damping of the reference acceleration."""
-    xp = la.library(solref, solimp)
-    first, second, top = solref[:, 0], solref[:, 1], solimp[:, 1].clip(mujoco.mjMINIMP, mujoco.mjMAXIMP)
-    period = xp.maximum(first, 2 * m.timestep if m.enabled("refsafe") else la.TINY)
-    stiffness = xp.where(first > 0, 1 / xp.maximum((period * second) ** 2, la.TINY), -first)
-    return stiffness / top**2, xp.where(second > 0, 2 / period, -second) / top
+class Softness(NamedTuple):
+    """The parameters that say how soft some rows are."""
+
+    solref: Array  # (rows, 2, worlds)
+    solimp: Array  # (rows, 5, worlds)
+    invweight: Array  # (rows, worlds): the approximate inverse inertia along the row.
+
+    def take(self, ids: np.ndarray) -> "Softness":
+        return Softness(take(self.solref, ids), take(self.solimp, ids), take(self.invweight, ids))
 
 
-def sigmoid(solimp: Array) -> Array:
+def stiffness_and_damping(m: Model, solref: Array, solimp: Array) -> tuple[Array, Array]:
+    """The k and b of the reference acceleration.
+
+    A positive solref is (time constant, damping ratio), and a negative one is (-stiffness, -damping).
+    """
+    xp = la.array_module(solref, solimp)
+    timeconst = solref[:, 0]
+    dampratio = solref[:, 1]
+    dmax = solimp[:, 1].clip(mjMINIMP, mjMAXIMP)
+    safe_timeconst = xp.maximum(timeconst, 2 * m.timestep if m.enabled("refsafe") else la.MINVAL)
+    stiffness = xp.where(timeconst > 0, 1 / xp.maximum((safe_timeconst * dampratio) ** 2, la.MINVAL), -timeconst)
+    damping = xp.where(dampratio > 0, 2 / safe_timeconst, -dampratio)
+    return stiffness / dmax**2, damping / dmax
+
+
+def clamp_solimp(solimp: Array) -> Array:
     """solimp within its valid ranges."""
-    low, high = mujoco.mjMINIMP, mujoco.mjMAXIMP
-    return solimp.clip(column([low, low, la.TINY, low, 1]), column([high, high, np.inf, high, np.inf]))
+    lowest = constant([mjMINIMP, mjMINIMP, la.MINVAL, mjMINIMP, 1])
+    highest = constant([mjMAXIMP, mjMAXIMP, np.inf, mjMAXIMP, np.inf])
+    return solimp.clip(lowest, highest)
 
 
-def impedance(shape: Array, violation: Array) -> Array:
-    """How firmly a constraint acts, from 0 to 1; `shape` comes from `sigmoid`."""
-    low, high, width, middle, power = (shape[:, i] for i in range(5))
+def impedance(solimp: Array, violation: Array) -> Array:
+    """How firmly a constraint acts, from 0 to 1: a sigmoid of its violation. `solimp` must be clamped."""
+    dmin, dmax, width, midpoint, power = (solimp[:, i] for i in range(5))
     x = jnp.minimum(jnp.abs(violation) / width, 1)
-    early = x < middle
-    span = jnp.where(early, middle, 1 - middle)
-    rise = span * jnp.exp(power * jnp.log(jnp.maximum(jnp.where(early, x, 1 - x) / span, la.TINY)))
-    return keep(low + (high - low) * jnp.where(early, rise, 1 - rise))
+    # The sigmoid is two power curves, one from each end, that meet at the midpoint.
+    below_midpoint = x < midpoint
+    span = jnp.where(below_midpoint, midpoint, 1 - midpoint)
+    from_end = jnp.where(below_midpoint, x, 1 - x) / span
+    rise = span * jnp.exp(power * jnp.log(jnp.maximum(from_end, la.MINVAL)))
+    return barrier(dmin + (dmax - dmin) * jnp.where(below_midpoint, rise, 1 - rise))
 
 
-def weight(firmness: Array, invweight: Array) -> Array:
-    return firmness / jnp.maximum(invweight * (1 - firmness), la.TINY)
+def weight(impedance: Array, invweight: Array) -> Array:
+    """MuJoCo's efc_D, the inverse of the regularizer."""
+    return impedance / jnp.maximum(invweight * (1 - impedance), la.MINVAL)
 
 
-def soften(
-    m: Model, solref: Array, solimp: Array, invweight: Array, error: Array, speed: Array, size: Any = None
-) -> Any:
-    """The reference and weight of rows that are off by `error`; `size` is that of the whole constraint's error."""
-    stiffness, damping = spring(m, solref, solimp)
-    firmness = impedance(sigmoid(solimp), error if size is None else size)
-    return -damping * speed - stiffness * firmness * error, weight(firmness, invweight)
+def aref_and_weight(m: Model, softness: Softness, pos: Array, vel: Array, violation: Array) -> tuple[Array, Array]:
+    """The reference acceleration and weight of rows whose error is `pos` and changes at `vel`.
+
+    `violation` sets the impedance. It is `pos` itself, or its norm over a constraint of several rows.
+    """
+    stiffness, damping = stiffness_and_damping(m, softness.solref, softness.solimp)
+    imp = impedance(clamp_solimp(softness.solimp), violation)
+    return -damping * vel - stiffness * imp * pos, weight(imp, softness.invweight)
 
 
-def world_axes(m: Model, poses: Poses) -> Array:
+def world_cdof(m: Model, poses: Poses) -> Array:
     """cdof about the world's origin, so that one wrench serves the dofs of every tree."""
     com = take(poses.subtree_com, m.body_rootid[m.dof_bodyid])
-    shift = take(la.cross(com, part(poses.cdof, 0, 3)), [0, 1, 2] * 2, 1)
-    return keep(poses.cdof + column([0, 0, 0, 1, 1, 1]) * shift)
-
-
-def _friction(m: Model, jacobian: Array, speed: Array, loss: Array, *softness: Array) -> Rows:
-    solref, solimp, invweight = softness
-    return Rows(jacobian, -spring(m, solref, solimp)[1] * speed, weight(sigmoid(solimp)[:, 0], invweight), -loss, loss)
-
-
-def _limit(m: Model, jacobian: Array, x: Array, speed: Array, bounds: Array, margin: Array, *softness: Array) -> Rows:
-    """The nearer bound acts: the lower one pushes up, the upper one pushes down."""
-    lower = x - bounds[:, 0] < bounds[:, 1] - x
-    room = jnp.minimum(x - bounds[:, 0], bounds[:, 1] - x) - margin
-    solref, solimp, invweight = softness
-    reference, weight = soften(m, solref, solimp, invweight, jnp.where(lower, room, -room), speed)
-    return Rows(
-        jacobian,
-        reference,
-        weight,
-        jnp.where(~lower & (room < 0), -jnp.inf, 0),
-        jnp.where(lower & (room < 0), jnp.inf, 0),
-    )
-
-
-def dof_friction(m: Model, qvel: Array) -> Rows:
-    return _friction(m, None, qvel, m.dof_frictionloss, m.dof_solref, m.dof_solimp, m.dof_invweight0)
-
-
-def tendon_friction(m: Model, tendon: Linkage, ids: np.ndarray, qvel: Array) -> Rows:
-    softness = (m.tendon_solref_fri, m.tendon_solimp_fri, m.tendon_invweight0)
-    return _friction(
-        m, *(take(x, ids) for x in (tendon.jacobian, tendon.along(qvel), m.tendon_frictionloss, *softness))
-    )
-
-
-def joint_limits(m: Model, qpos: Array, qvel: Array) -> Rows:
-    bounds = la.library(m.jnt_range).where(
-        (m.jnt_limited & (m.jnt_type != BALL))[:, None, None], m.jnt_range, column([-1, 1]) * mujoco.mjMAXVAL
-    )
-    bounds, margin, solref, solimp = (take(x, m.dof_jntid) for x in (bounds, m.jnt_margin, m.jnt_solref, m.jnt_solimp))
-    return _limit(m, None, scalar_positions(m, qpos), qvel, bounds, margin, solref, solimp, m.dof_invweight0)
-
-
-def tendon_limits(m: Model, tendon: Linkage, ids: np.ndarray, qpos: Array, qvel: Array) -> Rows:
-    motion = (tendon.jacobian, tendon.along(scalar_positions(m, qpos)), tendon.along(qvel))
-    softness = (m.tendon_solref_lim, m.tendon_solimp_lim, m.tendon_invweight0)
-    return _limit(m, *(take(x, ids) for x in (*motion, m.tendon_range, m.tendon_margin, *softness)))
-
-
-def ball_limits(m: Model, ids: np.ndarray, qpos: Array, qvel: Array) -> Rows:
-    """The angle of rotation has an upper bound only."""
-    dofs = m.jnt_dofadr[ids, None] + np.arange(3)
-    turn = keep(la.quat_to_rotation_vector(take(qpos, m.jnt_qposadr[ids, None] + np.arange(4))))
-    axis, angle = keep((la.normalize(turn), jnp.sqrt(la.dot(turn, turn))))
-    jacobian = la.dot(column(dofs[:, :, None] == np.arange(m.nv)), axis[:, :, None], 1)
-    bounds = take(m.jnt_range, ids).max(1)[:, None] * column([0, 1]) - column([mujoco.mjMAXVAL, 0])
-    softness = (take(m.jnt_solref, ids), take(m.jnt_solimp, ids), take(m.dof_invweight0, dofs[:, 0]))
-    return _limit(m, jacobian, angle, la.dot(axis, take(qvel, dofs)), bounds, take(m.jnt_margin, ids), *softness)
+    shift = la.in_both_halves(la.cross(com, la.angular(poses.cdof)))
+    return barrier(poses.cdof + la.LINEAR_MASK * shift)

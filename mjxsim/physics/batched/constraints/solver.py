@@ -1,4 +1,4 @@
-"""Newton's method for the constrained acceleration, the minimum of MuJoCo's convex cost.
+"""The Newton solver for the constrained acceleration, the minimum of MuJoCo's convex cost.
 
 Loops run while any world needs them, and a world that has finished takes steps of exactly zero.
 """
@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from mjxsim.physics import algebra as la
-from mjxsim.physics.algebra import Array, column, keep
-from mjxsim.physics.batched.constraints import friction
-from mjxsim.physics.batched.constraints.cones import Cones, fold, store
+from mjxsim.physics.algebra import Array, barrier, constant
+from mjxsim.physics.batched.constraints.contact import Cones, fold_blocks, store_block
+from mjxsim.physics.batched.constraints.friction_cones import friction_cone
 from mjxsim.physics.batched.constraints.rows import Rows
 from mjxsim.physics.model import Model
 
@@ -20,154 +20,218 @@ _ROUNDING = 1e-6  # The part of a sum of forces that float32 cannot resolve.
 
 
 class Problem(NamedTuple):
+    """The terms of the cost."""
+
     inertia: Array  # (nv, nv, worlds)
-    force: Array  # (nv, worlds): all but the constraints'.
+    qfrc_smooth: Array  # (nv, worlds)
     rows: list[Rows]
-    cones: Cones | None
-    blocks: Array  # How many blocks of cones are in use.
+    cones: Cones | None  # None if nothing can collide.
+    blocks: Array | int  # How many blocks of cones are in use.
 
 
 class Point(NamedTuple):
-    """An acceleration and what is linear in it. The same fields hold a direction to move in."""
+    """An acceleration and what is linear in it. The same fields hold a search direction."""
 
     qacc: Array
-    inertial: Array  # M qacc - force
-    rows: list[Array]  # J qacc - reference
-    cones: Array  # Likewise.
+    inertial: Array  # M qacc - qfrc_smooth
+    rows: list[Array]  # The residuals, J qacc - aref.
+    cones: Array | None  # Likewise.
 
 
-def _along(rows: Rows, qacc: Array) -> Array:
-    return qacc if rows.jacobian is None else la.dot(rows.jacobian, qacc[None])
+class Solution(NamedTuple):
+    """The solver's state, which in the end is its result."""
+
+    iterations: Array  # (worlds,)
+    done: Array  # (worlds,)
+    point: Point
+    qfrc_constraint: Array
 
 
-def row_force(rows: Rows, error: Array) -> Array:
-    return jnp.clip(-rows.weight * error, rows.low, rows.high)
+class _LineSearch(NamedTuple):
+    iteration: Array | int
+    done: Array
+    alpha: Array  # The step size.
+    low: Array  # The cost is still falling at this step size,
+    high: Array  # and no longer at this.
 
 
-def _row_stiffness(rows: Rows, error: Array) -> Array:
-    force = -rows.weight * error
-    return jnp.where((rows.low < force) & (force < rows.high), rows.weight, 0)
+class _ConeLine(NamedTuple):
+    """The cones along a search direction."""
+
+    residual: Array
+    rate: Array
+    weight: Array
+    scale: Array
 
 
-def _negligible(m: Model) -> Array:
+def solve(m: Model, problem: Problem, warmstart: Array, skipped: Array) -> Solution:
+    """The minimum of the cost.
+
+    Args:
+        m: the model.
+        problem: the cost. Its cones' residual must be that at `warmstart`.
+        warmstart: (nv, worlds), the acceleration to start from.
+        skipped: (worlds,), those to leave at the warm start.
+    """
+    point = Point(
+        qacc=warmstart,
+        inertial=la.dot(problem.inertia, warmstart[None]) - problem.qfrc_smooth,
+        rows=[rows.acceleration(warmstart) - rows.aref for rows in problem.rows],
+        cones=None if problem.cones is None else problem.cones.residual,
+    )
+    point = barrier(point)
+    tolerance = _cost_tolerance(m)
+
+    def iterate(state: Solution) -> Solution:
+        gradient = state.point.inertial - state.qfrc_constraint
+        hessian = _hessian(m, problem, state.point)
+        with jax.named_scope("factor"):
+            newton_step = la.solve(hessian, -gradient)
+        direction = _search_direction(problem, newton_step)
+        alpha = _line_search(m, problem, state.point, direction, gradient, state.done)
+
+        point = barrier(jax.tree.map(lambda x, dx: jnp.where(state.done, x, x + alpha * dx), state.point, direction))
+        force = jnp.where(state.done, state.qfrc_constraint, _constraint_force(m, problem, point))
+        iterations = state.iterations + ~state.done  # One more in the worlds that were still working.
+
+        # Each test is negated so that a NaN ends the loop too.
+        converged = ~(_remaining_cost(m, problem, point, force) > tolerance)
+        improvement = -alpha * la.dot(newton_step, gradient, 0) / 2
+        stalled = ~(improvement > tolerance)
+        done = state.done | converged | stalled | (iterations >= m.opt.iterations)
+        return Solution(iterations, done, point, force)
+
+    start = Solution(jnp.zeros(skipped.shape, jnp.int32), skipped, point, _constraint_force(m, problem, point))
+    return jax.lax.while_loop(lambda state: ~state.done.all(), iterate, start)
+
+
+def _cost_tolerance(m: Model) -> Array:
     """A change of cost that is not worth another iteration, on MuJoCo's scale."""
     return m.tolerance * m.meaninertia * m.nv
 
 
-def _flat(x: Array) -> Array:
-    """Merge a block's contacts and directions."""
+def _remaining_cost(m: Model, problem: Problem, point: Point, qfrc_constraint: Array) -> Array:
+    """An estimate of how much more the cost could fall: half the squared gradient over the inertia."""
+    noise = _ROUNDING * (jnp.abs(problem.qfrc_smooth) + jnp.abs(qfrc_constraint))
+    gradient = jnp.maximum(jnp.abs(point.inertial - qfrc_constraint) - noise, 0)
+    return la.sum_rows(barrier(gradient**2 * m.dof_invweight0)) / 2
+
+
+def _as_rows(x: Array) -> Array:
+    """A block with its contacts and directions on one axis."""
     return x.reshape(-1, *x.shape[2:])
 
 
 @jax.named_scope("force")
 def _constraint_force(m: Model, problem: Problem, point: Point) -> Array:
+    """J' force, (nv, worlds)."""
     total = jnp.zeros_like(point.qacc)
-    for rows, error in zip(problem.rows, point.rows, strict=True):
-        force = row_force(rows, error)
-        total += force if rows.jacobian is None else la.dot(rows.jacobian, keep(force)[:, None], 0)
-    if problem.cones is None:
-        return keep(total)
+    for rows, residual in zip(problem.rows, point.rows, strict=True):
+        force = rows.force(residual)
+        if rows.jacobian is None:
+            total += force
+        else:
+            total += la.dot(rows.jacobian, barrier(force)[:, None], 0)
+    if problem.cones is None or point.cones is None:
+        return barrier(total)
 
-    def add(total: Array, _: Array, jacobian: Array, *cone: Array) -> Array:
-        return total - la.dot(_flat(jacobian), _flat(keep(friction.cone(m, *cone).gradient()))[:, None], 0)
+    def add_block(total: Array, _: Array, block: Cones) -> Array:
+        gradient = barrier(friction_cone(m, block.residual, block.weight, block.scale).gradient())
+        return total - la.dot(_as_rows(block.jacobian), _as_rows(gradient)[:, None], 0)
 
-    return fold(problem.blocks, add, total, *problem.cones._replace(error=point.cones))
+    return fold_blocks(add_block, total, problem.cones._replace(residual=point.cones), problem.blocks)
 
 
 @jax.named_scope("hessian")
 def _hessian(m: Model, problem: Problem, point: Point) -> Array:
+    """M + J' D J over the active constraints, (nv, nv, worlds)."""
     total = problem.inertia
-    for rows, error in zip(problem.rows, point.rows, strict=True):
-        stiffness = keep(_row_stiffness(rows, error))[:, None]
+    for rows, residual in zip(problem.rows, point.rows, strict=True):
+        weight = barrier(rows.active_weight(residual))[:, None]
         if rows.jacobian is None:
-            total += column(np.eye(m.nv)) * stiffness
+            total += constant(np.eye(m.nv)) * weight
         else:
-            total += la.dot(keep(stiffness * rows.jacobian)[:, :, None], rows.jacobian[:, None], 0)
-    if problem.cones is None:
-        return keep(total)
+            total += la.dot(barrier(weight * rows.jacobian)[:, :, None], rows.jacobian[:, None], 0)
+    if problem.cones is None or point.cones is None:
+        return barrier(total)
 
-    def add(total: Array, _: Array, jacobian: Array, *cone: Array) -> Array:
-        jacobian = keep(jacobian)
-        weighted = keep(la.compose(keep(friction.cone(m, *cone).hessian()), jacobian))
-        return total + la.dot(_flat(weighted)[:, :, None], _flat(jacobian)[:, None], 0)
+    def add_block(total: Array, _: Array, block: Cones) -> Array:
+        jacobian = barrier(block.jacobian)
+        cone_hessian = barrier(friction_cone(m, block.residual, block.weight, block.scale).hessian())
+        weighted = barrier(la.mat_mul(cone_hessian, jacobian))
+        return total + la.dot(_as_rows(weighted)[:, :, None], _as_rows(jacobian)[:, None], 0)
 
-    return fold(problem.blocks, add, total, *problem.cones._replace(error=point.cones))
+    return fold_blocks(add_block, total, problem.cones._replace(residual=point.cones), problem.blocks)
 
 
 @jax.named_scope("direction")
-def _direction(problem: Problem, qacc: Array) -> Point:
-    def project(blocks: Array, index: Array, jacobian: Array) -> Array:
-        return store(blocks, index, la.dot(jacobian, qacc[None, None]))
+def _search_direction(problem: Problem, qacc: Array) -> Point:
+    """The rate at which each field of a point changes as its acceleration moves along `qacc`."""
 
-    cones = problem.cones
-    along = None if cones is None else fold(problem.blocks, project, jnp.zeros_like(cones.error), cones.jacobian)
-    return keep(Point(qacc, la.dot(problem.inertia, qacc[None]), [_along(rows, qacc) for rows in problem.rows], along))
+    def project_block(rates: Array, index: Array, jacobian: Array) -> Array:
+        return store_block(rates, index, la.dot(jacobian, qacc[None, None]))
+
+    cone_rates = None
+    if problem.cones is not None:
+        zeros: Array = jnp.zeros_like(problem.cones.residual)
+        cone_rates = fold_blocks(project_block, zeros, problem.cones.jacobian, problem.blocks)
+    direction = Point(
+        qacc=qacc,
+        inertial=la.dot(problem.inertia, qacc[None]),
+        rows=[rows.acceleration(qacc) for rows in problem.rows],
+        cones=cone_rates,
+    )
+    return barrier(direction)
 
 
 @jax.named_scope("line_search")
-def _step_size(m: Model, problem: Problem, point: Point, direction: Point, gradient: Array, idle: Array) -> Array:
-    """Where the cost's slope along the direction is zero: Newton's method, kept inside a bracket by bisection."""
-    offset, gain, initial = keep([la.dot(direction.qacc, x, 0) for x in (point.inertial, direction.inertial, gradient)])
-
+def _line_search(m: Model, problem: Problem, point: Point, direction: Point, gradient: Array, skipped: Array) -> Array:
+    """The step size at which the cost's slope is zero: Newton's method, kept inside a bracket by bisection."""
+    inertial_slope = barrier(la.dot(direction.qacc, point.inertial, 0))
+    inertial_curvature = barrier(la.dot(direction.qacc, direction.inertial, 0))
+    initial_slope = barrier(la.dot(direction.qacc, gradient, 0))
     # On a parabola, the share of the gain still to be had is the square of the share of the slope that is left.
-    flat = jnp.maximum(jnp.sqrt(m.ls_tolerance) * jnp.abs(initial), _negligible(m))
+    slope_tolerance = jnp.maximum(jnp.sqrt(m.ls_tolerance) * jnp.abs(initial_slope), _cost_tolerance(m))
 
-    def derivatives(size: Array) -> tuple[Array, Array]:
-        slope, curvature = offset + size * gain, gain
-        for rows, start, rate in zip(problem.rows, point.rows, direction.rows, strict=True):
-            error = start + size * rate
-            slope -= la.add_up(keep(row_force(rows, error) * rate))
-            curvature += la.add_up(keep(_row_stiffness(rows, error) * rate**2))
-        if problem.cones is None:
-            return slope, curvature
+    def refine(search: _LineSearch) -> _LineSearch:
+        alpha = search.alpha
+        inertial = (inertial_slope + alpha * inertial_curvature, inertial_curvature)
+        slope, curvature = barrier(_add_constraint_derivatives(m, problem, point, direction, alpha, inertial))
+        done = search.done | ~(jnp.abs(slope) > slope_tolerance)
+        low = jnp.where(slope < 0, alpha, search.low)
+        high = jnp.where(slope < 0, search.high, alpha)
+        newton = alpha - slope / curvature
+        bisection = jnp.minimum((low + high) / 2, 2 * alpha)  # Until there is an upper bound, the step doubles.
+        proposal = jnp.where((low < newton) & (newton < high), newton, bisection)
+        return _LineSearch(search.iteration + 1, done, jnp.where(done, alpha, proposal), low, high)
 
-        def add(sums: tuple[Array, Array], _: Array, start: Array, rate: Array, *cone: Array) -> tuple[Array, Array]:
-            terms = keep(friction.cone(m, keep(start + size * rate), *cone).along(rate))
-            return sums[0] + la.add_up(terms[0]), sums[1] + la.add_up(terms[1])
+    def unfinished(search: _LineSearch) -> Array:
+        return (search.iteration < m.opt.ls_iterations) & ~search.done.all()
 
-        cone = (point.cones, direction.cones, problem.cones.weight, problem.cones.scale)
-        return fold(problem.blocks, add, (slope, curvature), *cone)
-
-    def refine(carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        count, done, size, low, high = carry
-        slope, curvature = keep(derivatives(size))
-        done |= ~(jnp.abs(slope) > flat)
-        low, high = jnp.where(slope < 0, size, low), jnp.where(slope < 0, high, size)
-        guess = size - slope / curvature
-        guess = jnp.where((low < guess) & (guess < high), guess, jnp.minimum((low + high) / 2, 2 * size))
-        return count + 1, done, jnp.where(done, size, guess), low, high
-
-    one = jnp.ones_like(offset)
-    start = (0, idle | ~(initial < 0), one, 0 * one, jnp.inf * one)
-    _, done, size, low, _ = jax.lax.while_loop(lambda c: (c[0] < m.opt.ls_iterations) & ~c[1].all(), refine, start)
+    ones = jnp.ones_like(inertial_slope)
+    start = _LineSearch(iteration=0, done=skipped | ~(initial_slope < 0), alpha=ones, low=0 * ones, high=jnp.inf * ones)
+    end = jax.lax.while_loop(unfinished, refine, start)
     # If the search ran out, the last size at which the cost was still falling is a sure gain.
-    return jnp.where(done | (low == 0), size, low)
+    return jnp.where(end.done | (end.low == 0), end.alpha, end.low)
 
 
-def solve(m: Model, problem: Problem, guess: Array, idle: Array) -> tuple[Point, Array, Array]:
-    """The minimum, the constraint force there and each world's iteration count. `cones.error` belongs to `guess`."""
-    errors = [_along(rows, guess) - rows.reference for rows in problem.rows]
-    cones = None if problem.cones is None else problem.cones.error
-    point = keep(Point(guess, la.dot(problem.inertia, guess[None]) - problem.force, errors, cones))
-    goal = _negligible(m)
+def _add_constraint_derivatives(
+    m: Model, problem: Problem, point: Point, direction: Point, alpha: Array, derivatives: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    """`derivatives`, a slope and a curvature, plus those of the constraints' cost at `point + alpha * direction`."""
+    slope, curvature = derivatives
+    for rows, start, rate in zip(problem.rows, point.rows, direction.rows, strict=True):
+        residual = start + alpha * rate
+        slope -= la.sum_rows(barrier(rows.force(residual) * rate))
+        curvature += la.sum_rows(barrier(rows.active_weight(residual) * rate**2))
+    if problem.cones is None or point.cones is None or direction.cones is None:
+        return slope, curvature
 
-    def iterate(carry: tuple[Array, Array, Point, Array]) -> tuple[Array, Array, Point, Array]:
-        counts, done, point, force = carry
-        gradient = point.inertial - force
-        hessian = _hessian(m, problem, point)
-        with jax.named_scope("factor"):
-            newton = la.solve(hessian, -gradient)
-        direction = _direction(problem, newton)
-        size = _step_size(m, problem, point, direction, gradient, done)
-        point = keep(jax.tree.map(lambda x, dx: jnp.where(done, x, x + size * dx), point, direction))
-        force = jnp.where(done, force, _constraint_force(m, problem, point))
-        # Half the squared gradient over the inertia estimates how much more the cost could fall.
-        noise = _ROUNDING * (jnp.abs(problem.force) + jnp.abs(force))
-        left = la.add_up(keep(jnp.maximum(jnp.abs(point.inertial - force) - noise, 0) ** 2 * m.dof_invweight0)) / 2
-        gained = -size * la.dot(newton, gradient, 0) / 2
-        counts += ~done
-        return counts, done | ~(left > goal) | ~(gained > goal) | (counts >= m.opt.iterations), point, force
+    def add_block(sums: tuple[Array, Array], _: Array, block: _ConeLine) -> tuple[Array, Array]:
+        slope, curvature = sums
+        cone = friction_cone(m, barrier(block.residual + alpha * block.rate), block.weight, block.scale)
+        slopes, curvatures = barrier(cone.slope_and_curvature(block.rate))
+        return slope + la.sum_rows(slopes), curvature + la.sum_rows(curvatures)
 
-    start = (jnp.zeros(idle.shape, jnp.int32), idle, point, _constraint_force(m, problem, point))
-    counts, _, point, force = jax.lax.while_loop(lambda carry: ~carry[1].all(), iterate, start)
-    return point, force, counts
+    line = _ConeLine(point.cones, direction.cones, problem.cones.weight, problem.cones.scale)
+    return fold_blocks(add_block, (slope, curvature), line, problem.blocks)

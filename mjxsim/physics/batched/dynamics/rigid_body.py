@@ -1,7 +1,7 @@
 """Rigid-body dynamics: the inertia matrix, body velocities, and the forces that follow from them.
 
 Spatial vectors are (rotation, translation) about the centre of mass of their tree, as in MuJoCo. Each recursion over
-the tree is one product with a constant matrix of ancestors.
+the tree is one product with a static matrix of ancestors.
 """
 
 from typing import NamedTuple
@@ -9,101 +9,140 @@ from typing import NamedTuple
 import numpy as np
 
 from mjxsim.physics import algebra as la
-from mjxsim.physics.algebra import Array, column, keep, part, take
-from mjxsim.physics.batched.dynamics.kinematics import BALL, FREE, Poses
+from mjxsim.physics.algebra import SKEW_INDEX, SKEW_SIGN, Array, barrier, constant, part, take, times_mask
+from mjxsim.physics.batched.dynamics.kinematics import BALL, FREE, Poses, index_in_joint
+from mjxsim.physics.batched.dynamics.transmission import Transmission
 from mjxsim.physics.model import Model, ancestry, moved_by
 
-_SKEW_SIGN = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]])
-_SKEW = np.array([[0, 2, 1], [2, 0, 0], [1, 0, 0]])
-_SYMMETRIC = np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])
+# cinert holds the inertia tensor's xx, yy, zz, xy, xz and yz, then the first moment, then the mass.
+_TENSOR_ROW = [0, 1, 2, 0, 0, 1]
+_TENSOR_COLUMN = [0, 1, 2, 1, 2, 2]
+_DIAGONAL_MASK = constant(np.equal(_TENSOR_ROW, _TENSOR_COLUMN))
+_TENSOR = np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])
+_MOMENT = 6
+_MASS = 9
+
+# 6 x 6 matrices, in the form that `sparse_mat_vec` takes.
+_INERTIA_INDEX = np.block([[_TENSOR, _MOMENT + SKEW_INDEX], [_MOMENT + SKEW_INDEX, np.full((3, 3), _MASS)]])
+_INERTIA_SIGN = np.block([[np.ones((3, 3)), SKEW_SIGN], [-SKEW_SIGN, np.eye(3)]])
+_CROSS_INDEX = np.block([[SKEW_INDEX, 3 + SKEW_INDEX], [3 + SKEW_INDEX, SKEW_INDEX]])
+_CROSS_MOTION_SIGN = np.kron([[1, 0], [1, 1]], SKEW_SIGN)
+_CROSS_FORCE_SIGN = np.kron([[1, 1], [0, 1]], SKEW_SIGN)
 
 
 class Velocities(NamedTuple):
+    """What `mj_comVel` computes, and the acceleration that velocity alone causes."""
+
     cvel: Array  # (nbody, 6, worlds)
     cdof_dot: Array  # (nv, 6, worlds)
-    drift: Array  # (nbody, 6, worlds): each body's acceleration when qacc is zero, without gravity.
-
-
-def _momentum(cinert: Array, motion: Array) -> Array:
-    entry = np.block([[_SYMMETRIC, 6 + _SKEW], [6 + _SKEW, np.full((3, 3), 9)]])
-    sign = np.block([[np.ones((3, 3)), _SKEW_SIGN], [-_SKEW_SIGN, np.eye(3)]])
-    return la.sparse_apply(cinert, entry, sign, motion)
-
-
-def _cross(velocity: Array, x: Array, *, force: bool) -> Array:
-    """The rate of change of a motion or force vector that is carried along at `velocity`."""
-    entry = np.block([[_SKEW, 3 + _SKEW], [3 + _SKEW, _SKEW]])
-    sign = np.kron([[1, 1], [0, 1]] if force else [[1, 0], [1, 1]], _SKEW_SIGN)
-    return la.sparse_apply(velocity, entry, sign, x)
-
-
-def _lever(m: Model, poses: Poses) -> Array:
-    return keep(poses.xipos - take(poses.subtree_com, m.body_rootid))
+    cacc_bias: Array  # (nbody, 6, worlds): each body's acceleration when qacc is zero, without gravity.
 
 
 def body_inertia(m: Model, poses: Poses) -> Array:
-    """MuJoCo's cinert, (nbody, 10, worlds): six entries of the inertia tensor, the first moment, and the mass."""
-    row, col = [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]
-    lever, mass = _lever(m, poses), m.body_mass[:, None]
-    own = la.dot(take(poses.ximat, row, 1) * m.body_inertia[:, None], take(poses.ximat, col, 1))
-    shifted = column([1, 1, 1, 0, 0, 0]) * la.inner(lever, lever) - take(lever, row, 1) * take(lever, col, 1)
-    return keep(la.join(keep([own + mass * shifted, mass * lever, mass]), 1))
-
-
-def coupled(m: Model) -> np.ndarray:
-    """Which entries of the inertia matrix MuJoCo stores: those of a dof with its ancestors."""
-    above = ancestry(m.dof_parentid)
-    return above | above.T
+    """MuJoCo's cinert, (nbody, 10, worlds): each body's spatial inertia about the centre of mass of its tree."""
+    offset = _com_offset(m, poses)
+    mass = m.body_mass[:, None]
+    rows = take(poses.ximat, _TENSOR_ROW, 1)
+    columns = take(poses.ximat, _TENSOR_COLUMN, 1)
+    about_own_com = la.dot(rows * m.body_inertia[:, None], columns)
+    products = take(offset, _TENSOR_ROW, 1) * take(offset, _TENSOR_COLUMN, 1)
+    parallel_axis = _DIAGONAL_MASK * la.inner(offset, offset) - products
+    return barrier(la.join(barrier([about_own_com + mass * parallel_axis, mass * offset, mass]), 1))
 
 
 def inertia_matrix(m: Model, poses: Poses, cinert: Array) -> Array:
-    """(nv, nv, worlds), by the composite rigid body method."""
-    momentum = keep(_momentum(la.mix(moved_by(m).T, cinert), poses.cdof))
+    """M, (nv, nv, worlds), by the composite rigid body method: `mj_crb`."""
+    composite = la.static_mat_mul(moved_by(m).T, cinert)
+    momentum = barrier(_momentum(composite, poses.cdof))
     dof, ancestor = np.nonzero(ancestry(m.dof_parentid))
     entries = la.dot(take(momentum, dof), take(poses.cdof, ancestor))
-    entries = keep(entries + column(dof == ancestor) * take(m.dof_armature, dof))
+    diagonal_mask = constant(dof == ancestor)
+    entries = barrier(entries + diagonal_mask * take(m.dof_armature, dof))
+
     index = np.zeros((m.nv, m.nv), int)
-    index[dof, ancestor] = index[ancestor, dof] = np.arange(len(dof))
-    return keep(take(entries, index) * column(coupled(m)))
+    index[dof, ancestor] = np.arange(len(dof))
+    index[ancestor, dof] = np.arange(len(dof))
+    return barrier(times_mask(take(entries, index), _sparsity_mask(m)))
+
+
+def tendon_armature(m: Model, tendons: Transmission) -> Array | int:
+    """What the tendons' armature adds to the inertia matrix."""
+    if la.is_zero(m.tendon_armature):
+        return 0
+    return times_mask(tendons.diagonal_to_dofs(m.tendon_armature), _sparsity_mask(m))
 
 
 def velocities(m: Model, poses: Poses, qvel: Array) -> Velocities:
     # An axis moves with the dofs before it. The three axes of a ball or free joint turn together.
-    nth = np.arange(m.nv) - m.jnt_dofadr[m.dof_jntid]
-    first = np.arange(m.nv) - np.where(np.isin(m.jnt_type[m.dof_jntid], (FREE, BALL)), nth % 3, 0)
-    before = ancestry(m.dof_parentid) & (np.arange(m.nv) < first[:, None])
-    motion = poses.cdof * qvel[:, None]
-    cdof_dot = keep(_cross(la.mix(before, motion), poses.cdof, force=False))
-    return Velocities(la.mix(moved_by(m), motion), cdof_dot, la.mix(moved_by(m), cdof_dot * qvel[:, None]))
+    dofs = np.arange(m.nv)
+    in_triple = np.isin(m.jnt_type[m.dof_jntid], (FREE, BALL))
+    first_of_triple = dofs - np.where(in_triple, index_in_joint(m) % 3, 0)
+    carried_by = ancestry(m.dof_parentid) & (dofs < first_of_triple[:, None])
+
+    dof_velocity = poses.cdof * qvel[:, None]
+    cdof_dot = barrier(_cross_motion(la.static_mat_mul(carried_by, dof_velocity), poses.cdof))
+    return Velocities(
+        cvel=la.static_mat_mul(moved_by(m), dof_velocity),
+        cdof_dot=cdof_dot,
+        cacc_bias=la.static_mat_mul(moved_by(m), cdof_dot * qvel[:, None]),
+    )
 
 
-def _to_joints(m: Model, poses: Poses, wrench: Array) -> Array:
-    return keep(la.dot(poses.cdof, la.mix(moved_by(m).T, wrench)))
-
-
-def _lift(m: Model) -> Array:
-    """The upward acceleration that stands in for gravity, as a spatial vector."""
-    return column([0, 0, 0, -1, -1, -1]) * take(m.gravity, [0, 1, 2] * 2) * m.enabled("gravity")
-
-
-def bias_force(m: Model, poses: Poses, cinert: Array, moving: Velocities) -> Array:
-    """Gravity, Coriolis and centrifugal forces: MuJoCo's qfrc_bias."""
-    gyroscopic = _cross(moving.cvel, keep(_momentum(cinert, moving.cvel)), force=True)
-    return _to_joints(m, poses, _momentum(cinert, moving.drift + _lift(m)[None]) + gyroscopic)
-
-
-def _wrench(m: Model, poses: Poses, force: Array) -> Array:
-    """Forces (nbody, 3, worlds) at the bodies' centres of mass, as spatial vectors."""
-    return la.wrench(_lever(m, poses), force)
+def bias_force(m: Model, poses: Poses, cinert: Array, velocities: Velocities) -> Array:
+    """MuJoCo's qfrc_bias, (nv, worlds): gravity, Coriolis and centrifugal forces, by recursive Newton-Euler."""
+    gyroscopic = _cross_force(velocities.cvel, barrier(_momentum(cinert, velocities.cvel)))
+    cacc = velocities.cacc_bias + _world_acceleration(m)[None]
+    return _to_dofs(m, poses, _momentum(cinert, cacc) + gyroscopic)
 
 
 def gravity_compensation(m: Model, poses: Poses) -> Array:
-    if not (m.flg_gravcomp and (m.enabled("spring") or m.enabled("damper"))):
+    """MuJoCo's qfrc_gravcomp, (nv, worlds)."""
+    passive_enabled = m.enabled("spring") or m.enabled("damper")
+    if not (m.flg_gravcomp and passive_enabled):
         return np.zeros((m.nv, 1), np.float32)
-    return _to_joints(m, poses, _wrench(m, poses, (m.body_mass * m.body_gravcomp)[:, None] * part(_lift(m), 3, 6)))
+    force = (m.body_mass * m.body_gravcomp)[:, None] * la.linear(_world_acceleration(m))
+    return _to_dofs(m, poses, la.wrench(_com_offset(m, poses), force))
 
 
-def applied_force(m: Model, poses: Poses, xfrc: Array) -> Array:
-    """xfrc_applied, which is (force, torque), in joint space."""
-    torque = column([1, 1, 1, 0, 0, 0]) * take(xfrc, [3, 4, 5] * 2, 1)
-    return _to_joints(m, poses, _wrench(m, poses, part(xfrc, 0, 3)) + torque)
+def applied_force(m: Model, poses: Poses, xfrc_applied: Array) -> Array:
+    """xfrc_applied, which is (force, torque) at each body's centre of mass, in joint space."""
+    force = part(xfrc_applied, 0, 3)
+    torque = la.ANGULAR_MASK * take(xfrc_applied, (3, 4, 5, 3, 4, 5), 1)
+    return _to_dofs(m, poses, la.wrench(_com_offset(m, poses), force) + torque)
+
+
+def _momentum(cinert: Array, motion: Array) -> Array:
+    """The product of a spatial inertia and a motion vector."""
+    return la.sparse_mat_vec(cinert, _INERTIA_INDEX, _INERTIA_SIGN, motion)
+
+
+def _cross_motion(velocity: Array, motion: Array) -> Array:
+    """The rate of change of a motion vector that is carried along at `velocity`."""
+    return la.sparse_mat_vec(velocity, _CROSS_INDEX, _CROSS_MOTION_SIGN, motion)
+
+
+def _cross_force(velocity: Array, force: Array) -> Array:
+    """The rate of change of a force vector that is carried along at `velocity`."""
+    return la.sparse_mat_vec(velocity, _CROSS_INDEX, _CROSS_FORCE_SIGN, force)
+
+
+def _com_offset(m: Model, poses: Poses) -> Array:
+    """Each body's centre of mass, from that of its tree."""
+    return barrier(poses.xipos - take(poses.subtree_com, m.body_rootid))
+
+
+def _sparsity_mask(m: Model) -> np.ndarray:
+    """The entries of the inertia matrix that MuJoCo stores: those of a dof with its ancestors."""
+    ancestors = ancestry(m.dof_parentid)
+    return constant(ancestors | ancestors.T)
+
+
+def _to_dofs(m: Model, poses: Poses, wrench: Array) -> Array:
+    """Joint-space forces (nv, worlds), from spatial forces on the bodies (nbody, 6, worlds)."""
+    return barrier(la.dot(poses.cdof, la.static_mat_mul(moved_by(m).T, wrench)))
+
+
+def _world_acceleration(m: Model) -> Array:
+    """The upward acceleration that stands in for gravity, as a spatial vector."""
+    upward = constant([0, 0, 0, -1, -1, -1]) * la.in_both_halves(m.gravity)
+    return times_mask(upward, m.enabled("gravity"))
