@@ -55,11 +55,11 @@ def penetration(a: Support, b: Support, interior: Array, wanted: Array, toleranc
         tolerance: (worlds,), the gain in metres at which refinement stops.
     """
 
-    def unfinished(carry: tuple[Array | int, _Search]) -> Array:
+    def unfinished(carry: tuple[int, _Search]) -> Array | np.bool_:
         iteration, search = carry
         return (iteration < _MAX_ITERATIONS) & (search.phase < _TOUCHING).any()
 
-    def iterate(carry: tuple[Array | int, _Search]) -> tuple[Array | int, _Search]:
+    def iterate(carry: tuple[int, _Search]) -> tuple[int, _Search]:
         iteration, search = carry
         return iteration + 1, _add_vertex(a, b, interior, tolerance, search)
 

@@ -48,7 +48,7 @@ class Solution(NamedTuple):
 
 
 class _LineSearch(NamedTuple):
-    iteration: Array | int
+    iteration: int
     done: Array
     alpha: Array  # The step size.
     low: Array  # The cost is still falling at this step size,
@@ -205,7 +205,7 @@ def _line_search(m: Model, problem: Problem, point: Point, direction: Point, gra
         proposal = jnp.where((low < newton) & (newton < high), newton, bisection)
         return _LineSearch(search.iteration + 1, done, jnp.where(done, alpha, proposal), low, high)
 
-    def unfinished(search: _LineSearch) -> Array:
+    def unfinished(search: _LineSearch) -> Array | np.bool_:
         return (search.iteration < m.opt.ls_iterations) & ~search.done.all()
 
     ones = jnp.ones_like(inertial_slope)

@@ -36,7 +36,7 @@ def fixed_tendons(m: Model) -> Transmission:
     wrap_dof = m.jnt_dofadr[m.wrap_objid]
     incidence = np.zeros((m.ntendon, m.nv, m.nwrap), np.float32)
     incidence[wrap_tendon, wrap_dof, np.arange(m.nwrap)] = 1
-    return Transmission(jacobian=incidence @ m.wrap_prm, nonzero=incidence.any(-1))
+    return Transmission(jacobian=incidence @ m.wrap_prm, nonzero=incidence.sum(-1) > 0)
 
 
 def dofs_then_tendons(m: Model, tendons: Transmission) -> Transmission:
