@@ -11,7 +11,7 @@ from mujoco import mjx
 from mjxsim.physics.batched import step
 from mjxsim.sim import Sim
 
-ZOO = Path(__file__).with_name("zoo.xml")
+ZOO = Path(__file__).parents[1] / "zoo.xml"
 MJX_MODELS = Path(mjx.__file__).with_name("test_data")
 INPUTS = ("qpos", "qvel", "act", "qacc_warmstart", "qfrc_applied", "xfrc_applied", "mocap_pos")
 POSES = ("xpos", "xmat", "xanchor", "xaxis", "geom_xpos", "geom_xmat", "site_xpos", "site_xmat", "cam_xpos", "cam_xmat")
@@ -32,10 +32,14 @@ FORK = """<mujoco><option integrator="implicitfast" timestep="0.005"/>
 
 def trajectory(model, count):
     """Inputs at `count` moments of a shaken simulation, and C's data one step after each."""
-    rng, data, before, after = np.random.default_rng(0), mujoco.MjData(model), [], []
+    rng = np.random.default_rng(0)
+    data = mujoco.MjData(model)
+    before = []
+    after = []
     data.qvel = rng.normal(size=model.nv)
     for _ in range(count):
-        data.ctrl, data.qfrc_applied = rng.uniform(-1, 1, model.nu), 0.01 * rng.normal(size=model.nv)
+        data.ctrl = rng.uniform(-1, 1, model.nu)
+        data.qfrc_applied = 0.01 * rng.normal(size=model.nv)
         data.xfrc_applied = 0.01 * rng.normal(size=(model.nbody, 6))
         data.mocap_pos += 0.01 * rng.normal(size=(model.nmocap, 3))
         mujoco.mj_step(model, data, 8)
@@ -64,13 +68,14 @@ def stepped(request, scene_of, with_data):
     scene = scene_of(source, **options)
     assert bool(step.uncovered(scene.model)) != vectorised
     inputs, expected = trajectory(scene.model, 40)
-    sim, ctrl = Sim(scene, len(expected), 1, physics=physics), inputs.pop("ctrl")
+    sim = Sim(scene, len(expected), 1, physics=physics)
+    ctrl = inputs.pop("ctrl")
     blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(sim.reset, jax.random.key(0)))
     held = {name: [getattr(data, name) for data in expected] for name in ("eq_active", "mocap_quat")}
     return sim, jax.device_get(sim.step(with_data(blank, **inputs, **held), ctrl).data), inputs, expected
 
 
-def gap(data, expected, name):
+def relative_error(data, expected, name):
     """Each world's largest error in a field, relative to one plus the field's size there."""
     wanted = np.stack([getattr(world, name).ravel() for world in expected])
     found = getattr(data, name).reshape(wanted.shape)
@@ -82,19 +87,19 @@ def test_state(stepped):
     qvel = np.stack([world.qvel for world in expected])
     change = np.abs(qvel - inputs["qvel"]).max(1) + sim.dt
     assert (np.abs(data.qvel - qvel).max(1) / change).max() < 2e-3
-    assert max(gap(data, expected, name).max() for name in ("qpos", "act")) < 1e-5
+    assert max(relative_error(data, expected, name).max() for name in ("qpos", "act")) < 1e-5
 
 
 def test_poses_are_those_of_the_new_qpos(stepped):
     _, data, _, expected = stepped
     for name in (*POSES, "subtree_com", "cdof"):
-        assert gap(data, expected, name).max() < 2e-5, name
+        assert relative_error(data, expected, name).max() < 2e-5, name
 
 
 def test_forces_and_sensors(stepped):
     _, data, _, expected = stepped
     for name in (*FORCES, "cvel", "ten_length", "sensordata"):
-        assert gap(data, expected, name).max() < 3e-3, name
+        assert relative_error(data, expected, name).max() < 3e-3, name
 
 
 def test_contacts(stepped):
