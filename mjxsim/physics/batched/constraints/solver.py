@@ -125,7 +125,7 @@ def _as_rows(x: Array) -> Array:
 @jax.named_scope("force")
 def _constraint_force(m: Model, problem: Problem, point: Point) -> Array:
     """J' force, (nv, worlds)."""
-    total = jnp.zeros_like(point.qacc)
+    total: Array = jnp.zeros_like(point.qacc)
     for rows, residual in zip(problem.rows, point.rows, strict=True):
         force = rows.force(residual)
         if rows.jacobian is None:
