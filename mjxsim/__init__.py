@@ -1,8 +1,18 @@
-"""Batched MuJoCo worlds with cameras. Only the names listed here are public."""
+"""Batched MuJoCo worlds with cameras. Only the names in `__all__` are public.
+
+`load_scene` gives a `Scene`: a MuJoCo model and its splats. A `Sim` steps and renders many worlds of one scene. `make`
+joins a `Sim` and a `Task` into an `Env`, which adds episodes, rewards and observations. New tasks follow those in
+`mjxsim.tasks`; `mjxsim.physics` says where a new engine or sensor goes.
+
+Importing this package changes two settings, each only if you have not set it:
+
+- `jax_num_cpu_devices` becomes the number of usable cores, unless JAX has started.
+- With JAX installed for CUDA, XLA_FLAGS gains the two flags that run loops as CUDA graphs.
+"""
 
 import importlib as _importlib
 
-from mjxsim import quiet, shadowing  # noqa: F401
+from mjxsim import startup  # noqa: F401
 
 # isort: split
 from mjxsim import tasks

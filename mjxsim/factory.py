@@ -1,4 +1,4 @@
-"""Building an Env from a task and a scene."""
+"""`make`, which builds an Env from a task and a scene."""
 
 import copy
 import os
@@ -14,6 +14,9 @@ from mjxsim.tasks.finding import find_task
 from render.options import whole_number
 from render.support.errors import UserError
 
+_MAX_FRAME_STACK = 64
+_MAX_INT32 = 2**31 - 1
+
 
 def make(
     task: str | Task,
@@ -26,37 +29,71 @@ def make(
     final_obs: bool = False,
     physics: str = "mjx",
 ) -> Env:
-    """Run a task in many worlds.
+    """Build an environment that runs a task in many worlds.
 
     Args:
-        task: A Task, a built-in task's name, or "file.py:Class".
-        scene: Replaces the task's scene.
+        task: A `Task`, which is copied; a built-in task's name; or "file.py:Class".
+        worlds: How many worlds run side by side.
+        scene: A `Scene`, an MJCF file or a built-in scene's name, in place of the task's scene.
         frame_stack: How many frames each camera's entry holds, along its channel axis, the oldest first.
-        action_delay: Each episode applies actions late by a number of steps drawn from this inclusive range.
-        auto_reset: Start a new episode in the step that ends one.
-        final_obs: Also give the observation before that reset, at the cost of a second render.
-        physics: As for Sim.
+        action_delay: (fewest, most) steps. Each episode applies its actions late by a number drawn from this inclusive
+            range.
+        auto_reset: Whether the step that ends an episode starts the next.
+        final_obs: Whether `Step.final_obs` gives the observation before that reset, at the cost of a second render.
+        physics: The engine: "mjx", "warp" or "mujoco", as for `Sim`.
+
+    Returns:
+        The environment. It compiles on first use.
     """
     task = find_task(task)() if isinstance(task, str) else copy.copy(task)
     if not isinstance(task, Task):
         raise UserError(f"task must be a name or an instance of mjxsim.Task, not {task!r}")
-    frame_stack = whole_number("frame_stack", frame_stack, 64)
-    delay = tuple(action_delay) if isinstance(action_delay, tuple | list) else ()
-    if len(delay) != 2 or not all(isinstance(steps, int) for steps in delay) or not 0 <= delay[0] <= delay[1]:
-        raise UserError(f"action_delay must be (fewest, most) whole steps from 0, not {action_delay!r}")
-    loaded = scene if isinstance(scene, Scene) else load_scene(_own_scene(task) if scene is None else scene)
-    task.prepare(loaded)
-    for name in ("action_size", "max_steps"):
-        whole_number(f"{type(task).__name__}.{name}", getattr(task, name, None), 2**31 - 1)
-    randomize = None if type(task).randomize is Task.randomize else task.randomize
-    sim = Sim(loaded, worlds, task.substeps, task.keyframe, physics, randomize)
-    if not isinstance(task.cameras, dict) or not all(isinstance(own, dict) for own in task.cameras.values()):
-        raise UserError(f'{type(task).__name__}.cameras must be like {{"wrist": {{"width": 64, "height": 64}}}}')
+    frame_stack = whole_number("frame_stack", frame_stack, _MAX_FRAME_STACK)
+    action_delay = _checked_delay(action_delay)
+
+    if scene is None:
+        scene = _scene_of(task)
+    if not isinstance(scene, Scene):
+        scene = load_scene(scene)
+    task.prepare(scene)
+    _check_attributes(task)
+
+    overrides_randomize = type(task).randomize is not Task.randomize
+    randomize = task.randomize if overrides_randomize else None
+    sim = Sim(scene, worlds, substeps=task.substeps, keyframe=task.keyframe, physics=physics, randomize=randomize)
     renderers = {name: sim.camera(name, **options) for name, options in task.cameras.items()}
-    return Env(renderers, EnvSpec(task, sim, frame_stack, (delay[0], delay[1]), bool(auto_reset), bool(final_obs)))
+    spec = EnvSpec(
+        task=task,
+        sim=sim,
+        frame_stack=frame_stack,
+        action_delay=action_delay,
+        auto_reset=bool(auto_reset),
+        final_obs=bool(final_obs),
+    )
+    return Env(renderers, spec)
 
 
-def _own_scene(task: Task) -> str | Path:
-    """A relative path is looked for beside the task's file first."""
-    file = getattr(sys.modules.get(type(task).__module__), "__file__", None)
-    return beside if file and (beside := Path(file).parent / task.scene).is_file() else task.scene
+def _checked_delay(action_delay: tuple[int, int]) -> tuple[int, int]:
+    if isinstance(action_delay, tuple | list) and len(action_delay) == 2:
+        fewest, most = action_delay
+        if isinstance(fewest, int) and isinstance(most, int) and 0 <= fewest <= most:
+            return fewest, most
+    raise UserError(f"action_delay must be (fewest, most) whole steps from 0, not {action_delay!r}")
+
+
+def _scene_of(task: Task) -> str | Path:
+    """The task's scene. A relative path is looked for beside the task's file first."""
+    task_file = getattr(sys.modules.get(type(task).__module__), "__file__", None)
+    if task_file:
+        beside = Path(task_file).parent / task.scene
+        if beside.is_file():
+            return beside
+    return task.scene
+
+
+def _check_attributes(task: Task) -> None:
+    task_name = type(task).__name__
+    for attribute in ("action_size", "max_steps"):
+        whole_number(f"{task_name}.{attribute}", getattr(task, attribute, None), _MAX_INT32)
+    if not isinstance(task.cameras, dict) or not all(isinstance(options, dict) for options in task.cameras.values()):
+        raise UserError(f'{task_name}.cameras must be like {{"wrist": {{"width": 64, "height": 64}}}}')

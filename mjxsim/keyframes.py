@@ -1,4 +1,4 @@
-"""Where a scene's worlds start."""
+"""Keyframes: the poses that a scene's worlds start from. A keyframe of None stands for the model's defaults."""
 
 import mujoco
 
@@ -7,22 +7,32 @@ from render.support.names import names
 
 
 def keyframe_id(model: mujoco.MjModel, name: str | None) -> int | None:
-    """None stands for the model's defaults."""
+    """The id of a named keyframe."""
+    if name is None:
+        return None
     known = names(model, "key")
-    if name is not None and name not in known:
-        raise UserError(f"unknown keyframe {name!r}: choose from {[*filter(None, known), None]}")
-    return None if name is None else known.index(name)
+    if name not in known:
+        raise UserError(f"unknown keyframe {name!r}: choose from {[*_named_keyframes(model), None]}")
+    return known.index(name)
 
 
 def home_keyframe(model: mujoco.MjModel) -> str | None:
     """The keyframe "home", or else the first one that has a name."""
-    known = list(filter(None, names(model, "key")))
-    return "home" if "home" in known else next(iter(known), None)
+    named = _named_keyframes(model)
+    if "home" in named:
+        return "home"
+    return named[0] if named else None
 
 
 def posed(model: mujoco.MjModel, keyframe: str | None) -> mujoco.MjData:
+    """C MuJoCo's data at a keyframe, after `mj_forward`."""
     data = mujoco.MjData(model)
-    if (key := keyframe_id(model, keyframe)) is not None:
-        mujoco.mj_resetDataKeyframe(model, data, key)
+    index = keyframe_id(model, keyframe)
+    if index is not None:
+        mujoco.mj_resetDataKeyframe(model, data, index)
     mujoco.mj_forward(model, data)
     return data
+
+
+def _named_keyframes(model: mujoco.MjModel) -> list[str]:
+    return [name for name in names(model, "key") if name]

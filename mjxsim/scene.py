@@ -1,4 +1,4 @@
-"""A scene: plain MJCF, and the splats that ride on its sites."""
+"""Scenes: plain MJCF, and the Gaussian splats that are attached to its sites."""
 
 import dataclasses
 import os
@@ -13,55 +13,97 @@ from render.splats import checked
 from render.support.errors import UserError
 from render.support.names import find
 
-BUILT_IN_SCENES = tuple(BUILT_IN)  # the names that `load_scene` takes in place of a file
+BUILT_IN_SCENES = tuple(BUILT_IN)
+"""The names that `load_scene` takes in place of a file."""
+
+# In an MJCF's <custom> section, these follow a site's name.
+_FILE_SUFFIX = ":splat"
+_SCALE_SUFFIX = ":splat_scale"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scene:
-    """A compiled model, and splats by the name of the site that carries them ("world" for none)."""
+    """A compiled MuJoCo model and its Gaussian splats. Get one from `load_scene` or `Scene.from_spec`.
+
+    Attributes:
+        model: The compiled model.
+        splats: Splats by the name of the site that carries them, in metres in that site's frame. Those under "world"
+            are in the world's frame.
+    """
 
     model: mujoco.MjModel
     splats: dict[str, render.Splats]
 
     @classmethod
     def from_spec(cls, spec: mujoco.MjSpec, splats: Mapping[str, render.Splats] | None = None) -> "Scene":
-        """Compile `spec`. `splats` add to, or replace, those that its `<custom>` section names."""
+        """Compile a model, and load the splat files that its `<custom>` section names.
+
+        Args:
+            spec: The model. `<text name="SITE:splat" data="FILE"/>` attaches a file, relative to the model's own, to a
+                site. `<numeric name="SITE:splat_scale" data="2"/>` scales that site's splats.
+            splats: Splats by the name of their site, which add to those files or replace them.
+
+        Returns:
+            The scene, with the scales applied.
+        """
         try:
             model = spec.compile()
         except ValueError as error:
             raise UserError(_one_line(error)) from None
         given = {site: checked(value, f"the splats of site {site!r}") for site, value in (splats or {}).items()}
-        files = {t.name.removesuffix(":splat"): t.data for t in spec.texts if t.name.endswith(":splat")}
-        scales = _scales(model, {*files, *given})
-        for site in {*files, *given} - {"world"}:
-            find(model, "site", site)
-        loaded = {s: render.load_splats(Path(spec.modelfiledir, f)) for s, f in files.items() if s not in given}
-        return cls(model, {s: v.transform(scale=scales[s]) if s in scales else v for s, v in (loaded | given).items()})
+        files = _splat_files(spec)
+        sites = {*files, *given}
+        scales = _splat_scales(model, sites)
+        for site in sites - {"world"}:
+            find(model, "site", site)  # refuses an unknown one
+
+        by_site = {site: render.load_splats(path) for site, path in files.items() if site not in given} | given
+        for site, scale in scales.items():
+            by_site[site] = by_site[site].transform(scale=scale)
+        return cls(model, by_site)
 
 
 def load_scene(source: str | os.PathLike[str]) -> Scene:
-    """Load an MJCF file with its splats, or a built-in scene by name."""
+    """Load a scene from an MJCF file, with the splats that it names.
+
+    Args:
+        source: The path of the file, or one of `BUILT_IN_SCENES`.
+
+    Returns:
+        The compiled scene.
+    """
     if isinstance(source, str) and source in BUILT_IN:
-        return Scene.from_spec(*BUILT_IN[source]())
+        spec, splats = BUILT_IN[source]()
+        return Scene.from_spec(spec, splats)
     path = Path(source)
     if not path.is_file():
         raise UserError(f"{path}: no such scene file; give an MJCF file or one of {', '.join(BUILT_IN)}")
     try:
         return Scene.from_spec(mujoco.MjSpec.from_file(str(path.absolute())))
-    except ValueError as error:
+    except ValueError as error:  # MuJoCo's parser raises these
         raise UserError(f"{path}: {_one_line(error)}") from None
 
 
-def _scales(model: mujoco.MjModel, sites: set[str]) -> dict[str, float]:
+def _splat_files(spec: mujoco.MjSpec) -> dict[str, Path]:
+    return {
+        text.name.removesuffix(_FILE_SUFFIX): Path(spec.modelfiledir, text.data)
+        for text in spec.texts
+        if text.name.endswith(_FILE_SUFFIX)
+    }
+
+
+def _splat_scales(model: mujoco.MjModel, sites: set[str]) -> dict[str, float]:
     scales = {}
-    for numeric in map(model.numeric, range(model.nnumeric)):
-        if numeric.name.endswith(":splat_scale"):
-            site = numeric.name.removesuffix(":splat_scale")
-            if site not in sites:
-                raise UserError(f'{numeric.name!r} scales nothing; add <text name="{site}:splat" data="FILE"/>')
-            if len(numeric.data) != 1 or not numeric.data[0] > 0:
-                raise UserError(f"{numeric.name!r} must be one positive number, not {numeric.data.tolist()}")
-            scales[site] = float(numeric.data[0])
+    for index in range(model.nnumeric):
+        numeric = model.numeric(index)
+        if not numeric.name.endswith(_SCALE_SUFFIX):
+            continue
+        site = numeric.name.removesuffix(_SCALE_SUFFIX)
+        if site not in sites:
+            raise UserError(f'{numeric.name!r} scales nothing; add <text name="{site}:splat" data="FILE"/>')
+        if len(numeric.data) != 1 or not numeric.data[0] > 0:
+            raise UserError(f"{numeric.name!r} must be one positive number, not {numeric.data.tolist()}")
+        scales[site] = float(numeric.data[0])
     return scales
 
 

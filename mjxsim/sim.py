@@ -1,4 +1,4 @@
-"""Many worlds of one scene: reset, step and render them together."""
+"""The batched simulator: many worlds of one scene, which are reset, stepped and rendered together."""
 
 import inspect
 from typing import Any
@@ -19,6 +19,7 @@ from render.support import devices, memory
 from render.support.errors import UserError
 
 _CAMERA_OPTIONS = inspect.getfullargspec(Renderer.__init__).kwonlyargs
+_Overrides = dict[str, jax.Array]  # fields of the data that a reset sets, by name
 
 
 @jax.tree_util.register_static
@@ -26,19 +27,26 @@ class Sim:
     """A batch of independent worlds. Its methods are pure, and work eagerly or under `jit`, `scan` and `shard_map`.
 
     Args:
-        scene: what every world holds.
-        worlds: how many there are.
-        substeps: physics steps, each of the scene's timestep, per call of `step`.
-        keyframe: the name of the keyframe that worlds start from, or None for the model's defaults.
-        physics: "mjx" (JAX, on any device), "warp" (MuJoCo Warp) or "mujoco" (C MuJoCo, on the host).
+        scene: What every world holds.
+        worlds: How many there are.
+        substeps: Physics steps, each of the scene's timestep, per call of `step`.
+        keyframe: The name of the keyframe that worlds start from, or None for the model's defaults.
+        physics: The engine: "mjx" (JAX, on any device), "warp" (MuJoCo Warp) or "mujoco" (C MuJoCo, on the host).
         randomize: `(key, model) -> model` for one world, drawn at each reset.
+
+    Attributes:
+        scene: The scene that was given.
+        worlds: How many worlds `reset` starts.
+        substeps: Physics steps per call of `step`.
+        dt: Seconds per call of `step`.
+        model: The `mjx.Model` of one world, before any randomising.
     """
 
     scene: Scene
     worlds: int
     substeps: int
-    dt: float  # seconds per call of `step`
-    model: mjx.Model  # before any randomising
+    dt: float
+    model: mjx.Model
 
     def __init__(
         self,
@@ -58,8 +66,8 @@ class Sim:
         self.worlds = int(worlds)
         self.substeps = int(substeps)
         self.dt = float(scene.model.opt.timestep * substeps)
-        start = keyframe_id(scene.model, keyframe)
-        self._physics = Physics(scene.model, self.worlds, self.substeps, start, physics, randomize)
+        keyframe_index = keyframe_id(scene.model, keyframe)
+        self._physics = Physics(scene.model, self.worlds, self.substeps, keyframe_index, physics, randomize)
         self.model = self._physics.model
         self._jit_reset = jax.jit(self._reset)
         self._jit_step = jax.jit(self._step)
@@ -74,27 +82,56 @@ class Sim:
         qpos: ArrayLike | None = None,
         qvel: ArrayLike | None = None,
     ) -> State:
-        """Start every world afresh, or only those of `state` where `mask` (worlds,) is set.
+        """Start every world afresh, or only some.
 
-        `qpos` (worlds, nq) and `qvel` (worlds, nv) replace the keyframe's.
+        Args:
+            key: One random key, for `randomize`.
+            state: The worlds so far, if only some are to restart.
+            mask: (worlds,) bool, those of `state` that restart.
+            qpos: (worlds, nq) positions, in place of the keyframe's.
+            qvel: (worlds, nv) velocities, in place of the keyframe's.
+
+        Returns:
+            The state. In a world that has restarted, poses match `qpos`, and forces and sensors are zero.
         """
         worlds = self.worlds if state is None else len(state.diverged)
-        given = {
-            name: shaped(name, value, (worlds, size))
-            for name, value, size in (("qpos", qpos, self.model.nq), ("qvel", qvel, self.model.nv))
-            if value is not None
-        }
-        batched = devices.place((state, reset_mask(state, mask, worlds), given), worlds)
-        return self._jit_reset(devices.place(one_key(key), worlds, shared=True), *batched)
+        overrides = {}
+        if qpos is not None:
+            overrides["qpos"] = shaped("qpos", qpos, (worlds, self.model.nq))
+        if qvel is not None:
+            overrides["qvel"] = shaped("qvel", qvel, (worlds, self.model.nv))
+        mask = reset_mask(state, mask, worlds)
+        key = devices.place(one_key(key), worlds, shared=True)
+        state, mask, overrides = devices.place((state, mask, overrides), worlds)
+        return self._jit_reset(key, state, mask, overrides)
 
     def step(self, state: State, ctrl: ArrayLike) -> State:
-        """Advance every world by `dt` seconds, holding `ctrl` (worlds, nu)."""
+        """Advance every world by `dt` seconds.
+
+        Args:
+            state: From `reset` or the last step.
+            ctrl: (worlds, nu) controls of the actuators, which are held through the substeps.
+
+        Returns:
+            The new state, whose poses, contacts, forces and sensors all describe its `qpos` and `qvel`.
+        """
         worlds = len(state.diverged)
-        return self._jit_step(*devices.place((state, shaped("ctrl", ctrl, (worlds, self.model.nu))), worlds))
+        ctrl = shaped("ctrl", ctrl, (worlds, self.model.nu))
+        state, ctrl = devices.place((state, ctrl), worlds)
+        return self._jit_step(state, ctrl)
 
     def camera(self, name: str | int, **options: Any) -> Renderer:
-        """A renderer for one of the scene's cameras; the options are `render.Renderer`'s."""
-        if unknown := sorted(options.keys() - set(_CAMERA_OPTIONS)):
+        """Build a renderer for one of the scene's cameras.
+
+        Args:
+            name: The camera's name or id.
+            **options: The keyword arguments of `render.Renderer`, such as `width` and `height` in pixels.
+
+        Returns:
+            A renderer to keep, and to pass to `render`.
+        """
+        unknown = sorted(options.keys() - set(_CAMERA_OPTIONS))
+        if unknown:
             raise UserError(f"camera {name!r} has no option {unknown[0]!r}; use {', '.join(_CAMERA_OPTIONS)}")
         renderer = Renderer(self.scene.model, self.scene.splats, camera=name, **options)
         what = f"{self.worlds:,} frames of {renderer.width}x{renderer.height}"
@@ -102,33 +139,43 @@ class Sim:
         return devices.place(renderer, self.worlds, shared=True)
 
     def render(self, renderer: Renderer, state: State, look: Look | None = None) -> Frame:
-        """Draw every world. The arrays of `look`, like those of the frame, have a leading worlds axis."""
+        """Draw every world from one camera.
+
+        Args:
+            renderer: From `camera`.
+            state: From `reset` or `step`.
+            look: The appearance of each world's splats. Its arrays have a leading worlds axis.
+
+        Returns:
+            A frame whose arrays have a leading worlds axis, such as `rgb` (worlds, height, width, 3).
+        """
         worlds = len(state.diverged)
         for leaf in jax.tree.leaves(look):
             if np.shape(leaf)[:1] != (worlds,):
                 raise UserError(f"look must have a leading axis of {worlds} worlds, got shape {np.shape(leaf)}")
-        return self._jit_render(devices.place(renderer, worlds, shared=True), *devices.place((state, look), worlds))
+        renderer = devices.place(renderer, worlds, shared=True)
+        state, look = devices.place((state, look), worlds)
+        return self._jit_render(renderer, state, look)
 
     # The compiled halves of those methods. Each splits the worlds over the devices once.
 
-    def _reset(self, key: jax.Array, old: State | None, mask: jax.Array | None, given: dict[str, jax.Array]) -> State:
-        def set_given(
-            _: jax.Array, model: mjx.Model, data: mjx.Data, own: dict[str, jax.Array]
-        ) -> tuple[mjx.Data, None]:
-            return data.replace(**own), None
-
-        def reset_here(keys: jax.Array, old: State | None, mask: jax.Array, given: dict[str, jax.Array]) -> State:
-            fresh, _ = self._physics.start(keys, set_given, given)
+    def _reset(self, key: jax.Array, old: State | None, mask: jax.Array | None, overrides: _Overrides) -> State:
+        def reset_on_device(keys: jax.Array, old: State | None, mask: jax.Array, overrides: _Overrides) -> State:
+            fresh, _ = self._physics.start(keys, _apply_overrides, overrides)
             return fresh if old is None else select(mask, fresh, old)
 
-        keys = jax.random.split(key, self.worlds if old is None else len(old.diverged))
-        return devices.spread(reset_here, keys, old, mask, given)
+        worlds = self.worlds if old is None else len(old.diverged)
+        return devices.spread(reset_on_device, jax.random.split(key, worlds), old, mask, overrides)
 
     def _step(self, state: State, ctrl: jax.Array) -> State:
         return devices.spread(self._physics.step, state, ctrl)
 
     def _render(self, renderer: Renderer, state: State, look: Look | None) -> Frame:
-        def render_here(state: State, look: Look | None, renderer: Renderer) -> Frame:
+        def render_on_device(state: State, look: Look | None, renderer: Renderer) -> Frame:
             return self._physics.each_world(renderer, state, look)
 
-        return devices.spread(render_here, state, look, shared=(renderer,))
+        return devices.spread(render_on_device, state, look, shared=(renderer,))
+
+
+def _apply_overrides(key: jax.Array, model: mjx.Model, data: mjx.Data, overrides: _Overrides) -> tuple[mjx.Data, None]:
+    return data.replace(**overrides), None

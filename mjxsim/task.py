@@ -3,61 +3,151 @@
 from typing import Any
 
 import jax
+from jax.typing import ArrayLike
+from jaxtyping import PyTree
 from mujoco import mjx
 
 import render
 from mjxsim.scene import Scene
 
+Evaluation = tuple[ArrayLike, ArrayLike, dict[str, ArrayLike], PyTree]  # reward, terminated, info, memory
+
 
 class Task:
-    """A task, written for one world. `mjxsim.make` batches it.
+    """A task, written for one world. Subclass it, and `mjxsim.make` runs it in many.
 
-    Every method but `prepare` and `describe` runs under jit and vmap. `memory` is any pytree that the task keeps
-    through an episode.
+    A subclass must set `action_size` and `max_steps`, and define `control` and `evaluate`. Every method but `prepare`
+    and `describe` runs under jit and vmap. `memory` is any pytree that the task keeps through an episode.
+
+    Attributes:
+        scene: An MJCF file, which is looked for beside the task's own file first, or a built-in scene's name.
+        keyframe: The name of the keyframe that worlds start from, or None for the model's defaults.
+        cameras: The options of `render.Renderer` for each camera, by the camera's name.
+        action_size: The entries of an action.
+        max_steps: The steps after which an episode is truncated.
+        substeps: The physics timesteps in a step.
+        training: Defaults for the flags of `mjxsim train`, such as "steps".
     """
 
-    scene: str = "tabletop"  # an MJCF file or a built-in name
-    keyframe: str | None = None  # where worlds start
-    cameras: dict[str, dict[str, Any]] = {}  # noqa: RUF012  # camera name -> render.Renderer's options
+    scene: str = "tabletop"
+    keyframe: str | None = None
+    cameras: dict[str, dict[str, Any]] = {}  # noqa: RUF012
     action_size: int
     max_steps: int
     substeps: int = 50
-    training: dict[str, Any] = {}  # noqa: RUF012  # defaults for the flags of `mjxsim train`, such as "steps"
+    training: dict[str, Any] = {}  # noqa: RUF012
 
     def prepare(self, scene: Scene) -> None:
-        """Look up ids in the loaded scene. `make` calls it once, on its own copy of the task."""
+        """Look up ids and constants. `make` calls it once, on its own copy of the task.
+
+        Args:
+            scene: The loaded scene.
+        """
 
     def randomize(self, key: jax.Array, model: mjx.Model) -> mjx.Model:
-        """This episode's model."""
+        """Draw an episode's model. By default nothing varies.
+
+        Args:
+            key: This world's random key.
+            model: The scene's model.
+
+        Returns:
+            The model with some arrays replaced by others of the same shapes.
+        """
         return model
 
     def look(self, key: jax.Array) -> render.Look:
-        """How this episode shows its splats."""
+        """Draw the appearance of an episode's splats. By default nothing varies.
+
+        Args:
+            key: This world's random key.
+
+        Returns:
+            The look of one world.
+        """
         return render.Look()
 
-    def reset(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, Any]:
-        """The first data and memory of an episode, from the keyframe's data."""
+    def reset(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, PyTree]:
+        """Start an episode.
+
+        Args:
+            key: This world's random key.
+            model: This episode's model.
+            data: The data at the keyframe, with its poses.
+
+        Returns:
+            The first data, whose poses are then made to match its `qpos`, and the first memory.
+        """
         return data, None
 
-    def control(self, model: mjx.Model, data: mjx.Data, memory: Any, action: jax.Array) -> tuple[jax.Array, Any]:
-        """The ctrl for an action in [-1, 1], and memory."""
+    def control(self, model: mjx.Model, data: mjx.Data, memory: PyTree, action: jax.Array) -> tuple[jax.Array, PyTree]:
+        """Turn an action into the actuators' controls.
+
+        Args:
+            model: This episode's model.
+            data: The data before the step.
+            memory: From `reset` or the last `evaluate`.
+            action: (action_size,) in [-1, 1].
+
+        Returns:
+            `ctrl` (nu,), which is held through the step, and the memory for `evaluate`.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define control")
 
     def observe(
-        self, key: jax.Array, model: mjx.Model, data: mjx.Data, memory: Any, frames: dict[str, render.Frame]
+        self, key: jax.Array, model: mjx.Model, data: mjx.Data, memory: PyTree, frames: dict[str, render.Frame]
     ) -> dict[str, jax.Array]:
-        """Each camera's rgb, or else its first output. A task adds "proprio" and, for the critic, "privileged"."""
-        pictures = {name: (f.rgb, f.color, f.depth, f.segmentation) for name, f in frames.items()}
-        return {name: next(x for x in outputs if x is not None) for name, outputs in pictures.items()}
+        """Build the observation. By default it is each camera's rgb, or else its first other output.
 
-    def evaluate(self, model: mjx.Model, data: mjx.Data, memory: Any) -> tuple[Any, Any, dict[str, Any], Any]:
-        """Reward, terminated, info (which must hold "success") and memory, after a step."""
+        Args:
+            key: A random key for this world and step, for noise.
+            model: This episode's model.
+            data: The data after a step or a reset.
+            memory: From `evaluate` or `reset`.
+            frames: This world's frame from each of `cameras`.
+
+        Returns:
+            A flat dict of arrays: an image (height, width, ...) under each camera's name, and optionally the vectors
+            "proprio" and, for the critic alone, "privileged".
+        """
+        return {name: _first_image(frame) for name, frame in frames.items()}
+
+    def evaluate(self, model: mjx.Model, data: mjx.Data, memory: PyTree) -> Evaluation:
+        """Score a step.
+
+        Args:
+            model: This episode's model.
+            data: The data after the step.
+            memory: From `control`.
+
+        Returns:
+            A tuple of the reward (a scalar), whether the episode has terminated (a bool), info (a dict of arrays that
+            holds the scalar "success"), and memory with the structure and shapes of `reset`'s.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define evaluate")
 
-    def expert(self, model: mjx.Model, data: mjx.Data, memory: Any) -> jax.Array:
-        """Optional: a good action, from the true state. `mjxsim train --teacher` imitates it."""
+    def expert(self, model: mjx.Model, data: mjx.Data, memory: PyTree) -> jax.Array:
+        """Optional: choose a good action from the true state. `mjxsim train --teacher` imitates it.
+
+        Args:
+            model: This episode's model.
+            data: The data before the step.
+            memory: From `reset` or the last `evaluate`.
+
+        Returns:
+            An action (action_size,), which is clipped to [-1, 1].
+        """
         raise NotImplementedError(f"{type(self).__name__} has no expert")
 
     def describe(self) -> dict[str, Any]:
-        """Optional: what actions and "proprio" mean, as JSON values. `mjxsim train export` writes it down."""
+        """Optional: say what actions and "proprio" mean. `mjxsim train export` writes it beside the policy.
+
+        Returns:
+            A dict of JSON values.
+        """
         return {}
+
+
+def _first_image(frame: render.Frame) -> jax.Array:
+    images = (frame.rgb, frame.color, frame.depth, frame.segmentation)
+    return next(image for image in images if image is not None)

@@ -1,11 +1,12 @@
 """A task's methods, with a check of what each returns. The checks run while JAX traces, so they cost nothing later."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PyTree
 from mujoco import mjx
 
 import render
@@ -13,77 +14,108 @@ from mjxsim.task import Task
 from render.support.errors import UserError
 
 
+class Evaluated(NamedTuple):
+    """What `Task.evaluate` returned, as arrays."""
+
+    reward: jax.Array
+    terminated: jax.Array
+    info: dict[str, jax.Array]
+    memory: PyTree
+
+
 class Checked(NamedTuple):
+    """A task whose methods raise a UserError that names the method if they return the wrong thing."""
+
     task: Task
 
     def look(self, key: jax.Array) -> render.Look:
-        if not isinstance(look := self.task.look(key), render.Look):
+        look = self.task.look(key)
+        if not isinstance(look, render.Look):
             raise self._error("look", "a render.Look", look)
         return look
 
-    def reset(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, Any]:
-        data, memory = self._unpacked("reset", self.task.reset(key, model, data), "data", "memory")
+    def reset(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, PyTree]:
+        result = self.task.reset(key, model, data)
+        data, memory = self._as_tuple("reset", result, ("data", "memory"))
         if not isinstance(data, mjx.Data):
             raise self._error("reset", "an mjx.Data first", data)
         return data, memory
 
-    def control(self, model: mjx.Model, data: mjx.Data, memory: Any, action: jax.Array) -> tuple[jax.Array, Any]:
-        ctrl, after = self._unpacked("control", self.task.control(model, data, memory, action), "ctrl", "memory")
-        return self._array("control", "ctrl", ctrl, (model.nu,)), after
+    def control(self, model: mjx.Model, data: mjx.Data, memory: PyTree, action: jax.Array) -> tuple[jax.Array, PyTree]:
+        result = self.task.control(model, data, memory, action)
+        ctrl, memory = self._as_tuple("control", result, ("ctrl", "memory"))
+        return self._as_array("control", "ctrl", ctrl, shape=(model.nu,)), memory
 
-    def evaluate(self, model: mjx.Model, data: mjx.Data, memory: Any) -> tuple[jax.Array, jax.Array, Any, Any]:
-        names = ("reward", "terminated", "info", "memory")
-        reward, terminated, info, after = self._unpacked("evaluate", self.task.evaluate(model, data, memory), *names)
+    def evaluate(self, model: mjx.Model, data: mjx.Data, memory: PyTree) -> Evaluated:
+        result = self.task.evaluate(model, data, memory)
+        reward, terminated, info, memory = self._as_tuple("evaluate", result, Evaluated._fields)
         if not isinstance(info, Mapping) or "success" not in info:
             raise self._error("evaluate", 'a dict that holds info["success"]', info)
-        reward, terminated, success = (
-            self._array("evaluate", *item, ())
-            for item in (("reward", reward), ("terminated", terminated), ('info["success"]', info["success"]))
-        )
-        return reward, terminated, {**info, "success": success}, after
+        reward = self._as_array("evaluate", "reward", reward, shape=())
+        terminated = self._as_array("evaluate", "terminated", terminated, shape=())
+        success = self._as_array("evaluate", 'info["success"]', info["success"], shape=())
+        return Evaluated(reward, terminated, {**info, "success": success}, memory)
 
-    def observe(self, key: jax.Array, model: mjx.Model, data: mjx.Data, memory: Any, frames: Any) -> dict[str, Any]:
-        if not isinstance(obs := self.task.observe(key, model, data, memory, frames), Mapping):
+    def observe(
+        self, key: jax.Array, model: mjx.Model, data: mjx.Data, memory: PyTree, frames: dict[str, render.Frame]
+    ) -> dict[str, jax.Array]:
+        obs = self.task.observe(key, model, data, memory, frames)
+        if not isinstance(obs, Mapping):
             raise self._error("observe", "a dict of arrays", obs)
-        return {name: self._array("observe", f"obs[{name!r}]", value) for name, value in obs.items()}
+        return {name: self._as_array("observe", f"obs[{name!r}]", value) for name, value in obs.items()}
 
-    def expert(self, model: mjx.Model, data: mjx.Data, memory: Any) -> jax.Array:
-        return self._array("expert", "an action", self.task.expert(model, data, memory), (self.task.action_size,))
+    def expert(self, model: mjx.Model, data: mjx.Data, memory: PyTree) -> jax.Array:
+        action = self.task.expert(model, data, memory)
+        return self._as_array("expert", "an action", action, shape=(self.task.action_size,))
 
-    def carried(self, before: Any, after: Any) -> Any:
-        """Every world's memory after a step, in the types that it had before."""
-        wanted, found = (
-            (jax.tree.structure(memory), [leaf.shape[1:] for leaf in jax.tree.leaves(memory)])
-            for memory in (before, after)
-        )
+    def carried(self, before: PyTree, after: PyTree) -> PyTree:
+        """Every world's memory after a step, in the dtypes that it had before. Its layout must not have changed."""
+        wanted = _layout(before)
+        found = _layout(after)
         if wanted != found:
-            like, unlike = (f"{structure} of shapes {shapes}" for structure, shapes in (wanted, found))
-            raise UserError(
-                f"{type(self.task).__name__}.evaluate must return memory like reset's, {like}, not {unlike}"
-            )
+            name = type(self.task).__name__
+            raise UserError(f"{name}.evaluate must return memory like reset's, {wanted}, not {found}")
         return jax.tree.map(lambda new, old: new.astype(old.dtype), after, before)
 
-    def _unpacked(self, method: str, result: Any, *names: str) -> Any:
+    def _as_tuple(self, method: str, result: object, names: tuple[str, ...]) -> Sequence[PyTree]:
         if not isinstance(result, tuple | list) or len(result) != len(names):
             raise self._error(method, f"({', '.join(names)})", result)
         return result
 
-    def _array(self, method: str, name: str, value: Any, shape: tuple[int, ...] | None = None) -> jax.Array:
+    def _as_array(self, method: str, name: str, value: object, shape: tuple[int, ...] | None = None) -> jax.Array:
         if not isinstance(value, jax.Array | np.ndarray | np.generic | int | float | list | tuple):
             raise self._error(method, f"{name} as an array", value)
-        if shape not in (None, (array := jnp.asarray(value)).shape):
+        array = jnp.asarray(value)
+        if shape is not None and array.shape != shape:
             raise self._error(method, f"{name} of shape {shape}", array)
         return array
 
-    def _error(self, method: str, wanted: str, found: Any) -> ValueError:
-        return ValueError(f"{type(self.task).__name__}.{method} must return {wanted}, not {_described(found)}")
+    def _error(self, method: str, wanted: str, found: object) -> UserError:
+        return UserError(f"{type(self.task).__name__}.{method} must return {wanted}, not {_describe(found)}")
 
 
-def _described(value: Any) -> str:
+class _Layout(NamedTuple):
+    """The structure of one world's memory, and the shape of each leaf."""
+
+    structure: jax.tree_util.PyTreeDef
+    shapes: list[tuple[int, ...]]
+
+    def __str__(self) -> str:
+        return f"{self.structure} of shapes {self.shapes}"
+
+
+def _layout(batched_memory: PyTree) -> _Layout:
+    leaves, structure = jax.tree.flatten(batched_memory)
+    return _Layout(structure, [leaf.shape[1:] for leaf in leaves])
+
+
+def _describe(value: object) -> str:
+    if value is None:
+        return "None"
     if isinstance(value, jax.Array | np.ndarray):
         return f"an array of shape {value.shape}"
     if isinstance(value, Mapping):
         return f"a dict of {list(value)}"
     if isinstance(value, tuple | list):
         return f"{len(value)} values"
-    return "None" if value is None else f"a {type(value).__name__}"
+    return f"a {type(value).__name__}"

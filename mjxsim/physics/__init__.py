@@ -1,1 +1,21 @@
-"""Batched physics behind `mjxsim.Sim`. Nothing here is public; docs/physics.md describes the behaviour."""
+"""Batched physics behind `mjxsim.Sim`. Nothing here is public; docs/physics.md describes the behaviour.
+
+Start reading at `worlds.py`, which resets and steps the worlds of one device.
+
+    worlds.py       `Physics`: one model on one engine
+    engines/        what each `physics=` runs, behind the `Engine` protocol
+    batched/        our own stages, with the worlds on the last axis; `substeps.py` and `algebra.py` serve them
+    state.py        `State`, and the handling of worlds that diverge
+    model.py        the model that worlds share, and the leaves that differ between them
+    randomize.py    domain randomisation, with `derived.py` for the constants that follow from it
+    features.py     MJCF features that are refused at load
+    ignored.py      model fields that an engine ignores, which may not be randomised
+    sensors.py      `sensordata` for the engines that run in JAX
+    substitutes.py  meshes that collide in place of cylinders and ellipsoids
+    cuda_graphs.py  XLA's flags for GPUs
+
+A new engine is one module in `engines/` and one line in `engines.ENGINES`.
+
+A new MJCF sensor goes in `sensors.py`. A sensor that one task needs can be computed in `Task.observe`, and a new kind
+of camera output belongs to `render`.
+"""

@@ -3,110 +3,152 @@
 import copy
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import mujoco
 import numpy as np
+from jaxtyping import PyTree
 from mujoco import mjx
 
-from mjxsim.physics.algebra import Array, worlds_last
+from mjxsim.physics.algebra import worlds_last
 
+T = TypeVar("T")
 Leaves = dict[str, jax.Array]  # By dotted path ("body_mass", "opt.gravity"), with a leading worlds axis.
 
+_KEYFRAME_FIELDS = ("time", "qpos", "qvel", "act", "ctrl", "mocap_pos", "mocap_quat", "history", "plugin_state")
 
-def fields(node: Any, prefix: str = "") -> dict[str, Any]:
-    """Every field of an mjx.Model or mjx.Data, static ones included, by dotted path."""
+
+def fields(node: PyTree, prefix: str = "") -> dict[str, Any]:
+    """Every field of nested dataclasses, such as an mjx.Model or mjx.Data, by dotted path. Static ones are included."""
     found = {}
     for field in dataclasses.fields(node):
+        path = prefix + field.name
         value = getattr(node, field.name)
-        nested = dataclasses.is_dataclass(value)
-        found.update(fields(value, f"{prefix}{field.name}.") if nested else {prefix + field.name: value})
+        if dataclasses.is_dataclass(value):
+            found.update(fields(value, f"{path}."))
+        else:
+            found[path] = value
     return found
 
 
-def changes(before: mjx.Data, after: mjx.Data) -> dict[str, Any]:
+def changes(before: mjx.Data, after: mjx.Data) -> dict[str, jax.Array]:
     """The fields that were replaced. Work on only these keeps the many unused ones out of the compiled program."""
     old = fields(before)
-    return {name: x for name, x in fields(after).items() if isinstance(x, jax.Array) and x is not old[name]}
+    new = fields(after)
+    return {name: value for name, value in new.items() if isinstance(value, jax.Array) and value is not old[name]}
 
 
 class SharedModel:
-    """What all worlds have in common. Its arrays become constants of the compiled programs."""
+    """What all worlds have in common. Its arrays become constants of the compiled programs.
+
+    Attributes:
+        mj: A copy of the scene's compiled model.
+        model: MJX's model, before any randomising.
+        arrays: The fields of `model` that may differ between worlds, as NumPy arrays by dotted path.
+        keyframe: The id of the keyframe that worlds start from, or None for the model's defaults.
+        start: One world's data at that keyframe, as NumPy arrays. Its poses are not filled in.
+    """
 
     def __init__(
-        self, mj: mujoco.MjModel, model: mjx.Model, blank: mjx.Data, meshes: dict[str, Any], keyframe: int | None
+        self,
+        mj: mujoco.MjModel,
+        model: mjx.Model,
+        blank: mjx.Data,
+        collision_fields: dict[str, PyTree],
+        keyframe: int | None,
     ) -> None:
-        """`meshes` are the fields of `model` that change where a mesh collides in place of another shape."""
-        self.mj, self.model, self.meshes, self.keyframe = copy.copy(mj), model, meshes, keyframe
+        self.mj = copy.copy(mj)
+        self.model = model
         self.arrays = {name: np.asarray(x) for name, x in fields(model).items() if isinstance(x, jax.Array)}
-        start = mujoco.MjData(mj)
-        if keyframe is not None:
-            mujoco.mj_resetDataKeyframe(mj, start, keyframe)
-        names = ("time", "qpos", "qvel", "act", "ctrl", "mocap_pos", "mocap_quat", "history", "plugin_state")
-        blank = jax.tree.map(np.asarray, blank)
-        self.start = blank.replace(**{name: np.array(getattr(start, name), blank.qpos.dtype) for name in names})
+        self.keyframe = keyframe
+        self.start = _starting_data(mj, blank, keyframe)
+        self._collision_fields = collision_fields
 
     def colliding(self, model: mjx.Model) -> mjx.Model:
-        """The model as MJX's collision functions must see it."""
-        return model.tree_replace(self.meshes)
+        """The model as MJX's collision functions must see it, with the meshes of `substitutes.py` in place."""
+        return model.tree_replace(self._collision_fields)
 
-    def each_world(self, fn: Callable[..., Any], leaves: Leaves, *batched: Any) -> Any:
-        """Map `fn(model of one world, *items)` over the worlds."""
+    def each_world(self, function: Callable[..., T], leaves: Leaves, *batched: PyTree) -> T:
+        """Map `function(model of one world, *items of batched)` over the worlds."""
+
+        def one_world(own_leaves: Leaves, *items: PyTree) -> T:
+            return function(self.model.tree_replace(own_leaves), *items)
+
         with jax.default_matmul_precision("highest"):  # A GPU would round a task's products to TF32.
-            return jax.vmap(lambda own, *items: fn(self.model.tree_replace(own), *items))(leaves, *batched)
+            return jax.vmap(one_world)(leaves, *batched)
+
+
+def _starting_data(mj: mujoco.MjModel, blank: mjx.Data, keyframe: int | None) -> mjx.Data:
+    start = mujoco.MjData(mj)
+    if keyframe is not None:
+        mujoco.mj_resetDataKeyframe(mj, start, keyframe)
+    blank = jax.tree.map(np.asarray, blank)
+    return blank.replace(**{name: np.array(getattr(start, name), blank.qpos.dtype) for name in _KEYFRAME_FIELDS})
 
 
 class Model:
     """The model as the batched stages read it.
 
     A field that can differ between worlds has them on its last axis, which has length one where it does not differ.
-    Any other field is the MjModel's.
+    Any other field is the MjModel's. Such fields of `opt` and `stat` are read without their prefix: `m.gravity`.
     """
 
     def __init__(self, shared: SharedModel, leaves: Leaves) -> None:
-        self.shared, self.leaves, self._own = shared, leaves, worlds_last(leaves)
+        self.shared = shared
+        self.leaves = leaves
+        self._per_world = worlds_last(leaves)
 
-    def __getattr__(self, name: str) -> Array:
+    def __getattr__(self, name: str) -> Any:
         for path in (name, f"opt.{name}", f"stat.{name}"):
-            if path in self._own:
-                return self._own[path]
+            if path in self._per_world:
+                return self._per_world[path]
             if path in self.shared.arrays:
                 return self.shared.arrays[path][..., None]
         return getattr(self.shared.mj, name)
 
     def enabled(self, flag: str) -> bool:
         """Whether an MJCF `<flag>` that is on by default is on."""
-        return not self.opt.disableflags & int(getattr(mujoco.mjtDisableBit, f"mjDSBL_{flag.upper()}"))
+        disable_bit = getattr(mujoco.mjtDisableBit, f"mjDSBL_{flag.upper()}")
+        return not self.opt.disableflags & int(disable_bit)
 
 
 def ancestry(parent: np.ndarray) -> np.ndarray:
     """`[i, j]` says whether j is i or one of its ancestors. A root's parent is itself or -1."""
     above = np.eye(len(parent), dtype=bool)
-    for i in np.argsort(_depths(parent), kind="stable"):
-        if parent[i] >= 0:
-            above[i] |= above[parent[i]]
+    for node in np.argsort(_depths(parent), kind="stable"):
+        if parent[node] >= 0:
+            above[node] |= above[parent[node]]
     return above
 
 
 def _depths(parent: np.ndarray) -> np.ndarray:
-    depth, node = np.zeros(len(parent), int), np.arange(len(parent))
-    while (climbing := (parent[node] >= 0) & (parent[node] != node)).any():
-        depth, node = depth + climbing, np.where(climbing, parent[node], node)
-    return depth
+    """How many ancestors each node has."""
+    depth = np.zeros(len(parent), int)
+    node = np.arange(len(parent))
+    while True:
+        below_root = (parent[node] >= 0) & (parent[node] != node)
+        if not below_root.any():
+            return depth
+        depth[below_root] += 1
+        node = np.where(below_root, parent[node], node)
 
 
-def moved_by(m: Any) -> np.ndarray:
+def moved_by(m: Model | mjx.Model) -> np.ndarray:
     """`[body, dof]` says whether the dof moves the body."""
     return ancestry(m.body_parentid)[:, m.dof_bodyid]
 
 
-def within_one_branch(m: Any) -> tuple[np.ndarray, np.ndarray]:
+def within_one_branch(m: Model) -> tuple[np.ndarray, np.ndarray]:
     """Which tendons, and which actuators, act on one branch of a tree. MuJoCo damps only those implicitly."""
     above = ancestry(m.dof_parentid)
-    rows = (m.ten_J_colind[start : start + count] for start, count in zip(m.ten_J_rowadr, m.ten_J_rownnz, strict=True))
-    tendons = np.array([(above | above.T)[np.ix_(dofs, dofs)].all() for dofs in rows], bool)
+    same_branch = above | above.T
+    tendons = np.zeros(m.ntendon, bool)
+    for tendon in range(m.ntendon):
+        start = m.ten_J_rowadr[tendon]
+        dofs = m.ten_J_colind[start : start + m.ten_J_rownnz[tendon]]
+        tendons[tendon] = same_branch[np.ix_(dofs, dofs)].all()
     actuators = np.ones(m.nu, bool)
-    pulls = m.actuator_trntype == mjx.TrnType.TENDON
-    actuators[pulls] = tendons[m.actuator_trnid[pulls, 0]]
+    on_tendon = m.actuator_trntype == mjx.TrnType.TENDON
+    actuators[on_tendon] = tendons[m.actuator_trnid[on_tendon, 0]]
     return tendons, actuators

@@ -1,28 +1,40 @@
 """Convex meshes that collide in place of the cylinders and ellipsoids that MJX has no collision function for."""
 
 import copy
-from typing import Any
 
 import mujoco
 import numpy as np
+from jaxtyping import PyTree
 from mujoco import mjx
 from mujoco.mjx._src import collision_driver, mesh
+from mujoco.mjx._src.types import ConvexMesh
 
 Geom = mujoco.mjtGeom
+# For each shape that can be substituted, the entries of geom_size that scale its x, y and z.
 SIZE_AXES = {int(Geom.mjGEOM_CYLINDER): [0, 0, 1], int(Geom.mjGEOM_ELLIPSOID): [0, 1, 2]}
-_SIDES, _POINTS = 32, 256
+_PRISM_SIDES = 32
+_SPHERE_POINTS = 256
+_SPHERE_RADIUS = 1.005  # of those points, since the faces between them fall short
+_GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
 
 
-def substituted(mj: mujoco.MjModel) -> np.ndarray:
+def contacts_disabled(mj: mujoco.MjModel) -> bool:
+    """Whether a `<flag>` turns all contacts off."""
+    return bool(mj.opt.disableflags & (mjx.DisableBit.CONTACT | mjx.DisableBit.CONSTRAINT))
+
+
+def substituted_geoms(mj: mujoco.MjModel) -> np.ndarray:
     """The ids of the geoms that need a mesh. Once one has it, the round shapes that it meets need theirs."""
-    if mj.opt.disableflags & (mjx.DisableBit.CONTACT | mjx.DisableBit.CONSTRAINT):
+    if contacts_disabled(mj):
         return np.empty(0, int)
-    pairs, kinds = [pair[:2] for pair in collision_driver.geom_pairs(mj)], mj.geom_type.copy()
+    pairs = [[first, second] for first, second, _ in collision_driver.geom_pairs(mj)]
+    kinds = mj.geom_type.copy()
     while True:
-        lacking = [pair for pair in pairs if not collision_driver.has_collision_fn(*sorted(kinds[list(pair)]))]
-        if not (round_ := [geom for pair in lacking for geom in pair if kinds[geom] in SIZE_AXES]):
+        lacking = [pair for pair in pairs if not collision_driver.has_collision_fn(*sorted(kinds[pair]))]
+        round_geoms = [geom for pair in lacking for geom in pair if kinds[geom] in SIZE_AXES]
+        if not round_geoms:
             return np.flatnonzero(kinds != mj.geom_type)
-        kinds[round_] = Geom.mjGEOM_MESH
+        kinds[round_geoms] = Geom.mjGEOM_MESH
 
 
 def as_boxes(mj: mujoco.MjModel, geoms: np.ndarray) -> mujoco.MjModel:
@@ -34,26 +46,45 @@ def as_boxes(mj: mujoco.MjModel, geoms: np.ndarray) -> mujoco.MjModel:
 
 
 def unit_vertices(kind: int) -> np.ndarray:
-    if kind == Geom.mjGEOM_CYLINDER:
-        angle = 2 * np.pi * (np.arange(2 * _SIDES) + 0.5) / _SIDES
-        radius = 2 / (1 + np.cos(np.pi / _SIDES))  # Its corners stand out as far as its sides fall short.
-        return np.c_[radius * np.cos(angle), radius * np.sin(angle), np.repeat([-1, 1], _SIDES)]
-    z, turn = np.linspace(-1, 1, _POINTS), np.pi * (3 - 5**0.5) * np.arange(_POINTS)
-    return 1.005 * np.c_[np.sqrt(1 - z**2) * np.cos(turn), np.sqrt(1 - z**2) * np.sin(turn), z]
+    """The vertices (n, 3) of the mesh for a cylinder or an ellipsoid whose sizes are all one."""
+    return _prism_vertices() if kind == Geom.mjGEOM_CYLINDER else _sphere_vertices()
 
 
-def mesh_fields(mj: mujoco.MjModel, model: mjx.Model, geoms: np.ndarray) -> dict[str, Any]:
-    """What to replace in `model` for these geoms to collide as meshes."""
+def _prism_vertices() -> np.ndarray:
+    angle = 2 * np.pi * (np.arange(2 * _PRISM_SIDES) + 0.5) / _PRISM_SIDES
+    radius = 2 / (1 + np.cos(np.pi / _PRISM_SIDES))  # Its corners stand out as far as its sides fall short.
+    z = np.repeat([-1, 1], _PRISM_SIDES)
+    return np.column_stack([radius * np.cos(angle), radius * np.sin(angle), z])
+
+
+def _sphere_vertices() -> np.ndarray:
+    """A Fibonacci lattice."""
+    z = np.linspace(-1, 1, _SPHERE_POINTS)
+    angle = _GOLDEN_ANGLE * np.arange(_SPHERE_POINTS)
+    radius = np.sqrt(1 - z**2)
+    return _SPHERE_RADIUS * np.column_stack([radius * np.cos(angle), radius * np.sin(angle), z])
+
+
+def collision_fields(mj: mujoco.MjModel, model: mjx.Model, geoms: np.ndarray) -> dict[str, PyTree]:
+    """What to replace in `model` for these geoms to collide as meshes. Geoms of one shape and size share a mesh."""
     if not len(geoms):
         return {}
-    kinds, ids, hulls = model.geom_type.copy(), model.geom_dataid.copy(), list(model._impl.mesh_convex)
-    shapes, which = np.unique(np.c_[mj.geom_type[geoms], mj.geom_size[geoms]], axis=0, return_inverse=True)
-    kinds[geoms], ids[geoms] = Geom.mjGEOM_MESH, len(hulls) + which.ravel()
-    hulls += [_hull(unit_vertices(int(kind)) * np.array(size)[None, SIZE_AXES[int(kind)]]) for kind, *size in shapes]
-    return {"geom_type": kinds, "geom_dataid": ids, "_impl.mesh_convex": tuple(hulls)}
+    kinds_and_sizes = np.column_stack([mj.geom_type[geoms], mj.geom_size[geoms]])
+    shapes, shape_of_geom = np.unique(kinds_and_sizes, axis=0, return_inverse=True)
+
+    hulls = list(model._impl.mesh_convex)
+    geom_type = model.geom_type.copy()
+    geom_type[geoms] = Geom.mjGEOM_MESH
+    geom_dataid = model.geom_dataid.copy()
+    geom_dataid[geoms] = len(hulls) + shape_of_geom.ravel()
+    for shape in shapes:
+        kind = int(shape[0])
+        size = shape[1:]
+        hulls.append(_convex_hull(unit_vertices(kind) * size[None, SIZE_AXES[kind]]))
+    return {"geom_type": geom_type, "geom_dataid": geom_dataid, "_impl.mesh_convex": tuple(hulls)}
 
 
-def _hull(vertices: np.ndarray) -> Any:
+def _convex_hull(vertices: np.ndarray) -> ConvexMesh:
     spec = mujoco.MjSpec()
     spec.add_mesh(name="hull", uservert=vertices.ravel())
     spec.worldbody.add_geom(type=Geom.mjGEOM_MESH, meshname="hull")

@@ -8,15 +8,16 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from jaxtyping import PyTree
 from mujoco import mjx
 
 from mjxsim.physics import features
 from mjxsim.physics.batched.dynamics.kinematics import refresh_poses
 from mjxsim.physics.derived import default_pose
 from mjxsim.physics.engines import ENGINES
-from mjxsim.physics.model import Model, SharedModel
+from mjxsim.physics.model import Leaves, Model, SharedModel
 from mjxsim.physics.randomize import Randomize, Randomizer
-from mjxsim.physics.state import State, quarantine, scrub
+from mjxsim.physics.state import State, park_diverged, zero_non_finite
 from render.support import memory
 from render.support.errors import UserError
 
@@ -37,48 +38,59 @@ class Physics:
     ) -> None:
         if engine_name not in ENGINES:
             raise UserError(f"unknown physics {engine_name!r}: choose from {list(ENGINES)}")
-        features.check_any_engine(mj)
+        features.refuse_unsupported_everywhere(mj)
         engine = ENGINES[engine_name]
-        model, blank, meshes = engine.put(mj)
-        self.model = _uncommitted(model)
+        loaded = engine.load(mj)
+        self.model = _uncommitted(loaded.model)
         self._substeps = substeps
-        self._shared = SharedModel(mj, self.model, _uncommitted(blank), meshes, keyframe)
-        state_bytes = sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(self._shared.start))
-        memory.require(2 * worlds * state_bytes, f"stepping {worlds:,} worlds", "use fewer worlds")
-        self._randomizer = Randomizer(self._shared, randomize, engine.inert(self._shared))
-        self._advance = engine.stepper(self._shared, worlds, self._randomizer.names)
+        self._shared = SharedModel(mj, self.model, _uncommitted(loaded.blank), loaded.collision_fields, keyframe)
+        _require_memory(self._shared, worlds)
+        self._randomizer = Randomizer(self._shared, randomize, engine.ignored_changes(self._shared))
+        self._advance = engine.make_advance(self._shared, worlds, self._randomizer.names)
 
-    def start(self, keys: jax.Array, init: Callable[..., tuple[mjx.Data, T]], *batched: object) -> tuple[State, T]:
+    def start(self, keys: jax.Array, init: Callable[..., tuple[mjx.Data, T]], *batched: PyTree) -> tuple[State, T]:
         """A fresh world for each key, passed through `init(key, model, data, *items of batched) -> (data, aux)`."""
         shared = self._shared
 
-        def first_data(model: mjx.Model, _: jax.Array) -> mjx.Data:
+        def first_data(model: mjx.Model, _key: jax.Array) -> mjx.Data:
+            # The keys tell vmap how many worlds there are, when nothing is randomised.
             return default_pose(model, shared.start) if shared.keyframe is None else shared.start
 
-        def initialise(model: mjx.Model, key: jax.Array, data: mjx.Data, *items: object) -> tuple[mjx.Data, T]:
+        def initialise(model: mjx.Model, key: jax.Array, data: mjx.Data, *items: PyTree) -> tuple[mjx.Data, T]:
             data, aux = init(key, model, data, *items)
             return jax.tree.map(lambda x, like: jnp.asarray(x, like.dtype), data, shared.start), aux
 
+        @jax.jit  # so that it is traced once for both uses
+        def with_poses(leaves: Leaves, data: mjx.Data) -> mjx.Data:
+            return refresh_poses(Model(shared, leaves), data)
+
         model_keys, init_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
         leaves = self._randomizer(model_keys)
-        pose = jax.jit(lambda leaves, data: refresh_poses(Model(shared, leaves), data))  # traced once for both uses
-        data = pose(leaves, shared.each_world(first_data, leaves, keys))
+        data = with_poses(leaves, shared.each_world(first_data, leaves, keys))
         data, aux = shared.each_world(initialise, leaves, init_keys, data, *batched)
+
         unset = jnp.zeros(len(keys), bool)
-        state = quarantine(shared, State(data, unset, unset, leaves, jnp.zeros_like(data.qpos)))
-        return dataclasses.replace(state, data=pose(leaves, state.data)), aux
+        state = State(data=data, diverged=unset, overflow=unset, _leaves=leaves, _remainder=jnp.zeros_like(data.qpos))
+        state = park_diverged(shared, state)
+        return dataclasses.replace(state, data=with_poses(leaves, state.data)), aux
 
     def step(self, state: State, ctrl: jax.Array) -> State:
         """Take all the substeps, holding `ctrl` (worlds, nu)."""
         data = state.data.replace(ctrl=ctrl.astype(state.data.ctrl.dtype))
-        state = quarantine(self._shared, dataclasses.replace(state, data=data))
+        state = park_diverged(self._shared, dataclasses.replace(state, data=data))
         with jax.default_matmul_precision("highest"):  # GPUs would round to TF32
-            advanced = self._advance(self._shared, self._substeps, state)
-        return scrub(advanced, state)
+            advanced = self._advance(self._substeps, state)
+        return zero_non_finite(advanced, before=state)
 
-    def each_world(self, function: Callable[..., T], state: State, *batched: object) -> T:
+    def each_world(self, function: Callable[..., T], state: State, *batched: PyTree) -> T:
         """Map `function(model, data, *items of batched)` over the worlds."""
         return self._shared.each_world(function, state._leaves, state.data, *batched)
+
+
+def _require_memory(shared: SharedModel, worlds: int) -> None:
+    """A step holds two states at once: the one before it and the one after."""
+    state_bytes = sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(shared.start))
+    memory.require(2 * worlds * state_bytes, f"stepping {worlds:,} worlds", "use fewer worlds")
 
 
 def _uncommitted(tree: T) -> T:

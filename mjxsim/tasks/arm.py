@@ -1,6 +1,4 @@
-"""Finding an arm and an object in any scene, and moving the arm's hand."""
-
-from typing import Any
+"""A velocity controller for the hand of any arm, and the look-ups that fit a task to any scene."""
 
 import jax
 import jax.numpy as jnp
@@ -11,12 +9,18 @@ from mujoco import mjx
 from render.support.errors import UserError
 from render.support.names import find, names
 
+_FEWEST_JOINTS = 3
+_LEAST_SQUARES_DAMPING = 1e-3  # keeps joint speeds bounded near a singularity
+_STEPS_TO_TURN_BACK = 3  # the time constant with which the hand regains its orientation
 
-def find_loosely(model: mujoco.MjModel, kind: str, name: str) -> int:
+
+def find_by_suffix(model: mujoco.MjModel, kind: str, name: str) -> int:
     """Like `find`, but "pinch" also matches "arm/gripper/pinch" if nothing else does."""
     known = names(model, kind)
-    matches = [full for full in known if full.endswith("/" + name)]
-    return find(model, kind, matches[0] if name not in known and len(matches) == 1 else name)
+    matches = [full_name for full_name in known if full_name.endswith("/" + name)]
+    if name not in known and len(matches) == 1:
+        name = matches[0]
+    return find(model, kind, name)
 
 
 def free_joint_address(model: mujoco.MjModel, body: int) -> int:
@@ -28,60 +32,97 @@ def free_joint_address(model: mujoco.MjModel, body: int) -> int:
 
 
 class Arm:
-    """The position servos between the world and a site, driven by that site's velocity."""
+    """The position servos between the world and a site, driven by that site's velocity.
+
+    Args:
+        model: The scene's model.
+        site: The name of the site on the hand, with or without a prefix.
+        home: The data at the starting pose.
+
+    Attributes:
+        actuators: (joints,) the ids of the servos.
+        home_ctrl: (nu,) the controls at the starting pose.
+        home_position: (3,) the site's position there, in metres.
+    """
 
     def __init__(self, model: mujoco.MjModel, site: str, home: mujoco.MjData) -> None:
-        self.site = find_loosely(model, "site", site)
-        self.body, chain = int(model.site_bodyid[self.site]), set()
-        body = self.body
-        while body:
-            chain.add(body)
-            body = model.body_parentid[body]
-        on_joints = np.flatnonzero(model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT)
-        self.actuators = on_joints[[model.jnt_bodyid[model.actuator_trnid[a, 0]] in chain for a in on_joints]]
-        gain, bias = model.actuator_gainprm[self.actuators, 0], model.actuator_biasprm[self.actuators]
-        if len(gain) < 3 or (gain != -bias[:, 1]).any() or (model.actuator_gear[self.actuators, 0] != 1).any():
+        self._site = find_by_suffix(model, "site", site)
+        self._body = int(model.site_bodyid[self._site])
+        self.actuators = _actuators_that_move(model, self._body)
+
+        # A <position> actuator has gainprm (kp, 0, 0) and biasprm (0, -kp, -kv).
+        kp = model.actuator_gainprm[self.actuators, 0]
+        kv = -model.actuator_biasprm[self.actuators, 2]
+        is_servo = model.actuator_biasprm[self.actuators, 1] == -kp
+        is_ungeared = model.actuator_gear[self.actuators, 0] == 1
+        if len(self.actuators) < _FEWEST_JOINTS or not (is_servo & is_ungeared).all():
             raise UserError(f"site {site!r} must be moved by three or more joints, each with a <position> actuator")
+
         joints = model.actuator_trnid[self.actuators, 0]
-        self.qpos, self.dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
-        self.stiffness = gain.astype(np.float32)
+        self._qpos_addresses = model.jnt_qposadr[joints]
+        self._dofs = model.jnt_dofadr[joints]
+        self._stiffness = kp.astype(np.float32)
         # A servo whose target leads it by this many seconds of motion moves at just that speed.
-        self.lead = ((model.dof_damping[self.dofs] - bias[:, 2]) / gain).astype(np.float32)
+        self._lead = ((model.dof_damping[self._dofs] + kv) / kp).astype(np.float32)
+
         self.home_ctrl = home.ctrl.astype(np.float32)
-        self.home_position = home.site_xpos[self.site].astype(np.float32)
-        self.home_axes = home.site_xmat[self.site].reshape(3, 3).T.astype(np.float32)
+        self.home_position = home.site_xpos[self._site].astype(np.float32)
+        self._home_axes = home.site_xmat[self._site].reshape(3, 3).T.astype(np.float32)
         self._names = {
-            "site": model.site(self.site).name,
+            "site": model.site(self._site).name,
             "joints": [model.joint(joint).name for joint in joints],
             "actuators": [model.actuator(actuator).name for actuator in self.actuators],
         }
 
-    def describe(self) -> dict[str, Any]:
-        """What `drive` needs, in the order of the joints."""
+    def describe(self) -> dict[str, object]:
+        """What `drive` needs, as JSON values in the order of the joints."""
         return self._names | {
-            "stiffness": self.stiffness.tolist(),
-            "lead": self.lead.tolist(),
-            "axes": self.home_axes.tolist(),
+            "stiffness": self._stiffness.tolist(),
+            "lead": self._lead.tolist(),
+            "axes": self._home_axes.tolist(),
         }
 
     def position(self, data: mjx.Data) -> jax.Array:
-        return data.site_xpos[self.site]
+        """The site's position (3,) in the world, in metres."""
+        return data.site_xpos[self._site]
 
     def velocity(self, model: mjx.Model, data: mjx.Data) -> jax.Array:
-        return (self._jacobian(model, data)[:3] * data.qvel[self.dofs][None]).sum(1)
+        """The site's velocity (3,) in the world, in m/s."""
+        linear_jacobian = self._jacobian(model, data)[:3]
+        return (linear_jacobian * data.qvel[self._dofs][None]).sum(1)
 
     def drive(self, model: mjx.Model, data: mjx.Data, velocity: jax.Array, dt: float) -> jax.Array:
         """The ctrl that moves the site at `velocity` for `dt` seconds, and turns it back to how it faces at home."""
-        turn = 0.5 * jnp.cross(data.site_xmat[self.site].T, self.home_axes).sum(0)
-        jacobian, twist = self._jacobian(model, data), jnp.concatenate([velocity, turn / (3 * dt)])
-        with jax.default_matmul_precision("highest"):
-            speeds = jacobian.T @ jnp.linalg.solve(jacobian @ jacobian.T + 1e-3 * jnp.eye(6), twist)
-        sag = (data.qfrc_bias - data.qfrc_gravcomp)[self.dofs] / self.stiffness
-        targets = data.qpos[self.qpos] + speeds * (self.lead + dt / 2) + sag
+        axes = data.site_xmat[self._site].T
+        rotation_error = 0.5 * jnp.cross(axes, self._home_axes).sum(0)
+        jacobian = self._jacobian(model, data)
+        twist = jnp.concatenate([velocity, rotation_error / (_STEPS_TO_TURN_BACK * dt)])
+        joint_speeds = _damped_least_squares(jacobian, twist)
+        sag = (data.qfrc_bias - data.qfrc_gravcomp)[self._dofs] / self._stiffness
+        targets = data.qpos[self._qpos_addresses] + joint_speeds * (self._lead + dt / 2) + sag
         return jnp.asarray(self.home_ctrl).at[self.actuators].set(targets)
 
     def _jacobian(self, model: mjx.Model, data: mjx.Data) -> jax.Array:
         """(6, joints): linear rows, then angular."""
-        spin, slide = data.cdof[self.dofs, :3], data.cdof[self.dofs, 3:]
-        lever = self.position(data) - data.subtree_com[model.body_rootid[self.body]]
-        return jnp.concatenate([slide + jnp.cross(spin, lever[None]), spin], 1).T
+        angular = data.cdof[self._dofs, :3]
+        linear_at_com = data.cdof[self._dofs, 3:]
+        lever = self.position(data) - data.subtree_com[model.body_rootid[self._body]]
+        linear = linear_at_com + jnp.cross(angular, lever[None])
+        return jnp.concatenate([linear, angular], 1).T
+
+
+def _actuators_that_move(model: mujoco.MjModel, body: int) -> np.ndarray:
+    """The ids of the actuators on the joints between the world and a body."""
+    chain = []
+    while body != 0:
+        chain.append(body)
+        body = model.body_parentid[body]
+    on_joints = np.flatnonzero(model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT)
+    driven_bodies = model.jnt_bodyid[model.actuator_trnid[on_joints, 0]]
+    return on_joints[np.isin(driven_bodies, chain)]
+
+
+def _damped_least_squares(jacobian: jax.Array, twist: jax.Array) -> jax.Array:
+    """The joint speeds that come closest to a twist (6,)."""
+    with jax.default_matmul_precision("highest"):
+        return jacobian.T @ jnp.linalg.solve(jacobian @ jacobian.T + _LEAST_SQUARES_DAMPING * jnp.eye(6), twist)

@@ -1,29 +1,50 @@
-"""Balance a pole that only the camera can see: the shortest example of a Task."""
-
-from typing import Any
+"""Cartpole from pixels: the shortest example of a Task."""
 
 import jax
 import jax.numpy as jnp
 from mujoco import mjx
 
-from mjxsim.task import Task
+import render
+from mjxsim.task import Evaluation, Task
+
+_START_RANGE = 0.15  # metres for the cart, and radians for the pole
+_MAX_POSITION = 1.5  # metres
+_MAX_ANGLE = 0.6  # radians
 
 
 class Cartpole(Task):
-    scene, action_size, max_steps, substeps = "cartpole", 1, 50, 5
+    """Balance a pole that only the camera can see.
+
+    The action (1,) pushes the cart. The observation holds "side" (48, 48, 3); "proprio" (2,), the cart's position and
+    velocity; and "privileged" (4,), qpos and qvel. An episode terminates when the cart is 1.5 m from the middle or the
+    pole leans by 0.6 rad, and succeeds otherwise. There is no memory.
+    """
+
+    scene = "cartpole"
+    action_size = 1
+    max_steps = 50
+    substeps = 5
     cameras = {"side": {"width": 48, "height": 48}}  # noqa: RUF012
     training = {"steps": 61_440, "gamma": 0.95, "frame_stack": 2, "learning_rate": 1e-3}  # noqa: RUF012
 
-    def reset(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, Any]:
-        return data.replace(qpos=jax.random.uniform(key, (2,), minval=-0.15, maxval=0.15)), None
+    def reset(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, None]:
+        qpos = jax.random.uniform(key, (2,), minval=-_START_RANGE, maxval=_START_RANGE)
+        return data.replace(qpos=qpos), None
 
-    def control(self, model: mjx.Model, data: mjx.Data, memory: Any, action: jax.Array) -> tuple[jax.Array, Any]:
+    def control(self, model: mjx.Model, data: mjx.Data, memory: None, action: jax.Array) -> tuple[jax.Array, None]:
         return action, memory
 
-    def observe(self, key: jax.Array, model: mjx.Model, data: mjx.Data, memory: Any, frames: Any) -> dict[str, Any]:
+    def observe(
+        self, key: jax.Array, model: mjx.Model, data: mjx.Data, memory: None, frames: dict[str, render.Frame]
+    ) -> dict[str, jax.Array]:
+        images = super().observe(key, model, data, memory, frames)
         state = jnp.concatenate([data.qpos, data.qvel])
-        return {"side": frames["side"].rgb, "proprio": state[::2], "privileged": state}
+        cart = state[::2]
+        return {"side": images["side"], "proprio": cart, "privileged": state}
 
-    def evaluate(self, model: mjx.Model, data: mjx.Data, memory: Any) -> tuple[Any, Any, dict[str, Any], Any]:
-        lost = (jnp.abs(data.qpos) > jnp.array([1.5, 0.6])).any()
-        return 0.2 * (1 - jnp.abs(data.qpos[1]) - 0.2 * data.qpos[0] ** 2), lost, {"success": ~lost}, memory
+    def evaluate(self, model: mjx.Model, data: mjx.Data, memory: None) -> Evaluation:
+        position = data.qpos[0]
+        angle = data.qpos[1]
+        failed = (jnp.abs(data.qpos) > jnp.array([_MAX_POSITION, _MAX_ANGLE])).any()
+        reward = 0.2 * (1 - jnp.abs(angle) - 0.2 * position**2)
+        return reward, failed, {"success": ~failed}, memory

@@ -1,8 +1,9 @@
-"""From a task's name to its class."""
+"""Task lookup: from a built-in name, or "file.py:Class", to a class."""
 
 import importlib.util
 import sys
 from pathlib import Path
+from types import ModuleType
 
 from mjxsim.task import Task
 from mjxsim.tasks.cartpole import Cartpole
@@ -14,20 +15,40 @@ _BUILT_IN: dict[str, type[Task]] = {"reach": Reach, "lift": Lift, "cartpole": Ca
 
 
 def find_task(name: str) -> type[Task]:
-    """A built-in task, or the class in "file.py:Class"."""
+    """Look up a task's class by name.
+
+    Args:
+        name: "reach", "lift" or "cartpole"; or "file.py:Class", which runs that file and adds its folder to the end
+            of `sys.path`.
+
+    Returns:
+        The subclass of `Task`.
+    """
     if name in _BUILT_IN:
         return _BUILT_IN[name]
-    file, _, attribute = name.rpartition(":")
+    file, _, class_name = name.rpartition(":")
     if not file.endswith(".py"):
         raise UserError(f"unknown task {name!r}; use one of {', '.join(_BUILT_IN)}, or file.py:Class")
-    spec = importlib.util.spec_from_file_location(f"_mjxsim_task_{Path(file).stem}", Path(file).absolute())
-    if not Path(file).is_file() or spec is None or spec.loader is None:
+    members = vars(_import_file(file))
+    tasks = {member_name: member for member_name, member in members.items() if _is_task_class(member)}
+    if class_name not in tasks:
+        raise UserError(f"{file} has no Task named {class_name!r}; it has {', '.join(tasks) or 'none'}")
+    return tasks[class_name]
+
+
+def _import_file(file: str) -> ModuleType:
+    path = Path(file).absolute()
+    spec = importlib.util.spec_from_file_location(f"_mjxsim_task_{path.stem}", path)
+    if not path.is_file() or spec is None or spec.loader is None:
         raise UserError(f"{file}: no such task file")
-    if (folder := str(Path(file).absolute().parent)) not in sys.path:
+    folder = str(path.parent)
+    if folder not in sys.path:
         sys.path.append(folder)  # for the modules beside it; last, so that a train.py there hides nothing
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[spec.name] = module
     spec.loader.exec_module(module)
-    tasks = {k: v for k, v in vars(module).items() if isinstance(v, type) and issubclass(v, Task) and v is not Task}
-    if attribute not in tasks:
-        raise UserError(f"{file} has no Task named {attribute!r}; it has {', '.join(tasks) or 'none'}")
-    return tasks[attribute]
+    return module
+
+
+def _is_task_class(member: object) -> bool:
+    return isinstance(member, type) and issubclass(member, Task) and member is not Task

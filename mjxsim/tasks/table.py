@@ -1,9 +1,10 @@
-"""What the tasks with an arm, a wrist camera and an object on a table share."""
+"""The base of the tasks that have an arm, a wrist camera and an object on a table."""
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 from mujoco import mjx
 
@@ -11,30 +12,35 @@ import render
 from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.scene import Scene
 from mjxsim.task import Task
-from mjxsim.tasks.arm import Arm, find_loosely, free_joint_address
+from mjxsim.tasks.arm import Arm, find_by_suffix, free_joint_address
 from render.maths import rotations
 
-SPEED = 0.5  # m/s along each axis at a full action
-UNIT = 0.1  # metres; positions are observed in these
+MAX_SPEED = 0.5  # m/s along each axis at a full action
+POSITION_UNIT = 0.1  # metres; positions are observed in these
+_STEP_SECONDS = 0.05
+
+# The hand stays in a box around its start and its goal at home, with these margins in metres.
+_MARGIN_XY = (0.18, 0.16)
+_MARGIN_ABOVE = 0.04
+
+# How far `vary` moves each quantity, either way.
+_CAMERA_QUAT_JITTER = 0.015  # half of an angle in radians, about each axis
+_CAMERA_POSITION_JITTER = 0.004  # metres
+_LIGHT_DIRECTION_JITTER = 0.4
+_LIGHT_BRIGHTNESS_JITTER = 0.5  # as a fraction
+_MATERIAL_COLOUR_JITTER = 0.1
 
 
 class TableTask(Task):
-    """The first three actions are the pinch point's velocity along the world's axes.
+    """A task whose first three actions are the pinch point's velocity along the world's axes.
 
-    A subclass's `cameras` add to the one named here, or give that one other options.
-
-    Args:
-        camera: The camera that the policy sees through, at `size` x `size` pixels.
-        pinch: The site between the fingers. Names match with or without a prefix such as "arm/".
-        target: The free body.
-        keyframe: Where the arm starts; by default "home", or the scene's first keyframe.
-        vary: Draw each episode's colours, lights, camera mounting and tint of the scans.
+    The goal is a point above the object. The arguments are documented on `Reach` and `Lift`.
     """
 
-    substeps = 0  # as many as take 50 ms, unless a subclass sets it
-    _spread: tuple[float, float]  # the object stands within this of its place at home, in x and y
-    _above: float  # the goal's height over the object's centre
-    _below: float  # how far under the goal the hand may go
+    substeps = 0  # as many as take _STEP_SECONDS, unless a subclass sets it
+    _object_range: tuple[float, float]  # metres in x and y by which the object may be off its place at home
+    _goal_height: float  # metres over the object's centre
+    _margin_below: float  # metres that the hand may go under the goal
 
     def __init__(
         self,
@@ -45,84 +51,119 @@ class TableTask(Task):
         size: int = 64,
         vary: bool = False,
     ) -> None:
-        self._names, self._size, self._vary = (camera, pinch, target), size, vary
+        self._camera_name = camera
+        self._pinch_name = pinch
+        self._target_name = target
+        self._size = size
+        self._vary = vary
         self.keyframe = keyframe or self.keyframe
 
     def prepare(self, scene: Scene) -> None:
-        model, (camera, pinch, target) = scene.model, self._names
-        self._camera, self._scans = find_loosely(model, "camera", camera), list(scene.splats)
-        more = {model.camera(find_loosely(model, "camera", name)).name: own for name, own in self.cameras.items()}
-        first = model.camera(self._camera).name
-        self.cameras = {first: dict(width=self._size, height=self._size) | more.pop(first, {})} | more
+        model = scene.model
+        self._camera = find_by_suffix(model, "camera", self._camera_name)
+        self._splat_sites = list(scene.splats)
+        self.cameras = self._camera_options(model)
         self.keyframe = self.keyframe or home_keyframe(model)
-        self.substeps = self.substeps or max(round(0.05 / model.opt.timestep), 1)
+        self.substeps = self.substeps or max(round(_STEP_SECONDS / model.opt.timestep), 1)
         self._dt = self.substeps * model.opt.timestep
+
         home = posed(model, self.keyframe)
-        self._arm, self._target = Arm(model, pinch, home), find_loosely(model, "body", target)
-        self._address = free_joint_address(model, self._target)
-        self._middle = (home.xipos[self._target] + [0, 0, self._above]).astype(np.float32)
-        self._up = home.xmat[self._target, 6:].astype(np.float32)  # in the object's frame
-        # The hand stays in a box around its start and every goal.
-        low, high = (f(self._middle, self._arm.home_position) for f in (np.minimum, np.maximum))
-        self._box = (
-            low - np.array([0.18, 0.16, self._below], np.float32),
-            high + np.array([0.18, 0.16, 0.04], np.float32),
-        )
+        self._arm = Arm(model, self._pinch_name, home)
+        self._target = find_by_suffix(model, "body", self._target_name)
+        self._target_address = free_joint_address(model, self._target)
+        self._target_up = home.xmat[self._target].reshape(3, 3)[2].astype(np.float32)  # in the object's frame
+        self._home_goal = (home.xipos[self._target] + [0, 0, self._goal_height]).astype(np.float32)
+
+        lower_margin = np.array([*_MARGIN_XY, self._margin_below], np.float32)
+        upper_margin = np.array([*_MARGIN_XY, _MARGIN_ABOVE], np.float32)
+        self._workspace_low = np.minimum(self._home_goal, self._arm.home_position) - lower_margin
+        self._workspace_high = np.maximum(self._home_goal, self._arm.home_position) + upper_margin
 
     def randomize(self, key: jax.Array, model: mjx.Model) -> mjx.Model:
         if not self._vary:
             return model
         keys = iter(jax.random.split(key, 6))
 
-        def jitter(like: Any, amount: float) -> jax.Array:
-            return jax.random.uniform(next(keys), jnp.shape(like), minval=-amount, maxval=amount)
+        def jitter(shape: tuple[int, ...], amount: float) -> jax.Array:
+            return jax.random.uniform(next(keys), shape, minval=-amount, maxval=amount)
 
-        turn = jnp.concatenate([jnp.ones(1), jitter(np.zeros(3), 0.015)])
-        facing = rotations.multiply(model.cam_quat[self._camera], turn / jnp.linalg.norm(turn))
+        turn = jnp.concatenate([jnp.ones(1), jitter((3,), _CAMERA_QUAT_JITTER)])
+        camera_quat = rotations.multiply(model.cam_quat[self._camera], turn / jnp.linalg.norm(turn))
+        camera_shift = jitter((3,), _CAMERA_POSITION_JITTER)
+        light_shift = jitter((model.nlight, 3), _LIGHT_DIRECTION_JITTER)
+        brightness = 1 + jitter((model.nlight, 1), _LIGHT_BRIGHTNESS_JITTER)
+        colour_shift = jitter((model.nmat, 3), _MATERIAL_COLOUR_JITTER)
         return model.replace(
-            cam_pos=model.cam_pos.at[self._camera].add(jitter(np.zeros(3), 0.004)),
-            cam_quat=model.cam_quat.at[self._camera].set(facing),
-            light_dir=model.light_dir + jitter(model.light_dir, 0.4),
-            light_diffuse=model.light_diffuse * (1 + jitter(model.light_diffuse[:, :1], 0.5)),
-            mat_rgba=model.mat_rgba.at[:, :3].add(jitter(model.mat_rgba[:, :3], 0.1)).clip(0, 1),
+            cam_pos=model.cam_pos.at[self._camera].add(camera_shift),
+            cam_quat=model.cam_quat.at[self._camera].set(camera_quat),
+            light_dir=model.light_dir + light_shift,
+            light_diffuse=model.light_diffuse * brightness,
+            mat_rgba=model.mat_rgba.at[:, :3].add(colour_shift).clip(0, 1),
         )
 
     def look(self, key: jax.Array) -> render.Look:
-        def tint(key: jax.Array) -> jax.Array:
-            grey, gain, *noise = jax.random.uniform(key, (14,))
-            mixing = (1 - grey) * jnp.eye(3, 4) + grey * jnp.array([[1, 1, 1, 0]]) / 3
-            return (0.25 + gain) * mixing + 0.2 * (jnp.array(noise).reshape(3, 4) - 0.5)
-
-        scans = self._scans * self._vary
-        return render.Look(color={site: tint(jax.random.fold_in(key, i)) for i, site in enumerate(scans)})
+        sites = self._splat_sites if self._vary else []
+        return render.Look(color={site: _random_tint(jax.random.fold_in(key, i)) for i, site in enumerate(sites)})
 
     def describe(self) -> dict[str, Any]:
-        low, high = (side.tolist() for side in self._box)
-        velocity = {"index": [0, 1, 2], "meaning": "the site's velocity along the world's x, y and z", "scale": SPEED}
-        position = {"index": [0, 1, 2], "meaning": "(the site's position - offset) / scale", "scale": UNIT}
         return {
-            "action": {"velocity": velocity | {"low": low, "high": high}},
+            "action": {
+                "velocity": {
+                    "index": [0, 1, 2],
+                    "meaning": "the site's velocity along the world's x, y and z",
+                    "scale": MAX_SPEED,
+                    "low": self._workspace_low.tolist(),
+                    "high": self._workspace_high.tolist(),
+                },
+            },
             "proprio": {
-                "position": position | {"offset": self._middle.tolist()},
-                "velocity": {"index": [3, 4, 5], "meaning": "the site's velocity / scale", "scale": SPEED},
+                "position": {
+                    "index": [0, 1, 2],
+                    "meaning": "(the site's position - offset) / scale",
+                    "scale": POSITION_UNIT,
+                    "offset": self._home_goal.tolist(),
+                },
+                "velocity": {"index": [3, 4, 5], "meaning": "the site's velocity / scale", "scale": MAX_SPEED},
             },
             "arm": self._arm.describe(),
         }
 
-    def _scattered(self, key: jax.Array, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
-        """The data with the object moved, and the offset that it will then have."""
-        shift = jnp.array(self._spread) * jax.random.uniform(key, (2,), minval=-1)
-        moved = data.replace(qpos=data.qpos.at[self._address : self._address + 2].add(shift))
-        return moved, self._offset(data).at[:2].add(shift)
+    def _camera_options(self, model: mujoco.MjModel) -> dict[str, dict[str, Any]]:
+        """The policy's camera first, and then those of a subclass, all by their full names."""
+        cameras = {model.camera(self._camera).name: {"width": self._size, "height": self._size}}
+        for name, options in self.cameras.items():
+            full_name = model.camera(find_by_suffix(model, "camera", name)).name
+            cameras[full_name] = cameras.get(full_name, {}) | options
+        return cameras
+
+    def _place_object(self, key: jax.Array, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
+        """The data with the object moved at random, and what `_to_goal` will give once its poses follow."""
+        shift = jnp.array(self._object_range) * jax.random.uniform(key, (2,), minval=-1)
+        xy = slice(self._target_address, self._target_address + 2)
+        moved = data.replace(qpos=data.qpos.at[xy].add(shift))
+        return moved, self._to_goal(data).at[:2].add(shift)
 
     def _drive(self, model: mjx.Model, data: mjx.Data, action: jax.Array) -> jax.Array:
-        slowest, fastest = ((side - self._arm.position(data)) / (2 * self._dt) for side in self._box)
-        return self._arm.drive(model, data, jnp.clip(action[:3] * SPEED, slowest, fastest), self._dt)
+        """The ctrl for an action. In a step, the hand goes at most halfway to a wall of its workspace."""
+        lowest = (self._workspace_low - self._arm.position(data)) / (2 * self._dt)
+        highest = (self._workspace_high - self._arm.position(data)) / (2 * self._dt)
+        velocity = jnp.clip(action[:3] * MAX_SPEED, lowest, highest)
+        return self._arm.drive(model, data, velocity, self._dt)
 
     def _proprio(self, model: mjx.Model, data: mjx.Data) -> jax.Array:
-        place = (self._arm.position(data) - self._middle) / UNIT
-        return jnp.concatenate([place, self._arm.velocity(model, data) / SPEED])
+        """(6,): the pinch point's position and velocity, scaled."""
+        position = (self._arm.position(data) - self._home_goal) / POSITION_UNIT
+        velocity = self._arm.velocity(model, data) / MAX_SPEED
+        return jnp.concatenate([position, velocity])
 
-    def _offset(self, data: mjx.Data) -> jax.Array:
-        """From the pinch point to the goal."""
-        return data.xipos[self._target].at[2].add(self._above) - self._arm.position(data)
+    def _to_goal(self, data: mjx.Data) -> jax.Array:
+        """(3,): from the pinch point to the goal, in metres."""
+        goal = data.xipos[self._target].at[2].add(self._goal_height)
+        return goal - self._arm.position(data)
+
+
+def _random_tint(key: jax.Array) -> jax.Array:
+    """An affine map (3, 4) of colours, which desaturates, brightens or darkens, and mixes the channels a little."""
+    greyness, gain, *noise = jax.random.uniform(key, (2 + 3 * 4,))
+    desaturate = (1 - greyness) * jnp.eye(3, 4) + greyness * jnp.array([[1, 1, 1, 0]]) / 3
+    return (0.25 + gain) * desaturate + 0.2 * (jnp.array(noise).reshape(3, 4) - 0.5)

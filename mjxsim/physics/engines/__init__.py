@@ -1,27 +1,16 @@
-"""What a Sim needs of each `physics=`. Nothing else asks which engine is in use."""
+"""The physics engines, by the name that `physics=` takes. Nothing outside this folder asks which is in use.
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+    protocol.py    `Engine`: the three functions that each engine's module defines
+    in_jax.py      "mjx": our own stages in `physics/batched`, or MJX's in `stock.py`
+    native.py      "mujoco": C MuJoCo on the host
+    warp.py        "warp": MuJoCo Warp, which `warp_call.py` launches
+    containers.py  an mjx.Model and mjx.Data for the engines that do not run in JAX
 
-import mujoco
-from mujoco import mjx
+To add an engine, write a module that follows `Engine` and name it in `ENGINES`. Then add that name to the `sim` fixture
+of tests/mjxsim/physics/test_sim.py, which holds an engine to what `Sim` promises.
+"""
 
-from mjxsim.physics import ignored as inert
 from mjxsim.physics.engines import in_jax, native, warp
-from mjxsim.physics.model import SharedModel
-from mjxsim.physics.state import State
+from mjxsim.physics.engines.protocol import Engine
 
-Advance = Callable[[SharedModel, int, State], State]  # by this many substeps
-
-
-class Engine(NamedTuple):
-    put: Callable[[mujoco.MjModel], tuple[mjx.Model, mjx.Data, dict[str, Any]]]
-    inert: Callable[[SharedModel], inert.Inert]
-    stepper: Callable[[SharedModel, int, list[str]], Advance]  # given the number of worlds, and the randomised fields
-
-
-ENGINES = {
-    "mjx": Engine(in_jax.put, inert.under_mjx, lambda shared, *_: in_jax.stepper(shared)),
-    "mujoco": Engine(native.put, inert.under_mujoco, lambda shared, worlds, _: native.Stepper(shared, worlds).advance),
-    "warp": Engine(warp.put, inert.under_warp, lambda shared, _, fields: warp.Stepper(shared, fields).advance),
-}
+ENGINES: dict[str, Engine] = {"mjx": in_jax, "mujoco": native, "warp": warp}

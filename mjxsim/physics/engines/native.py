@@ -1,126 +1,133 @@
-"""physics="mujoco": C MuJoCo on host threads, behind a pure callback."""
+"""The engine of physics="mujoco": C MuJoCo on host threads, behind a pure callback."""
 
 import collections
-import copy
 import dataclasses
-from typing import Any
 
 import jax
 import mujoco
 import numpy as np
-from mujoco import batch, mjx
-from mujoco.mjx._src import collision_driver
+from mujoco import batch
 
-from mjxsim.physics.model import SharedModel, fields
+from mjxsim.physics import ignored
+from mjxsim.physics.engines import containers
+from mjxsim.physics.engines.containers import CONTACT_FIELDS, HELD_FIELDS, IMPL_FIELDS
+from mjxsim.physics.engines.protocol import Advance, LoadedModel
+from mjxsim.physics.ignored import IgnoredChanges
+from mjxsim.physics.model import Leaves, SharedModel, fields
 from mjxsim.physics.state import State
 from render.support import memory
 from render.support.devices import usable_cores
 
-_MOVING = ("qpos", "qvel", "act", "qacc_warmstart", "history", "plugin_state")
-HELD = ("ctrl", "qfrc_applied", "xfrc_applied", "eq_active", "mocap_pos", "mocap_quat", "userdata")
-_STATE = ("time", *_MOVING, *HELD)
-INTERNAL = ("cinert", "crb", "actuator_velocity", "ten_velocity")
-CONTACT = ("dist", "pos", "frame", "includemargin", "friction", "solref", "solreffriction", "solimp", "geom")
-_BLOW_UPS = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC", "CTRL")]
-_MAX_CONTACTS = 256
+HostArrays = dict[str, np.ndarray]  # By dotted path, with a leading worlds axis.
+
+_INTEGRATED_FIELDS = ("qpos", "qvel", "act", "qacc_warmstart", "history", "plugin_state")
+_INPUT_FIELDS = ("time", *_INTEGRATED_FIELDS, *HELD_FIELDS)
+_CONTACT_OUTPUTS = (*(f"_impl.contact.{name}" for name in CONTACT_FIELDS), "_impl.efc_force")
+_DIVERGENCE_WARNINGS = [
+    int(mujoco.mjtWarning.mjWARN_BADQPOS),
+    int(mujoco.mjtWarning.mjWARN_BADQVEL),
+    int(mujoco.mjtWarning.mjWARN_BADQACC),
+    int(mujoco.mjtWarning.mjWARN_BADCTRL),
+]
+_WARNING_COUNT = 1  # the column of `Batch.warning` that says how often it was raised
+_CONDIMS = (1, 3, 4, 6)
 
 
-def put(mj: mujoco.MjModel) -> tuple[mjx.Model, mjx.Data, dict[str, Any]]:
-    """An mjx.Model and blank mjx.Data as containers, even for a model that MJX could not simulate."""
-    tame, here = copy.copy(mj), jax.local_devices()[0]
-    kinds = ("actuator_trntype", "actuator_dyntype", "actuator_gaintype", "actuator_biastype", "eq_type", "sensor_type")
-    for name in kinds:
-        getattr(tame, name)[:] = 0
-    tame.geom_type[:] = mujoco.mjtGeom.mjGEOM_SPHERE
-    tame.opt.integrator, tame.opt.solver, tame.opt.enableflags = 0, mujoco.mjtSolver.mjSOL_NEWTON, 0
-    model = mjx.put_model(tame, here, "jax").replace(
-        **{name: getattr(mj, name).copy() for name in (*kinds, "geom_type")}
-    )
-    tame.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
-    return model, _with_contact_slots(mj, mjx.make_data(tame, here, "jax")), {}
+def load(mj: mujoco.MjModel) -> LoadedModel:
+    """See `Engine.load`."""
+    return containers.load(mj)
 
 
-def _with_contact_slots(mj: mujoco.MjModel, data: mjx.Data) -> mjx.Data:
-    count = min(8 * sum(1 for _ in collision_driver.geom_pairs(mj)), _MAX_CONTACTS)
-    dim = int(max([3, *mj.geom_condim, *mj.pair_dim]))
-    rows = dim if mj.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC else 2 * (dim - 1)
-    empty = jax.tree.map(lambda x: np.full((count, *x.shape[1:]), -(x.dtype.kind == "i"), x.dtype), data._impl.contact)
-    contact = empty.replace(dist=empty.dist + 1, dim=np.full(count, dim), efc_address=rows * np.arange(count))
-    force = np.zeros(count * rows, data.qpos.dtype)
-    return data.tree_replace({"_impl.contact": contact, "_impl.ncon": count, "_impl.efc_force": force})
+def ignored_changes(shared: SharedModel) -> IgnoredChanges:
+    """See `Engine.ignored_changes`."""
+    return IgnoredChanges(fields=(), rows=ignored.in_every_engine(shared.mj) | ignored.of_simple_bodies(shared.mj))
 
 
-class Stepper:
-    """Everything that a step depends on is passed in on each call, which is what makes the callback pure."""
+def make_advance(shared: SharedModel, worlds: int, randomized: list[str]) -> Advance:
+    """See `Engine.make_advance`."""
+    _require_arenas(shared.mj, worlds)
+    return _Stepper(shared, worlds).advance
+
+
+def _require_arenas(mj: mujoco.MjModel, worlds: int) -> None:
+    """An arena is mapped but hardly touched, so only a limit on mapped memory matters."""
+    limits = memory.mapping_limits()
+    if limits:
+        needed = worlds * mj.narena // jax.process_count() + memory.overhead()
+        remedy = 'use fewer worlds, lower <size memory>, or use physics="mjx"'
+        memory.require(needed, f"C MuJoCo's arenas for {worlds:,} worlds", remedy, min(limits))
+
+
+class _Stepper:
+    """Steps batches of one model. All that a step depends on is passed in on each call, so the callback is pure."""
 
     def __init__(self, shared: SharedModel, worlds: int) -> None:
-        if limits := memory.mapping_limits():
-            needed = worlds * shared.mj.narena // jax.process_count() + memory.overhead()
-            remedy = 'use fewer worlds, lower <size memory>, or use physics="mjx"'
-            memory.require(needed, f"C MuJoCo's arenas for {worlds:,} worlds", remedy, min(limits))
-        self._shared, self._worlds, self._blank = shared, worlds, fields(shared.start)
-        bound = [name for name in self._blank if name in batch.DATA_FIELDS and name not in (*HELD, "qfrc_inverse")]
-        self._bound = [name for name in (*bound, *(f"_impl.{name}" for name in INTERNAL)) if self._blank[name].size]
-        self._contact = [*(f"_impl.contact.{name}" for name in CONTACT), "_impl.efc_force"]
+        self._mj = shared.mj
+        self._worlds = worlds
+        self._start = fields(shared.start)
+        not_computed = (*HELD_FIELDS, "qfrc_inverse")
+        outputs = [name for name in self._start if name in batch.DATA_FIELDS and name not in not_computed]
+        outputs += [f"_impl.{name}" for name in IMPL_FIELDS]
+        self._outputs = [name for name in outputs if self._start[name].size]
+        self._rows_by_condim = {condim: containers.contact_rows(shared.mj, condim) for condim in _CONDIMS}
         # Devices call back concurrently, so each call borrows a Batch of its own; deque operations are atomic.
-        self._idle: dict[int, collections.deque[batch.Batch]] = {}
+        self._idle_by_size: dict[int, collections.deque[batch.Batch]] = {}
 
-    def advance(self, shared: SharedModel, count: int, state: State) -> State:
-        current, diverged = fields(state.data), state.diverged
-        inputs = {name: current[name] for name in _STATE if current[name].size}
+    def advance(self, count: int, state: State) -> State:
+        def callback(leaves: Leaves, inputs: Leaves, diverged: jax.Array) -> tuple[HostArrays, np.ndarray]:
+            return self._advance_on_host(count, *jax.device_get((leaves, inputs, diverged)))
+
+        current = fields(state.data)
         leaves = {name: value for name, value in state._leaves.items() if name in batch.MODEL_FIELDS}
-        wanted = {name: current[name] for name in (*self._bound, *self._contact)}
-        shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), (wanted, diverged))
-        found, diverged = jax.pure_callback(
-            lambda *args: self._call(count, *jax.device_get(args)),
-            shapes,
-            leaves,
-            inputs,
-            diverged,
-            vmap_method="sequential",
+        inputs = {name: current[name] for name in _INPUT_FIELDS if current[name].size}
+        wanted = {name: current[name] for name in (*self._outputs, *_CONTACT_OUTPUTS)}
+        shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), (wanted, state.diverged))
+        outputs, diverged = jax.pure_callback(
+            callback, shapes, leaves, inputs, state.diverged, vmap_method="sequential"
         )
-        geoms = {f"_impl.contact.geom{i + 1}": found["_impl.contact.geom"][..., i] for i in range(2)}
-        return dataclasses.replace(state, data=state.data.tree_replace(found | geoms), diverged=diverged)
+        outputs |= containers.geom_columns(outputs["_impl.contact.geom"])
+        return dataclasses.replace(state, data=state.data.tree_replace(outputs), diverged=diverged)
 
-    def _call(self, count: int, leaves: dict[str, Any], state: dict[str, Any], diverged: np.ndarray) -> Any:
+    def _advance_on_host(
+        self, count: int, leaves: HostArrays, inputs: HostArrays, diverged: np.ndarray
+    ) -> tuple[HostArrays, np.ndarray]:
         size = len(diverged)
-        idle = self._idle.setdefault(size, collections.deque())
-        try:
-            sims = idle.pop()
-        except IndexError:
-            threads = min(size, max(1, usable_cores() * size // self._worlds))
-            sims = batch.Batch(self._shared.mj, size, threads, persistent=True)
-        views = {name: sims.bind(name.removeprefix("_impl.")) for name in self._bound}
-        self._load(sims, leaves, state)
+        sims = self._borrow(size)
+        views = {name: sims.bind(name.removeprefix("_impl.")) for name in self._outputs}
+        self._write_inputs(sims, leaves, inputs)
         diverged = self._step(sims, count, diverged)
-        found = {
-            name: view.astype(self._blank[name].dtype).reshape(size, *self._blank[name].shape)
-            for name, view in views.items()
-        }
-        found |= self._contacts(sims)
-        idle.append(sims)
-        return found, diverged
+        outputs = self._read_contacts(sims)
+        for name, view in views.items():
+            like = self._start[name]
+            outputs[name] = view.astype(like.dtype).reshape(size, *like.shape)
+        self._idle_by_size[size].append(sims)
+        return outputs, diverged
 
-    def _load(self, sims: batch.Batch, leaves: dict[str, Any], state: dict[str, Any]) -> None:
+    def _borrow(self, size: int) -> batch.Batch:
+        idle = self._idle_by_size.setdefault(size, collections.deque())
+        try:
+            return idle.pop()
+        except IndexError:
+            share_of_cores = max(1, usable_cores() * size // self._worlds)
+            return batch.Batch(self._mj, size, min(size, share_of_cores), persistent=True)
+
+    def _write_inputs(self, sims: batch.Batch, leaves: HostArrays, inputs: HostArrays) -> None:
         for name, value in leaves.items():
             view = sims.expand(name)
             view[:] = value.reshape(view.shape)
         if leaves:
             sims.set_const()
         sims.reset(stage=mujoco.mjtStage.mjSTAGE_NONE)
-        for name, value in state.items():
+        for name, value in inputs.items():
+            if name in ("time", "history"):
+                value = _snap_to_timesteps(value, self._mj.opt.timestep)
             view = sims.bind(name)
-            view[:] = (self._on_the_clock(value) if name in ("time", "history") else value).reshape(view.shape)
-
-    def _on_the_clock(self, x: np.ndarray) -> np.ndarray:
-        """Undo float32's rounding of times, which would shift a delayed signal by a whole step."""
-        timestep = self._shared.mj.opt.timestep
-        tick = np.round(x.astype(np.float64) / timestep) * timestep
-        return np.where(tick.astype(x.dtype) == x, tick, x)
+            view[:] = value.reshape(view.shape)
 
     def _step(self, sims: batch.Batch, count: int, diverged: np.ndarray) -> np.ndarray:
+        """Step the sound worlds, put the others at the start, and say which have diverged."""
         time = sims.bind("time")
-        end = time + count * self._shared.mj.opt.timestep
+        end_time = time + count * self._mj.opt.timestep
         diverged = diverged.copy()
         try:
             if not diverged.all():
@@ -128,29 +135,44 @@ class Stepper:
         except batch.SimulationError as error:
             diverged[error.ids] = True
         # MuJoCo restarts a world that blows up, and only its warning counters tell.
-        diverged |= sims.warning[:, _BLOW_UPS, 1].any(1)
-        for name in _MOVING:
-            if self._blank[name].size:
+        diverged |= sims.warning[:, _DIVERGENCE_WARNINGS, _WARNING_COUNT].any(1)
+        for name in _INTEGRATED_FIELDS:
+            start = self._start[name]
+            if start.size:
                 view = sims.bind(name)
                 # Rounded first, so that the poses are those of the qpos that the caller gets.
-                view[:] = np.where(diverged[:, None], self._blank[name], view.astype(self._blank[name].dtype))
-        time[:] = end
+                view[:] = np.where(diverged[:, None], start, view.astype(start.dtype))
+        time[:] = end_time
         sims.forward()
         return diverged
 
-    def _contacts(self, sims: batch.Batch) -> dict[str, np.ndarray]:
-        """Each world's contacts, deepest first, and their constraint forces."""
-        found = {name: np.repeat(self._blank[name][None], sims.nsim, 0) for name in self._contact}
-        slots, scratch = self._blank["_impl.contact.efc_address"], mujoco.MjData(self._shared.mj)
-        elliptic = self._shared.mj.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC
-        for world in range(sims.nsim if len(slots) else 0):
+    def _read_contacts(self, sims: batch.Batch) -> HostArrays:
+        """Each world's contacts, the deepest first, and their constraint forces."""
+        outputs = {name: np.repeat(self._start[name][None], sims.nsim, 0) for name in _CONTACT_OUTPUTS}
+        slot_addresses = self._start["_impl.contact.efc_address"]
+        if not len(slot_addresses):
+            return outputs
+        scratch = mujoco.MjData(self._mj)
+        for world in range(sims.nsim):
             contact = sims.get_data(world, scratch).contact
-            order = np.argsort(contact.dist, kind="stable")[: len(slots)]
-            for name in CONTACT:
-                target = found[f"_impl.contact.{name}"][world, : len(order)]
-                target[:] = getattr(contact, name)[order].reshape(target.shape)
-            for slot, address, dim in zip(slots, contact.efc_address[order], contact.dim[order], strict=False):
-                rows = 0 if address < 0 else dim if elliptic else max(1, 2 * (dim - 1))
-                found["_impl.efc_force"][world, slot : slot + rows] = scratch.efc_force[address : address + rows]
-            found["_impl.contact.friction"][world, : len(order)][contact.dim[order] == 1] = 0
-        return found
+            deepest = np.argsort(contact.dist, kind="stable")[: len(slot_addresses)]
+            for name in CONTACT_FIELDS:
+                slots = outputs[f"_impl.contact.{name}"][world, : len(deepest)]
+                slots[:] = getattr(contact, name)[deepest].reshape(slots.shape)
+
+            condims = contact.dim[deepest]
+            friction = outputs["_impl.contact.friction"][world, : len(deepest)]
+            friction[condims == 1] = 0
+
+            force = outputs["_impl.efc_force"][world]
+            for ours, theirs, condim in zip(slot_addresses, contact.efc_address[deepest], condims, strict=False):
+                if theirs >= 0:  # else the solver left the contact out
+                    rows = self._rows_by_condim[condim]
+                    force[ours : ours + rows] = scratch.efc_force[theirs : theirs + rows]
+        return outputs
+
+
+def _snap_to_timesteps(times: np.ndarray, timestep: float) -> np.ndarray:
+    """Undo float32's rounding of times, which would shift a delayed signal by a whole step."""
+    nearest = np.round(times.astype(np.float64) / timestep) * timestep
+    return np.where(nearest.astype(times.dtype) == times, nearest, times)

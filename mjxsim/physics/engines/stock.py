@@ -5,29 +5,55 @@ import functools
 from collections.abc import Callable
 
 import jax
+import jax.numpy as jnp
 from mujoco import mjx
 
 from mjxsim.physics import substeps
-from mjxsim.physics.algebra import Array
 from mjxsim.physics.batched.dynamics.kinematics import refresh_poses
 from mjxsim.physics.model import Model, SharedModel, within_one_branch
 from mjxsim.physics.sensors import sense
 from mjxsim.physics.state import State
 from mjxsim.physics.substeps import Motion
 
-_POSITION = (mjx.tendon, mjx.crb, mjx.tendon_armature, mjx.factor_m, mjx.collision, mjx.make_constraint)
-_FORCES = (mjx.transmission, mjx.fwd_velocity, mjx.fwd_actuation, mjx.fwd_acceleration)
+_STAGES_BEFORE_SOLVER = (
+    mjx.com_pos,
+    mjx.tendon,
+    mjx.crb,
+    mjx.tendon_armature,
+    mjx.factor_m,
+    mjx.collision,
+    mjx.make_constraint,
+    mjx.transmission,
+    mjx.fwd_velocity,
+    mjx.fwd_actuation,
+    mjx.fwd_acceleration,
+)
+
+
+def advance(shared: SharedModel, count: int, state: State) -> State:
+    """Take `count` substeps in every world."""
+    m = Model(shared, state._leaves)
+
+    def each_world(stage: Callable[[mjx.Model, mjx.Data], mjx.Data], data: mjx.Data) -> mjx.Data:
+        return shared.each_world(lambda model, data: stage(shared.colliding(model), data), m.leaves, data)
+
+    def substep(motion: Motion, diverged: jax.Array, scratch: None) -> tuple[Motion, None, mjx.Data]:
+        posed = refresh_poses(m, motion.into(state.data))
+        solved = each_world(_forward, posed)
+        integrated = each_world(functools.partial(_integrate, m), solved)
+        return Motion.of(integrated, state._remainder), None, solved
+
+    after, data = substeps.run(shared, substep, count, state)
+    return dataclasses.replace(after, data=shared.each_world(sense, m.leaves, data))
 
 
 def _forward(model: mjx.Model, data: mjx.Data) -> mjx.Data:
     """mjx.forward without sensors, for data whose poses are current."""
-    for stage in (mjx.com_pos, *_POSITION, *_FORCES):
+    for stage in _STAGES_BEFORE_SOLVER:
         data = jax.lax.optimization_barrier(stage(model, data))
-    return mjx.solve(model, data) if data._impl.nefc else data.replace(qacc=data.qacc_smooth)
-
-
-def _at_bound(force: Array, bounds: Array) -> Array:
-    return (force <= bounds[:, 0]) | (force >= bounds[:, 1])
+    if not data._impl.nefc:
+        return data.replace(qacc=data.qacc_smooth)
+    return mjx.solve(model, data)
 
 
 def _integrate(m: Model, model: mjx.Model, data: mjx.Data) -> mjx.Data:
@@ -35,31 +61,28 @@ def _integrate(m: Model, model: mjx.Model, data: mjx.Data) -> mjx.Data:
         return mjx.euler(model, data)
     if model.opt.integrator == mjx.IntegratorType.RK4:
         return mjx.rungekutta4(model, data)
-    # mjx.implicit takes every velocity term as implicit. C MuJoCo leaves out those of forces at their limit,
-    # and those that span branches, so hide their coefficients.
-    tendons, actuators = within_one_branch(m)
-    clamped = model.actuator_forcelimited & _at_bound(data.actuator_force, model.actuator_forcerange)
+    return _integrate_implicitly(m, model, data)
+
+
+def _integrate_implicitly(m: Model, model: mjx.Model, data: mjx.Data) -> mjx.Data:
+    """implicitfast, as C MuJoCo has it.
+
+    mjx.implicit takes every velocity term as implicit. C MuJoCo leaves out those of forces at their limit, and those
+    that span branches of a tree, so their coefficients are zeroed here.
+    """
+    tendon_in_branch, actuator_in_branch = within_one_branch(m)
+    actuator_clamped = model.actuator_forcelimited & _at_limit(data.actuator_force, model.actuator_forcerange)
     joint = model.dof_jntid
-    maxed = model.jnt_actfrclimited[joint] & _at_bound(data.qfrc_actuator, model.jnt_actfrcrange[joint])
-    counted = (actuators & ~clamped)[:, None]
+    dof_clamped = model.jnt_actfrclimited[joint] & _at_limit(data.qfrc_actuator, model.jnt_actfrcrange[joint])
+    is_implicit = (actuator_in_branch & ~actuator_clamped)[:, None]
     model = model.replace(
-        actuator_gainprm=model.actuator_gainprm * counted,
-        actuator_biasprm=model.actuator_biasprm * counted,
-        tendon_damping=model.tendon_damping * tendons,
+        actuator_gainprm=jnp.where(is_implicit, model.actuator_gainprm, 0),
+        actuator_biasprm=jnp.where(is_implicit, model.actuator_biasprm, 0),
+        tendon_damping=jnp.where(tendon_in_branch, model.tendon_damping, 0),
     )
-    return mjx.implicit(model, data.tree_replace({"_impl.actuator_moment": data._impl.actuator_moment * ~maxed}))
+    moment = jnp.where(dof_clamped, 0, data._impl.actuator_moment)
+    return mjx.implicit(model, data.tree_replace({"_impl.actuator_moment": moment}))
 
 
-def advance(shared: SharedModel, count: int, state: State) -> State:
-    m = Model(shared, state._leaves)
-
-    def each_world(stage: Callable[[mjx.Model, mjx.Data], mjx.Data], data: mjx.Data) -> mjx.Data:
-        return shared.each_world(lambda model, data: stage(shared.colliding(model), data), m.leaves, data)
-
-    def substep(motion: Motion, idle: Array, scratch: None) -> tuple[Motion, None, mjx.Data]:
-        now = each_world(_forward, refresh_poses(m, motion.into(state.data)))
-        after = each_world(functools.partial(_integrate, m), now)
-        return Motion.of(after, state._remainder), None, now
-
-    after, data = substeps.run(shared, substep, count, state)
-    return dataclasses.replace(after, data=shared.each_world(sense, m.leaves, data))
+def _at_limit(force: jax.Array, limits: jax.Array) -> jax.Array:
+    return (force <= limits[:, 0]) | (force >= limits[:, 1])

@@ -10,7 +10,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -20,21 +20,33 @@ import warp as wp
 from mujoco.mjx.third_party import mujoco_warp as mjw
 
 from mjxsim.physics.model import SharedModel, fields
-from render.support.errors import UserError
 
-MOTION = ("time", "qpos", "qvel", "act", "qacc_warmstart")
-_CONTACTS, _ROWS = 48, 192  # for each world, unless <size nconmax njmax> says otherwise
-_UNSOUND = wp.constant(int(mjw.OverflowType.BADQACC))
-_LARGEST = wp.constant(float(mujoco.mjMAXVAL))
-_PATIENCE = 5.0  # seconds of compiling after which the user is told
+MOTION_FIELDS = ("time", "qpos", "qvel", "act", "qacc_warmstart")
+_CONTACTS_PER_WORLD = 48  # unless <size nconmax> says otherwise
+_ROWS_PER_WORLD = 192  # unless <size njmax> says otherwise
+_BAD_QACC = wp.constant(int(mjw.OverflowType.BADQACC))
+_MAX_VALUE = wp.constant(float(mujoco.mjMAXVAL))
+_NOTICE_SECONDS = 5.0  # of compiling, after which the user is told
+_LOG_LEVEL_LOCK = threading.Lock()  # The level is global, and devices call back concurrently.
 
+T = TypeVar("T")
 Arrays = dict[str, jax.Array]
 
 
 class Outcome(NamedTuple):
-    motion: Arrays  # the fields in MOTION, after the last substep
+    """The results of some substeps."""
+
+    motion: Arrays  # the fields in MOTION_FIELDS, after the last substep
     diverged: jax.Array  # (worlds,)
     report: Arrays  # fields of Warp's data, which describe that state
+
+
+class _BufferLayout(NamedTuple):
+    """The names of a call's buffers, in their order. The first group is read, and the other two are written."""
+
+    inputs: list[str]
+    motion: list[str]
+    report: list[str]
 
 
 class Substeps:
@@ -44,9 +56,8 @@ class Substeps:
     """
 
     def __init__(self, shared: SharedModel) -> None:
-        wp.config.log_level = wp.LOG_WARNING
         self._shared = shared
-        with wp.ScopedDevice("cpu"):
+        with _without_info_messages(), wp.ScopedDevice("cpu"):
             self.model_fields = _arrays(mjw.put_model(shared.mj)).keys()
             self._one_world = {name: array.numpy() for name, array in _arrays(_make_data(shared.mj, 1)).items()}
         self.data_fields = self._one_world.keys()
@@ -65,31 +76,47 @@ class Substeps:
             reported: The fields of the data that are wanted back.
         """
         worlds = len(diverged)
-        shared, one_world, batches = self._shared, self._one_world, self._batches
         inputs = {f"model.{name}": x for name, x in model.items()} | data | {"diverged": diverged}
         inputs = {name: x for name, x in inputs.items() if x.size}
-        moved = {name: inputs[name] for name in (*MOTION, "diverged") if name in inputs}
+        motion = {name: inputs[name] for name in (*MOTION_FIELDS, "diverged") if name in inputs}
         report = {name: self._shape(name, worlds) for name in reported}
         report = {name: shape for name, shape in report.items() if shape.size}
-        # Only names are kept, since the callback must hold no tracer.
-        given, moving, wanted, varied = list(inputs), list(moved), list(report), tuple(model)
+
+        # Warp keeps the callback for ever, so it must hold neither a tracer nor `self`.
+        shared = self._shared
+        one_world = self._one_world
+        batches = self._batches
+        randomized = tuple(model)
+        layout = _BufferLayout(inputs=list(inputs), motion=list(motion), report=list(report))
 
         def callback(*buffers: wp.array) -> None:
-            key = (wp.get_device().alias, worlds, varied)
+            key = (wp.get_device().alias, worlds, randomized)
             if key not in batches:
-                batches[key] = _Batch(shared, worlds, varied, one_world)
+                with _without_info_messages():
+                    batches[key] = _Batch(shared, worlds, randomized, one_world)
             remaining = iter(buffers)
-            batches[key].run(count, *({name: next(remaining) for name in names} for names in (given, moving, wanted)))
+            batches[key].run(
+                count,
+                inputs=_take(layout.inputs, remaining),
+                motion=_take(layout.motion, remaining),
+                report=_take(layout.report, remaining),
+            )
 
-        results = iter(_call(callback, list(inputs.values()), [*moved.values(), *report.values()]))
-        motion = {name: next(results) for name in moving}
-        diverged = motion.pop("diverged")
-        return Outcome(motion, diverged, dict(zip(wanted, results, strict=True)))
+        results = iter(_call(callback, list(inputs.values()), [*motion.values(), *report.values()]))
+        moved = _take(layout.motion, results)
+        diverged = moved.pop("diverged")
+        return Outcome(moved, diverged, report=_take(layout.report, results))
 
     def _shape(self, name: str, worlds: int) -> jax.ShapeDtypeStruct:
         """Contacts are in one pool, and their count is one number. Every other field has a row for each world."""
         rows, *rest = self._one_world[name].shape
-        return jax.ShapeDtypeStruct((1 if name == "nacon" else worlds * rows, *rest), self._one_world[name].dtype)
+        all_rows = 1 if name == "nacon" else worlds * rows
+        return jax.ShapeDtypeStruct((all_rows, *rest), self._one_world[name].dtype)
+
+
+def _take(names: list[str], values: Iterator[T]) -> dict[str, T]:
+    """The next values, one for each name."""
+    return {name: next(values) for name in names}
 
 
 def _call(
@@ -103,7 +130,8 @@ def _call(
     parameters = [inspect.Parameter(name, kind, annotation=hint) for name, hint in annotations.items()]
     callback.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     callback.__annotations__ = annotations
-    sizes = {name: (x.size,) for name, x in zip(list(annotations)[len(inputs) :], outputs, strict=True)}
+    output_names = list(annotations)[len(inputs) :]
+    sizes = {name: (x.size,) for name, x in zip(output_names, outputs, strict=True)}
     call = wp.jax_callable(
         callback,
         num_outputs=len(outputs),
@@ -119,39 +147,42 @@ class _Batch:
     """Warp's model and data for some worlds, on the current device."""
 
     def __init__(
-        self, shared: SharedModel, worlds: int, varied: tuple[str, ...], one_world: dict[str, np.ndarray]
+        self, shared: SharedModel, worlds: int, randomized: tuple[str, ...], one_world: dict[str, np.ndarray]
     ) -> None:
         self._model = mjw.put_model(shared.mj)
         self._model.opt.warn_overflow = 0
-        for name in varied:
-            _give_each_world_its_own(self._model, name, worlds)
+        for name in randomized:
+            _repeat_for_each_world(self._model, name, worlds)
         self._data = _make_data(shared.mj, worlds)
         self._diverged = wp.zeros(worlds, dtype=bool)
         self._start = [wp.array(getattr(shared.start, name), dtype=float) for name in ("qpos", "qvel", "act")]
 
         data = {name: array for name, array in _arrays(self._data).items() if array.size}
-        self._zero_at_first = [array for name, array in data.items() if not one_world[name].any()]
-        self._set_at_first = [(array, wp.clone(array)) for name, array in data.items() if one_world[name].any()]
-        model = {f"model.{name}": _arrays(self._model)[name] for name in varied}
+        self._initially_zero = [array for name, array in data.items() if not one_world[name].any()]
+        self._initial_values = [(array, wp.clone(array)) for name, array in data.items() if one_world[name].any()]
+        model = {f"model.{name}": _arrays(self._model)[name] for name in randomized}
         self._arrays = data | model | {"diverged": self._diverged}
 
-        with _saying_so_if_slow():
-            self._clear = _recorded(self._clear_data)
-            self._substep = _recorded(self._step_and_park)
+        with _notice_if_slow():
+            self._clear = _as_graph(self._clear_data)
+            self._substep = _as_graph(self._step_and_park)
             # All that a step leaves, but for the motion, describes the state before it; with RK4, one of its stages.
-            staged = shared.mj.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4
-            self._describe = _recorded(lambda: mjw.forward(self._model, self._data)) if staged else self._substep
+            if shared.mj.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4:
+                self._forward = _as_graph(lambda: mjw.forward(self._model, self._data))
+            else:
+                self._forward = self._substep
 
     def run(
         self, count: int, inputs: Mapping[str, wp.array], motion: Mapping[str, wp.array], report: Mapping[str, wp.array]
     ) -> None:
+        """Take `count` substeps from `inputs`, and fill the buffers of `motion` and `report`."""
         self._clear()
         for name, buffer in inputs.items():
             wp.copy(_flat(self._arrays[name], buffer), buffer)
         for _ in range(count):
             self._substep()
         self._copy_out(motion)
-        self._describe()
+        self._forward()
         self._copy_out(report)
 
     def _copy_out(self, buffers: Mapping[str, wp.array]) -> None:
@@ -159,10 +190,10 @@ class _Batch:
             wp.copy(buffer, _flat(self._arrays[name], buffer))
 
     def _clear_data(self) -> None:
-        for array in self._zero_at_first:
+        for array in self._initially_zero:
             array.zero_()
-        for array, first in self._set_at_first:
-            wp.copy(array, first)
+        for array, initial in self._initial_values:
+            wp.copy(array, initial)
 
     def _step_and_park(self) -> None:
         data = self._data
@@ -171,8 +202,8 @@ class _Batch:
         wp.launch(_park, dim=data.nworld, inputs=arguments)
 
 
-def _recorded(launches: Callable[[], None]) -> Callable[[], None]:
-    """The same launches as one graph."""
+def _as_graph(launches: Callable[[], None]) -> Callable[[], None]:
+    """A function that repeats these launches as one graph."""
     launches()  # compiles the kernels
     with wp.ScopedCapture() as capture:
         launches()
@@ -180,9 +211,20 @@ def _recorded(launches: Callable[[], None]) -> Callable[[], None]:
 
 
 @contextlib.contextmanager
-def _saying_so_if_slow() -> Iterator[None]:
+def _without_info_messages() -> Iterator[None]:
+    """Hide Warp's banner and its line for each module that we load, unless the user has changed its log level."""
+    with _LOG_LEVEL_LOCK:
+        if wp.config.log_level == wp.LOG_INFO:  # Warp's default
+            with wp.ScopedLogLevel(wp.LOG_WARNING):
+                yield
+        else:
+            yield
+
+
+@contextlib.contextmanager
+def _notice_if_slow() -> Iterator[None]:
     message = "Warp is compiling its kernels for this model. That takes about three minutes, once on each machine."
-    notice = threading.Timer(_PATIENCE, print, [message], {"file": sys.stderr, "flush": True})
+    notice = threading.Timer(_NOTICE_SECONDS, print, [message], {"file": sys.stderr, "flush": True})
     notice.start()
     try:
         yield
@@ -191,8 +233,8 @@ def _saying_so_if_slow() -> Iterator[None]:
 
 
 def _make_data(mj: mujoco.MjModel, worlds: int) -> mjw.Data:
-    contacts = mj.nconmax if mj.nconmax > 0 else _CONTACTS
-    rows = mj.njmax if mj.njmax > 0 else _ROWS
+    contacts = mj.nconmax if mj.nconmax > 0 else _CONTACTS_PER_WORLD
+    rows = mj.njmax if mj.njmax > 0 else _ROWS_PER_WORLD
     return mjw.make_data(mj, worlds, naconmax=contacts * worlds, njmax=rows)
 
 
@@ -200,7 +242,7 @@ def _arrays(struct: mjw.Model | mjw.Data) -> dict[str, wp.array]:
     return {name: value for name, value in fields(struct).items() if isinstance(value, wp.array)}
 
 
-def _give_each_world_its_own(model: mjw.Model, name: str, worlds: int) -> None:
+def _repeat_for_each_world(model: mjw.Model, name: str, worlds: int) -> None:
     parent, _, field = name.rpartition(".")
     owner = getattr(model, parent) if parent else model
     shared = getattr(owner, field)
@@ -209,15 +251,18 @@ def _give_each_world_its_own(model: mjw.Model, name: str, worlds: int) -> None:
 
 def _flat(array: wp.array, like: wp.array) -> wp.array:
     """The memory of `array`, as a row of scalars like one of XLA's buffers."""
-    own, other = (x.size * wp.types.type_size_in_bytes(x.dtype) for x in (array, like))
-    if own != other:
-        raise UserError(f"an array of Warp's has {own} bytes, where {other} were expected")
+    if _bytes(array) != _bytes(like):
+        raise RuntimeError(f"an array of Warp's has {_bytes(array)} bytes, where {_bytes(like)} were expected")
     return wp.array(ptr=array.ptr, dtype=like.dtype, shape=like.shape, device=array.device)
+
+
+def _bytes(array: wp.array) -> int:
+    return array.size * wp.types.type_size_in_bytes(array.dtype)
 
 
 @wp.func
 def _is_sound(value: float) -> bool:
-    return wp.isfinite(value) and wp.abs(value) < _LARGEST
+    return wp.isfinite(value) and wp.abs(value) < _MAX_VALUE
 
 
 @wp.func
@@ -243,7 +288,7 @@ def _park(
     """Flag a world that has blown up, and hold it at the starting pose, as substeps.py does for the other engines."""
     world = wp.tid()
     sound = _row_is_sound(qpos, world) and _row_is_sound(qvel, world) and _row_is_sound(act, world)
-    if sound and _row_is_sound(warm_start, world) and (flags[world] & _UNSOUND) == 0 and not diverged[world]:
+    if sound and _row_is_sound(warm_start, world) and (flags[world] & _BAD_QACC) == 0 and not diverged[world]:
         return
     diverged[world] = True
     for i in range(qpos.shape[1]):

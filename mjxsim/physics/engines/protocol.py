@@ -1,0 +1,63 @@
+"""The interface between `Physics` and an engine."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import mujoco
+from jaxtyping import PyTree
+from mujoco import mjx
+
+from mjxsim.physics.ignored import IgnoredChanges
+from mjxsim.physics.model import SharedModel
+from mjxsim.physics.state import State
+
+Advance = Callable[[int, State], State]  # (substeps, state) -> state
+
+
+class LoadedModel(NamedTuple):
+    """A model in MJX's containers, which tasks and renderers read whatever the engine.
+
+    Attributes:
+        model: The model of one world, before any randomising.
+        blank: Data for one world, which fixes the shapes of a state, its contact slots included.
+        collision_fields: What to replace in `model`, by dotted path, before MJX's collision functions see it. It is
+            empty unless meshes stand in for other shapes.
+    """
+
+    model: mjx.Model
+    blank: mjx.Data
+    collision_fields: dict[str, PyTree]
+
+
+class Engine(Protocol):
+    """A physics engine: a module with these functions, which `Physics` calls once each, in this order.
+
+    An engine only advances worlds. Resetting them, randomising them and splitting them over devices is done for it.
+    """
+
+    def load(self, mj: mujoco.MjModel) -> LoadedModel:
+        """Convert a compiled model, leaving `mj` as it is.
+
+        Raises:
+            UserError: The model has something that the engine cannot simulate or would ignore.
+        """
+
+    def ignored_changes(self, shared: SharedModel) -> IgnoredChanges:
+        """The changes to this model that the engine would not notice, so that randomising them can be refused."""
+
+    def make_advance(self, shared: SharedModel, worlds: int, randomized: list[str]) -> Advance:
+        """Build the function that takes some substeps in the worlds of one device.
+
+        That function is pure, and runs under `jit` and `shard_map`. The inputs that it is given are finite, and each
+        world's own model fields are in `state._leaves`. It must:
+
+        - keep the structure, shapes and dtypes of the state;
+        - leave poses, contacts, forces and sensors that describe the new `qpos` and `qvel`;
+        - set `diverged` where a world blows up, and hold every flagged world at `shared.start`;
+        - set `overflow` where it dropped a contact or a constraint.
+
+        Args:
+            shared: The model that `load` gave, with the starting data.
+            worlds: How many worlds there are over all devices. One call may get fewer.
+            randomized: The dotted paths of the model fields that `randomize` changes.
+        """
