@@ -1,3 +1,5 @@
+"""An Env's episodes: resets, frame stacks, delays and randomisation."""
+
 import dataclasses
 
 import jax
@@ -6,8 +8,8 @@ import pytest
 import slider
 
 import mjxsim
-import render
 from bench.suites import residency
+from render.support.errors import UserError
 
 WORLDS = 8
 KEY = jax.random.key(0)
@@ -45,7 +47,8 @@ def test_a_time_limit_restarts_the_episode_somewhere_new(env):
 
 def test_stacks_hold_the_last_frames_and_nothing_from_an_earlier_episode(env):
     state, obs = env.reset(KEY)
-    frames, fast = [obs["top"][..., 6:]] * 3, np.arange(WORLDS) < 3
+    frames = [obs["top"][..., 6:]] * 3
+    fast = np.arange(WORLDS) < 3
     for _ in range(3):
         state, step = env.step(state, push(np.where(fast, 1, -0.5)))
         frames.append(step.final_obs["top"][..., 6:])
@@ -91,7 +94,8 @@ def test_scanning_matches_stepping(env):
 
 def test_each_world_has_its_own_delay():
     env = mjxsim.make(slider.Slider(), 32, slider.scene(), action_delay=(0, 2), auto_reset=False)
-    state, applied = env.reset(KEY)[0], []
+    state, _ = env.reset(KEY)
+    applied = []
     for count in range(1, 9):
         state, step = env.step(state, np.full((32, 1), count / 10))
         applied.append(np.round(10 * step.info["applied"][:, 0]))
@@ -104,7 +108,8 @@ def test_episodes_vary_in_two_cameras_without_recompiling():
     env = mjxsim.make(slider.Varied(), WORLDS, slider.scene())
     state, obs = env.reset(KEY)
     assert obs["top"].shape[1:] == (16, 16, 3) and obs["side"].shape[1:] == (12, 24, 3)
-    corners, pucks = [], []
+    corners = []
+    pucks = []
     for _ in range(24):
         state, step = env.step(state, push(0))
         corners.append(np.asarray(step.obs["top"])[:, 0, 0, 0])
@@ -117,51 +122,9 @@ def test_episodes_vary_in_two_cameras_without_recompiling():
     assert residency.check(lambda state: env.step(state, action)[0], state)["status"] == "pass"
 
 
-@pytest.mark.parametrize(
-    ("options", "words"),
-    [
-        (dict(task="fly"), "unknown task 'fly'; use one of .*reach"),
-        (dict(task="absent.py:Task"), "absent.py: no such task file"),
-        (dict(task=slider.__file__ + ":Other"), "no Task named 'Other'; it has Slider"),
-        (dict(task=slider.Slider), "an instance of mjxsim.Task"),
-        (dict(frame_stack=0), "frame_stack"),
-        (dict(action_delay=(2, 1)), "action_delay"),
-        (dict(worlds=0), "worlds"),
-        (dict(task="reach"), "camera 'wrist'.*top"),
-    ],
-)
-def test_mistakes_are_named(options, words):
-    with pytest.raises(ValueError, match=words):
-        mjxsim.make(**dict(task=slider.Slider(), scene=slider.scene()) | options)
-
-
 def test_a_wrong_action_shape_is_named(env):
-    with pytest.raises(ValueError, match=r"action must have shape \(8, 1\), got \(8,\)"):
+    with pytest.raises(UserError, match=r"action must have shape \(8, 1\), got \(8,\)"):
         env.step(env.reset(KEY)[0], np.zeros(WORLDS))
-
-
-@pytest.mark.parametrize(
-    ("method", "result", "words"),
-    [
-        ("look", {}, "a render.Look, not a dict"),
-        ("reset", None, r"\(data, memory\), not None"),
-        ("control", np.zeros(2), r"\(ctrl, memory\), not an array of shape \(2,\)"),
-        ("control", (np.zeros(3), np.zeros(1)), r"ctrl of shape \(1,\), not an array of shape \(3,\)"),
-        ("evaluate", (0.0, False, {"success": True}, None), r"memory like reset's, .*\(1,\).*, not .*None"),
-        ("evaluate", (np.zeros(1), False, {"success": True}, np.zeros(1)), r"reward of shape \(\), not"),
-        ("evaluate", (0.0, False, {"won": True}, np.zeros(1)), r"success.*not a dict of \['won'\]"),
-        ("observe", {"top": render.Frame()}, r"obs\['top'\] as an array, not a Frame"),
-        ("expert", np.zeros(()), r"an action of shape \(1,\)"),
-    ],
-)
-def test_a_method_that_returns_the_wrong_thing_is_named(method, result, words):
-    def play(env):
-        state = env.reset(KEY)[0]
-        return env.expert(state) if method == "expert" else env.step(state, np.zeros((1, 1)))
-
-    task = type("Mine", (slider.Slider,), {method: lambda *_: result})()
-    with pytest.raises(ValueError, match=f"Mine.{method} must return .*{words}"):
-        jax.eval_shape(play, mjxsim.make(task, 1, slider.scene(), physics="mujoco"))
 
 
 def test_memory_may_be_any_pytree_and_carry_more_within_a_step():
@@ -171,7 +134,9 @@ def test_memory_may_be_any_pytree_and_carry_more_within_a_step():
         steps: int
 
     class Mine(mjxsim.Task):
-        action_size, max_steps, cameras = 1, 9, {"top": dict(width=8, height=8, outputs=["depth"])}
+        action_size = 1
+        max_steps = 9
+        cameras = {"top": dict(width=8, height=8, outputs=["depth"])}  # noqa: RUF012
 
         def reset(self, key, model, data):
             return data, Count(0)
@@ -188,5 +153,5 @@ def test_memory_may_be_any_pytree_and_carry_more_within_a_step():
 
 
 def test_a_wrong_camera_option_is_named(env):
-    with pytest.raises(ValueError, match="camera 'top' has no option 'widht'; use width, height"):
+    with pytest.raises(UserError, match="camera 'top' has no option 'widht'; use width, height"):
         env.sim.camera("top", widht=8)

@@ -1,3 +1,5 @@
+"""Loading scenes, with the splats that their MJCF names."""
+
 import mujoco
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ from pictures import random_splats
 
 import mjxsim
 import render
+from render.support.errors import UserError
 
 BODY = '<worldbody><body name="b"><site name="room"/></body></worldbody>'
 TEXT = '<text name="room:splat" data="scans/mön pièce.ply"/>'
@@ -16,7 +19,8 @@ def write(tmp_path):
     render.save_splats(tmp_path / "scans" / "mön pièce.ply", random_splats(50))
 
     def write(custom, body=BODY):
-        (path := tmp_path / "scene.xml").write_text(f"<mujoco><custom>{custom}</custom>{body}</mujoco>", "utf-8")
+        path = tmp_path / "scene.xml"
+        path.write_text(f"<mujoco><custom>{custom}</custom>{body}</mujoco>", "utf-8")
         return path
 
     return write
@@ -44,7 +48,7 @@ def test_splats_survive_attaching(write, tmp_path):
     ],
 )
 def test_a_faulty_scene_gives_one_line_with_its_name(write, custom, words):
-    with pytest.raises(ValueError, match="scene.xml: .*" + words) as error:
+    with pytest.raises(UserError, match="scene.xml: .*" + words) as error:
         mjxsim.load_scene(write(custom))
     assert "\n" not in str(error.value)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from mjxsim.sim import Sim
+from render.support.errors import UserError
 
 TEMPLATE = """<mujoco><option {option}/><worldbody><geom name="table" type="box" size="1 1 0.1"/>
 <body pos="0 0 0.19"><joint name="lift" type="slide" {joint}/><geom name="can" size="0.1 0.1" type="{shape}"/></body>
@@ -25,11 +26,13 @@ PLAIN = {"option": "", "joint": "", "shape": "sphere", "motor": ""}
 )
 def test_refused_by_mjx_and_run_by_c(scene_of, change, message):
     scene = scene_of(TEMPLATE.format(**PLAIN | change))
-    with pytest.raises(ValueError, match=f'{message}.*physics="mujoco"'):
+    with pytest.raises(UserError, match=f'{message}.*physics="mujoco"'):
         Sim(scene)
-    sim, data = Sim(scene, 1, 8, physics="mujoco"), mujoco.MjData(scene.model)
+    sim = Sim(scene, worlds=1, substeps=8, physics="mujoco")
+    data = mujoco.MjData(scene.model)
     state = sim.reset(jax.random.key(0))
     for ctrl in (1.0, -1.0, 2.0, 0.0):
-        state, data.ctrl = sim.step(state, [[ctrl]]), ctrl
+        state = sim.step(state, [[ctrl]])
+        data.ctrl = ctrl
         mujoco.mj_step(scene.model, data, 8)
     np.testing.assert_allclose(state.data.qvel[0], data.qvel, atol=1e-5)

@@ -8,7 +8,8 @@ import pytest
 from mjxsim.sim import Sim
 
 WORLDS = 8
-BOTTLE, ARM = slice(0, 3), slice(7, 13)
+BOTTLE = slice(0, 3)  # of qpos
+ARM = slice(7, 13)
 
 
 @pytest.fixture(scope="module")
@@ -18,8 +19,10 @@ def sim(data_dir, scene_of):
 
 def side_by_side(sim, qpos, controls):
     """Yield our state and C's data after each step."""
-    model, qpos = sim.scene.model, np.float32(qpos)
-    state, datas = sim.reset(jax.random.key(0), qpos=qpos), [mujoco.MjData(model) for _ in qpos]
+    model = sim.scene.model
+    qpos = np.float32(qpos)
+    state = sim.reset(jax.random.key(0), qpos=qpos)
+    datas = [mujoco.MjData(model) for _ in qpos]
     for data, start in zip(datas, qpos, strict=True):
         data.qpos = start
     for ctrl in np.float32(controls):
@@ -50,7 +53,9 @@ def test_moving_arm(sim, reach, arm_gate, saturates):
 
 def arm_pose(model, pinch):
     """Joint angles that put the pinch site at a point, with the hand turned as it is at home."""
-    data, jacobian, site = mujoco.MjData(model), np.zeros((6, model.nv)), model.site("arm/gripper/pinch").id
+    data = mujoco.MjData(model)
+    jacobian = np.zeros((6, model.nv))
+    site = model.site("arm/gripper/pinch").id
     data.qpos = model.key_qpos[0]
     for _ in range(20):
         mujoco.mj_forward(model, data)

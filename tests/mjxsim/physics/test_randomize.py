@@ -10,6 +10,7 @@ import pytest
 
 from mjxsim.physics.derived import DERIVED
 from mjxsim.sim import Sim
+from render.support.errors import UserError
 
 ZOO = Path(__file__).with_name("zoo.xml")
 SHAKEN = ("body_mass", "body_inertia", "body_ipos", "dof_armature", "geom_size", "jnt_pos", "cam_pos", "actuator_gear")
@@ -71,10 +72,10 @@ def test_only_changed_leaves_are_stored(zoo):
     ],
 )
 def test_refused(zoo, change, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(UserError, match=message):
         Sim(zoo, 2, randomize=lambda key, model: change(model))
 
 
 def test_c_refuses_to_unbalance_a_simple_body(zoo):
-    with pytest.raises(ValueError, match=r"body_ipos of body 'brick'.*simple="):
+    with pytest.raises(UserError, match=r"body_ipos of body 'brick'.*simple="):
         Sim(zoo, 2, physics="mujoco", randomize=lambda key, m: m.replace(body_ipos=m.body_ipos.at[1:].add(0.01)))

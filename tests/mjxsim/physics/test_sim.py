@@ -15,6 +15,7 @@ import pytest
 import mjxsim
 from mjxsim.physics.batched.chunks import in_chunks
 from mjxsim.sim import Sim
+from render.support.errors import UserError
 
 PUSHER = """<mujoco><option cone="elliptic" integrator="implicitfast"/><worldbody>
   <geom type="plane" size="1 1 0.1" contype="2"/>
@@ -23,7 +24,8 @@ PUSHER = """<mujoco><option cone="elliptic" integrator="implicitfast"/><worldbod
   <body pos="0 0 0.05"><freejoint/><geom type="box" size="0.05 0.05 0.05" conaffinity="2"/></body>
 </worldbody><actuator><motor joint="rail" gear="20"/></actuator>
 <keyframe><key name="ready" qpos="0.01 0 0 0.05 1 0 0 0" ctrl="0.1"/></keyframe></mujoco>"""
-WORLDS, KEY = 6, jax.random.key(0)
+WORLDS = 6
+KEY = jax.random.key(0)
 REST = np.zeros((WORLDS, 1), np.float32)
 
 
@@ -44,10 +46,13 @@ def roll(sim, state, ctrl, steps=4):
 
 def test_each_world_follows_its_own_model(sim):
     start = sim.reset(KEY)
-    state, model = roll(sim, start, REST + 1), mujoco.MjModel.from_xml_string(PUSHER)
+    state = roll(sim, start, REST + 1)
+    model = mujoco.MjModel.from_xml_string(PUSHER)
     for friction, qpos in zip(start._leaves["geom_friction"], np.asarray(state.data.qpos), strict=True):
-        model.geom_friction, data = friction, mujoco.MjData(model)
-        data.qpos, data.ctrl = model.key_qpos[0], 1
+        model.geom_friction = friction
+        data = mujoco.MjData(model)
+        data.qpos = model.key_qpos[0]
+        data.ctrl = 1
         mujoco.mj_step(model, data, 100)
         np.testing.assert_allclose(qpos[:4], data.qpos[:4], atol=1e-4)
     assert np.ptp(state.data.qpos[:, 1]) > 0.01
@@ -58,13 +63,15 @@ def test_each_world_follows_its_own_model(sim):
 def test_a_busy_world_leaves_the_others_alone(sim, same_bits):
     push = REST.copy()
     push[2] = 1
-    calm, busy = roll(sim, sim.reset(KEY), REST), roll(sim, sim.reset(KEY), push)
+    calm = roll(sim, sim.reset(KEY), REST)
+    busy = roll(sim, sim.reset(KEY), push)
     assert same_bits(calm, busy) == [world != 2 for world in range(WORLDS)]
     assert (busy.data._impl.contact.dist[2] < 0).sum() > (calm.data._impl.contact.dist[2] < 0).sum()
 
 
 def test_masked_reset(sim, same_bits):
-    moved, mask = roll(sim, sim.reset(KEY), REST + 1), np.arange(WORLDS) % 3 == 0
+    moved = roll(sim, sim.reset(KEY), REST + 1)
+    mask = np.arange(WORLDS) % 3 == 0
     again = sim.reset(jax.random.key(1), moved, mask)
     assert same_bits(again, moved) == list(~mask)
     assert same_bits(again, sim.reset(jax.random.key(1))) == list(mask)
@@ -74,7 +81,9 @@ def test_masked_reset(sim, same_bits):
 @pytest.mark.parametrize("cause", ["nan ctrl", "inf qvel", "blows up midway"])
 def test_divergence_is_latched_and_contained(sim, same_bits, with_data, cause, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # C MuJoCo logs its warnings to a file.
-    start, ctrl, only = sim.reset(KEY), REST.copy(), np.arange(WORLDS) == 1
+    start = sim.reset(KEY)
+    ctrl = REST.copy()
+    only = np.arange(WORLDS) == 1
     ctrl[only] = {"nan ctrl": np.nan, "blows up midway": 9e9}.get(cause, 0)
     qvel = np.where(only[:, None] & (cause == "inf qvel"), np.inf, start.data.qvel)
     state = sim.step(sim.step(with_data(start, qvel=qvel), ctrl), REST)
@@ -88,7 +97,8 @@ def test_divergence_is_latched_and_contained(sim, same_bits, with_data, cause, t
 
 def test_reset_to_given_positions(sim):
     qpos = np.tile(sim.scene.model.key_qpos[0], (WORLDS, 1))
-    qpos[:, 0], qpos[3, 1] = np.linspace(-0.1, 0, WORLDS), np.nan
+    qpos[:, 0] = np.linspace(-0.1, 0, WORLDS)
+    qpos[3, 1] = np.nan
     state = sim.reset(KEY, qpos=qpos, qvel=np.ones((WORLDS, 7)))
     fine = ~np.asarray(state.diverged)
     assert list(np.flatnonzero(~fine)) == [3]
@@ -102,12 +112,14 @@ def test_legacy_keys(sim, same_bits):
 
 
 def test_no_transfers_or_compiles_once_warm(sim):
-    ctrl, compiles = jnp.asarray(REST), []
+    ctrl = jnp.asarray(REST)
+    compiles = []
     state = sim.step(sim.reset(KEY), ctrl)
     sim.reset(KEY, state, state.diverged)
 
     def listen(event, *_, **__):
-        compiles.extend([event] * ("compile" in event))
+        if "compile" in event:
+            compiles.append(event)
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
@@ -133,7 +145,7 @@ def test_no_transfers_or_compiles_once_warm(sim):
     ],
 )
 def test_mistakes(sim, call, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(UserError, match=message):
         call(sim, sim.reset(KEY))
 
 
@@ -149,7 +161,8 @@ class Probe:
 
 
 def test_render_sees_each_worlds_model_data_and_look(sim):
-    state, look = sim.reset(KEY), np.arange(WORLDS, dtype=np.float32)
+    state = sim.reset(KEY)
+    look = np.arange(WORLDS, dtype=np.float32)
     expected = 2 * state._leaves["geom_friction"][:, 0, 0] + 0.01 + look
     np.testing.assert_allclose(sim.render(Probe(jnp.float32(2)), state, look), expected, rtol=1e-6)
 

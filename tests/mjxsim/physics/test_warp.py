@@ -29,17 +29,20 @@ def heavier_on_a_lower_floor(key, model):
 
 
 def test_worlds_follow_c_mujoco_and_a_broken_one_is_flagged(scene_of):
-    scene, ctrl = scene_of(XML.format(size="")), np.float32([[0.5], [-0.5], [0.2], [np.nan]])
+    scene = scene_of(XML.format(size=""))
+    ctrl = np.float32([[0.5], [-0.5], [0.2], [np.nan]])
     sim = Sim(scene, 4, 50, physics="warp", randomize=heavier_on_a_lower_floor)
     state = sim.reset(jax.random.key(0))
     for _ in range(4):
         state = sim.step(state, ctrl)
     assert state.diverged.tolist() == [False, False, False, True] and not state.overflow.any()
     for world in range(3):
-        model, ours = copy.copy(scene.model), jax.tree.map(lambda x, i=world: x[i], jax.device_get(state.data))
+        model = copy.copy(scene.model)
+        ours = jax.tree.map(lambda x, i=world: x[i], jax.device_get(state.data))
         model.body_mass, model.geom_pos = (state._leaves[name][world] for name in ("body_mass", "geom_pos"))
         model.geom_sameframe = 0
-        mujoco.mj_setConst(model, data := mujoco.MjData(model))
+        data = mujoco.MjData(model)
+        mujoco.mj_setConst(model, data)
         data.ctrl = ctrl[world]
         mujoco.mj_step(model, data, 200)
         mujoco.mj_forward(model, data)
@@ -81,7 +84,9 @@ def test_mocap_forces_activations_and_a_tilted_floor_follow_c_mujoco(scene_of, w
         model.geom_quat, model.opt.gravity = (state._leaves[name][world] for name in ("geom_quat", "opt.gravity"))
         model.geom_sameframe = 0
         data = mujoco.MjData(model)
-        data.ctrl, data.mocap_pos, data.xfrc_applied = 0.5, paddle[world], push[world]
+        data.ctrl = 0.5
+        data.mocap_pos = paddle[world]
+        data.xfrc_applied = push[world]
         mujoco.mj_step(model, data, 40)
         mujoco.mj_forward(model, data)
         for name in ("qpos", "act", "sensordata", "qfrc_bias"):
@@ -90,7 +95,8 @@ def test_mocap_forces_activations_and_a_tilted_floor_follow_c_mujoco(scene_of, w
 
 def test_a_step_is_one_call_that_remembers_nothing(scene_of, with_data, same_bits):
     sim = Sim(scene_of(XML.format(size="")), 4, 50, physics="warp")
-    start, ctrl = sim.reset(jax.random.key(0)), np.zeros((4, 1), np.float32)
+    start = sim.reset(jax.random.key(0))
+    ctrl = np.zeros((4, 1), np.float32)
     program = jax.jit(sim.step).lower(start, ctrl).as_text()
     assert len(re.findall(r"custom_call @\w*callback", program)) == 1
     first = sim.step(start, ctrl)
@@ -110,12 +116,25 @@ def test_a_step_is_one_call_that_remembers_nothing(scene_of, with_data, same_bit
 def test_a_long_compile_is_announced(monkeypatch, capsys):
     from mjxsim.physics.engines import warp_call
 
-    with warp_call._saying_so_if_slow():
+    with warp_call._notice_if_slow():
         pass
-    monkeypatch.setattr(warp_call, "_PATIENCE", 0)
-    with warp_call._saying_so_if_slow():
+    monkeypatch.setattr(warp_call, "_NOTICE_SECONDS", 0)
+    with warp_call._notice_if_slow():
         time.sleep(0.2)
     assert capsys.readouterr().err.count("Warp is compiling") == 1
+
+
+@pytest.mark.parametrize(
+    ("users", "in_our_set_up"), [("LOG_DEBUG", "LOG_DEBUG"), ("LOG_INFO", "LOG_WARNING"), ("LOG_ERROR", "LOG_ERROR")]
+)
+def test_warps_log_level_is_the_users(warp, scene_of, monkeypatch, users, in_our_set_up):
+    from mjxsim.physics.engines import warp_call
+
+    monkeypatch.setattr(warp.config, "log_level", getattr(warp, users))
+    with warp_call._without_info_messages():
+        assert warp.config.log_level == getattr(warp, in_our_set_up)
+    Sim(scene_of(XML.format(size="")), worlds=1, physics="warp")
+    assert warp.config.log_level == getattr(warp, users)
 
 
 @pytest.mark.parametrize("size", ['nconmax="2"', 'njmax="8"'])

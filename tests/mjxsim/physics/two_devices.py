@@ -16,8 +16,10 @@ SLIDER = """<mujoco><worldbody><camera name="top" pos="0 0 1"/>
 
 use_every_core()
 assert jax.device_count() == 2, "the user's count must stand"
-scene, key = Scene.from_spec(mujoco.MjSpec.from_string(SLIDER), {}), jax.random.key(0)
-ctrl, mesh = jnp.arange(4.0)[:, None], Mesh(np.array(jax.devices()), ("mine",))
+scene = Scene.from_spec(mujoco.MjSpec.from_string(SLIDER), {})
+key = jax.random.key(0)
+ctrl = jnp.arange(4.0)[:, None]
+mesh = Mesh(np.array(jax.devices()), ("mine",))
 
 
 def rollout(sim, state, ctrl):

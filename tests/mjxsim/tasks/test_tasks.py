@@ -1,3 +1,5 @@
+"""The built-in tasks that have an arm."""
+
 import jax
 import numpy as np
 import pytest
@@ -23,7 +25,8 @@ def test_the_expert_succeeds_and_the_actor_is_not_told_where_the_bottle_is(reque
 
 def test_a_subclass_keeps_its_cameras_and_its_period(cpu):
     class Mine(mjxsim.tasks.Reach):
-        cameras, substeps = {"front": dict(width=24, height=16), "wrist": dict(shadows=False)}, 20
+        cameras = {"front": dict(width=24, height=16), "wrist": dict(shadows=False)}  # noqa: RUF012
+        substeps = 20
 
     env = mjxsim.make(Mine(size=8), 1, mjxsim.Scene(mjxsim.load_scene("tabletop").model, {}), physics="mujoco")
     assert [env.observation_spec[name].shape for name in ("wrist", "front")] == [(8, 8, 3), (16, 24, 3)]

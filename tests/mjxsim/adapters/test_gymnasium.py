@@ -1,3 +1,5 @@
+"""An Env behind Gymnasium's vector API."""
+
 import gymnasium
 import numpy as np
 import pytest
@@ -19,7 +21,9 @@ def test_through_gymnasiums_wrappers(env):
     with pytest.raises(gymnasium.error.ResetNeeded):
         inner.step(inner.action_space.sample())
     wrapped = vector.DictInfoToList(vector.RecordEpisodeStatistics(vector.ClipAction(vector.FlattenObservation(inner))))
-    first, returns, ended = wrapped.reset(seed=1)[0], np.zeros(4), []
+    first, _ = wrapped.reset(seed=1)
+    returns = np.zeros(4)
+    ended = []
     for count in range(8):
         obs, reward, terminated, truncated, infos = wrapped.step(np.array([[9], [0], [0], [0]], np.float32))
         assert obs in wrapped.observation_space
@@ -46,11 +50,14 @@ def test_without_auto_reset_a_mask_restarts_worlds():
 
 
 def test_torch_tensors_give_what_numpy_gives(env, torch):
-    ours, plain = mjxsim.gym.VectorEnv(env, arrays="torch"), mjxsim.gym.VectorEnv(env)
-    ours.reset(seed=2), plain.reset(seed=2)
+    ours = mjxsim.gym.VectorEnv(env, arrays="torch")
+    plain = mjxsim.gym.VectorEnv(env)
+    ours.reset(seed=2)
+    plain.reset(seed=2)
     for _ in range(6):
         action = torch.rand(4, 2, requires_grad=True)[:, :1]
-        got, expected = ours.step(action), plain.step(action.detach().numpy())
+        got = ours.step(action)
+        expected = plain.step(action.detach().numpy())
         assert got[0]["top"].dtype == torch.uint8 and got[2].dtype == torch.bool
         assert torch.equal(got[0]["top"], torch.tensor(expected[0]["top"])) and got[1].tolist() == expected[1].tolist()
         got[0]["proprio"].zero_()
