@@ -9,8 +9,13 @@ from mujoco import mjx
 
 import render
 from mjxsim.scene import Scene
+from render.support.errors import UserError
 
 Evaluation = tuple[ArrayLike, ArrayLike, dict[str, ArrayLike], PyTree]  # reward, terminated, info, memory
+
+
+class _MissingMethod(UserError, NotImplementedError):
+    """A method was needed that the user's task does not define."""
 
 
 class Task:
@@ -92,7 +97,7 @@ class Task:
         Returns:
             `ctrl` (nu,), which is held through the step, and the memory for `evaluate`.
         """
-        raise NotImplementedError(f"{type(self).__name__} must define control")
+        raise _MissingMethod(f"{type(self).__name__} must define control")
 
     def observe(
         self, key: jax.Array, model: mjx.Model, data: mjx.Data, memory: PyTree, frames: dict[str, render.Frame]
@@ -124,7 +129,7 @@ class Task:
             A tuple of the reward (a scalar), whether the episode has terminated (a bool), info (a dict of arrays that
             holds the scalar "success"), and memory with the structure and shapes of `reset`'s.
         """
-        raise NotImplementedError(f"{type(self).__name__} must define evaluate")
+        raise _MissingMethod(f"{type(self).__name__} must define evaluate")
 
     def expert(self, model: mjx.Model, data: mjx.Data, memory: PyTree) -> jax.Array:
         """Optional: choose a good action from the true state. `mjxsim train --teacher` imitates it.
@@ -137,7 +142,7 @@ class Task:
         Returns:
             An action (action_size,), which is clipped to [-1, 1].
         """
-        raise NotImplementedError(f"{type(self).__name__} has no expert")
+        raise _MissingMethod(f"{type(self).__name__} has no expert")
 
     def describe(self) -> dict[str, Any]:
         """Optional: say what actions and "proprio" mean. `mjxsim train export` writes it beside the policy.

@@ -34,3 +34,10 @@ def test_a_method_that_returns_the_wrong_thing_is_named(method, result, words):
     task = type("Mine", (slider.Slider,), {method: lambda *_: result})()
     with pytest.raises(UserError, match=f"Mine.{method} must return .*{words}"):
         jax.eval_shape(play, mjxsim.make(task, 1, slider.scene(), physics="mujoco"))
+
+
+def test_a_method_that_is_missing_is_named():
+    env = mjxsim.make(slider.Slider(), 1, slider.scene(), physics="mujoco")
+    with pytest.raises(UserError, match="Slider has no expert") as error:
+        jax.eval_shape(lambda env: env.expert(env.reset(KEY)[0]), env)
+    assert isinstance(error.value, NotImplementedError)
