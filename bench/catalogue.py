@@ -1,119 +1,168 @@
-"""The suites, as lists of jobs."""
+"""The catalogue of suites: the jobs that each name on the command line stands for."""
 
 import itertools
-from typing import Any
+from collections.abc import Sequence
 
-from bench.jobs import Job
+from bench.jobs import Job, Options
 from render.support.errors import UserError
 from train.algorithms import OFF_POLICY, ON_POLICY
 
-GSIM_ROWS = ((16_384, 128, 128), (4096, 320, 200), (1024, 256, 256))  # worlds, width, height
-_PEER_ROWS = ((1024, 64, 64), (1024, 128, 128), (256, 640, 480))
+_RL_FAMILIES = ("returns", *ON_POLICY, *OFF_POLICY, "replay", "environments")
 _OTHER_ENGINES = ("warp", "mujoco")
-RL_FAMILIES = ("returns", *ON_POLICY, *OFF_POLICY, "replay", "environments")
-_Options = tuple[dict[str, Any], ...]
-_SIZES: _Options = ({}, {"width": 320, "height": 200}, {"width": 256, "height": 256})
-_MODES: _Options = ({}, {"mode": "meshes"}, {"mode": "splats"})
-_SWITCHES = ({"lod": False}, {"shadows": False}, {"lod": False, "shadows": False})
-_GROWN = ("nothing", "worlds", "width", "splats", "triangles", "worlds, splats and triangles", "worlds and width")
-_SMALL = {"width": 64, "height": 64}
+_TENFOLD_LOADS = (
+    "nothing",
+    "worlds",
+    "width",
+    "splats",
+    "triangles",
+    "worlds, splats and triangles",
+    "worlds and width",
+)
 
-
-def _jobs(module: str, *choices: Any, cores: int = 0) -> list[Job]:
-    """A job for each way to take one dict of options from each of `choices`."""
-    combinations = itertools.product(*choices)
-    return [Job(module, {name: x for part in parts for name, x in part.items()}, cores) for parts in combinations]
-
-
-def _values(name: str, *values: Any) -> list[dict[str, Any]]:
-    return [{name: value} for value in values]
+# Each list holds alternative options for a job. An empty dict leaves the job its defaults.
+_SMALL: Options = {"width": 64, "height": 64}
+_LARGER_SIZES: list[Options] = [{"width": 320, "height": 200}, {"width": 256, "height": 256}]
+_SIZES: list[Options] = [{}, *_LARGER_SIZES]
+_MODES: list[Options] = [{}, {"mode": "meshes"}, {"mode": "splats"}]
+_WITH_AND_WITHOUT_LOD: list[Options] = [{}, {"lod": False}]
+_FEATURES_OFF: list[Options] = [{"lod": False}, {"shadows": False}, {"lod": False, "shadows": False}]
+_GAUSSIAN_SWEEP: list[Options] = [
+    {"worlds": 1},
+    {"worlds": 16},
+    {},
+    {"worlds": 4096},
+    {"chunk": 128, "worlds": 4096},
+    {"lod": False},
+    {"radius_clip": 1},
+    {"radius_clip": 2},
+    {"sh_degree": 0},
+]
+_GSIM_BATCHES: list[Options] = [  # those for which GSim publishes figures
+    {"worlds": 16_384, "width": 128, "height": 128},
+    {"worlds": 4096, "width": 320, "height": 200},
+    {"worlds": 1024, "width": 256, "height": 256},
+]
+_PEER_BATCHES: list[Options] = [
+    {"worlds": 1024, "width": 64, "height": 64},
+    {"worlds": 1024, "width": 128, "height": 128},
+    {"worlds": 256, "width": 640, "height": 480},
+]
 
 
 def suites(splat_files: list[str], on_card: bool = True) -> dict[str, list[Job]]:
-    visual, physics = _jobs("visual", [{}, {"lod": False}]), _jobs("physics", [{}, {"at_limits": True}])
-    # Physics and isolation compile the programs that later jobs find in the cache.
-    gates = [physics[0], Job("isolation"), *visual, physics[1], Job("residency")]
-    variants = [{"chunk": 128, "worlds": 4096}, {"lod": False}, *_values("radius_clip", 1, 2), {"sh_degree": 0}]
+    """Every suite's jobs, by the suite's name.
+
+    Args:
+        splat_files: Files that `detail` measures besides the scene.
+        on_card: Whether JAX sees a GPU. Without one, `gpu` runs at a tiny size in the emulator.
+    """
+    visual = _grid("visual", _WITH_AND_WITHOUT_LOD)
+    within_limits = Job("physics")
+    at_limits = Job("physics", {"at_limits": True})
+    physics = [within_limits, at_limits]
+    # Physics and isolation come first, since they compile the programs that later jobs find in the cache.
+    gates = [within_limits, Job("isolation"), *visual, at_limits, Job("residency")]
+    cameras = _values("camera", "wrist", "front")
     return {
-        "default": [*gates, Job("throughput"), Job("gaussians"), Job("ppo_step", {"peer": "torch"}, 1)],
+        "default": [*gates, Job("throughput"), Job("gaussians"), Job("ppo_step", {"peer": "torch"}, cores=1)],
         "gates": gates,
         "visual": visual,
         "physics": physics,
-        "isolation": _jobs("isolation", [{}, {"physics": "mujoco"}]),
+        "isolation": _grid("isolation", [{}, {"physics": "mujoco"}]),
         "residency": [Job("residency")],
         "throughput": [
             *physics,
-            *_jobs("visual", _SIZES, _MODES),
-            *_jobs("visual", _SWITCHES),
-            *_jobs("throughput", [{}, {"worlds": 512}], _SIZES, _MODES),
-            *_jobs("throughput", [*_SWITCHES, {"worlds": 4096}]),
+            *_grid("visual", _SIZES, _MODES),
+            *_grid("visual", _FEATURES_OFF),
+            *_grid("throughput", [{}, {"worlds": 512}], _SIZES, _MODES),
+            *_grid("throughput", [*_FEATURES_OFF, {"worlds": 4096}]),
         ],
-        "gaussians": _jobs("gaussians", [*_values("worlds", 1, 16), {}, {"worlds": 4096}, *variants]),
-        "ppo": _jobs("ppo_step", _values("peer", "torch", "torch.compile", "tinygrad"), cores=1),
-        "on-policy": _jobs("on_policy", [*_values("seed", 0, 1, 2), {"true_on_policy": False}]),
+        "gaussians": _grid("gaussians", _GAUSSIAN_SWEEP),
+        "ppo": _grid("ppo_step", _values("peer", "torch", "torch.compile", "tinygrad"), cores=1),
+        "on-policy": _grid("on_policy", [*_values("seed", 0, 1, 2), {"true_on_policy": False}]),
         "gsplat": [Job("gsplat", cores=1)],
-        "peer": [*physics, visual[0], Job("peer", cores=1)],
+        "peer": [*physics, Job("visual"), Job("peer", cores=1)],
         "sizes": [
             *physics,
-            *_jobs("visual", [_SMALL, *_SIZES[1:]], [{}, {"lod": False}]),
-            *_jobs("peer", [_SMALL, *_SIZES[1:]], cores=1),
+            *_grid("visual", [_SMALL, *_LARGER_SIZES], _WITH_AND_WITHOUT_LOD),
+            *_grid("peer", [_SMALL, *_LARGER_SIZES], cores=1),
         ],
-        "front": _jobs("peer", [{"camera": "front"}], [{}, {"fixed": True}], cores=1),
-        "xla": _jobs("visual", [{"backend": "xla"}], [{}, {"lod": False}]),
-        "detail": _jobs("detail", [{}, *_values("splats", *splat_files)]),
-        "growth": _jobs("growth", _values("grow", "splats", "triangles"), _values("camera", "wrist", "front"), cores=1),
-        "tenfold": _jobs("tenfold", _values("grow", *_GROWN)),
+        "front": _grid("peer", [{"camera": "front"}], [{}, {"fixed": True}], cores=1),
+        "xla": _grid("visual", [{"backend": "xla"}], _WITH_AND_WITHOUT_LOD),
+        "detail": _grid("detail", [{}, *_values("splats", *splat_files)]),
+        "growth": _grid("growth", _values("grow", "splats", "triangles"), cameras, cores=1),
+        "tenfold": _grid("tenfold", _values("grow", *_TENFOLD_LOADS)),
         "rooms": [Job("rooms", cores=1)],
-        "cores": _jobs("cores", _values("stage", "render", "physics")),
-        "engines": _jobs("engines", _values("physics", "mjx", "mujoco"), cores=1),
-        "antialiasing": _jobs("antialiasing", _values("camera", "wrist", "front")),
-        "footprint": _jobs("footprint", [{}, {"program": "iteration", "worlds": 1024}], cores=1),
-        "rl": _jobs("rl", _values("family", *RL_FAMILIES), cores=1),
-        "gpu": _on_a_card() if on_card else _in_the_emulator(),
+        "cores": _grid("cores", _values("stage", "render", "physics")),
+        "engines": _grid("engines", _values("physics", "mjx", "mujoco"), cores=1),
+        "antialiasing": _grid("antialiasing", cameras),
+        "footprint": _grid("footprint", [{}, {"program": "iteration", "worlds": 1024}], cores=1),
+        "rl": _grid("rl", _values("family", *_RL_FAMILIES), cores=1),
+        "gpu": _gpu_jobs() if on_card else _emulated_gpu_jobs(),
     }
 
 
-def _on_a_card() -> list[Job]:
-    kernels = [{"backend": "gpu"}]
-    gsim = [{"worlds": worlds, "width": width, "height": height} for worlds, width, height in GSIM_ROWS]
-    engines = [{"worlds": 4096}, *({"worlds": 4096, "physics": physics} for physics in _OTHER_ENGINES)]
-    beside_peers = [{"worlds": worlds, "width": width, "height": height} for worlds, width, height in _PEER_ROWS]
-    gated = [{"width": row["width"], "height": row["height"]} for row in (*gsim, *beside_peers)]
+def chosen(names: list[str], splat_files: list[str], on_card: bool = True) -> list[Job]:
+    """The jobs of the named suites, each once, in order."""
+    known = suites(splat_files, on_card)
+    jobs: list[Job] = []
+    for name in names:
+        if name not in known:
+            raise UserError(f"unknown suite {name!r}; use any of {', '.join(known)}")
+        for job in known[name]:
+            if job not in jobs:
+                jobs.append(job)
+    return jobs
+
+
+def _gpu_jobs() -> list[Job]:
+    on_gpu: list[Options] = [{"backend": "gpu"}]
+    other_engines = _values("physics", *_OTHER_ENGINES)
+    gated_sizes = [{"width": batch["width"], "height": batch["height"]} for batch in _GSIM_BATCHES + _PEER_BATCHES]
     return [
-        # The longest first.
+        # The longest come first.
         Job("warm_up", {"worlds": 4096, "physics": "warp"}),
         Job("warm_up", {"worlds": 16}),
-        *_jobs("warm_up", [{"worlds": row["worlds"], "physics": "mjx"} for row in gsim]),
+        *(Job("warm_up", {"worlds": batch["worlds"], "physics": "mjx"}) for batch in _GSIM_BATCHES),
         Job("kernels"),
-        *_jobs("physics", [{}, {"at_limits": True}, *_values("physics", *_OTHER_ENGINES)]),
-        *_jobs("isolation", kernels),
-        *_jobs("visual", [*gated, {"lod": False}], kernels),
-        *_jobs("residency", kernels),
-        *_jobs("throughput", [*gsim, *engines], kernels),
-        *_jobs("frames", beside_peers, kernels),
-        *_jobs("gaussians", [{"worlds": 4096}], kernels),
+        *_grid("physics", [{}, {"at_limits": True}, *other_engines]),
+        *_grid("isolation", on_gpu),
+        *_grid("visual", [*gated_sizes, {"lod": False}], on_gpu),
+        *_grid("residency", on_gpu),
+        *_grid("throughput", _GSIM_BATCHES, on_gpu),
+        *_grid("throughput", [{"worlds": 4096}], [{}, *other_engines], on_gpu),
+        *_grid("frames", _PEER_BATCHES, on_gpu),
+        *_grid("gaussians", [{"worlds": 4096}], on_gpu),
         Job("startup"),
     ]
 
 
-def _in_the_emulator() -> list[Job]:
-    """A card's jobs with two worlds, and where a size is given, small pictures."""
-    tiny = []
-    for job in _on_a_card():
-        options = job.options | ({"worlds": 2} if job.module not in ("kernels", "physics", "visual") else {})
+def _emulated_gpu_jobs() -> list[Job]:
+    """The GPU's jobs, shrunk to two worlds and small images."""
+    jobs = []
+    for job in _gpu_jobs():
+        if job.module == "warm_up":
+            continue
+        options = dict(job.options)
+        if job.module not in ("kernels", "physics", "visual"):  # these take no count of worlds
+            options["worlds"] = 2
         if "width" in options or job.module == "throughput":
             options |= _SMALL
         if job.module == "startup":
             options["iterations"] = 3
-        if job.module != "warm_up":
-            tiny.append(Job(job.module, options))
-    return tiny
+        jobs.append(Job(job.module, options))
+    return jobs
 
 
-def chosen(names: list[str], splat_files: list[str], on_card: bool = True) -> list[Job]:
-    """The jobs of these suites, each once."""
-    known = suites(splat_files, on_card)
-    if unknown := [name for name in names if name not in known]:
-        raise UserError(f"unknown suite {unknown[0]!r}; use any of {', '.join(known)}")
-    jobs = [job for name in names for job in known[name]]
-    return [job for i, job in enumerate(jobs) if job not in jobs[:i]]
+def _grid(module: str, *axes: Sequence[Options], cores: int = 0) -> list[Job]:
+    """A job for each way to take one dict of options from each axis."""
+    jobs = []
+    for combination in itertools.product(*axes):
+        options = {name: value for part in combination for name, value in part.items()}
+        jobs.append(Job(module, options, cores))
+    return jobs
+
+
+def _values(name: str, *values: str | int) -> list[Options]:
+    """An axis along which one option varies."""
+    return [{name: value} for value in values]

@@ -1,49 +1,80 @@
-"""`--compare`: how each row has changed since an earlier run."""
+"""The table of `--compare`: how each row has changed since an earlier run."""
 
+import collections
 import json
+from typing import NamedTuple
 
 import numpy as np
 
 from bench import report, tables
-from bench.measure import Row
+from bench.measure import Row, is_timing
 
-THRESHOLD = 0.05
-
-
-def _timings(row: Row) -> dict[str, np.ndarray]:
-    return {name: np.array(x["samples_ms"]) for name, x in row.items() if isinstance(x, dict) and "samples_ms" in x}
+THRESHOLD = 0.05  # a speed has changed when it moves by more than this share plus the spread of both runs
+_HEADINGS = ["row", "ops/s before", "ops/s now", "change", "spread", "verdict"]
 
 
-def _spread(samples: np.ndarray) -> float:
-    """Half the range of the middle half, as a share of the median."""
-    low, middle, high = np.percentile(samples, [25, 50, 75])
-    return float((high - low) / 2 / middle)
+class _Line(NamedTuple):
+    """The cells of one line, in the order of the headings."""
+
+    name: str
+    before: str = ""
+    now: str = ""
+    change: str = ""
+    spread: str = ""
+    verdict: str = ""
 
 
 def table(old: report.Results, new: report.Results) -> tables.Table:
-    """A speed has changed when it moved by more than 5% plus the spread of both runs."""
-    before, after = (
-        {(section, json.dumps(row["config"], sort_keys=True)): row for section, row in report.rows(results)}
-        for results in (old, new)
+    """A line for each timing of each new row. Rows are matched by their section and config."""
+    old_rows = _by_section_and_config(old)
+    new_rows = _by_section_and_config(new)
+    lines = []
+    for (section, config), row in new_rows.items():
+        name = f"{section}: {tables.settings(row['config'])}"
+        lines += _compare_rows(name, old_rows.get((section, config)), row)
+
+    verdicts = collections.Counter(line.verdict for line in lines)
+    title = (
+        f"Against {old.get('commit') or 'the earlier run'}: "
+        f"{verdicts['faster']} faster and {verdicts['slower']} slower by over {THRESHOLD:.0%}, "
+        f"{verdicts['changed']} changed status, {len(old_rows.keys() - new_rows.keys())} not run this time"
     )
-    cells = []
-    for key, row in after.items():
-        name = f"{key[0]}: {tables.settings(row)}"
-        if (earlier := before.get(key)) is None:
-            cells.append([name, "", "", "", "", "new"])
-            continue
-        then, now = _timings(earlier), _timings(row)
-        if earlier["status"] != row["status"] or not then.keys() & now.keys():
-            cells.append(
-                [name, earlier["status"], row["status"], "", "", "changed" * (earlier["status"] != row["status"])]
-            )
-        for what in filter(then.__contains__, now):
-            rates = [1e3 / float(np.median(samples[what])) for samples in (then, now)]
-            change, spread = rates[1] / rates[0] - 1, _spread(then[what]) + _spread(now[what])
-            verdict = ("faster" if change > 0 else "slower") * (abs(change) > THRESHOLD + spread)
-            cells.append([f"{name}: {what}", *map(tables.text, rates), f"{change:+.1%}", f"{spread:.1%}", verdict])
-    faster, slower, changed = (sum(line[-1] == word for line in cells) for word in ("faster", "slower", "changed"))
-    title = f"Against {old.get('commit') or 'the earlier run'}: {faster} faster and {slower} slower by over 5%"
-    title += f", {changed} changed status, {len(before.keys() - after.keys())} not run this time"
-    title += "".join(f"; the {what} differs" for what in ("hardware", "scene") if old.get(what) != new.get(what))
-    return tables.Table("compare", title, ["row", "ops/s before", "ops/s now", "change", "spread", "verdict"], cells)
+    for fact in ("hardware", "scene"):
+        if old.get(fact) != new.get(fact):
+            title += f"; the {fact} differs"
+    return tables.Table("compare", title, _HEADINGS, [list(line) for line in lines])
+
+
+def _by_section_and_config(results: report.Results) -> dict[tuple[str, str], Row]:
+    return {(section, json.dumps(row["config"], sort_keys=True)): row for section, row in report.rows(results)}
+
+
+def _compare_rows(name: str, old: Row | None, new: Row) -> list[_Line]:
+    if old is None:
+        return [_Line(name, verdict="new")]
+    timed_in_both = [key for key in new if is_timing(new[key]) and is_timing(old.get(key))]
+    lines = []
+    if old["status"] != new["status"]:
+        lines.append(_Line(name, before=old["status"], now=new["status"], verdict="changed"))
+    elif not timed_in_both:
+        lines.append(_Line(name, before=old["status"], now=new["status"]))
+    for key in timed_in_both:
+        lines.append(_compare_speeds(f"{name}: {key}", old[key]["samples_ms"], new[key]["samples_ms"]))
+    return lines
+
+
+def _compare_speeds(name: str, old_ms: list[float], new_ms: list[float]) -> _Line:
+    old_rate = 1e3 / float(np.median(old_ms))
+    new_rate = 1e3 / float(np.median(new_ms))
+    change = new_rate / old_rate - 1
+    spread = _spread(old_ms) + _spread(new_ms)
+    verdict = ""
+    if abs(change) > THRESHOLD + spread:
+        verdict = "faster" if change > 0 else "slower"
+    return _Line(name, tables.text(old_rate), tables.text(new_rate), f"{change:+.1%}", f"{spread:.1%}", verdict)
+
+
+def _spread(samples: list[float]) -> float:
+    """Half the interquartile range, as a share of the median."""
+    low, median, high = np.percentile(samples, [25, 50, 75])
+    return float((high - low) / 2 / median)

@@ -1,4 +1,4 @@
-"""`python -m bench.docs PAGE...` fills the docs' tables from the results that are kept beside them.
+"""The docs' tables: `python -m bench.docs PAGE...` fills them from the results that are kept beside the pages.
 
 A table lies between `<!-- NAME SECTION -->` and `<!-- end -->`, and comes from results/NAME.json.
 """
@@ -9,15 +9,24 @@ from pathlib import Path
 
 from bench import report, tables
 
+_MARKED_TABLE = re.compile(r"<!-- (\S+) (\S+) -->\n.*?<!-- end -->", re.DOTALL)
+
 
 def filled(page: Path) -> str:
-    def fill(match: re.Match[str]) -> str:
-        table = tables.table(match[2], report.load(page.parent / "results" / f"{match[1]}.json")[match[2]])
-        lines = [table.headings, ["---"] * len(table.headings), *table.cells]
-        body = "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
-        return f"<!-- {match[1]} {match[2]} -->\n{table.title}:\n\n{body}<!-- end -->"
+    """The page's text, with every marked table made afresh."""
 
-    return re.sub(r"<!-- (\S+) (\S+) -->\n.*?<!-- end -->", fill, page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    def fill(match: re.Match[str]) -> str:
+        name, section = match.groups()
+        results = report.load(page.parent / "results" / f"{name}.json")
+        return f"<!-- {name} {section} -->\n{_markdown(tables.table(section, results[section]))}<!-- end -->"
+
+    return _MARKED_TABLE.sub(fill, page.read_text(encoding="utf-8"))
+
+
+def _markdown(table: tables.Table) -> str:
+    rule = ["---"] * len(table.headings)
+    body = "".join(f"| {' | '.join(cells)} |\n" for cells in [table.headings, rule, *table.cells])
+    return f"{table.title}:\n\n{body}"
 
 
 if __name__ == "__main__":

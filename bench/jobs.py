@@ -1,7 +1,6 @@
-"""Running jobs, each in a fresh process."""
+"""Jobs, and running each in a fresh process, so that none inherits another's memory, threads or crash."""
 
 import dataclasses
-import itertools
 import json
 import signal
 import subprocess
@@ -17,57 +16,87 @@ from render.support import memory
 from render.support.devices import usable_cores
 
 TIME_LIMIT = 1800.0  # seconds
-_UNTIMED = ("visual", "physics", "isolation", "residency", "detail", "antialiasing", "footprint", "kernels", "warm_up")
-_CARD_BYTES_A_JOB = 3 << 30
+UNTIMED = ("visual", "physics", "isolation", "residency", "detail", "antialiasing", "footprint", "kernels", "warm_up")
+_GPU_BYTES_PER_JOB = 3 * 2**30
+_JOBS_AT_ONCE_ON_CPU = 4
+_JAX_FOOTNOTE = ("---", "For simplicity")  # how the lines begin that JAX prints after a traceback
+
+Options = dict[str, Any]  # keyword arguments, which travel as JSON
 
 
 @dataclasses.dataclass(frozen=True)
 class Job:
+    """One call of a measurement.
+
+    Attributes:
+        module: The name of a module in `bench.suites`.
+        options: Keyword arguments for that module's `run`.
+        cores: How many cores the process may use, or 0 for all.
+    """
+
     module: str
-    options: dict[str, Any] = dataclasses.field(default_factory=dict)
-    cores: int = 0  # 0 for all
+    options: Options = dataclasses.field(default_factory=dict)
+    cores: int = 0
 
 
 def execute(job: Job, scene: str, pictures: str | None, limit: float = TIME_LIMIT) -> list[Row]:
-    """The job's rows. If it crashes or runs too long, the rows so far and one that says why."""
+    """Run a job in a process of its own.
+
+    Args:
+        job: What to run.
+        scene: An MJCF file or a built-in scene's name.
+        pictures: A folder for the images that the job compares, or None to save none.
+        limit: Seconds after which the process is killed.
+
+    Returns:
+        The job's rows. If it crashes or runs too long, the rows so far and one that says why.
+    """
+    request = json.dumps(dataclasses.asdict(job) | {"scene": scene, "pictures": pictures})
     with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, "rows.jsonl")).touch()
-        text = json.dumps(dataclasses.asdict(job) | {"scene": scene, "pictures": pictures})
-        command = [sys.executable, "-P", "-m", "bench.worker", text, str(file)]
-        with Path(folder, "said").open("w+", errors="replace") as said:
-            try:
-                code = subprocess.run(command, stdout=said, stderr=said, timeout=limit, check=False).returncode
-                said.seek(0)
-                ending = _ending(code, said.read())
-            except subprocess.TimeoutExpired:
-                ending = {"status": "timeout", "reason": f"still running after {limit:g} s"}
-        rows = [json.loads(line) for line in file.read_text(encoding="utf-8").splitlines(True) if line.endswith("\n")]
-    return rows + [{"config": job.options} | ending] * bool(ending)
-
-
-def _ending(code: int, said: str) -> Row:
-    if code == -signal.SIGKILL:
-        return {"status": "error", "reason": "killed, most likely for want of memory"}
-    lines = [line for line in said.splitlines() if line.strip() and not line.startswith(("---", "For simplicity"))]
-    return {"status": "error", "reason": f"exit status {code}: {''.join(lines[-1:])}"} if code else {}
+        rows_file = Path(folder, "rows.jsonl")
+        rows_file.touch()
+        command = [sys.executable, "-P", "-m", "bench.worker", request, str(rows_file)]
+        failure = _run_worker(command, Path(folder, "log"), limit)
+        lines = rows_file.read_text(encoding="utf-8").splitlines(keepends=True)
+    rows = [json.loads(line) for line in lines if line.endswith("\n")]  # a killed worker may leave half a line
+    if failure:
+        rows.append({"config": job.options} | failure)
+    return rows
 
 
 def each(jobs: list[Job], run: Callable[[Job], list[Row]]) -> Iterator[tuple[Job, list[Row]]]:
-    """Jobs that time nothing go first, a few at once. Any other has the machine to itself."""
-    untimed = [job for job in jobs if job.module in _UNTIMED]
+    """Each job with its rows. Untimed jobs go first, a few at once; a timed job has the machine to itself."""
     pool = ThreadPoolExecutor(_jobs_at_once())
     try:
-        started = [(job, pool.submit(run, job)) for job in untimed]
-        # Warming up takes longest and has no rows, so no row waits for it.
-        for job, rows in sorted(started, key=lambda pair: pair[0].module == "warm_up"):
-            yield job, rows.result()
+        started = [(job, pool.submit(run, job)) for job in jobs if job.module in UNTIMED]
+        # Warming up takes longest and has no rows, so it is waited for last.
+        for job, future in sorted(started, key=lambda pair: pair[0].module == "warm_up"):
+            yield job, future.result()
     finally:
         pool.shutdown(cancel_futures=True)
-    for job in itertools.filterfalse(untimed.__contains__, jobs):
-        yield job, run(job)
+    for job in jobs:
+        if job.module not in UNTIMED:
+            yield job, run(job)
+
+
+def _run_worker(command: list[str], log_file: Path, limit: float) -> Row | None:
+    """The status and reason of the worker's failure, or None if it ended well."""
+    # A file and not a pipe, which the worker's own children could hold open after it is killed.
+    with log_file.open("wb") as log:
+        try:
+            code = subprocess.run(command, stdout=log, stderr=log, timeout=limit, check=False).returncode
+        except subprocess.TimeoutExpired:
+            return {"status": "timeout", "reason": f"still running after {limit:g} s"}
+    if code == 0:
+        return None
+    if code == -signal.SIGKILL:
+        return {"status": "error", "reason": "killed, most likely for want of memory"}
+    lines = log_file.read_text(errors="replace").splitlines()
+    lines = [line for line in lines if line.strip() and not line.startswith(_JAX_FOOTNOTE)]
+    return {"status": "error", "reason": f"exit status {code}: {lines[-1] if lines else ''}"}
 
 
 def _jobs_at_once() -> int:
-    on_card = memory.on_device()
-    most = max(on_card // _CARD_BYTES_A_JOB, 1) if on_card else 4
+    gpu_bytes = memory.on_device()
+    most = max(gpu_bytes // _GPU_BYTES_PER_JOB, 1) if gpu_bytes else _JOBS_AT_ONCE_ON_CPU
     return min(usable_cores(), most)

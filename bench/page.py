@@ -1,4 +1,4 @@
-"""The report: one HTML file that holds its own plots and pictures."""
+"""The HTML report: one file that holds its own plots and images."""
 
 import base64
 from html import escape
@@ -23,32 +23,52 @@ _PUBLISHED = tables.Table(
 )
 
 
-def _table(table: tables.Table) -> str:
-    def cell(text: str) -> str:
-        kind = "bad" if text in report.FAILED else "pass" if text == "pass" else "plain"
-        return f'<td class="{kind}">{escape(text)}</td>'
+def html(results: report.Results, pictures: Path) -> str:
+    """The report's text. `pictures` is the folder in which the jobs saved their images."""
+    parts = [_header(results)]
+    for table in tables.of(results):
+        rows = results[table.section]
+        parts.append(_table(table))
+        plot = plots.png(table.section, rows)
+        if plot:
+            parts.append(f"<div>{_image(plot, table.title)}</div>")
+        for row in rows:
+            parts += [_figure(pictures / name) for name in row.get("pictures", [])]
+    if "throughput" in results:
+        parts.append(_table(_PUBLISHED))
+    head = f'<meta charset="utf-8"><title>mjxsim bench</title><style>{_STYLE}</style>'
+    return f'<!doctype html><html lang="en"><head>{head}</head><body>{"".join(parts)}</body></html>'
 
+
+def _header(results: report.Results) -> str:
+    facts = {name: results[name] for name in ("scene", "date", "commit")} | results["hardware"] | results["versions"]
+    about = ", ".join(f"{name} {value}" for name, value in facts.items() if value is not None)
+    header = f"<h1>mjxsim bench</h1><p><b>{report.tally(results)}</b></p><p>{escape(about)}</p>"
+    if results["scene"] == "tabletop":
+        header += "<p>The built-in scene is synthetic.</p>"
+    return header
+
+
+def _table(table: tables.Table) -> str:
     head = "".join(f"<th>{escape(heading)}</th>" for heading in table.headings)
-    body = "".join(f"<tr>{''.join(map(cell, cells))}</tr>" for cells in table.cells)
+    body = "".join(f"<tr>{''.join(map(_cell, cells))}</tr>" for cells in table.cells)
     return f'<h2>{escape(table.title)}</h2><div class="wide"><table><tr>{head}</tr>{body}</table></div>'
 
 
-def _image(png: bytes, about: str) -> str:
-    return f'<img alt="{escape(about)}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+def _cell(text: str) -> str:
+    if text in report.FAILED:
+        style = "bad"
+    elif text == "pass":
+        style = "pass"
+    else:
+        style = "plain"
+    return f'<td class="{style}">{escape(text)}</td>'
 
 
-def html(results: report.Results, pictures: Path) -> str:
-    facts = {name: results[name] for name in ("scene", "date", "commit")} | results["hardware"] | results["versions"]
-    about = escape(", ".join(f"{name} {value}" for name, value in facts.items() if value is not None))
-    synthetic = "<p>The built-in scene is synthetic.</p>" * (results["scene"] == "tabletop")
-    parts = [f"<h1>mjxsim bench</h1><p><b>{report.tally(results)}</b></p><p>{about}</p>{synthetic}"]
-    for table in tables.of(results):
-        parts.append(_table(table))
-        if plot := plots.png(table.section, results[table.section]):
-            parts.append(f"<div>{_image(plot, table.title)}</div>")
-        for name in (name for row in results[table.section] for name in row.get("pictures", [])):
-            caption = f"<figcaption>{escape(Path(name).stem)}<br>reference | ours | difference x 4</figcaption>"
-            parts.append(f"<figure>{_image((pictures / name).read_bytes(), name)}{caption}</figure>")
-    parts += [_table(_PUBLISHED)] * ("throughput" in results)
-    head = f'<meta charset="utf-8"><title>mjxsim bench</title><style>{_STYLE}</style>'
-    return f'<!doctype html><html lang="en"><head>{head}</head><body>{"".join(parts)}</body></html>'
+def _figure(file: Path) -> str:
+    caption = f"<figcaption>{escape(file.stem)}<br>reference | ours | difference x 4</figcaption>"
+    return f"<figure>{_image(file.read_bytes(), file.name)}{caption}</figure>"
+
+
+def _image(png: bytes, description: str) -> str:
+    return f'<img alt="{escape(description)}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'

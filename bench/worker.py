@@ -1,50 +1,67 @@
-"""Runs one job in a fresh process: `python -m bench.worker JOB ROWS`, where JOB is JSON and ROWS a file to fill."""
+"""The process that runs one job: `python -m bench.worker JOB ROWS`.
+
+JOB is JSON, as `jobs.execute` writes it. Each row is appended to the file ROWS as it comes, so a crash loses none.
+JAX and MuJoCo read their settings when they are imported, so nothing here imports them until those are made.
+"""
 
 import ctypes.util
 import importlib
 import json
 import os
 import sys
-from typing import Any
+from pathlib import Path
+
+_CPU_ONLY = ("rl", "gsplat")  # their peers run on the CPU
 
 
 def main() -> None:
     job = json.loads(sys.argv[1])
-    # These must be settled before JAX and MuJoCo are imported.
-    if job["cores"] and hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: job["cores"]])
-    if job["module"] in ("rl", "gsplat"):  # their peers run on the CPU
+    _configure_process(job["module"], job["cores"])
+    _run(job["module"], job["options"], job["scene"], job["pictures"], Path(sys.argv[2]))
+
+
+def _configure_process(module: str, cores: int) -> None:
+    if cores and hasattr(os, "sched_setaffinity"):  # macOS cannot pin a process, with psutil or without
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    if module in _CPU_ONLY:
         os.environ["JAX_PLATFORMS"] = "cpu"
         os.environ["MUJOCO_GL"] = "disable"  # OSMesa's LLVM crashes the one that torch's CUDA build loads
+    # MuJoCo's default OpenGL needs a screen, and it does not look for another by itself.
     if ctypes.util.find_library("OSMesa"):
         os.environ.setdefault("MUJOCO_GL", "osmesa")
     elif ctypes.util.find_library("EGL_nvidia"):
         os.environ.setdefault("MUJOCO_GL", "egl")
 
-    from bench.measure import Unavailable
+
+def _run(module: str, options: dict[str, object], scene: str, pictures: str | None, rows_file: Path) -> None:
+    from bench.measure import Row, Unavailable
     from bench.workload import Workload
     from render.support import cli
     from render.support.devices import usable_cores
     from render.support.memory import TooBig
 
     cli.cache_compiled_programs()
-    suite, work = importlib.import_module(f"bench.suites.{job['module']}"), Workload(job["scene"], job["pictures"])
+    suite = importlib.import_module(f"bench.suites.{module}")
+    work = Workload(scene, pictures)
 
-    def write(row: dict[str, Any]) -> None:
-        pictures, work.saved = {"pictures": work.saved} if work.saved else {}, []
-        with open(sys.argv[2], "a", encoding="utf-8") as rows:
-            usual = {"config": job["options"], "cores": usable_cores(), "status": "measured"}
-            print(json.dumps(usual | row | pictures), file=rows)
+    def write(row: Row) -> None:
+        row = {"config": options, "cores": usable_cores(), "status": "measured"} | row
+        if work.saved:
+            row["pictures"] = work.saved
+            work.saved = []
+        with rows_file.open("a", encoding="utf-8") as file:
+            print(json.dumps(row), file=file)
 
     try:
-        for row in suite.run(work, **job["options"]):
+        for row in suite.run(work, **options):
             write(row)
     except Unavailable as reason:
         write({"status": "skipped", "reason": str(reason)})
     except (TooBig, MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
+        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):  # XLA's out of memory
             raise
-        write({"status": "too_big", "reason": str(error).partition("\n")[0] or "out of memory"})
+        first_line = str(error).partition("\n")[0]
+        write({"status": "too_big", "reason": first_line or "out of memory"})
 
 
 if __name__ == "__main__":

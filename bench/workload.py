@@ -1,10 +1,12 @@
-"""The worlds that suites measure. Every world has its own pose and camera position in every frame."""
+"""The workload: the scene, motions and cameras that the suites measure.
+
+Every world has its own pose and camera position in every frame, so that no renderer gains by reusing work.
+"""
 
 import copy
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import imageio.v3 as iio
 import jax
@@ -13,53 +15,78 @@ import numpy as np
 
 import mjxsim
 import render
-from bench.measure import peer, unit
+from bench.measure import Image, Row, peer, to_float
 from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.tools.wander import Wander
 from render.support.errors import UserError
 from render.support.names import names
 
 SUBSTEPS = 50
-_UNDRAWN = 3  # a geom group
-_SHAKE = 0.02  # metres by which cameras are moved
+MID_MOTION = 0.7  # seconds: a time at which `Wander`'s controls are well away from the keyframe's
+_POSES_SPAN = 1.6  # seconds over which `Workload.poses` are spread
+_STEPS_TO_MOVE_APART = 8
+_HIDDEN_GEOM_GROUP = 3
+_CAMERA_JITTER = 0.02  # metres
+_DIFFERENCE_GAIN = 4
 
 
-@dataclasses.dataclass
 class Workload:
-    source: str
-    pictures: str | None = None  # a folder
+    """A loaded scene, and ways to set it in motion.
 
-    def __post_init__(self) -> None:
-        self.scene = mjxsim.load_scene(self.source)
-        self.model, self.keyframe = self.scene.model, home_keyframe(self.scene.model)
-        self.saved: list[str] = []  # the pictures since the last row
+    Attributes:
+        source: An MJCF file or a built-in scene's name.
+        pictures: The folder for the images that are compared, or None to save none.
+        scene: The model and its splats.
+        model: The scene's model.
+        keyframe: The name of the keyframe that worlds start from, if there is one.
+        saved: The names of the images saved since the last row was written.
+    """
+
+    def __init__(self, source: str, pictures: str | None = None) -> None:
+        self.source = source
+        self.pictures = pictures
+        self.scene = mjxsim.load_scene(source)
+        self.model = self.scene.model
+        self.keyframe = home_keyframe(self.model)
+        self.saved: list[str] = []
 
     def camera(self, role: str) -> str:
-        """The camera "wrist" or "front"; in a scene without that name, its first or last."""
-        if not (cameras := [name for name in names(self.model, "camera") if name]):
+        """The name of the "wrist" or "front" camera. A scene without it gives its first or last camera."""
+        cameras = [name for name in names(self.model, "camera") if name]
+        if not cameras:
             raise UserError(f"{self.source}: the scene has no named camera")
-        return next((name for name in cameras if name.split("/")[-1] == role), cameras[0 if role == "wrist" else -1])
+        for name in cameras:
+            if name.split("/")[-1] == role:
+                return name
+        return cameras[0] if role == "wrist" else cameras[-1]
 
     def drawn(self, mode: str) -> tuple[mujoco.MjModel, dict[str, render.Splats]]:
-        """The model and splats that show "hybrid", "meshes" alone or "splats" alone."""
+        """The model and splats that show both ("hybrid"), "meshes" alone or "splats" alone."""
         model = copy.copy(self.model)
         if mode == "splats":
-            model.geom_group = _UNDRAWN
-        return model, {} if mode == "meshes" else dict(self.scene.splats)
+            model.geom_group = _HIDDEN_GEOM_GROUP
+        splats = {} if mode == "meshes" else dict(self.scene.splats)
+        return model, splats
 
     def sim(self, worlds: int, physics: str = "mjx", substeps: int = SUBSTEPS) -> tuple[mjxsim.Sim, Wander]:
+        """A simulation, and a function from the time in seconds to its controls (worlds, nu)."""
         if physics == "warp":
             peer("warp")
         sim = mjxsim.Sim(self.scene, worlds, substeps, self.keyframe, physics)
         return sim, Wander(self.model, self.keyframe, worlds)
 
-    def states(self, worlds: int, count: int, shake: bool = True) -> tuple[mjxsim.Sim, list[mjxsim.State]]:
-        """Successive states, once the worlds have moved apart. C MuJoCo makes them, since it needs no compiling."""
-        (sim, wander), rng, states = self.sim(worlds, "mujoco"), np.random.default_rng(0), []
+    def states(self, worlds: int, count: int, jitter: bool = True) -> tuple[mjxsim.Sim, list[mjxsim.State]]:
+        """A simulation and `count` successive states of it, once the worlds have moved apart.
+
+        C MuJoCo makes them, since it needs no compiling. With `jitter`, fixed cameras differ between worlds too.
+        """
+        sim, wander = self.sim(worlds, "mujoco")
+        rng = np.random.default_rng(0)
         state = sim.reset(jax.random.key(0))
-        for step in range(count + 8):
+        states = []
+        for step in range(_STEPS_TO_MOVE_APART + count):
             state = sim.step(state, wander(step * sim.dt))
-            states.append(shaken(state, rng) if shake else state)
+            states.append(jitter_cameras(state, rng) if jitter else state)
         return sim, states[-count:]
 
     def poses(self, count: int) -> Iterator[mujoco.MjData]:
@@ -67,23 +94,26 @@ class Workload:
         wander = Wander(self.model, self.keyframe, count)
         for view in range(count):
             data = posed(self.model, self.keyframe)
-            while data.time < 1.6 * view / count:
+            while data.time < _POSES_SPAN * view / count:
                 data.ctrl = wander(data.time)[view]
                 mujoco.mj_step(self.model, data, SUBSTEPS)
             mujoco.mj_forward(self.model, data)
             yield data
 
-    def save(self, name: str, references: Any, ours: Any) -> None:
-        """A sheet with a row for each view: the reference, ours, and four times their difference."""
-        if self.pictures is not None:
-            pairs = [(unit(a), unit(b)) for a, b in zip(references, ours, strict=True)]
-            sheet = np.vstack([np.hstack([a, b, np.minimum(4 * np.abs(a - b), 1)]) for a, b in pairs])
-            iio.imwrite(Path(self.pictures, f"{name}.png"), np.round(255 * sheet).astype(np.uint8))
-            self.saved.append(f"{name}.png")
+    def save(self, name: str, references: Iterable[Image], ours: Iterable[Image]) -> None:
+        """Save a sheet with a line for each view: the reference, ours, and their difference amplified."""
+        if self.pictures is None:
+            return
+        lines = []
+        for reference, image in zip(map(to_float, references), map(to_float, ours), strict=True):
+            difference = np.minimum(_DIFFERENCE_GAIN * np.abs(reference - image), 1)
+            lines.append(np.hstack([reference, image, difference]))
+        iio.imwrite(Path(self.pictures, f"{name}.png"), np.round(255 * np.vstack(lines)).astype(np.uint8))
+        self.saved.append(f"{name}.png")
 
 
 def splats_in_world(scene: mjxsim.Scene) -> render.Splats:
-    """Every site's splats where they stand at first, for peers that know no sites."""
+    """Every site's splats in the world's frame, at the model's default pose, for peers that know no sites."""
     data = posed(scene.model, None)
     placed = []
     for site, splats in scene.splats.items():
@@ -97,16 +127,29 @@ def splats_in_world(scene: mjxsim.Scene) -> render.Splats:
 
 def picture_config(
     backend: str, width: int, height: int, mode: str = "hybrid", lod: bool = True, shadows: bool = True
-) -> dict[str, Any]:
-    """The settings that a speed and a visual gate must share for the one to qualify the other."""
+) -> Row:
+    """The settings that a visual gate must share with a speed in order to qualify it."""
     return dict(width=width, height=height, mode=mode, lod=lod, shadows=shadows, backend=backend)
 
 
-def shaken(state: mjxsim.State, rng: np.random.Generator, every: bool = False) -> mjxsim.State:
-    """`state` with each camera that stands still, or `every` one, moved a little in each world."""
-    places = np.asarray(state.data.cam_xpos)
-    still = (places == places[:1]).all((0, 2), keepdims=True) | every
-    moved = places + still * rng.uniform(-_SHAKE, _SHAKE, places.shape).astype(np.float32)
-    return dataclasses.replace(
-        state, data=state.data.replace(cam_xpos=jax.device_put(moved, state.data.cam_xpos.sharding))
-    )
+def jitter_cameras(state: mjxsim.State, rng: np.random.Generator, every: bool = False) -> mjxsim.State:
+    """`state` with each camera that all worlds share, or with `every` camera, moved a little in each world."""
+    positions = np.asarray(state.data.cam_xpos)  # (worlds, cameras, 3)
+    is_shared = (positions == positions[:1]).all(axis=(0, 2), keepdims=True)
+    offsets = rng.uniform(-_CAMERA_JITTER, _CAMERA_JITTER, positions.shape).astype(np.float32)
+    moved = np.where(is_shared | every, positions + offsets, positions)
+    data = state.data.replace(cam_xpos=jax.device_put(moved, state.data.cam_xpos.sharding))
+    return dataclasses.replace(state, data=data)
+
+
+def same_state(a: mjxsim.State, b: mjxsim.State, worlds: np.ndarray) -> bool:
+    """Whether two states agree bit for bit in the worlds that a mask (worlds,) selects."""
+    leaves_a = jax.tree.leaves(jax.device_get(a))
+    leaves_b = jax.tree.leaves(jax.device_get(b))
+    return all(x[worlds].tobytes() == y[worlds].tobytes() for x, y in zip(leaves_a, leaves_b, strict=True))
+
+
+def count_contacts(state: mjxsim.State) -> int:
+    """The active contacts of all worlds together."""
+    contact = state.data._impl.contact
+    return int((contact.dist < contact.includemargin).sum())

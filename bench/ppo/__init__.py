@@ -1,1 +1,4 @@
-"""One PPO step on a published problem, by each side. A side's `build()` gives step() -> loss and tensors()."""
+"""The PPO step that `bench.suites.ppo_step` times: one published problem, and its solution in each library.
+
+Each library's module has `build()`, which returns a `problem.Solver`.
+"""

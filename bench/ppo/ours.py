@@ -1,11 +1,10 @@
-"""The step through the trainer's own loss and optimiser. Only the networks and a constant rate are the problem's."""
-
-from collections.abc import Callable
-from typing import Any
+"""The PPO step through the trainer's own loss and optimiser, with the problem's networks and constant rate."""
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PyTree
 
 from bench.ppo import problem
 from train.algorithms.gradients import Learner
@@ -13,37 +12,43 @@ from train.algorithms.ppo import PPO, Sample
 from train.config import Config
 from train.networks import Agent, Obs
 
+_NETWORKS = ("actor", "critic")
 
-class _Relu(nn.Module):
+
+class _ReluMLP(nn.Module):
     outputs: int
 
     @nn.compact
     def __call__(self, obs: Obs) -> jax.Array:
         x = obs["proprio"]
         for layer in range(problem.LAYERS - 1):
-            x = nn.relu(nn.Dense(128, name=str(layer))(x))
+            x = nn.relu(nn.Dense(problem.HIDDEN, name=str(layer))(x))
         return nn.Dense(self.outputs, name=str(problem.LAYERS - 1))(x)
 
 
 class _Agent(Agent):
     @nn.nowrap
     def network(self, outputs: int, last_scale: float) -> nn.Module:
-        return _Relu(outputs)
+        return _ReluMLP(outputs)
 
 
 class _PPO(PPO):
-    rate = problem.RATE
+    rate = problem.LEARNING_RATE
 
 
-def build(clip: float = problem.CLIP) -> tuple[Callable[[], float], Callable[[], dict[str, Any]]]:
-    ppo, weights = _PPO(_Agent(2), Config(clip=clip, entropy=problem.ENTROPY)), problem.weights()
-    layers = [(network, str(layer)) for network in ("actor", "critic") for layer in range(problem.LAYERS)]
-    params: dict[str, Any] = {"log_std": weights["log_std"], "actor": {}, "critic": {}}
-    for net, layer in layers:
-        params[net][layer] = {"kernel": weights[f"{net}.{layer}.weight"].T, "bias": weights[f"{net}.{layer}.bias"]}
-    states, *rest = jax.device_put(problem.data())
-    batch = Sample({"proprio": states}, *rest, jax.numpy.ones(problem.ROWS))  # type: ignore[call-arg]
-    learner = jax.jit(lambda params: Learner(params, ppo.optimizer.init(params)))({"params": params})
+def build(clip: float = problem.CLIP) -> problem.Solver:
+    ppo = _PPO(_Agent(problem.ACTIONS), Config(clip=clip, entropy=problem.ENTROPY))
+    data = jax.device_put(problem.data())
+    batch = Sample(
+        obs={"proprio": data.states},
+        action=data.actions,
+        log_prob=data.old_log_probs,
+        advantage=data.advantages,
+        target=data.returns,
+        weight=jnp.ones(problem.BATCH),
+    )
+    init = jax.jit(lambda params: Learner(params, ppo.optimizer.init(params)))
+    learner = init(_to_flax(problem.initial_weights()))
     descend = jax.jit(ppo.descend, donate_argnums=0)
 
     def step() -> float:
@@ -51,13 +56,22 @@ def build(clip: float = problem.CLIP) -> tuple[Callable[[], float], Callable[[],
         learner, stats = jax.block_until_ready(descend(learner, batch))
         return float(stats["loss"])
 
-    def tensors() -> dict[str, Any]:
-        now = jax.tree.map(np.array, learner.params["params"])
-        found = {f"{net}.{layer}.weight": now[net][layer]["kernel"].T for net, layer in layers}
-        return (
-            found
-            | {f"{net}.{layer}.bias": now[net][layer]["bias"] for net, layer in layers}
-            | {"log_std": now["log_std"]}
-        )
+    return problem.Solver(step, weights=lambda: _from_flax(learner.params))
 
-    return step, tensors
+
+def _to_flax(weights: problem.Weights) -> PyTree:
+    params: PyTree = {"log_std": weights["log_std"]}
+    for network in _NETWORKS:
+        params[network] = {
+            str(layer): {"kernel": weights[f"{network}.{layer}.weight"].T, "bias": weights[f"{network}.{layer}.bias"]}
+            for layer in range(problem.LAYERS)
+        }
+    return {"params": params}
+
+
+def _from_flax(variables: PyTree) -> problem.Weights:
+    params = jax.tree.map(np.array, variables["params"])
+    layers = {f"{network}.{layer}": dense for network in _NETWORKS for layer, dense in params[network].items()}
+    kernels = {f"{name}.weight": dense["kernel"].T for name, dense in layers.items()}
+    biases = {f"{name}.bias": dense["bias"] for name, dense in layers.items()}
+    return kernels | biases | {"log_std": params["log_std"]}

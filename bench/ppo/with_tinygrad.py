@@ -1,43 +1,45 @@
-"""The step in tinygrad, under its JIT."""
+"""The PPO step in tinygrad, under its JIT."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 from tinygrad import Context, Tensor, TinyJit, nn
 
 from bench.ppo import problem
 
 
-def build() -> tuple[Callable[[], float], Callable[[], dict[str, Any]]]:
-    params = {name: Tensor(value, device="CPU").realize() for name, value in problem.weights().items()}
-    states, actions, old, advantages, returns = (Tensor(x, device="CPU").realize() for x in problem.data())
-    groups = [[p for name, p in params.items() if name.startswith("critic") == critic] for critic in (False, True)]
-    optimizers = [nn.optim.Adam(group, problem.RATE) for group in groups]
+def build() -> problem.Solver:
+    params = {name: Tensor(value, device="CPU").realize() for name, value in problem.initial_weights().items()}
+    states, actions, old_log_probs, advantages, returns = (Tensor(x, device="CPU").realize() for x in problem.data())
+    actor = [param for name, param in params.items() if not name.startswith("critic")]
+    critic = [param for name, param in params.items() if name.startswith("critic")]
+    groups = [actor, critic]
+    optimizers = [nn.optim.Adam(group, problem.LEARNING_RATE) for group in groups]
 
-    def network(name: str) -> Any:
+    def network(name: str) -> Tensor:
         x = states
         for layer in range(problem.LAYERS):
-            x = (x.relu() if layer else x).linear(params[f"{name}.{layer}.weight"].T, params[f"{name}.{layer}.bias"])
+            if layer > 0:
+                x = x.relu()
+            x = x.linear(params[f"{name}.{layer}.weight"].T, params[f"{name}.{layer}.bias"])
         return x
 
     @TinyJit
-    def descend() -> Any:
-        log_std = params["log_std"].clip(-5, 2)
-        log_prob = (-0.5 * ((actions - network("actor")) / log_std.exp()).square() - log_std).sum(1)
-        ratio = (log_prob - math.log(2 * math.pi) - old).exp()
+    def descend() -> Tensor:
+        log_std = params["log_std"].clip(*problem.LOG_STD_RANGE)
+        standardized = (actions - network("actor")) / log_std.exp()
+        log_probs = (-0.5 * standardized.square() - log_std).sum(1) - math.log(2 * math.pi)
+        ratio = (log_probs - old_log_probs).exp()
         surrogate = (ratio * advantages).minimum(ratio.clip(1 - problem.CLIP, 1 + problem.CLIP) * advantages)
         entropy = log_std.sum() + math.log(2 * math.pi * math.e)
-        loss = ((network("critic")[:, 0] - returns).square() - surrogate).mean() - problem.ENTROPY * entropy
+        value_loss = (network("critic")[:, 0] - returns).square()
+        loss = (value_loss - surrogate).mean() - problem.ENTROPY * entropy
+
         for optimizer in optimizers:
             optimizer.zero_grad()
         loss.backward()
-        loss.realize(*(p.grad for p in params.values()))
+        loss.realize(*(param.grad for param in params.values()))
         for optimizer, group in zip(optimizers, groups, strict=True):
-            norm = Tensor.stack(*(p.grad.square().sum() for p in group)).sum().sqrt()
-            scale = (problem.NORM / (norm + 1e-6)).minimum(1).realize()
-            for p in group:
-                p.grad = p.grad * scale
+            _clip_grad_norm(group)
             optimizer.step()
         return loss
 
@@ -45,4 +47,15 @@ def build() -> tuple[Callable[[], float], Callable[[], dict[str, Any]]]:
         with Context(TRAINING=1):
             return descend().item()
 
-    return step, lambda: {name: p.numpy().copy() for name, p in params.items()}
+    def weights() -> problem.Weights:
+        return {name: param.numpy().copy() for name, param in params.items()}
+
+    return problem.Solver(step, weights)
+
+
+def _clip_grad_norm(params: list[Tensor]) -> None:
+    """The arithmetic of torch's `clip_grad_norm_`."""
+    norm = Tensor.stack(*(param.grad.square().sum() for param in params)).sum().sqrt()
+    scale = (problem.MAX_GRAD_NORM / (norm + 1e-6)).minimum(1).realize()
+    for param in params:
+        param.grad = param.grad * scale

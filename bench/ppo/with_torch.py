@@ -1,44 +1,51 @@
-"""The step in torch."""
+"""The PPO step in torch, eager or under `torch.compile`."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import torch
 
 from bench.ppo import problem
 
 
-def build(compiled: bool = False) -> tuple[Callable[[], float], Callable[[], dict[str, Any]]]:
+def build(compiled: bool = False) -> problem.Solver:
     torch.set_num_threads(1)
-    params = {name: torch.tensor(value, requires_grad=True) for name, value in problem.weights().items()}
-    states, actions, old, advantages, returns = map(torch.tensor, problem.data())
-    groups = [[p for name, p in params.items() if name.startswith("critic") == critic] for critic in (False, True)]
-    optimizers = [torch.optim.Adam(group, problem.RATE, fused=True) for group in groups]
+    params = {name: torch.tensor(value, requires_grad=True) for name, value in problem.initial_weights().items()}
+    states, actions, old_log_probs, advantages, returns = map(torch.tensor, problem.data())
+    actor = [param for name, param in params.items() if not name.startswith("critic")]
+    critic = [param for name, param in params.items() if name.startswith("critic")]
+    groups = [actor, critic]
+    optimizers = [torch.optim.Adam(group, problem.LEARNING_RATE, fused=True) for group in groups]
 
     def network(name: str) -> torch.Tensor:
         x = states
         for layer in range(problem.LAYERS):
-            weight, bias = params[f"{name}.{layer}.weight"], params[f"{name}.{layer}.bias"]
-            x = torch.nn.functional.linear(x.relu_() if layer else x, weight, bias)
+            if layer > 0:
+                x = x.relu_()
+            x = torch.nn.functional.linear(x, params[f"{name}.{layer}.weight"], params[f"{name}.{layer}.bias"])
         return x
 
-    def loss() -> torch.Tensor:
-        log_std = params["log_std"].clamp(-5, 2)
-        log_prob = (-0.5 * ((actions - network("actor")) / log_std.exp()) ** 2 - log_std).sum(1) - math.log(2 * math.pi)
-        ratio = (log_prob - old).exp()
+    def ppo_loss() -> torch.Tensor:
+        log_std = params["log_std"].clamp(*problem.LOG_STD_RANGE)
+        standardized = (actions - network("actor")) / log_std.exp()
+        log_probs = (-0.5 * standardized**2 - log_std).sum(1) - math.log(2 * math.pi)
+        ratio = (log_probs - old_log_probs).exp()
         surrogate = torch.minimum(ratio * advantages, ratio.clamp(1 - problem.CLIP, 1 + problem.CLIP) * advantages)
         entropy = log_std.sum() + math.log(2 * math.pi * math.e)
-        return ((network("critic")[:, 0] - returns) ** 2 - surrogate).mean() - problem.ENTROPY * entropy
+        value_loss = (network("critic")[:, 0] - returns) ** 2
+        return (value_loss - surrogate).mean() - problem.ENTROPY * entropy
 
-    total = torch.compile(loss) if compiled else loss
+    compute_loss = torch.compile(ppo_loss) if compiled else ppo_loss
 
     def step() -> float:
-        (value := total()).backward()
+        loss = compute_loss()
+        loss.backward()
         for optimizer, group in zip(optimizers, groups, strict=True):
-            torch.nn.utils.clip_grad_norm_(group, problem.NORM)
+            torch.nn.utils.clip_grad_norm_(group, problem.MAX_GRAD_NORM)
             optimizer.step()
             optimizer.zero_grad()
-        return value.item()
+        return loss.item()
 
-    return step, lambda: {name: p.detach().numpy().copy() for name, p in params.items()}
+    def weights() -> problem.Weights:
+        return {name: param.detach().numpy().copy() for name, param in params.items()}
+
+    return problem.Solver(step, weights)

@@ -1,1 +1,1 @@
-"""What our pictures and speeds are compared with."""
+"""Other renderers: references for our images (`brute_force`, `opengl`), and peers for our speed (`warp`, `gsplat`)."""

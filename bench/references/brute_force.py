@@ -1,4 +1,8 @@
-"""Splats one at a time in float64, by gsplat 1.5.3's arithmetic. It shares no code with the renderer."""
+"""The reference splat renderer: one splat at a time, in float64, by gsplat 1.5.3's arithmetic.
+
+It shares no code and no constant with the renderer that it checks. Camera coordinates are OpenCV's: x right, y down and
+z forward.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -10,41 +14,40 @@ from scipy.special import sph_harm_y
 
 import render
 
+MUJOCO_TO_OPENCV = np.diag([1, -1, -1])  # MuJoCo's cameras look along -z, with y up
+_DILATION = 0.3  # square pixels, added to every projected covariance
+_MARGIN = 0.15  # of the image's size; beyond it, the projection's Jacobian is held constant
+_REACH = 3.4  # standard deviations, beyond which alpha is under _MIN_ALPHA
+_MIN_ALPHA = 1 / 255
+_MAX_ALPHA = 0.999
+_MIN_TRANSMITTANCE = 1e-4  # a pixel is finished at the splat that would take it under this
+
 
 class Blended(NamedTuple):
+    """An image of splats."""
+
     color: np.ndarray  # (H, W, 3), without what lies behind
-    passing: np.ndarray  # (H, W), the weight of what lies behind
+    passing: np.ndarray  # (H, W), the transmittance: the weight of what lies behind
 
 
-def harmonics(directions: np.ndarray, count: int) -> np.ndarray:
-    """(N, count) real spherical harmonics, from SciPy's complex ones."""
-    polar, azimuth = np.arccos(np.clip(directions[:, 2], -1, 1)), np.arctan2(directions[:, 1], directions[:, 0])
-    columns = []
-    for degree in range(round(count**0.5)):
-        for order in range(-degree, degree + 1):
-            value = sph_harm_y(degree, abs(order), polar, azimuth) * (np.sqrt(2) if order else 1)
-            columns.append(value.imag if order < 0 else value.real)
-    return np.stack(columns, 1)
+class _Gaussians(NamedTuple):
+    """Splats in the camera's frame."""
+
+    mean: np.ndarray  # (N, 3)
+    axes: np.ndarray  # (N, 3, 3), with columns as long as the standard deviations
+    opacity: np.ndarray  # (N,)
+    color: np.ndarray  # (N, 3), as seen from the camera
+    antialiased: np.ndarray  # (N,)
 
 
-def pinhole(model: mujoco.MjModel, camera: int, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if (sensor := model.cam_sensorsize[camera]).all():
-        return model.cam_intrinsic[camera, :2] / sensor * size, (0.5 - model.cam_intrinsic[camera, 2:] / sensor) * size
-    return np.full(2, size[1] / 2 / np.tan(np.radians(model.cam_fovy[camera]) / 2)), size / 2
+class _Ellipses(NamedTuple):
+    """Splats on the image, in pixels."""
 
-
-def _in_camera(data: mujoco.MjData, camera: int, site: str, splats: render.Splats) -> list[np.ndarray]:
-    """Means, axes (columns as long as the standard deviations), opacities, colours and the antialiasing flag."""
-    turn, origin = (np.eye(3), 0) if site == "world" else (data.site(site).xmat.reshape(3, 3), data.site(site).xpos)
-    to_camera = np.diag([1, -1, -1]) @ data.cam_xmat[camera].reshape(3, 3).T
-    offsets = np.asarray(splats.means, float) @ turn.T + origin - data.cam_xpos[camera]
-    axes = (
-        Rotation.from_quat(np.asarray(splats.quats), scalar_first=True).as_matrix() * np.asarray(splats.scales)[:, None]
-    )
-    basis = harmonics(offsets @ turn / np.linalg.norm(offsets, axis=1, keepdims=True), splats.sh.shape[1])
-    color = np.maximum(np.einsum("nk,nkc->nc", basis, np.asarray(splats.sh, float)) + 0.5, 0)
-    flags = np.full(len(splats), splats.antialiased)
-    return [offsets @ to_camera.T, to_camera @ turn @ axes, np.asarray(splats.opacities, float), color, flags]
+    centre: np.ndarray  # (N, 2)
+    conic: np.ndarray  # (N, 2, 2), the inverse of the covariance
+    opacity: np.ndarray  # (N,)
+    start: np.ndarray  # (N, 2), the first column and row that it reaches
+    stop: np.ndarray  # (N, 2), one past the last
 
 
 def draw_splats(
@@ -56,41 +59,129 @@ def draw_splats(
     height: int,
     mesh_depth: np.ndarray | None = None,
 ) -> Blended:
-    """A splat counts at a pixel where its densest point along that pixel's ray is nearer than `mesh_depth`."""
-    out, passing = np.zeros((height, width, 3)), np.ones((height, width))
+    """Blend splats from front to back.
+
+    Args:
+        model: The model, for the camera's lens and near plane.
+        data: The poses of the camera and the sites.
+        splats: Splats by the name of the site that carries them, or "world".
+        camera: The camera's name or id.
+        width: Pixels.
+        height: Pixels.
+        mesh_depth: (height, width) metres, inf where there is no mesh. A splat counts at a pixel only if its densest
+            point along that pixel's ray is nearer.
+    """
+    color = np.zeros((height, width, 3))
+    transmittance = np.ones((height, width))
     if not splats:
-        return Blended(out, passing)
-    index, size = model.camera(camera).id, np.array([width, height])
-    focal, principal = pinhole(model, index, size)
-    fields = [np.concatenate(f) for f in zip(*(_in_camera(data, index, *item) for item in splats.items()), strict=True)]
-    order = np.argsort(fields[0][:, 2], kind="stable")
-    order = order[fields[0][order, 2] >= model.vis.map.znear * model.stat.extent]
-    mean, axes, opacity, color, antialiased = (field[order] for field in fields)
+        return Blended(color, transmittance)
+    camera_id = model.camera(camera).id
+    size = np.array([width, height])
+    focal, principal = pinhole(model, camera_id, size)
+    parts = [_in_camera(data, camera_id, site, own) for site, own in splats.items()]
+    gaussians = _front_to_back(parts, near=model.vis.map.znear * model.stat.extent)
+    ellipses = _project(gaussians, focal, principal, size)
 
-    tangent = mean[:, :2] / mean[:, 2:]
-    held = np.clip(tangent, -(principal + 0.15 * size) / focal, (1.15 * size - principal) / focal)
-    screen = (axes[:, :2] - held[..., None] * axes[:, 2:]) * (focal / mean[:, 2:])[..., None]
-    sharp = screen @ screen.swapaxes(1, 2)
-    covariance = sharp + 0.3 * np.eye(2)
-    opacity = opacity * np.where(antialiased, np.sqrt(np.abs(np.linalg.det(sharp)) / np.linalg.det(covariance)), 1)
-    conic, centre = np.linalg.inv(covariance), tangent * focal + principal
-    reach = 3.4 * np.sqrt(covariance[:, [0, 1], [0, 1]])
-    first, last = (np.clip(np.round(centre + side * reach), 0, size).astype(int) for side in (-1, 1))
-
-    xs, ys = np.arange(width) + 0.5, np.arange(height) + 0.5
-    rays = np.dstack([*np.meshgrid((xs - principal[0]) / focal[0], (ys - principal[1]) / focal[1]), passing])
-    for i in np.flatnonzero((first < last).all(1) & (opacity >= 1 / 255)):
-        window = np.s_[first[i, 1] : last[i, 1], first[i, 0] : last[i, 0]]
-        if not (before := passing[window]).any():
+    xs = np.arange(width) + 0.5
+    ys = np.arange(height) + 0.5
+    ray_x, ray_y = np.meshgrid((xs - principal[0]) / focal[0], (ys - principal[1]) / focal[1])
+    rays = np.dstack([ray_x, ray_y, np.ones((height, width))])
+    visible = (ellipses.start < ellipses.stop).all(axis=1) & (ellipses.opacity >= _MIN_ALPHA)
+    for i in np.flatnonzero(visible):
+        columns = slice(ellipses.start[i, 0], ellipses.stop[i, 0])
+        rows = slice(ellipses.start[i, 1], ellipses.stop[i, 1])
+        before = transmittance[rows, columns]
+        if not before.any():
             continue
-        dx, dy = xs[window[1]] - centre[i, 0], ys[window[0], None] - centre[i, 1]
-        alpha = opacity[i] * np.exp(-0.5 * (conic[i, 0, 0] * dx**2 + conic[i, 1, 1] * dy**2) - conic[i, 0, 1] * dx * dy)
-        alpha = np.minimum(alpha, 0.999) * (alpha >= 1 / 255)
-        if mesh_depth is not None and mesh_depth[window].min() < np.inf:
-            whiten = axes[i] / np.maximum((axes[i] ** 2).sum(0), 1e-24)
-            along = rays[window] @ whiten
-            alpha *= along @ (mean[i] @ whiten) < mesh_depth[window] * (along**2).sum(2)
-        goes_on = before * (1 - alpha) > 1e-4
-        out[window] += (before * alpha * goes_on)[..., None] * color[i]
-        passing[window] = before * (1 - alpha) * goes_on
-    return Blended(out, passing)
+        dx = xs[columns] - ellipses.centre[i, 0]
+        dy = ys[rows, None] - ellipses.centre[i, 1]
+        conic = ellipses.conic[i]
+        alpha = ellipses.opacity[i] * np.exp(-0.5 * (conic[0, 0] * dx**2 + conic[1, 1] * dy**2) - conic[0, 1] * dx * dy)
+        alpha = np.where(alpha >= _MIN_ALPHA, np.minimum(alpha, _MAX_ALPHA), 0)
+        if mesh_depth is not None and mesh_depth[rows, columns].min() < np.inf:
+            nearer = _is_nearer(gaussians.mean[i], gaussians.axes[i], rays[rows, columns], mesh_depth[rows, columns])
+            alpha = np.where(nearer, alpha, 0)
+        after = before * (1 - alpha)
+        unfinished = after > _MIN_TRANSMITTANCE
+        color[rows, columns] += np.where(unfinished, before * alpha, 0)[..., None] * gaussians.color[i]
+        transmittance[rows, columns] = np.where(unfinished, after, 0)
+    return Blended(color, transmittance)
+
+
+def harmonics(directions: np.ndarray, count: int) -> np.ndarray:
+    """(N, count) real spherical harmonics of unit vectors (N, 3), from SciPy's complex ones."""
+    polar = np.arccos(np.clip(directions[:, 2], -1, 1))
+    azimuth = np.arctan2(directions[:, 1], directions[:, 0])
+    columns = []
+    for degree in range(round(count**0.5)):
+        for order in range(-degree, degree + 1):
+            value = sph_harm_y(degree, abs(order), polar, azimuth)
+            if order != 0:
+                value = value * np.sqrt(2)
+            columns.append(value.imag if order < 0 else value.real)
+    return np.stack(columns, axis=1)
+
+
+def pinhole(model: mujoco.MjModel, camera: int, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The focal lengths (2,) and principal point (2,) in pixels, for an image whose `size` is (width, height)."""
+    sensor = model.cam_sensorsize[camera]
+    if sensor.all():
+        focal = model.cam_intrinsic[camera, :2] / sensor * size
+        principal = (0.5 - model.cam_intrinsic[camera, 2:] / sensor) * size
+        return focal, principal
+    focal_y = size[1] / 2 / np.tan(np.radians(model.cam_fovy[camera]) / 2)
+    return np.full(2, focal_y), size / 2
+
+
+def _in_camera(data: mujoco.MjData, camera: int, site: str, splats: render.Splats) -> _Gaussians:
+    site_rotation = np.eye(3) if site == "world" else data.site(site).xmat.reshape(3, 3)
+    site_position = np.zeros(3) if site == "world" else data.site(site).xpos
+    to_camera = MUJOCO_TO_OPENCV @ data.cam_xmat[camera].reshape(3, 3).T
+    offsets = np.asarray(splats.means, float) @ site_rotation.T + site_position - data.cam_xpos[camera]
+    rotations = Rotation.from_quat(np.asarray(splats.quats), scalar_first=True).as_matrix()
+    axes = rotations * np.asarray(splats.scales)[:, None]
+    directions = offsets @ site_rotation / np.linalg.norm(offsets, axis=1, keepdims=True)  # in the site's frame
+    basis = harmonics(directions, splats.sh.shape[1])
+    return _Gaussians(
+        mean=offsets @ to_camera.T,
+        axes=to_camera @ site_rotation @ axes,
+        opacity=np.asarray(splats.opacities, float),
+        color=np.maximum(np.einsum("nk,nkc->nc", basis, np.asarray(splats.sh, float)) + 0.5, 0),
+        antialiased=np.full(len(splats), splats.antialiased),
+    )
+
+
+def _front_to_back(parts: list[_Gaussians], near: float) -> _Gaussians:
+    """All the splats beyond the near plane, sorted by depth."""
+    depth = np.concatenate([part.mean[:, 2] for part in parts])
+    order = np.argsort(depth, kind="stable")
+    order = order[depth[order] >= near]
+    return _Gaussians._make(np.concatenate(field)[order] for field in zip(*parts, strict=True))
+
+
+def _project(gaussians: _Gaussians, focal: np.ndarray, principal: np.ndarray, size: np.ndarray) -> _Ellipses:
+    depth = gaussians.mean[:, 2:]
+    tangent = gaussians.mean[:, :2] / depth
+    clamped = np.clip(tangent, -(principal + _MARGIN * size) / focal, ((1 + _MARGIN) * size - principal) / focal)
+    screen_axes = (gaussians.axes[:, :2] - clamped[..., None] * gaussians.axes[:, 2:]) * (focal / depth)[..., None]
+    undilated = screen_axes @ screen_axes.swapaxes(1, 2)
+    covariance = undilated + _DILATION * np.eye(2)
+    # An antialiased splat fades by as much as the dilation spreads it.
+    compensation = np.sqrt(np.abs(np.linalg.det(undilated)) / np.linalg.det(covariance))
+    centre = tangent * focal + principal
+    reach = _REACH * np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+    return _Ellipses(
+        centre=centre,
+        conic=np.linalg.inv(covariance),
+        opacity=gaussians.opacity * np.where(gaussians.antialiased, compensation, 1),
+        start=np.clip(np.round(centre - reach), 0, size).astype(int),
+        stop=np.clip(np.round(centre + reach), 0, size).astype(int),
+    )
+
+
+def _is_nearer(mean: np.ndarray, axes: np.ndarray, rays: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """Whether a splat's densest point along each ray (H, W, 3) is nearer than `depth` (H, W)."""
+    # Where the splat is a unit sphere, that point is the ray's closest to the mean, at depth (ray . mean) / |ray|^2.
+    whiten = axes / np.maximum((axes**2).sum(axis=0), 1e-24)
+    whitened_rays = rays @ whiten
+    return whitened_rays @ (mean @ whiten) < depth * (whitened_rays**2).sum(axis=2)

@@ -1,4 +1,4 @@
-"""gsplat's CUDA rasterizer, the peer, drawing the same worlds' splats alone."""
+"""gsplat's CUDA rasterizer as a peer: it draws the same worlds' splats, without meshes."""
 
 import math
 
@@ -8,14 +8,17 @@ from mujoco import mjx
 
 import mjxsim
 from bench.measure import Unavailable, peer
-from bench.references.brute_force import pinhole
+from bench.references.brute_force import MUJOCO_TO_OPENCV, pinhole
 from bench.workload import splats_in_world
 
 _CAMERAS_AT_ONCE = 128  # more take memory and gain no speed
 
 
 class Gsplat:
-    """`packed` is gsplat's option, which saves work where each camera sees a small part of the scan."""
+    """gsplat's renderer for one camera of a batch of worlds. Call `pose`, then `draw`, then `pictures`.
+
+    `packed` is gsplat's option, which saves work where each camera sees a small part of the scan.
+    """
 
     def __init__(self, scene: mjxsim.Scene, camera: str, width: int, height: int, packed: bool) -> None:
         self._torch = peer("torch")
@@ -28,9 +31,10 @@ class Gsplat:
         (fx, fy), (cx, cy) = pinhole(scene.model, self._camera, np.array([width, height]))
         self._intrinsics = self._tensor(np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]))
         self._options = {
-            name: self._tensor(getattr(splats, name)) for name in ("means", "quats", "scales", "opacities")
-        }
-        self._options |= {
+            "means": self._tensor(splats.means),
+            "quats": self._tensor(splats.quats),
+            "scales": self._tensor(splats.scales),
+            "opacities": self._tensor(splats.opacities),
             "colors": self._tensor(splats.sh),
             "sh_degree": math.isqrt(splats.sh.shape[1]) - 1,
             "width": width,
@@ -42,21 +46,23 @@ class Gsplat:
 
     def pose(self, data: mjx.Data) -> None:
         """Take the cameras from batched MJX data."""
-        rotation = np.diag([1, -1, -1]) @ np.asarray(data.cam_xmat)[:, self._camera].swapaxes(1, 2)
+        rotation = MUJOCO_TO_OPENCV @ np.asarray(data.cam_xmat)[:, self._camera].swapaxes(1, 2)
         to_camera = np.tile(np.eye(4), (len(rotation), 1, 1))
         to_camera[:, :3, :3] = rotation
         to_camera[:, :3, 3:] = -rotation @ np.asarray(data.cam_xpos)[:, self._camera, :, None]
         self._views = self._tensor(to_camera)
 
     def draw(self) -> None:
+        """Draw every world, and wait for the GPU."""
         self._colors = []
         for views in self._views.split(_CAMERAS_AT_ONCE):
             intrinsics = self._intrinsics.expand(len(views), 3, 3)
-            self._colors.append(self._gsplat.rasterization(viewmats=views, Ks=intrinsics, **self._options)[0])
+            colors = self._gsplat.rasterization(viewmats=views, Ks=intrinsics, **self._options)[0]
+            self._colors.append(colors)
         self._torch.cuda.synchronize()
 
     def pictures(self, count: int) -> np.ndarray:
-        """Of the first worlds, from 0 to 1."""
+        """The images of the first worlds, (count, H, W, 3) from 0 to 1."""
         return self._colors[0][:count].clamp(0, 1).cpu().numpy()
 
     def _tensor(self, array: np.ndarray | jax.Array) -> "torch.Tensor":  # type: ignore[name-defined]

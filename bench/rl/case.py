@@ -1,71 +1,118 @@
-"""One row: parity first, then each side's time, in turns."""
+"""A case of the TorchRL comparison, and how it is measured: agreement first, then each side's time, in turns."""
 
 import dataclasses
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from bench.measure import SAMPLES, Row, paired_ratio, status, timing
 
 TOLERANCE = 1e-4
 _SAMPLE_SECONDS = 0.02  # a sample repeats a quick call for about this long
-Call = Callable[[], Any]
+_LEAST_SCALE = 0.01  # errors in an array of smaller entries are relative to this
+_LEAST_REMAINDER = 0.1  # of a time, after its baseline is subtracted; less would be within the noise
+
+Call = Callable[[], object]
+
+
+class Baselines(NamedTuple):
+    """Calls whose times are subtracted from each side's."""
+
+    ours: Call
+    theirs: Call
 
 
 @dataclasses.dataclass
 class Case:
+    """One operation, on both sides.
+
+    Attributes:
+        name: The row's name.
+        error: How far our result is from TorchRL's.
+        ours: Our call, which waits for its result.
+        eager: TorchRL's ways to do it. The fastest counts.
+        compiled: TorchRL's call under `torch.compile`.
+        baselines: Work that the calls include but that is not to be counted.
+        operations: How many operations one call does.
+    """
+
     name: str
     error: float
     ours: Call
-    eager: list[Call]  # the fastest counts
+    eager: list[Call]
     compiled: Call | None = None
-    less: tuple[Call, Call] | None = None  # whose times are taken from ours and from the peer's
-    per: int = 1  # operations in a call
-
-
-def relative_error(ours: Any, theirs: Any) -> float:
-    """The worst difference in any array, as a share of that array's largest entry or of 0.01."""
-    errors = jax.tree.map(lambda a, b: np.abs(np.asarray(a) - b).max() / max(np.abs(b).max(), 0.01), ours, theirs)
-    return float(np.max(jax.tree.leaves(errors)))
-
-
-def _sampler(call: Call) -> Callable[[], float]:
-    def sample(count: int) -> float:
-        began = time.perf_counter()
-        for _ in range(count):
-            call()
-        return (time.perf_counter() - began) / count
-
-    sample(2)  # compiles
-    count = max(round(_SAMPLE_SECONDS / sample(1)), 1)
-    return lambda: sample(count)
+    baselines: Baselines | None = None
+    operations: int = 1
 
 
 def measure(case: Case) -> Row:
+    """The case's row. Its `speedup` is against the faster of eager and compiled TorchRL."""
     row: Row = {"config": {"name": case.name}, "error": case.error, "status": status(case.error <= TOLERANCE)}
     if row["status"] != "pass":
         return row | {"reason": "the two sides disagree, so neither was timed"}
-    calls = {"ours": case.ours} | {f"eager {i}": call for i, call in enumerate(case.eager)}
-    calls |= dict(zip(("our base", "their base"), case.less or (), strict=False))
-    samplers = {name: _sampler(call) for name, call in calls.items()}
-    try:
-        samplers |= {"compiled": _sampler(case.compiled)} if case.compiled else {}
-    except Exception as error:  # torch.compile fails in many ways
-        row["compile_error"] = str(error).partition("\n")[0][:200]
-    turns = np.array([[sample() for sample in samplers.values()] for _ in range(SAMPLES)]) / case.per
+
+    samplers = {"ours": _sampler(case.ours)}
+    for index, call in enumerate(case.eager):
+        samplers[f"eager {index}"] = _sampler(call)
+    if case.baselines:
+        samplers["our baseline"] = _sampler(case.baselines.ours)
+        samplers["their baseline"] = _sampler(case.baselines.theirs)
+    if case.compiled:
+        try:
+            samplers["compiled"] = _sampler(case.compiled)
+        except Exception as error:  # torch.compile fails in many ways
+            row["compile_error"] = str(error).partition("\n")[0][:200]
+    turns = np.array([[sample() for sample in samplers.values()] for _ in range(SAMPLES)]) / case.operations
     seconds = dict(zip(samplers, turns.T, strict=True))
-    seconds["eager"] = min((seconds[f"eager {i}"] for i in range(len(case.eager))), key=np.median)
-    for side, base in (("ours", "our base"), ("eager", "their base")) if case.less else ():
-        seconds[side] = np.maximum(seconds[side] - seconds[base], 0.1 * seconds[side])  # less is within the noise
-    sides = {side: seconds[side].tolist() for side in ("ours", "eager", "compiled") if side in seconds}
-    best = min((own for side, own in sides.items() if side != "ours"), key=lambda own: float(np.median(own)))
-    return row | {side: timing(own) for side, own in sides.items()} | {"speedup": paired_ratio(best, sides["ours"])}
+
+    ours = seconds["ours"]
+    eager = min((seconds[f"eager {index}"] for index in range(len(case.eager))), key=np.median)
+    if case.baselines:
+        ours = _subtract(ours, seconds["our baseline"])
+        eager = _subtract(eager, seconds["their baseline"])
+    row["ours"] = timing(ours)
+    row["eager"] = timing(eager)
+    fastest = eager
+    if "compiled" in seconds:
+        row["compiled"] = timing(seconds["compiled"])
+        fastest = min(eager, seconds["compiled"], key=np.median)
+    row["speedup"] = paired_ratio(fastest, ours)
+    return row
 
 
-def jitted(function: Callable[..., Any], *arguments: Any) -> Call:
-    """A call that waits for its result, with the arguments already on the device."""
-    compiled, arguments = jax.jit(function), jax.device_put(arguments)
-    return lambda: jax.block_until_ready(compiled(*arguments))
+def relative_error(ours: PyTree, theirs: PyTree) -> float:
+    """The worst difference in any array, as a share of that array's largest entry."""
+
+    def of_array(a: jax.Array, b: np.ndarray) -> float:
+        return np.abs(np.asarray(a) - b).max() / max(np.abs(b).max(), _LEAST_SCALE)
+
+    return float(np.max(jax.tree.leaves(jax.tree.map(of_array, ours, theirs))))
+
+
+def jitted(function: Callable[..., PyTree], *arguments: PyTree) -> Call:
+    """A compiled call that waits for its result, with the arguments already on the device."""
+    compiled = jax.jit(function)
+    on_device = jax.device_put(arguments)
+    return lambda: jax.block_until_ready(compiled(*on_device))
+
+
+def _sampler(call: Call) -> Callable[[], float]:
+    """Warm `call` up, and return a function that samples its time in seconds."""
+
+    def mean_seconds(repeats: int) -> float:
+        began = time.perf_counter()
+        for _ in range(repeats):
+            call()
+        return (time.perf_counter() - began) / repeats
+
+    mean_seconds(2)  # compiles
+    repeats = max(round(_SAMPLE_SECONDS / mean_seconds(1)), 1)
+    return lambda: mean_seconds(repeats)
+
+
+def _subtract(seconds: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+    return np.maximum(seconds - baseline, _LEAST_REMAINDER * seconds)

@@ -1,144 +1,276 @@
-"""Each learner's own loss against TorchRL's, from the same weights, data and noise."""
+"""Loss cases: each algorithm's loss and gradient against TorchRL's, from the same weights, data and noise."""
 
-import dataclasses
 import functools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import torch
+from jaxtyping import PyTree
 from tensordict import TensorDict
 from torch.overrides import TorchFunctionMode
+from torchrl.objectives import LossModule
 
 from bench.rl import peer_losses
-from bench.rl.case import Case, jitted, relative_error
-from bench.rl.networks import ACTIONS, OBSERVATIONS, Tanh, TanhAgent, to_flax
+from bench.rl.case import Call, Case, jitted, relative_error
+from bench.rl.networks import ACTIONS, OBSERVATIONS, TanhAgent, TanhMLP, to_flax
 from train.algorithms import OFF_POLICY, ON_POLICY
 from train.algorithms.common import Batch, Noise
 from train.algorithms.ppo import Sample
 from train.config import Config
 from train.networks import Nets
 
-_BATCH, _STEPS = 128, 10
+_BATCH = 128
+_STEPS = 10  # of the losses that TorchRL benchmarks on trajectories
+_TORCH_RANDOM_FUNCTIONS = ("normal_", "uniform_", "randn_like", "randperm")
+_WITH_TEMPERATURE = ("sac", "redq", "cql")
+
+# (params, target params, batch, noise) -> (total, statistics)
+Loss = Callable[..., tuple[jax.Array, PyTree]]
 
 
-class _Draws(TorchFunctionMode):
-    """Records torch's random numbers, and hands them to our loss in the same order."""
+def cases(algo: str) -> Iterator[Case]:
+    """The loss alone, and then with its gradient."""
+    problem = Problem(algo)
+    value_error, gradient_error = problem.errors()
+    compiled_loss = torch.compile(problem.peer_loss)
+    arguments = (problem.params, problem.target, problem.batch, jax.random.key(0))
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.drawn: list[np.ndarray] = []
+    def forward(params: PyTree, target: PyTree, batch: Sample | Batch, key: jax.Array) -> tuple[jax.Array, PyTree]:
+        return problem.our_loss(params, target, batch, Noise(key))
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **kwargs or {})
-        if getattr(func, "__name__", "") in ("normal_", "uniform_", "randn_like", "randperm"):
-            self.drawn.append(result.detach().numpy().copy())
-        return result
+    def peer_forward(loss: LossModule) -> Call:
+        return torch.no_grad()(functools.partial(problem.peer_total, loss, backward=False))
 
-    def normal(self, shape: tuple[int, ...]) -> np.ndarray:
-        drawn, size = self.drawn.pop(0), int(np.prod(shape))
-        if drawn.size > size:  # REDQ draws for two states at once
-            self.drawn.insert(0, drawn.ravel()[size:])
-        drawn = drawn.ravel()[:size]
-        # CQL's several actions for a state lie side by side in torch.
-        return drawn.reshape(shape[1], shape[0], -1).swapaxes(0, 1) if len(shape) == 3 else drawn.reshape(shape)
+    def peer_backward(loss: LossModule) -> Call:
+        return functools.partial(problem.peer_total, loss, backward=True)
 
-    uniform = normal
-
-    def permutation(self, count: int) -> np.ndarray:
-        return self.drawn.pop(0)
-
-
-class _FourChoices(Nets):
-    choices = np.eye(ACTIONS, dtype=np.float32)
-
-
-def _networks(algo: str) -> dict[str, str]:
-    """Our name for each network, and TorchRL's."""
-    special = {"dqn": {"actor": "value"}, "ddpg": {"actor": "actor", "critic": "value"}}
-    usual = {"actor": "actor", "critic": "critic" if algo in ON_POLICY else "qvalue"}
-    return special.get(algo, usual | ({"value": "value"} if algo == "iql" else {}))
+    yield Case(
+        f"{algo} loss",
+        value_error,
+        ours=jitted(forward, *arguments),
+        eager=[peer_forward(problem.peer_loss)],
+        compiled=peer_forward(compiled_loss),
+    )
+    yield Case(
+        f"{algo} loss, with backward",
+        max(value_error, gradient_error),
+        ours=jitted(jax.value_and_grad(forward, has_aux=True), *arguments),
+        eager=[peer_backward(problem.peer_loss)],
+        compiled=peer_backward(compiled_loss),
+    )
 
 
-def _tree(algo: str, loss: Any, prefix: str = "", gradients: bool = False) -> dict[str, Any]:
-    tree = {
-        ours: to_flax(getattr(loss, f"{prefix}{theirs}_network_params"), gradients)
-        for ours, theirs in _networks(algo).items()
-    }
-    if algo == "ddpg":
-        tree["critic"] = jax.tree.map(lambda x: x[None], tree["critic"])
-    if algo in ("sac", "redq", "cql"):
-        tree["log_alpha"] = (loss.log_alpha.grad if gradients else loss.log_alpha).detach().numpy().copy().reshape(())
-    return {"params": {"log_std": tree["actor"].pop("log_std")} | tree} if algo in ON_POLICY else tree
-
-
-@dataclasses.dataclass
 class Problem:
-    """One loss on both sides. `ours(params, target, batch, noise)` gives the total and the statistics."""
+    """One algorithm's loss on both sides, with the same weights and data.
 
-    algo: str
-    seed: int = 0
-    ours: Any = None
+    Attributes:
+        algo: The algorithm's name.
+        peer_loss: TorchRL's loss module.
+        peer_batch: The data, as TorchRL takes it.
+        our_loss: Our loss.
+        batch: The data, as our loss takes it.
+        params: The weights of `peer_loss`, as our loss takes them.
+        target: Likewise its target networks' weights, or None for an on-policy algorithm.
+    """
 
-    def __post_init__(self) -> None:
-        torch.manual_seed(self.seed)
-        rng: Any = np.random.default_rng(self.seed)
-        algo, self.loss = self.algo, peer_losses.build(self.algo)
-        shape = (_BATCH, _STEPS) if algo in (*ON_POLICY, "iql") else (_BATCH,)
-        obs, next_obs = rng.standard_normal((2, *shape, OBSERVATIONS), np.float32)
-        reward, advantage, target, shift = rng.standard_normal((4, *shape, 1), np.float32)
-        action, done = rng.uniform(-0.99, 0.99, (*shape, ACTIONS)).astype(np.float32), rng.random((*shape, 1)) < 0.2
-        action = _FourChoices.choices[action.argmax(-1)] if algo == "dqn" else action
-        terminated, log_prob = done & (rng.random(done.shape) < 0.5), shift[..., 0] - 3.5
-        later = {"obs": next_obs, "reward": reward, "done": done, "terminated": terminated}
-        given = {"obs": obs, "action": action, "next": later}
-        rows = functools.partial(jax.tree.map, lambda x: x.reshape(done.size, *x.shape[len(shape) :]))
-        weight, self.target = jax.numpy.ones(shape), None
+    def __init__(self, algo: str, seed: int = 0) -> None:
+        torch.manual_seed(seed)
+        self.algo = algo
+        self.peer_loss = peer_losses.build(algo)
+        transitions = _random_transitions(algo, np.random.default_rng(seed))
+        self.peer_batch = _peer_batch(algo, transitions)
+        self.batch = _our_batch(algo, transitions)
         if algo in ON_POLICY:
-            given |= {"advantage": advantage, "value_target": target, "action_log_prob": log_prob}
-            self.batch = rows(Sample({"proprio": obs}, action, log_prob, advantage[..., 0], target[..., 0], weight))
-            config = Config(clip=peer_losses.CLIP, entropy=peer_losses.ENTROPY * (algo != "reinforce"))
-            learner = ON_POLICY[algo](TanhAgent(ACTIONS), config)
-            self.ours = lambda params, _, batch, __: learner.loss(params, batch)
+            self.our_loss = _on_policy_loss(algo)
+            self.target = None
         else:
-            self.batch = rows(
-                Batch({"proprio": obs}, action, reward[..., 0], terminated[..., 0], {"proprio": next_obs}, weight)
-            )
-            kind, algorithm = _FourChoices if algo == "dqn" else Nets, OFF_POLICY[algo]
-            nets = kind(ACTIONS, algorithm.critics, Tanh(0 if algo == "dqn" else 2 * ACTIONS), Tanh(1), Tanh(1))
-            self.ours = lambda *arguments: algorithm.total(nets, *arguments, peer_losses.GAMMA)  # type: ignore[call-arg]
-            for parameter in self.loss.parameters():  # so that the networks differ from their targets
+            self.our_loss = _off_policy_loss(algo)
+            for parameter in self.peer_loss.parameters():  # so that the networks differ from their targets
                 parameter.data += 0.02 * torch.randn_like(parameter)
-            self.target = _tree(algo, self.loss, "target_")
-        self.data, self.params = TensorDict(jax.tree.map(torch.tensor, given), shape), _tree(algo, self.loss)
+            self.target = self._peer_params(prefix="target_")
+        self.params = self._peer_params()
 
-    def theirs(self, loss: Any, backward: bool) -> Any:
-        total: Any = sum(x for name, x in loss(self.data.copy()).items() if name.startswith("loss"))
+    def peer_total(self, loss: LossModule, backward: bool) -> torch.Tensor:
+        """The sum of the terms of `loss`, which is `peer_loss` or a compiled form of it."""
+        terms = loss(self.peer_batch.copy())
+        total: torch.Tensor = sum(term for name, term in terms.items() if name.startswith("loss"))
         if backward:
-            self.loss.zero_grad()
+            self.peer_loss.zero_grad()
             total.backward()
         return total
 
     def errors(self) -> tuple[float, float]:
-        """Of the value, and of the gradient."""
-        with _Draws() as draws:
-            total = self.theirs(self.loss, True).detach().numpy()
-        ours = jax.value_and_grad(lambda params, target, batch: self.ours(params, target, batch, draws)[0])
-        value, gradient = jax.jit(ours)(self.params, self.target, self.batch)
-        return relative_error(value, total), relative_error(gradient, _tree(self.algo, self.loss, gradients=True))
+        """The relative error of our loss, and that of its gradient."""
+        with _RecordedNoise() as noise:
+            peer_value = self.peer_total(self.peer_loss, backward=True).detach().numpy()
+
+        def total(params: PyTree, target: PyTree, batch: Sample | Batch) -> jax.Array:
+            return self.our_loss(params, target, batch, noise)[0]
+
+        value, gradient = jax.jit(jax.value_and_grad(total))(self.params, self.target, self.batch)
+        return relative_error(value, peer_value), relative_error(gradient, self._peer_params(gradients=True))
+
+    def _peer_params(self, prefix: str = "", gradients: bool = False) -> PyTree:
+        """TorchRL's weights, or their gradients, in the tree that our loss takes."""
+        tree: PyTree = {
+            ours: to_flax(getattr(self.peer_loss, f"{prefix}{theirs}_network_params"), gradients)
+            for ours, theirs in _network_names(self.algo).items()
+        }
+        if self.algo == "ddpg":  # ours is an ensemble of one
+            tree["critic"] = jax.tree.map(lambda x: x[None], tree["critic"])
+        if self.algo in _WITH_TEMPERATURE:
+            log_alpha = self.peer_loss.log_alpha.grad if gradients else self.peer_loss.log_alpha
+            tree["log_alpha"] = log_alpha.detach().numpy().copy().reshape(())
+        if self.algo in ON_POLICY:
+            tree["log_std"] = tree["actor"].pop("log_std")
+            return {"params": tree}
+        return tree
 
 
-def cases(algo: str) -> Iterator[Case]:
-    problem = Problem(algo)
-    (of_value, of_gradient), compiled = problem.errors(), torch.compile(problem.loss)
-    arguments = (problem.params, problem.target, problem.batch, jax.random.key(0))
+class _RecordedNoise(TorchFunctionMode):
+    """A context that records torch's random numbers, and then stands in for `Noise` to replay them in order."""
 
-    def forward(params: Any, target: Any, batch: Any, key: jax.Array) -> Any:
-        return problem.ours(params, target, batch, Noise(key))
+    def __init__(self) -> None:
+        super().__init__()
+        self._draws: list[np.ndarray] = []
 
-    eager, fast = (torch.no_grad()(functools.partial(problem.theirs, x, False)) for x in (problem.loss, compiled))
-    yield Case(f"{algo} loss", of_value, jitted(forward, *arguments), [eager], fast)
-    ours = jitted(jax.value_and_grad(forward, has_aux=True), *arguments)
-    eager, fast = (functools.partial(problem.theirs, x, True) for x in (problem.loss, compiled))
-    yield Case(f"{algo} loss, with backward", max(of_value, of_gradient), ours, [eager], fast)
+    def __torch_function__(
+        self,
+        func: Callable[..., torch.Tensor],
+        types: Sequence[type],
+        args: Sequence[object] = (),
+        kwargs: dict[str, object] | None = None,
+    ) -> torch.Tensor:
+        result = func(*args, **(kwargs or {}))
+        if getattr(func, "__name__", "") in _TORCH_RANDOM_FUNCTIONS:
+            self._draws.append(result.detach().numpy().copy())
+        return result
+
+    def normal(self, shape: tuple[int, ...]) -> np.ndarray:
+        size = int(np.prod(shape))
+        draw = self._draws.pop(0).ravel()
+        if draw.size > size:  # TorchRL's REDQ draws for two states at once
+            self._draws.insert(0, draw[size:])
+            draw = draw[:size]
+        if len(shape) == 3:  # in TorchRL's CQL, a state's several actions lie side by side
+            actions, states, _ = shape
+            return draw.reshape(states, actions, -1).swapaxes(0, 1)
+        return draw.reshape(shape)
+
+    uniform = normal
+
+    def permutation(self, count: int) -> np.ndarray:
+        return self._draws.pop(0)
+
+
+class _DiscreteNets(Nets):
+    """DQN's networks, with one-hot actions."""
+
+    choices = np.eye(ACTIONS, dtype=np.float32)
+
+
+class _Transitions(NamedTuple):
+    """Random data. Every array begins with the same axes, (batch,) or (batch, steps)."""
+
+    obs: np.ndarray
+    next_obs: np.ndarray
+    action: np.ndarray
+    log_prob: np.ndarray
+    reward: np.ndarray
+    advantage: np.ndarray
+    value_target: np.ndarray
+    done: np.ndarray
+    terminated: np.ndarray
+
+
+def _random_transitions(algo: str, rng: np.random.Generator) -> _Transitions:
+    shape = (_BATCH, _STEPS) if algo in (*ON_POLICY, "iql") else (_BATCH,)
+    obs, next_obs = rng.standard_normal((2, *shape, OBSERVATIONS), np.float32)
+    reward, advantage, value_target, log_prob_noise = rng.standard_normal((4, *shape), np.float32)
+    action = rng.uniform(-0.99, 0.99, (*shape, ACTIONS)).astype(np.float32)
+    if algo == "dqn":
+        action = _DiscreteNets.choices[action.argmax(-1)]
+    done = rng.random(shape) < 0.2
+    return _Transitions(
+        obs=obs,
+        next_obs=next_obs,
+        action=action,
+        log_prob=log_prob_noise - 3.5,  # near the new policy's, so that PPO clips some ratios and not others
+        reward=reward,
+        advantage=advantage,
+        value_target=value_target,
+        done=done,
+        terminated=done & (rng.random(shape) < 0.5),
+    )
+
+
+def _peer_batch(algo: str, data: _Transitions) -> TensorDict:
+    arrays = {
+        "obs": data.obs,
+        "action": data.action,
+        "next": {
+            "obs": data.next_obs,
+            "reward": data.reward[..., None],
+            "done": data.done[..., None],
+            "terminated": data.terminated[..., None],
+        },
+    }
+    if algo in ON_POLICY:
+        arrays["advantage"] = data.advantage[..., None]
+        arrays["value_target"] = data.value_target[..., None]
+        arrays["action_log_prob"] = data.log_prob
+    return TensorDict(jax.tree.map(torch.tensor, arrays), data.done.shape)
+
+
+def _our_batch(algo: str, data: _Transitions) -> Sample | Batch:
+    rows = data.done.size
+    flat = jax.tree.map(lambda x: x.reshape(rows, *x.shape[data.done.ndim :]), data)
+    if algo in ON_POLICY:
+        return Sample(
+            obs={"proprio": flat.obs},
+            action=flat.action,
+            log_prob=flat.log_prob,
+            advantage=flat.advantage,
+            target=flat.value_target,
+            weight=jnp.ones(rows),
+        )
+    return Batch(
+        obs={"proprio": flat.obs},
+        action=flat.action,
+        reward=flat.reward,
+        terminated=flat.terminated,
+        next_obs={"proprio": flat.next_obs},
+        weight=jnp.ones(rows),
+    )
+
+
+def _on_policy_loss(algo: str) -> Loss:
+    entropy = 0.0 if algo == "reinforce" else peer_losses.ENTROPY  # TorchRL's REINFORCE has no entropy bonus
+    learner = ON_POLICY[algo](TanhAgent(ACTIONS), Config(clip=peer_losses.CLIP, entropy=entropy))
+    return lambda params, target, batch, noise: learner.loss(params, batch)
+
+
+def _off_policy_loss(algo: str) -> Loss:
+    algorithm = OFF_POLICY[algo]
+    nets: Nets
+    if algo == "dqn":
+        nets = _DiscreteNets(ACTIONS, algorithm.critics, TanhMLP(0), TanhMLP(1), TanhMLP(1))
+    else:
+        nets = Nets(ACTIONS, algorithm.critics, TanhMLP(2 * ACTIONS), TanhMLP(1), TanhMLP(1))
+    return lambda params, target, batch, noise: algorithm.total(nets, params, target, batch, noise, peer_losses.GAMMA)
+
+
+def _network_names(algo: str) -> dict[str, str]:
+    """TorchRL's name for each of our networks."""
+    if algo in ON_POLICY:
+        return {"actor": "actor", "critic": "critic"}
+    if algo == "dqn":
+        return {"actor": "value"}
+    if algo == "ddpg":
+        return {"actor": "actor", "critic": "value"}
+    if algo == "iql":
+        return {"actor": "actor", "critic": "qvalue", "value": "value"}
+    return {"actor": "actor", "critic": "qvalue"}

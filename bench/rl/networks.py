@@ -1,83 +1,112 @@
-"""The workload's tanh networks in Flax and in torch, with the same names for their layers."""
+"""The loss cases' tanh networks, in Flax and in torch, with the same names for their layers.
+
+A network is a trunk and then a head, which may take actions too. With no outputs it is DQN's: a trunk alone, which ends
+in a value for each action.
+"""
 
 import itertools
-from typing import Any
+from typing import Literal
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import torch
+from jaxtyping import PyTree
+from tensordict import TensorDictBase
 
 from train.networks import Agent, Obs
 
-OBSERVATIONS, ACTIONS = 8, 4
-_TRUNK, _HEAD = (128, 128, 128, 64), (128, 128)
+OBSERVATIONS = 8
+ACTIONS = 4
+_TRUNK = (128, 128, 128, 64)
+_DQN_TRUNK = (128, 128, 128, ACTIONS)
+_HEAD = (128, 128)
+
+# What a torch network returns: its last layer as it is; a Gaussian's mean, with a learned scale; the mean and scale
+# of a Gaussian that tanh will squash; or an action squashed by tanh.
+Output = Literal["linear", "gaussian", "squashed", "tanh"]
 
 
-class Tanh(nn.Module):
-    """A trunk, then a head, which may take actions too. With no outputs, it is the trunk of DQN."""
+class TanhMLP(nn.Module):
+    """The network in Flax."""
 
     outputs: int
 
     @nn.compact
-    def __call__(self, obs: Obs, action: Any = None) -> jax.Array:
-        def layers(part: str, x: Any, sizes: tuple[int, ...]) -> Any:
-            for i, size in enumerate(sizes):
-                x = nn.Dense(size, name=f"{part}{i}")(jnp.tanh(x) if i else x)
+    def __call__(self, obs: Obs, action: jax.Array | None = None) -> jax.Array:
+        def layers(part: str, x: jax.Array, sizes: tuple[int, ...]) -> jax.Array:
+            for index, size in enumerate(sizes):
+                if index > 0:
+                    x = jnp.tanh(x)
+                x = nn.Dense(size, name=f"{part}{index}")(x)
             return x
 
         if not self.outputs:
-            return layers("trunk", obs["proprio"], (*_TRUNK[:-1], ACTIONS))
-        x = layers("trunk", obs["proprio"], _TRUNK)
+            return layers("trunk", obs["proprio"], _DQN_TRUNK)
+        features = layers("trunk", obs["proprio"], _TRUNK)
         if action is None:
-            return layers("head", x, (*_HEAD, self.outputs))
-        x = jnp.concatenate([jnp.broadcast_to(x, (*action.shape[:-1], x.shape[1])), action], -1)
-        return layers("head", x, (*_HEAD, self.outputs))[..., 0]
+            return layers("head", features, (*_HEAD, self.outputs))
+        features = jnp.broadcast_to(features, (*action.shape[:-1], features.shape[1]))
+        return layers("head", jnp.concatenate([features, action], -1), (*_HEAD, self.outputs))[..., 0]
 
 
 class TanhAgent(Agent):
+    """The on-policy actor and critic, made of `TanhMLP`s."""
+
     @nn.nowrap
     def network(self, outputs: int, last_scale: float) -> nn.Module:
-        return Tanh(outputs)
+        return TanhMLP(outputs)
 
 
-class TorchTanh(torch.nn.Module):
-    """`ending` turns the outputs into what TorchRL expects of the module."""
+class TorchTanhMLP(torch.nn.Module):
+    """The network in torch."""
 
-    def __init__(self, outputs: int, takes_action: bool = False, ending: str = "") -> None:
+    def __init__(self, outputs: int, takes_action: bool = False, output: Output = "linear") -> None:
         super().__init__()
-        self.ending, trunk = ending, (OBSERVATIONS, *(_TRUNK if outputs else (*_TRUNK[:-1], ACTIONS)))
-        self.sizes = {"trunk": trunk, "head": (_TRUNK[-1] + ACTIONS * takes_action, *_HEAD, outputs) if outputs else ()}
+        self.output = output
+        if outputs:
+            head_inputs = _TRUNK[-1] + ACTIONS if takes_action else _TRUNK[-1]
+            self.sizes = {"trunk": (OBSERVATIONS, *_TRUNK), "head": (head_inputs, *_HEAD, outputs)}
+        else:
+            self.sizes = {"trunk": (OBSERVATIONS, *_DQN_TRUNK)}
         for part, sizes in self.sizes.items():
-            for i, (before, after) in enumerate(itertools.pairwise(sizes)):
-                self.add_module(f"{part}{i}", torch.nn.Linear(before, after))
-        if ending == "gaussian":
+            for index, (fan_in, fan_out) in enumerate(itertools.pairwise(sizes)):
+                self.add_module(f"{part}{index}", torch.nn.Linear(fan_in, fan_out))
+        if output == "gaussian":
             self.log_std = torch.nn.Parameter(torch.full((outputs,), -0.7))
 
-    def forward(self, x: torch.Tensor, action: torch.Tensor | None = None) -> Any:
+    def forward(
+        self, x: torch.Tensor, action: torch.Tensor | None = None
+    ) -> torch.Tensor | tuple[torch.Tensor, torch.Tensor]:
         for part, sizes in self.sizes.items():
-            x = torch.cat([x, action], -1) if part == "head" and action is not None else x
-            for i in range(len(sizes) - 1):
-                x = getattr(self, f"{part}{i}")(x.tanh() if i else x)
-        if self.ending == "gaussian":
+            if part == "head" and action is not None:
+                x = torch.cat([x, action], -1)
+            for index in range(len(sizes) - 1):
+                if index > 0:
+                    x = x.tanh()
+                x = getattr(self, f"{part}{index}")(x)
+        if self.output == "gaussian":
             return x, self.log_std.exp().expand_as(x)
-        if self.ending == "squashed":
+        if self.output == "squashed":
             return x[..., :ACTIONS], x[..., ACTIONS:].clamp(-5, 2).exp()
-        return x[..., :ACTIONS].tanh() if self.ending == "tanh" else x
+        if self.output == "tanh":
+            return x[..., :ACTIONS].tanh()
+        return x
 
 
-def to_flax(params: Any, gradients: bool = False) -> dict[str, Any]:
-    """A TorchRL loss's parameters of one network, or their gradients."""
-    found: dict[str, Any] = {}
-    for path, tensor in params.items(True, True):
+def to_flax(params: TensorDictBase, gradients: bool = False) -> PyTree:
+    """One network's parameters from a TorchRL loss, or their gradients, as `TanhMLP` names them."""
+    tree: PyTree = {}
+    for path, tensor in params.items(include_nested=True, leaves_only=True):
         if not tensor.is_floating_point() or not tensor.numel():
             continue
-        tensor = (torch.zeros_like(tensor) if tensor.grad is None else tensor.grad) if gradients else tensor
+        if gradients:
+            tensor = torch.zeros_like(tensor) if tensor.grad is None else tensor.grad
         array = tensor.detach().numpy().copy()
         if path[-1] == "log_std":
-            found["log_std"] = array
-        elif path[-1] in ("weight", "bias"):
-            found.setdefault(path[-2], {}).update(
-                {"bias": array} if path[-1] == "bias" else {"kernel": array.swapaxes(-1, -2)}
-            )
-    return found
+            tree["log_std"] = array
+        elif path[-1] == "bias":
+            tree.setdefault(path[-2], {})["bias"] = array
+        elif path[-1] == "weight":
+            tree.setdefault(path[-2], {})["kernel"] = array.swapaxes(-1, -2)
+    return tree

@@ -1,1 +1,4 @@
-"""Each module measures one thing, in a process of its own, and returns rows for the report."""
+"""The measurements, one to a module. The module's name is that of its section in the JSON.
+
+Each has `run(work, **options)`, which yields rows. `bench/__init__.py` says how to add one.
+"""

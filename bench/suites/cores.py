@@ -1,36 +1,54 @@
-"""What more cores give: the same work in turns, with every thread held to one core and then let go."""
+"""Scaling over CPU cores: the speed-up of rendering or of physics on all cores against one.
+
+One process does the same work in turns, with every thread pinned to one core and then released.
+"""
 
 import contextlib
 import os
 from collections.abc import Iterator
 
 import jax
-import numpy as np
+import psutil
 
+import mjxsim
 from bench.measure import SAMPLES, Row, paired_ratio, seconds, timing
-from bench.workload import Workload
+from bench.workload import MID_MOTION, Workload
+from render.support.devices import usable_cores
 
 _WORLDS = 256
 
 
-def _allow(cores: list[int]) -> None:
-    for thread in os.listdir("/proc/self/task"):
-        with contextlib.suppress(ProcessLookupError):
-            os.sched_setaffinity(int(thread), cores)
-
-
 def run(work: Workload, stage: str = "render") -> Iterator[Row]:
-    if not hasattr(os, "sched_getaffinity") or len(cores := sorted(os.sched_getaffinity(0))) == 1:
+    """`stage` is "render" or "physics"."""
+    if not psutil.LINUX or usable_cores() == 1:
         yield {"config": {}, "status": "skipped", "reason": "needs Linux and two cores"}
         return
-    (sim, wander), states = work.sim(_WORLDS), work.states(_WORLDS, 2 * SAMPLES + 1)[1]
-    renderer, start = sim.camera(work.camera("wrist")), sim.reset(jax.random.key(0))
-    stages = {"render": lambda state: sim.render(renderer, state), "physics": lambda _: sim.step(start, wander(0.7))}
-    samples = []
+    cores = sorted(os.sched_getaffinity(0))
+    sim, wander = work.sim(_WORLDS)
+    _, states = work.states(_WORLDS, 2 * SAMPLES + 1)
+    renderer = sim.camera(work.camera("wrist"))
+    start = sim.reset(jax.random.key(0))
+
+    def run_stage(state: mjxsim.State) -> object:
+        if stage == "render":
+            return sim.render(renderer, state)
+        return sim.step(start, wander(MID_MOTION))
+
+    one_core = []
+    all_cores = []
     for state in states:
-        for allowed in (cores[:1], cores):
-            _allow(allowed)
-            samples.append(seconds(stages[stage], state))
-    one, every = np.reshape(samples, (-1, 2))[1:].T
-    config = {"stage": stage, "worlds": _WORLDS}
-    yield {"config": config, "all_cores": timing(every, _WORLDS), "speedup": paired_ratio(one, every)}
+        _pin_threads(cores[:1])
+        one_core.append(seconds(run_stage, state))
+        _pin_threads(cores)
+        all_cores.append(seconds(run_stage, state))
+    yield {
+        "config": {"stage": stage, "worlds": _WORLDS},
+        "all_cores": timing(all_cores[1:], _WORLDS),  # the first turn compiles
+        "speedup": paired_ratio(one_core[1:], all_cores[1:]),
+    }
+
+
+def _pin_threads(cores: list[int]) -> None:
+    for thread in psutil.Process().threads():
+        with contextlib.suppress(ProcessLookupError):  # it has ended since it was listed
+            os.sched_setaffinity(thread.id, cores)

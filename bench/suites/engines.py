@@ -1,32 +1,37 @@
-"""The time of one world's physics step, beside C MuJoCo's."""
+"""Physics speed: the time of one world's substep in one of our engines, beside a plain loop over C MuJoCo.
+
+Both sides follow the same controls from the same keyframe, in turns.
+"""
 
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import mujoco
 import numpy as np
 
-from bench.measure import SAMPLES, Row, paired_ratio, seconds, timing
+import mjxsim
+from bench.measure import SAMPLES, Row, paired_ratio, seconds_in_turns, timing
 from bench.workload import SUBSTEPS, Workload
 from mjxsim.keyframes import posed
 
 
 def run(work: Workload, physics: str = "mjx", worlds: int = 64) -> Iterator[Row]:
     sim, wander = work.sim(worlds, physics)
-    datas, states = [posed(work.model, work.keyframe) for _ in range(worlds)], [sim.reset(jax.random.key(0))]
+    state = sim.reset(jax.random.key(0))
+    c_worlds = [posed(work.model, work.keyframe) for _ in range(worlds)]
+
+    def step_ours(ctrl: np.ndarray) -> mjxsim.State:
+        nonlocal state
+        state = sim.step(state, ctrl)
+        return state
 
     def step_c(ctrl: np.ndarray) -> None:
-        for data, row in zip(datas, ctrl, strict=True):
-            data.ctrl = row
+        for data, world_ctrl in zip(c_worlds, ctrl, strict=True):
+            data.ctrl = world_ctrl
             mujoco.mj_step(work.model, data, SUBSTEPS)
 
-    def step_ours(ctrl: np.ndarray) -> Any:
-        states.append(sim.step(states.pop(), ctrl))
-        return states
-
-    controls = [wander(i * sim.dt) for i in range(2 * SAMPLES + 1)]
-    ours, theirs = np.array([(seconds(step_ours, ctrl), seconds(step_c, ctrl)) for ctrl in controls])[1:].T
+    controls = [wander(step * sim.dt) for step in range(2 * SAMPLES + 1)]
+    ours, theirs = seconds_in_turns([step_ours, step_c], controls)
     yield {
         "config": {"physics": physics, "worlds": worlds},
         "us_per_world_step": 1e6 * float(np.median(ours)) / worlds / SUBSTEPS,

@@ -1,15 +1,21 @@
-"""What XLA plans for a CUDA card: a step with its frame, and an iteration of training. It needs no card."""
+"""The GPU memory gate: what XLA plans to allocate for a step with its frame, or for an iteration of training.
+
+The program is compiled for CUDA and never run, so no GPU is needed: without one, XLA is given a description of an H100.
+It passes if it fits in `LIMIT_GIB` and never calls back to the host.
+"""
 
 import contextlib
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import NamedTuple
 from unittest import mock
 
 import jax
 from jax.experimental import topologies
+from jaxtyping import PyTree
 
 import mjxsim
+import render
 from bench.measure import Row, Unavailable, status
 from bench.suites.startup import ReachOnKernels
 from bench.workload import Workload
@@ -25,23 +31,52 @@ shared_memory_per_block_optin: 232448 shared_memory_per_core: 233472 registers_p
 registers_per_block_limit: 65536 block_dim_limit_x: 2147483647 block_dim_limit_y: 65535 block_dim_limit_z: 65535
 memory_bandwidth: 3352320000000 l2_cache_size: 52428800 device_memory_size: 84929347584 }"""
 
-Job = tuple[Callable[..., Any], tuple[Any, ...]]  # a function, and its arguments or their shapes
+
+class Program(NamedTuple):
+    """A function to compile, and its arguments or their shapes."""
+
+    function: Callable[..., PyTree]
+    arguments: tuple[PyTree, ...]
 
 
-def step_and_frame(work: Workload, worlds: int) -> Job:
-    sim = work.sim(worlds)[0]
+def run(work: Workload, program: str = "step", worlds: int = 16_384) -> Iterator[Row]:
+    """`program` is "step" or "iteration"."""
+    device = _cuda_device()
+    build = {"step": step_and_frame, "iteration": training_iteration}[program]
+    function, arguments = build(work, worlds)
+    on_device = jax.sharding.SingleDeviceSharding(device)
+    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=on_device), arguments)
+    with as_on_a_card():
+        lowered = jax.jit(function).lower(*shapes)
+    plan = lowered.compile().memory_analysis()
+    sizes = {f"{part}_gib": getattr(plan, f"{part}_size_in_bytes") / 2**30 for part in ("argument", "output", "temp")}
+    total = sum(sizes.values())
+    callbacks = host_callbacks(lowered.as_text())
+    yield {
+        "config": {"program": program, "worlds": worlds, "target": device.device_kind},
+        **sizes,
+        "total_gib": total,
+        "host_callbacks": callbacks,
+        "status": status(total < LIMIT_GIB and callbacks == 0),
+    }
+
+
+def step_and_frame(work: Workload, worlds: int) -> Program:
+    """One step of physics, and the wrist camera's frame."""
+    sim, _ = work.sim(worlds)
     renderer = sim.camera(work.camera("wrist"), backend="gpu")
 
-    def step(renderer: Any, state: mjxsim.State, ctrl: jax.Array) -> Any:
+    def step(renderer: render.Renderer, state: mjxsim.State, ctrl: jax.Array) -> tuple[mjxsim.State, render.Frame]:
         state = sim.step(state, ctrl)
         return state, sim.render(renderer, state)
 
     with as_on_a_card():
         state = jax.eval_shape(sim.reset, jax.random.key(0))
-    return step, (renderer, state, jax.ShapeDtypeStruct((worlds, work.model.nu), "f4"))
+    ctrl = jax.ShapeDtypeStruct((worlds, work.model.nu), "float32")
+    return Program(step, (renderer, state, ctrl))
 
 
-def training_iteration(work: Workload, worlds: int) -> Job:
+def training_iteration(work: Workload, worlds: int) -> Program:
     """The rollout and the update that `mjxsim train` compiles for `reach`."""
     env = mjxsim.make(ReachOnKernels(), worlds, work.scene)
     key = jax.random.key(0)
@@ -50,44 +85,31 @@ def training_iteration(work: Workload, worlds: int) -> Job:
         start = loop.rollout.shapes_of_worlds()
         learner = jax.eval_shape(loop.init, key, start.obs)
 
-    def iteration(env: mjxsim.Env, learner: Any, start: Any, keys: jax.Array) -> Any:
+    def iteration(env: mjxsim.Env, learner: PyTree, start: PyTree, keys: jax.Array) -> PyTree:
         end, steps = loop.rollout.rollout(env, learner.params, start, keys[1:], Exploration(enabled=True))
         return loop.update(learner, steps.experience, keys[0]), end, steps.episodes
 
-    return iteration, (env, learner, start, jax.random.split(key, loop.config.rollout + 1))
+    keys = jax.random.split(key, loop.config.rollout + 1)
+    return Program(iteration, (env, learner, start, keys))
 
 
 @contextlib.contextmanager
 def as_on_a_card() -> Iterator[None]:
-    """What is traced here takes the shape that it has on one GPU."""
-    one = jax.devices()[:1]
-    with mock.patch("jax.default_backend", lambda: "gpu"), mock.patch("jax.devices", lambda: one):
+    """A context in which code is traced as it would be on one GPU."""
+    one_device = jax.devices()[:1]
+    with mock.patch("jax.default_backend", lambda: "gpu"), mock.patch("jax.devices", lambda: one_device):
         yield
 
 
 def host_callbacks(program: str) -> int:
-    """In the text of a lowered program."""
+    """The number of calls to the host in the text of a lowered program."""
     return len(re.findall(r"custom_call @\w*callback|stablehlo\.(?:send|recv|infeed|outfeed)", program))
 
 
-def _device() -> Any:
+def _cuda_device() -> jax.Device:
     if jax.default_backend() == "gpu":
         return jax.devices()[0]
     try:
         return topologies.get_topology_desc("card", "cuda", target_config=_H100, topology="1x1x1").devices[0]
     except (RuntimeError, NotImplementedError):
         raise Unavailable('XLA\'s CUDA compiler is absent; pip install "mjxsim[cuda]"') from None
-
-
-def run(work: Workload, program: str = "step", worlds: int = 16_384) -> Iterator[Row]:
-    device = _device()
-    function, arguments = {"step": step_and_frame, "iteration": training_iteration}[program](work, worlds)
-    there = jax.sharding.SingleDeviceSharding(device)
-    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=there), arguments)
-    with as_on_a_card():
-        lowered = jax.jit(function).lower(*shapes)
-    memory = lowered.compile().memory_analysis()
-    row = {f"{part}_gib": getattr(memory, f"{part}_size_in_bytes") / 2**30 for part in ("argument", "output", "temp")}
-    row |= {"total_gib": sum(row.values()), "host_callbacks": host_callbacks(lowered.as_text())}
-    config = {"program": program, "worlds": worlds, "target": device.device_kind}
-    yield {"config": config} | row | {"status": status(row["total_gib"] < LIMIT_GIB and not row["host_callbacks"])}

@@ -1,41 +1,53 @@
-"""Isolation: moving or resetting one world changes its picture and no other, bit for bit."""
+"""The isolation gate: moving or resetting one world changes its image and no other's, bit for bit.
+
+A batch is stepped twice from one start, once with every world still and once with one world moving. Then that world
+alone is reset.
+"""
 
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import numpy as np
 
 import mjxsim
+import render
 from bench.measure import Row, status
-from bench.workload import Workload
+from bench.workload import MID_MOTION, Workload, same_state
 
-_TARGET = 1
-
-
-def check(sim: mjxsim.Sim, renderer: Any, still: np.ndarray, moving: np.ndarray) -> Row:
-    """`still` and `moving` are controls (worlds, nu)."""
-    key, target = jax.random.key(0), np.arange(sim.worlds) == _TARGET
-    start = calm = moved = sim.reset(key)
-    for _ in range(4):
-        calm, moved = sim.step(calm, still), sim.step(moved, np.where(target[:, None], moving, still))
-    restored = sim.reset(key, moved, target)
-    first, a, b, c = (np.asarray(sim.render(renderer, state).rgb) for state in (start, calm, moved, restored))
-    checks = {
-        "motion_changes_target_image": (a[target] != b[target]).any(),
-        "motion_leaves_other_images_exact": (a[~target] == b[~target]).all() and same(calm, moved, ~target),
-        "reset_restores_target_image_exact": (c[target] == first[target]).all(),
-        "reset_leaves_other_images_exact": (c[~target] == b[~target]).all() and same(restored, moved, ~target),
-    }
-    return {name: bool(value) for name, value in checks.items()} | {"status": status(all(checks.values()))}
-
-
-def same(a: mjxsim.State, b: mjxsim.State, worlds: np.ndarray) -> bool:
-    pairs = zip(*(jax.tree.leaves(jax.device_get(state)) for state in (a, b)), strict=True)
-    return all(x[worlds].tobytes() == y[worlds].tobytes() for x, y in pairs)
+_TARGET = 1  # the world that moves
+_STEPS = 4
 
 
 def run(work: Workload, worlds: int = 64, physics: str = "mjx", backend: str = "auto") -> Iterator[Row]:
     sim, wander = work.sim(worlds, physics)
     renderer = sim.camera(work.camera("wrist"), backend=backend)
-    yield {"config": {"physics": physics}} | check(sim, renderer, wander(0), wander(0.7))
+    yield {"config": {"physics": physics}} | check(sim, renderer, wander(0), wander(MID_MOTION))
+
+
+def check(sim: mjxsim.Sim, renderer: render.Renderer, still: np.ndarray, moving: np.ndarray) -> Row:
+    """The gate's four checks and its status. `still` and `moving` are controls (worlds, nu)."""
+    key = jax.random.key(0)
+    target = np.arange(sim.worlds) == _TARGET
+    others = ~target
+    start = sim.reset(key)
+    calm = start
+    moved = start
+    for _ in range(_STEPS):
+        calm = sim.step(calm, still)
+        moved = sim.step(moved, np.where(target[:, None], moving, still))
+    restored = sim.reset(key, moved, target)
+
+    start_rgb, calm_rgb, moved_rgb, restored_rgb = (
+        np.asarray(sim.render(renderer, state).rgb) for state in (start, calm, moved, restored)
+    )
+    checks = {
+        "motion_changes_target_image": not np.array_equal(calm_rgb[target], moved_rgb[target]),
+        "motion_leaves_other_images_exact": (
+            np.array_equal(calm_rgb[others], moved_rgb[others]) and same_state(calm, moved, others)
+        ),
+        "reset_restores_target_image_exact": np.array_equal(restored_rgb[target], start_rgb[target]),
+        "reset_leaves_other_images_exact": (
+            np.array_equal(restored_rgb[others], moved_rgb[others]) and same_state(restored, moved, others)
+        ),
+    }
+    return {**checks, "status": status(all(checks.values()))}

@@ -1,4 +1,7 @@
-"""Whether the CUDA kernels compile, load and draw their stored picture. If not, every other row is of `xla`."""
+"""The CUDA kernels' gate: whether they compile, load and draw their stored picture.
+
+If they do not, the renderer falls back to `xla`, and every other row measures that.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -12,11 +15,14 @@ from render.backends.gpu import self_check
 
 
 def run(work: Workload) -> Iterator[Row]:
-    with warnings.catch_warnings(record=True) as said:
+    with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         loaded = backends.choose("gpu") == "gpu"
-    on_card = jax.default_backend() == "gpu"
-    if loaded and not on_card:  # a card has been checked already
-        self_check.check(jax.devices()[0])
-    row: Row = {"config": {"device": jax.devices()[0].device_kind if on_card else "emulator"}, "status": status(loaded)}
-    yield row if loaded else row | {"reason": str(said[-1].message)}
+    device = jax.devices()[0]
+    on_gpu = jax.default_backend() == "gpu"
+    if loaded and not on_gpu:  # `choose` checks a GPU, but not the emulator
+        self_check.check(device)
+    row: Row = {"config": {"device": device.device_kind if on_gpu else "emulator"}, "status": status(loaded)}
+    if not loaded:
+        row["reason"] = str(caught[-1].message)
+    yield row

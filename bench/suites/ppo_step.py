@@ -1,4 +1,8 @@
-"""One PPO step beside a peer's: five fresh processes a side, in alternating order, on one core."""
+"""One PPO gradient step beside a peer's: its time, and a gate on the losses and weights that it leads to.
+
+Each side solves the problem in `bench.ppo` in five fresh processes, in alternating order. Where torch is not installed,
+the gate is against the figures that were published for it.
+"""
 
 import importlib.util
 import os
@@ -13,73 +17,102 @@ import numpy as np
 
 from bench.measure import Row, Unavailable, paired_ratio, status, timing
 from bench.ppo import problem
+from bench.ppo.side import Record
 from bench.workload import Workload
 
-LOSS_GATE, SUMSQ_GATE = 5e-5, 1e-4
+LOSS_GATE = 5e-5  # absolute
+SUMSQ_GATE = 1e-4  # relative, of the sum of the squares of all weights
 _PROCESSES = 5
-Record = dict[str, np.ndarray]
-
-
-def _tensors(record: Record, when: str) -> Record:
-    return {name.partition("/")[2]: x.astype(float) for name, x in record.items() if name.startswith(when)}
-
-
-def _sumsq(record: Record) -> float:
-    return float(sum((x**2).sum() for x in _tensors(record, "initial").values()))
-
-
-def gates(ours: Record, theirs: Record | None) -> Row:
-    """Against the peer, or with none against the published figures."""
-    losses, sumsq = (problem.PUBLISHED_LOSSES, problem.PUBLISHED_SUMSQ)
-    if theirs is not None:
-        losses, sumsq = theirs["losses"][: problem.INITIAL], _sumsq(theirs)  # type: ignore[assignment]
-    loss, relative = float(np.abs(ours["losses"][: problem.INITIAL] - losses).max()), abs(_sumsq(ours) / sumsq - 1)
-    row = {"loss_max_abs": loss, "parameter_sumsq_relative": relative}
-    return row | {"status": status(loss <= LOSS_GATE and relative <= SUMSQ_GATE)}
-
-
-def _differences(ours: Record, theirs: Record, when: str) -> Row:
-    errors = {name: np.abs(x - _tensors(theirs, when)[name]) for name, x in _tensors(ours, when).items()}
-    flat, worst = np.concatenate([x.ravel() for x in errors.values()]), {n: float(x.max()) for n, x in errors.items()}
-    five = dict(sorted(worst.items(), key=lambda item: -item[1])[:5])
-    return {"max_abs": float(flat.max()), "rms": float(np.sqrt((flat**2).mean())), "worst_tensors": five}
-
-
-def _record(side: str) -> Record:
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-P", "-m", "bench.ppo.side", side, file := str(Path(folder, "side.npz"))]
-        on_the_cpu = os.environ | {"JAX_PLATFORMS": "cpu", "DEV": "CPU", "MUJOCO_GL": "disable"}
-        if (result := subprocess.run(command, env=on_the_cpu, capture_output=True, text=True, check=False)).returncode:
-            raise RuntimeError(f"{side} failed: {''.join(result.stderr.strip().splitlines()[-1:])}")
-        return dict(np.load(file))
-
-
-def _timed(records: list[Record]) -> Row:
-    samples = np.concatenate([record["seconds"][-problem.SAMPLES :] for record in records])
-    initial = np.median([record["seconds"][: problem.INITIAL] for record in records], 0)
-    return timing(samples.tolist()) | {"initial_ms": (1e3 * initial).tolist()}
+_WORST_TENSORS = 5  # how many a row names
 
 
 def run(work: Workload, peer: str = "torch") -> Iterator[Row]:
-    missing = not importlib.util.find_spec(package := peer.partition(".")[0])
-    if missing and peer == "torch":
-        ours = _record("ours")
-        yield {"config": {"peer": "published"}, "ours": _timed([ours]), "reason": "the gates alone"} | gates(ours, None)
-    if missing:
+    """`peer` is "torch", "torch.compile" or "tinygrad"."""
+    package = peer.partition(".")[0]
+    if not importlib.util.find_spec(package):
+        if peer == "torch":
+            alone = _record("ours")
+            row = {"config": {"peer": "published"}, "ours": _timing([alone]), "reason": "the gates alone"}
+            yield row | gates(alone, None)
         raise Unavailable(f'{package} is not installed; pip install "mjxsim[peers]"')
     if peer == "tinygrad" and not shutil.which("clang"):
         raise Unavailable("tinygrad needs clang on the path")
+
     records: dict[str, list[Record]] = {"ours": [], peer: []}
-    for turn in range(_PROCESSES):
-        for side in ("ours", peer)[:: (-1) ** turn]:
+    order = ["ours", peer]
+    for _ in range(_PROCESSES):
+        for side in order:
             records[side].append(_record(side))
-    ours, theirs = records["ours"][0], records[peer][0]
-    fast, slow = ([float(np.median(r["seconds"][-problem.SAMPLES :])) for r in own] for own in records.values())
-    yield gates(ours, theirs) | {
+        order.reverse()
+    ours = records["ours"]
+    theirs = records[peer]
+    yield gates(ours[0], theirs[0]) | {
         "config": {"peer": peer},
-        "ours": _timed(records["ours"]),
-        "theirs": _timed(records[peer]),
-        "speedup": paired_ratio(slow, fast),
-        "losses": ours["losses"].tolist(),
-        **{f"after_{when}": _differences(ours, theirs, when) for when in ("initial", "final")},
+        "ours": _timing(ours),
+        "theirs": _timing(theirs),
+        "speedup": paired_ratio(np.median(_timed_steps(theirs), axis=1), np.median(_timed_steps(ours), axis=1)),
+        "losses": ours[0]["losses"].tolist(),
+        "after_initial": _weight_differences(ours[0], theirs[0], "initial"),
+        "after_final": _weight_differences(ours[0], theirs[0], "final"),
+    }
+
+
+def gates(ours: Record, theirs: Record | None) -> Row:
+    """The errors of the initial steps against the peer's, or with no peer against the published figures."""
+    if theirs is None:
+        expected_losses = np.array(problem.PUBLISHED_LOSSES)
+        expected_sumsq = problem.PUBLISHED_SUMSQ
+    else:
+        expected_losses = theirs["losses"][: problem.INITIAL_STEPS]
+        expected_sumsq = _sum_of_squares(theirs)
+    loss_error = float(np.abs(ours["losses"][: problem.INITIAL_STEPS] - expected_losses).max())
+    sumsq_error = abs(_sum_of_squares(ours) / expected_sumsq - 1)
+    return {
+        "loss_max_abs": loss_error,
+        "parameter_sumsq_relative": sumsq_error,
+        "status": status(loss_error <= LOSS_GATE and sumsq_error <= SUMSQ_GATE),
+    }
+
+
+def _record(side: str) -> Record:
+    """Run one side in a fresh process, on the CPU."""
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "DEV": "CPU", "MUJOCO_GL": "disable"}  # DEV is tinygrad's
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "side.npz")
+        command = [sys.executable, "-P", "-m", "bench.ppo.side", side, str(file)]
+        result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+        if result.returncode:
+            last_line = result.stderr.strip().rpartition("\n")[2]
+            raise RuntimeError(f"{side} failed: {last_line}")
+        return dict(np.load(file))
+
+
+def _timed_steps(records: list[Record]) -> np.ndarray:
+    """Seconds, (processes, timed steps)."""
+    return np.array([record["seconds"][-problem.TIMED_STEPS :] for record in records])
+
+
+def _timing(records: list[Record]) -> Row:
+    initial = np.median([record["seconds"][: problem.INITIAL_STEPS] for record in records], axis=0)
+    return timing(_timed_steps(records).ravel()) | {"initial_ms": (1e3 * initial).tolist()}
+
+
+def _weights(record: Record, when: str) -> problem.Weights:
+    """The "initial" or "final" weights, in float64."""
+    return {name.partition("/")[2]: x.astype(float) for name, x in record.items() if name.startswith(when)}
+
+
+def _sum_of_squares(record: Record) -> float:
+    return float(sum((x**2).sum() for x in _weights(record, "initial").values()))
+
+
+def _weight_differences(ours: Record, theirs: Record, when: str) -> Row:
+    their_weights = _weights(theirs, when)
+    errors = {name: np.abs(x - their_weights[name]) for name, x in _weights(ours, when).items()}
+    flat = np.concatenate([error.ravel() for error in errors.values()])
+    worst_first = sorted(errors, key=lambda name: errors[name].max(), reverse=True)
+    return {
+        "max_abs": float(flat.max()),
+        "rms": float(np.sqrt((flat**2).mean())),
+        "worst_tensors": {name: float(errors[name].max()) for name in worst_first[:_WORST_TENSORS]},
     }

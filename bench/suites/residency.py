@@ -1,25 +1,52 @@
-"""Residency: after warm-up, a step and a render move nothing to or from the host and compile nothing."""
+"""The residency gate: after warm-up, a step and a render move nothing to or from the host, and compile nothing.
+
+JAX's transfer guard catches transfers, and its monitoring events count compilations.
+"""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TypeVar
 
 import jax
 
+import mjxsim
+import render
 from bench.measure import Row, status
-from bench.workload import Workload
+from bench.workload import MID_MOTION, Workload
 
 _STEPS = 4
+Carry = TypeVar("Carry")
+_StateAndFrame = tuple[mjxsim.State, render.Frame | None]
 
 
-def check(step: Callable[[Any], Any], state: Any) -> Row:
-    """Watch state = step(state). The guard stops a step at its first transfer, so that count is a lower bound."""
-    events: list[str] = []
+def run(work: Workload, worlds: int = 64, backend: str = "auto") -> Iterator[Row]:
+    sim, wander = work.sim(worlds)
+    renderer = sim.camera(work.camera("wrist"), backend=backend)
+    start = sim.reset(jax.random.key(0))
+    ctrl = jax.device_put(wander(MID_MOTION), start.data.ctrl.sharding)
 
-    def listen(event: str, duration_secs: float, **_: Any) -> None:
-        events.append(event)
+    def step(carry: _StateAndFrame) -> _StateAndFrame:
+        state, _ = carry
+        state = sim.step(state, ctrl)
+        return state, sim.render(renderer, state)
 
-    state, refused = jax.block_until_ready(step(step(state))), 0
-    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield {"config": {"worlds": worlds}} | check(step, (start, None))
+
+
+def check(step: Callable[[Carry], Carry], state: Carry) -> Row:
+    """Watch a few turns of `state = step(state)`, after two that warm it up.
+
+    The guard stops a step at its first transfer, so the count of transfers is a lower bound.
+    """
+    state = jax.block_until_ready(step(step(state)))
+    transfers = 0
+    compiles = 0
+
+    def count_compiles(event: str, duration_secs: float, **_: object) -> None:
+        nonlocal compiles
+        if event.endswith("backend_compile_duration"):
+            compiles += 1
+
+    jax.monitoring.register_event_duration_secs_listener(count_compiles)
     try:
         for _ in range(_STEPS):
             try:
@@ -28,24 +55,11 @@ def check(step: Callable[[Any], Any], state: Any) -> Row:
             except jax.errors.JaxRuntimeError as error:
                 if "transfer" not in str(error):
                     raise
-                refused += 1
+                transfers += 1
     finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
-    compiles = sum(event.endswith("backend_compile_duration") for event in events)
+        jax.monitoring.unregister_event_duration_listener(count_compiles)
     return {
-        "host_transfers_per_step": refused / _STEPS,
+        "host_transfers_per_step": transfers / _STEPS,
         "compiles_after_warmup": compiles,
-        "status": status(not refused and not compiles),
+        "status": status(transfers == 0 and compiles == 0),
     }
-
-
-def run(work: Workload, worlds: int = 64, backend: str = "auto") -> Iterator[Row]:
-    sim, wander = work.sim(worlds)
-    renderer, state = sim.camera(work.camera("wrist"), backend=backend), sim.reset(jax.random.key(0))
-    ctrl = jax.device_put(wander(0.7), state.data.ctrl.sharding)
-
-    def step(carry: Any) -> Any:
-        state = sim.step(carry[0], ctrl)
-        return state, sim.render(renderer, state)
-
-    yield {"config": {"worlds": worlds}} | check(step, (state, None))

@@ -1,19 +1,38 @@
-"""TorchRL's benchmark suite, a family of rows to a process."""
+"""TorchRL's benchmark suite: returns, losses, replay buffers and environments, ours beside TorchRL's.
 
-import importlib
+A job runs one family of the cases in `bench.rl`. Each case must agree with TorchRL before it is timed.
+"""
+
 from collections.abc import Iterator
 
 from bench.measure import Row, peer
-from bench.rl.case import measure
+from bench.rl.case import Case, measure
 from bench.workload import Workload
 
 
 def run(work: Workload, family: str) -> Iterator[Row]:
+    """`family` is "returns", "replay", "environments" or the name of an algorithm."""
     peer("torchrl")
     peer("torch").set_num_threads(1)
+    for case in _cases(family):
+        yield measure(case)
+
+
+def _cases(family: str) -> Iterator[Case]:
+    # These modules import the peers, so they are imported only once those are known to be there.
+    if family == "returns":
+        from bench.rl import returns
+
+        return returns.cases()
+    if family == "replay":
+        from bench.rl import replay
+
+        return replay.cases()
     if family == "environments":
         peer("dm_control")
-    if family in ("returns", "replay", "environments"):
-        yield from map(measure, importlib.import_module(f"bench.rl.{family}").cases())
-    else:
-        yield from map(measure, importlib.import_module("bench.rl.losses").cases(family))
+        from bench.rl import environments
+
+        return environments.cases()
+    from bench.rl import losses
+
+    return losses.cases(family)

@@ -1,4 +1,7 @@
-"""The wait for `mjxsim train` from an empty cache: to the end of its first iteration, and until it has learned."""
+"""Training time from an empty cache: the wait for `mjxsim train`'s first iteration, and until it has learned `reach`.
+
+The command runs in a process of its own, and its log is polled. The row passes if it learns.
+"""
 
 import os
 import subprocess
@@ -14,7 +17,8 @@ from bench.workload import Workload
 from train.runs.logs import read_rows
 
 _LEARNED = 0.9  # the share of an iteration's episodes that succeed
-_USERS_MISTAKE = 2  # the exit status of a command that refuses its input
+_USER_ERROR = 2  # the exit status of a command that refuses its input
+_POLL_SECONDS = 0.1
 
 
 class ReachOnKernels(mjxsim.tasks.Reach):
@@ -26,41 +30,56 @@ class ReachOnKernels(mjxsim.tasks.Reach):
 
 
 def run(work: Workload, worlds: int = 0, iterations: int = 0) -> Iterator[Row]:
-    """With `iterations`, it stops after that many and need not have learned. Otherwise the flags are the defaults."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        command = [sys.executable, "-P", "-m", "train", "--scene", work.source, "--out", str(folder / "run")]
-        command += ["--task", f"{__file__}:ReachOnKernels", *(["--worlds", str(worlds)] if worlds else [])]
-        environment = os.environ | {"MJXSIM_CACHE": str(folder / "cache")}
+    """Train with the default flags.
+
+    Args:
+        work: The scene.
+        worlds: The number of worlds, or 0 for the trainer's default.
+        iterations: If not 0, training stops after this many, and passes without having learned.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        run_folder = Path(folder, "run")
+        output_file = Path(folder, "output")
+        command = [sys.executable, "-P", "-m", "train", "--scene", work.source, "--out", str(run_folder)]
+        command += ["--task", f"{__file__}:ReachOnKernels"]
+        if worlds:
+            command += ["--worlds", str(worlds)]
+        environment = os.environ | {"MJXSIM_CACHE": str(Path(folder, "cache"))}
         environment.pop("JAX_COMPILATION_CACHE_DIR", None)
         with (
-            (folder / "said").open("w+", errors="replace") as said,
-            subprocess.Popen(command, env=environment, stdout=said, stderr=said) as training,
+            output_file.open("wb") as output,
+            subprocess.Popen(command, env=environment, stdout=output, stderr=output) as training,
         ):
             try:
-                row = _watch(training, folder / "run", iterations)
+                progress = _watch(training, run_folder, iterations)
             finally:
                 training.kill()
-            said.seek(0)
-            last_words = "".join(said.read().strip().splitlines()[-1:])
-    if training.returncode == _USERS_MISTAKE and not row:
-        raise Unavailable(f"reach does not run in this scene ({last_words})")
-    passed = "learned_s" in row or 0 < iterations <= row.get("iterations", 0)
-    yield {"config": {"task": "reach"}} | row | {"status": status(passed)} | ({} if passed else {"reason": last_words})
+        last_line = output_file.read_text(errors="replace").strip().rpartition("\n")[2]
+
+    if training.returncode == _USER_ERROR and not progress:
+        raise Unavailable(f"reach does not run in this scene ({last_line})")
+    passed = "learned_s" in progress or 0 < iterations <= progress.get("iterations", 0)
+    row = {"config": {"task": "reach"}, **progress, "status": status(passed)}
+    if not passed:
+        row["reason"] = last_line
+    yield row
 
 
-def _watch(training: subprocess.Popen[bytes], run: Path, iterations: int) -> Row:
+def _watch(training: subprocess.Popen[bytes], run_folder: Path, iterations: int) -> Row:
+    """Follow the run's log until it has learned, has done `iterations`, or ends."""
     began = time.monotonic()
-    row: Row = {}
+    progress: Row = {}
     while training.poll() is None:
-        time.sleep(0.1)
-        logged = read_rows(run)
-        if not logged:
+        time.sleep(_POLL_SECONDS)
+        log = read_rows(run_folder)
+        if not log:
             continue
-        row.setdefault("first_iteration_s", time.monotonic() - began)
-        row |= {"iterations": len(logged), "steps": logged[-1]["step"]}
-        if any(one.get("rollout/success_rate", 0) >= _LEARNED for one in logged):
-            return row | {"learned_s": time.monotonic() - began}
-        if 0 < iterations <= len(logged):
+        progress.setdefault("first_iteration_s", time.monotonic() - began)
+        progress["iterations"] = len(log)
+        progress["steps"] = log[-1]["step"]
+        if any(metrics.get("rollout/success_rate", 0) >= _LEARNED for metrics in log):
+            progress["learned_s"] = time.monotonic() - began
             break
-    return row
+        if 0 < iterations <= len(log):
+            break
+    return progress

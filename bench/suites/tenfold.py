@@ -1,4 +1,7 @@
-"""Ten times the usual load, in a process whose memory is capped: it must run, or be refused at once."""
+"""The overload gate: ten times the usual load, in a process whose memory is capped.
+
+The load must either run, with no blank image, overflow or divergence, or be refused at once as too big.
+"""
 
 import resource
 import time
@@ -10,42 +13,59 @@ import numpy as np
 import mjxsim
 from bench import enlarge, memory
 from bench.measure import Row, seconds, status, timing
-from bench.workload import SUBSTEPS, Workload
+from bench.workload import MID_MOTION, SUBSTEPS, Workload
 from mjxsim.tools.wander import Wander
 from render.support.memory import TooBig
 
 CAP_GIB = 4
-_WORLDS, _SIDE = 256, 128  # the usual load
+_WORLDS = 256  # of the usual load
+_SIDE = 128  # pixels, of the usual load
 _SAMPLES = 3
 
 
 def run(work: Workload, grow: str = "nothing") -> Iterator[Row]:
-    """`grow` names any of worlds, width (and with it height), splats and triangles."""
-    resource.setrlimit(resource.RLIMIT_DATA, (CAP_GIB << 30, resource.getrlimit(resource.RLIMIT_DATA)[1]))
-    worlds, side = (n * enlarge.FACTOR ** (name in grow) for name, n in (("worlds", _WORLDS), ("width", _SIDE)))
-    scene = enlarge.more_triangles(work.scene, work.source) if "triangles" in grow else work.scene
-    scene = enlarge.more_splats(scene) if "splats" in grow else scene
-    began, config = time.perf_counter(), {"ten times the": grow}
+    """`grow` is a phrase that names any of worlds, width (and with it height), splats and triangles."""
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_DATA)
+    resource.setrlimit(resource.RLIMIT_DATA, (CAP_GIB * 2**30, hard_limit))
+    worlds = _WORLDS * enlarge.FACTOR if "worlds" in grow else _WORLDS
+    side = _SIDE * enlarge.FACTOR if "width" in grow else _SIDE
+    scene = work.scene
+    if "triangles" in grow:
+        scene = enlarge.more_triangles(scene, work.source)
+    if "splats" in grow:
+        scene = enlarge.more_splats(scene)
+
+    config = {"ten times the": grow}
+    began = time.perf_counter()
     try:
         sim = mjxsim.Sim(scene, worlds, SUBSTEPS, work.keyframe)
         renderer = sim.camera(work.camera("wrist"), width=side, height=side)
     except TooBig as reason:
         yield {"config": config, "ready_s": time.perf_counter() - began, "status": "too_big", "reason": str(reason)}
         return
-    ready, wander = time.perf_counter() - began, Wander(scene.model, work.keyframe, worlds)
-    state, steps, renders = sim.reset(jax.random.key(0)), [], []
+    ready = time.perf_counter() - began
+
+    wander = Wander(scene.model, work.keyframe, worlds)
+    state = sim.reset(jax.random.key(0))
+    physics_times = []
+    render_times = []
     for sample in range(_SAMPLES + 1):
         began = time.perf_counter()
-        state = jax.block_until_ready(sim.step(state, wander(0.7 + sample * sim.dt)))
-        steps.append(time.perf_counter() - began)
-        renders.append(seconds(sim.render, renderer, state))
+        state = jax.block_until_ready(sim.step(state, wander(MID_MOTION + sample * sim.dt)))
+        physics_times.append(time.perf_counter() - began)
+        render_times.append(seconds(sim.render, renderer, state))
     frames = sim.render(renderer, state)
-    blank = any(np.ptp(picture) == 0 for shard in frames.rgb.addressable_shards for picture in np.asarray(shard.data))
+    failed = _any_blank(frames.rgb) or frames.overflow.any() or state.diverged.any()
     yield {
         "config": config,
         "ready_s": ready,
-        "physics": timing(steps[1:], worlds),
-        "render": timing(renders[1:], worlds),
+        "physics": timing(physics_times[1:], worlds),  # the first sample compiles
+        "render": timing(render_times[1:], worlds),
         **memory.peak(),
-        "status": status(not (blank or frames.overflow.any() or state.diverged.any())),
+        "status": status(not failed),
     }
+
+
+def _any_blank(images: jax.Array) -> bool:
+    # Shard by shard, since a gathered copy might not fit under the cap.
+    return any(np.ptp(image) == 0 for shard in images.addressable_shards for image in np.asarray(shard.data))

@@ -1,4 +1,8 @@
-"""Throughput: frames a second, rendering alone and with 50 substeps of physics."""
+"""Throughput: frames a second of rendering alone, and steps a second of 50 physics substeps with a frame.
+
+The worlds keep moving while they are timed. The row passes if the state stays finite, nothing overflows, and resetting
+a third of the worlds restores those and leaves the others exactly as they were.
+"""
 
 import time
 from collections.abc import Iterator
@@ -9,8 +13,7 @@ import numpy as np
 import render
 from bench import memory
 from bench.measure import SAMPLES, Row, seconds, status, timing
-from bench.suites.isolation import same
-from bench.workload import Workload, picture_config, shaken
+from bench.workload import MID_MOTION, Workload, count_contacts, jitter_cameras, picture_config, same_state
 from render.support import devices
 
 
@@ -25,44 +28,60 @@ def run(
     physics: str = "mjx",
     backend: str = "auto",
 ) -> Iterator[Row]:
+    """`mode` is "hybrid", "meshes" or "splats". The other options are those of `Sim` and `Renderer`."""
     memory.require(worlds, width, height)
-    began, key, rng = time.perf_counter(), jax.random.key(0), np.random.default_rng(0)
+    began = time.perf_counter()
+    key = jax.random.key(0)
     sim, wander = work.sim(worlds, physics)
-    options = dict(width=width, height=height, lod=lod, shadows=shadows, backend=backend)
-    renderer = render.Renderer(*work.drawn(mode), work.camera("wrist"), **options)  # type: ignore[arg-type]
-    renderer, state = devices.place(renderer, worlds, shared=True), sim.reset(key)
-    home = np.asarray(state.data.qpos[0])
-    state = sim.step(state, wander(0.7))
+    model, splats = work.drawn(mode)
+    renderer = render.Renderer(
+        model, splats, work.camera("wrist"), width=width, height=height, lod=lod, shadows=shadows, backend=backend
+    )
+    renderer = devices.place(renderer, worlds, shared=True)
+    state = sim.reset(key)
+    home_qpos = np.asarray(state.data.qpos[0])
+    state = sim.step(state, wander(MID_MOTION))
     frames = jax.block_until_ready(sim.render(renderer, state))
-    row: Row = {
-        "config": {"worlds": worlds} | picture_config(renderer.backend, width, height, mode, lod, shadows),
-        "initialization_s": time.perf_counter() - began,
-        "output": {"shape": list(frames.rgb.shape), "dtype": str(frames.rgb.dtype)},
-    }
-    if physics != "mjx":  # so that `--compare` matches the rows of earlier runs
-        row["config"]["physics"] = physics
-    renders, physics_alone, steps, overflow = [], [], [], False
-    for sample in range(SAMPLES):
-        ctrl, began = wander(0.7 + sample * sim.dt), time.perf_counter()
-        state = jax.block_until_ready(sim.step(state, ctrl))
-        physics_alone.append(time.perf_counter() - began)
-        frames = jax.block_until_ready(sim.render(renderer, state))
-        steps.append(time.perf_counter() - began)
-        renders.append(seconds(sim.render, renderer, shaken(state, rng)))
-        overflow |= bool(frames.overflow.any() or state.overflow.any())
+    initialization = time.perf_counter() - began
 
-    mask, impl = np.arange(worlds) % 3 == 0, state.data._impl
-    reset = sim.reset(key, state, mask)
-    row |= {
-        "render": timing(renders, worlds),
-        "physics": timing(physics_alone, worlds),
-        "step": timing(steps, worlds),
-        **memory.peak(),
-        "finite_state": bool(np.isfinite(state.data.qpos).all() and not state.diverged.any()),
-        "contacts_at_end": int((impl.contact.dist < impl.contact.includemargin).sum()),
-        "max_constraints_at_end": int((impl.efc_force != 0).sum(1).max()),
-        "subset_reset_untouched_exact": same(reset, state, ~mask),
-        "subset_reset_target_error": float(np.abs(np.asarray(reset.data.qpos)[mask] - home).max()),
+    rng = np.random.default_rng(0)
+    physics_times = []
+    step_times = []
+    render_times = []
+    overflow = False
+    for sample in range(SAMPLES):
+        ctrl = wander(MID_MOTION + sample * sim.dt)
+        began = time.perf_counter()
+        state = jax.block_until_ready(sim.step(state, ctrl))
+        physics_times.append(time.perf_counter() - began)
+        frames = jax.block_until_ready(sim.render(renderer, state))
+        step_times.append(time.perf_counter() - began)
+        render_times.append(seconds(sim.render, renderer, jitter_cameras(state, rng)))
+        if frames.overflow.any() or state.overflow.any():
+            overflow = True
+
+    subset = np.arange(worlds) % 3 == 0
+    after_reset = sim.reset(key, state, subset)
+    peak_memory = memory.peak()  # before the checks copy states to the host
+    finite = bool(np.isfinite(state.data.qpos).all() and not state.diverged.any())
+    others_untouched = same_state(after_reset, state, ~subset)
+    reset_error = float(np.abs(np.asarray(after_reset.data.qpos)[subset] - home_qpos).max())
+
+    config = {"worlds": worlds} | picture_config(renderer.backend, width, height, mode, lod, shadows)
+    if physics != "mjx":  # saved results leave the default engine out, and `--compare` matches rows by their config
+        config["physics"] = physics
+    yield {
+        "config": config,
+        "initialization_s": initialization,
+        "output": {"shape": list(frames.rgb.shape), "dtype": str(frames.rgb.dtype)},
+        "render": timing(render_times, worlds),
+        "physics": timing(physics_times, worlds),
+        "step": timing(step_times, worlds),
+        **peak_memory,
+        "finite_state": finite,
+        "contacts_at_end": count_contacts(state),
+        "max_constraints_at_end": int((state.data._impl.efc_force != 0).sum(axis=1).max()),
+        "subset_reset_untouched_exact": others_untouched,
+        "subset_reset_target_error": reset_error,
+        "status": status(finite and others_untouched and reset_error == 0 and not overflow),
     }
-    sound = row["finite_state"] and row["subset_reset_untouched_exact"] and not row["subset_reset_target_error"]
-    yield row | {"status": status(sound and not overflow)}

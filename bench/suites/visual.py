@@ -1,14 +1,18 @@
-"""The visual gate: eight wrist views against MuJoCo's OpenGL meshes behind exact splats."""
+"""The visual gate: our images against an independent reference, by the worst of eight wrist views.
+
+The reference is MuJoCo's OpenGL image of the meshes, with splats blended over it one at a time in float64. The gate is
+on PSNR, and on the IoU and mean error of the foreground, which is wherever a mesh shows.
+"""
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
 import render
-from bench.measure import Row, psnr, status, unit
+from bench.measure import Row, psnr, status, to_float
 from bench.references.brute_force import draw_splats
 from bench.references.opengl import OpenGL, Picture
 from bench.workload import Workload, picture_config
@@ -17,46 +21,15 @@ VIEWS = 8
 
 
 class Gate(NamedTuple):
+    """The least IoU and PSNR, and the largest mean error in levels of 255, that pass."""
+
     iou: float
     psnr_db: float
     foreground_mae_255: float
 
 
-GATES = {False: Gate(0.999, 36.0, 2.0), True: Gate(0.995, 32.5, 2.3)}  # by `lod`
-
-
-def reference(opengl: OpenGL, model: mujoco.MjModel, data: mujoco.MjData, splats: Any, camera: str) -> Picture:
-    meshes = opengl(data, camera)
-    if not splats:
-        return meshes
-    veil = draw_splats(model, data, splats, camera, meshes.depth.shape[1], len(meshes.depth), meshes.depth)
-    color = np.clip(veil.color + veil.passing[..., None] * meshes.color, 0, 1)
-    return Picture(color, meshes.depth, np.where(veil.passing > 0.5, meshes.geom, -1))
-
-
-def compare(model: mujoco.MjModel, frame: render.Frame, truth: Picture) -> Row:
-    segmentation = np.asarray(frame.segmentation)
-    geom = np.where(segmentation[..., 1] == int(mujoco.mjtObj.mjOBJ_GEOM), segmentation[..., 0], -1)
-    ours, theirs, error = geom >= 0, truth.geom >= 0, 255 * np.abs(unit(frame.rgb) - truth.color).mean(2)
-    differing = np.unique([geom[ours != theirs], truth.geom[ours != theirs]])
-    return {
-        "foreground_iou": float(1 - (ours != theirs).sum() / max((ours | theirs).sum(), 1)),
-        "rgb_psnr_db": psnr(frame.rgb, truth.color),
-        "rgb_mae_255": float(error.mean()),
-        "foreground_mae_255": float(error[theirs].sum() / max(theirs.sum(), 1)),
-        "background_mae_255": float(error[~theirs].sum() / max((~theirs).sum(), 1)),
-        "differing_geoms": [model.geom(int(i)).name or f"#{i}" for i in differing if i >= 0],
-        "overflow": bool(frame.overflow),
-    }
-
-
-def judge(views: list[Row], gate: Gate) -> Row:
-    """The worst of each figure, and whether those pass."""
-    worst = {name: min(view[name] for view in views) for name in ("foreground_iou", "rgb_psnr_db")}
-    worst |= {name: max(view[name] for view in views) for name in views[0] if name.endswith("mae_255")}
-    passed = worst["foreground_iou"] >= gate.iou and worst["rgb_psnr_db"] >= gate.psnr_db
-    passed &= worst["foreground_mae_255"] <= gate.foreground_mae_255 and not any(view["overflow"] for view in views)
-    return worst | {"views": views, "status": status(passed)}
+EXACT_GATE = Gate(iou=0.999, psnr_db=36.0, foreground_mae_255=2.0)
+LOD_GATE = Gate(iou=0.995, psnr_db=32.5, foreground_mae_255=2.3)
 
 
 def run(
@@ -68,15 +41,88 @@ def run(
     shadows: bool = True,
     backend: str = "auto",
 ) -> Iterator[Row]:
-    (model, splats), camera, poses = work.drawn(mode), work.camera("wrist"), list(work.poses(VIEWS))
+    """`mode` is "hybrid", "meshes" or "splats". The other options are those of `Renderer`."""
+    model, splats = work.drawn(mode)
+    camera = work.camera("wrist")
+    poses = list(work.poses(VIEWS))
     with contextlib.closing(OpenGL(model, width, height, shadows)) as opengl:
         truths = [reference(opengl, model, data, splats, camera) for data in poses]
-    # The reference has no shadows on splats.
-    options: Row = dict(width=width, height=height, backend=backend, lod=lod, shadows=shadows and "meshes")
-    renderer = render.Renderer(model, splats, camera, outputs=("rgb", "segmentation"), **options)
+    renderer = render.Renderer(
+        model,
+        splats,
+        camera,
+        width=width,
+        height=height,
+        outputs=("rgb", "segmentation"),
+        backend=backend,
+        lod=lod,
+        shadows="meshes" if shadows else False,  # the reference has no shadows on splats
+    )
     frames = [renderer(model, data) for data in poses]
-    config = picture_config(renderer.backend, width, height, mode, lod, shadows)
-    name = f"visual-{renderer.backend}-{width}x{height}-{mode}" + "-exact" * (not lod) + "-unshadowed" * (not shadows)
+
+    name = f"visual-{renderer.backend}-{width}x{height}-{mode}"
+    if not lod:
+        name += "-exact"
+    if not shadows:
+        name += "-unshadowed"
     work.save(name, [truth.color for truth in truths[::2]], [frame.rgb for frame in frames[::2]])
     views = [compare(model, frame, truth) for frame, truth in zip(frames, truths, strict=True)]
-    yield {"config": config} | judge(views, GATES[lod])
+    config = picture_config(renderer.backend, width, height, mode, lod, shadows)
+    yield {"config": config} | judge(views, LOD_GATE if lod else EXACT_GATE)
+
+
+def reference(
+    opengl: OpenGL, model: mujoco.MjModel, data: mujoco.MjData, splats: Mapping[str, render.Splats], camera: str
+) -> Picture:
+    """The reference for one view. A mesh counts as seen where the splats let over half of it through."""
+    meshes = opengl(data, camera)
+    if not splats:
+        return meshes
+    height, width = meshes.depth.shape
+    splat_color, transmittance = draw_splats(model, data, splats, camera, width, height, meshes.depth)
+    return Picture(
+        color=np.clip(splat_color + transmittance[..., None] * meshes.color, 0, 1),
+        depth=meshes.depth,
+        geom=np.where(transmittance > 0.5, meshes.geom, -1),
+    )
+
+
+def compare(model: mujoco.MjModel, frame: render.Frame, truth: Picture) -> Row:
+    """The figures of one view."""
+    segmentation = np.asarray(frame.segmentation)
+    is_geom = segmentation[..., 1] == int(mujoco.mjtObj.mjOBJ_GEOM)
+    geom = np.where(is_geom, segmentation[..., 0], -1)
+    our_foreground = geom >= 0
+    foreground = truth.geom >= 0
+    disputed = our_foreground != foreground
+    disputed_geoms = np.unique([geom[disputed], truth.geom[disputed]])
+    error = 255 * np.abs(to_float(frame.rgb) - truth.color).mean(axis=2)
+    return {
+        "foreground_iou": float(1 - disputed.sum() / max((our_foreground | foreground).sum(), 1)),
+        "rgb_psnr_db": psnr(frame.rgb, truth.color),
+        "rgb_mae_255": float(error.mean()),
+        "foreground_mae_255": _mean_or_zero(error[foreground]),
+        "background_mae_255": _mean_or_zero(error[~foreground]),
+        "differing_geoms": [model.geom(int(i)).name or f"#{i}" for i in disputed_geoms if i >= 0],
+        "overflow": bool(frame.overflow),
+    }
+
+
+def judge(views: list[Row], gate: Gate) -> Row:
+    """The worst of each figure over the views, and whether those pass."""
+    worst = {}
+    for name in ("foreground_iou", "rgb_psnr_db"):
+        worst[name] = min(view[name] for view in views)
+    for name in ("rgb_mae_255", "foreground_mae_255", "background_mae_255"):
+        worst[name] = max(view[name] for view in views)
+    passed = (
+        worst["foreground_iou"] >= gate.iou
+        and worst["rgb_psnr_db"] >= gate.psnr_db
+        and worst["foreground_mae_255"] <= gate.foreground_mae_255
+        and not any(view["overflow"] for view in views)
+    )
+    return worst | {"views": views, "status": status(passed)}
+
+
+def _mean_or_zero(values: np.ndarray) -> float:
+    return float(values.mean()) if values.size else 0.0

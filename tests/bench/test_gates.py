@@ -32,7 +32,8 @@ def work(request, tabletop):
 @pytest.mark.slow
 def test_the_visual_gate_passes(work, cpu, gpu, opengl, monkeypatch):
     opengl(work.model, 8, 8).close()
-    truths, reference = {}, visual.reference
+    truths = {}
+    reference = visual.reference
 
     def drawn_once(opengl, model, data, *rest):
         if data.time not in truths:
@@ -45,14 +46,17 @@ def test_the_visual_gate_passes(work, cpu, gpu, opengl, monkeypatch):
 
 
 def test_the_visual_gate_notices(tabletop, cpu, opengl):
-    model, splats, poses = tabletop.model, tabletop.scene.splats, list(tabletop.poses(visual.VIEWS))
+    model = tabletop.model
+    splats = tabletop.scene.splats
+    poses = list(tabletop.poses(visual.VIEWS))
     truths = [visual.reference(opengl(model, 128, 128), model, data, splats, "wrist") for data in poses]
     outputs = ("rgb", "segmentation")
-    right, shadowless = (render.Renderer(model, splats, "wrist", outputs=outputs, shadows=s) for s in ("meshes", False))
+    right = render.Renderer(model, splats, "wrist", outputs=outputs, shadows="meshes")
+    shadowless = render.Renderer(model, splats, "wrist", outputs=outputs, shadows=False)
 
     def verdict(draw):
         views = [visual.compare(model, draw(data), truth) for data, truth in zip(poses, truths, strict=True)]
-        return visual.judge(views, visual.GATES[True])["status"]
+        return visual.judge(views, visual.LOD_GATE)["status"]
 
     shifted = copy.copy(right)
     sensor = dataclasses.replace(right._layout.sensor, window=(0.5 / 128, 0.0, 1.0, 1.0))
@@ -66,11 +70,12 @@ def test_the_visual_gate_notices(tabletop, cpu, opengl):
 
 @pytest.mark.parametrize(("clip", "verdict"), [(0.2, "pass"), (0.21, "fail")])
 def test_the_ppo_gates_notice_a_wrong_clip_range(clip, verdict):
-    assert ppo_step.gates(side.record(*ours.build(clip), 3), None)["status"] == verdict
+    assert ppo_step.gates(side.record(ours.build(clip), steps=3), None)["status"] == verdict
 
 
 def test_the_physics_gate_notices_a_wrong_timestep(tabletop):
-    sim, wrong = mjxsim.Sim(tabletop.scene, 1, 1, "home", "mujoco"), copy.copy(tabletop.model)
+    sim = mjxsim.Sim(tabletop.scene, 1, 1, "home", "mujoco")
+    wrong = copy.copy(tabletop.model)
     wrong.opt.timestep *= 1.001
     verdicts = [
         physics.follow(sim, model, "home", 0.04, physics.ARM_RAD)["status"] for model in (tabletop.model, wrong)
@@ -88,7 +93,8 @@ def test_isolation_notices_a_leak(tabletop, cpu):
 
 
 def test_residency_notices_transfers_and_compiles():
-    start, double = jax.numpy.ones(3), jax.jit(lambda x: 2 * x)
+    start = jax.numpy.ones(3)
+    double = jax.jit(lambda x: 2 * x)
     assert residency.check(double, start)["status"] == "pass"
     assert residency.check(lambda x: double(np.ones(3, np.float32)), start)["host_transfers_per_step"] == 1
     assert residency.check(lambda x: jax.jit(lambda y: 2 * y)(x), start)["compiles_after_warmup"] == 4

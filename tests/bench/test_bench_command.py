@@ -1,0 +1,62 @@
+"""`mjxsim bench`, from its flags to its files."""
+
+import importlib
+import json
+import re
+
+import jax
+import pytest
+import slider
+from commands import succeeds
+
+from bench import catalogue, jobs, report
+from bench.command import main
+from bench.measure import peer
+from bench.workload import Workload
+
+
+def test_the_command_saves_figures_and_a_report(tmp_path, cpu):
+    (tmp_path / "old.json").write_text(json.dumps(report.start("tabletop")))
+    said = succeeds("bench", "detail", "--json", tmp_path / "out.json", "--compare", tmp_path / "old.json")
+    results = report.load(tmp_path / "out.json")
+    text = (tmp_path / "out.html").read_text()
+    assert "1 pass" in said and "0 faster" in said
+    assert len(results["detail"][0]["psnr_db"]) == 16 and results["versions"]["jax"] == jax.__version__
+    assert re.findall(r'(?:src|href)="(.{5})', text) == ["data:"]
+
+
+def test_mistakes_are_named_before_anything_runs(tmp_path):
+    old = tmp_path / "old.json"
+    old.write_text(json.dumps(report.start("tabletop")))
+    other = tmp_path / "scene.xml"
+    other.write_text(slider.XML)
+    for arguments, words in (
+        (["fast"], "unknown suite 'fast'"),
+        (["--compare", other], "not of a bench result"),
+        (["--compare", old, "--json", old], "choose another name"),
+    ):
+        with pytest.raises(ValueError, match=words):
+            main(list(map(str, arguments)))
+
+
+def test_with_no_card_gpu_runs_a_cards_jobs_tiny_and_reports_no_speed(gpu, monkeypatch, tmp_path, capsys):
+    on_card, tiny = (catalogue.chosen(["gpu"], [], there) for there in (True, False))
+    assert {job.module for job in on_card} - {job.module for job in tiny} == {"warm_up"}
+    assert all(job.options.get("worlds", 2) == 2 and job.options.get("width", 64) == 64 for job in tiny)
+
+    def in_this_process(job, scene, pictures):
+        needs_no_mjx = job.module == "throughput" and job.options.get("physics") == "mujoco"
+        quick = job.module in ("kernels", "frames") or needs_no_mjx
+        suite = importlib.import_module(f"bench.suites.{job.module}")
+        return list(suite.run(Workload(scene, pictures), **job.options)) if quick else []
+
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+    monkeypatch.setattr(jobs, "execute", in_this_process)
+    monkeypatch.setattr("bench.references.warp.peer", lambda _: peer("an_absent_peer"))
+    monkeypatch.setattr("bench.references.gsplat.peer", lambda _: peer("an_absent_peer"))
+    assert main(["gpu", "--scene", "tabletop", "--json", str(tmp_path / "out.json")]) == 0
+    results = report.load(tmp_path / "out.json")
+    said = capsys.readouterr().out
+    assert [results[name][0]["config"]["backend"] for name in ("throughput", "frames")] == ["gpu", "gpu"]
+    assert results["throughput"][0]["subset_reset_untouched_exact"] and "reports no speed" in said
+    assert not re.search(r'_ms"|_fps|per_s|_mib|speedup', json.dumps(results)) and "frames/s" not in said

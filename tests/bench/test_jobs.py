@@ -1,0 +1,51 @@
+"""The catalogue of jobs, and jobs that go wrong."""
+
+import importlib
+import inspect
+
+import pytest
+
+from bench import catalogue, jobs, report, tables
+from bench.suites import ppo_step
+
+
+def test_every_speed_has_a_gate_with_its_settings():
+    defaults = dict(width=128, height=128, mode="hybrid", lod=True, shadows=True)
+    for name in ("default", "throughput", "gpu", "peer", "sizes"):
+        chosen = catalogue.chosen([name], [])
+        gated = [{k: job.options.get(k, v) for k, v in defaults.items()} for job in chosen if job.module == "visual"]
+        speeds = [job.options for job in chosen if job.module in ("throughput", "peer", "frames")]
+        assert speeds and all({k: options.get(k, v) for k, v in defaults.items()} in gated for options in speeds)
+
+
+def test_a_crash_a_time_out_and_too_many_worlds_are_rows_with_reasons():
+    (crash,) = jobs.execute(jobs.Job("throughput", {"worlds": -1}), "cartpole", None)
+    (slow,) = jobs.execute(jobs.Job("throughput"), "cartpole", None, limit=0.2)
+    (huge,) = jobs.execute(jobs.Job("throughput", {"worlds": 10**9}), "cartpole", None)
+    assert [row["status"] for row in (crash, slow, huge)] == ["error", "timeout", "too_big"]
+    assert "worlds must be" in crash["reason"] and "0.2 s" in slow["reason"] and "GiB" in huge["reason"]
+
+
+def test_an_absent_peer_is_skipped(monkeypatch):
+    monkeypatch.setattr(ppo_step.importlib.util, "find_spec", lambda _: None)
+    with pytest.raises(ppo_step.Unavailable, match="tinygrad is not installed"):
+        next(ppo_step.run(None, "tinygrad"))
+
+
+def test_every_job_has_options_that_its_module_takes_and_a_table():
+    for job in catalogue.chosen(list(catalogue.suites([])), ["scan.ply"]):
+        run = importlib.import_module(f"bench.suites.{job.module}").run
+        inspect.signature(run).bind(None, **job.options)
+        assert job.module == "warm_up" or report.section_of(job.module) in tables.SECTIONS
+
+
+def test_timed_jobs_run_after_all_others():
+    chosen = [jobs.Job(module) for module in ("throughput", "warm_up", "visual")]
+    ran = []
+
+    def run(job):
+        ran.append(job.module)
+        return []
+
+    assert [job.module for job, _ in jobs.each(chosen, run)] == ["visual", "warm_up", "throughput"]
+    assert ran[-1] == "throughput"
