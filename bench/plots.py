@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from bench import tables
 from bench.measure import Row
 
-_STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 _GROUP_HEIGHT = 0.8  # of one row's bars together, where rows are 1 apart
 _LOG_SCALE_RATIO = 30  # of the longest bar to the shortest, above which the axis is logarithmic
 
@@ -39,7 +38,7 @@ def png(section: str, rows: list[Row]) -> bytes | None:
     chart = _CHARTS[section]
     series = {name: [tables.lookup(row, path) for row in rows] for name, path in chart.series.items()}
     file = io.BytesIO()
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
         figure = Figure(figsize=(8, 0.9 + 0.2 * len(rows) * len(series)), layout="constrained")
         _draw_bars(figure.subplots(), _labels(rows), series, chart.unit)
         figure.savefig(file, format="png", dpi=110)

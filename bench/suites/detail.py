@@ -64,8 +64,9 @@ def orbit(splats: render.Splats) -> tuple[mujoco.MjModel, list[mujoco.MjData]]:
     for view, distance in enumerate(radius * np.geomspace(1.2, 12, VIEWS)):
         azimuth = _GOLDEN_ANGLE * view
         elevation = 0.2 + 0.3 * (view % 3)
-        back = _normalize(np.array([np.cos(azimuth), -elevation, np.sin(azimuth)]))
-        right = _normalize(np.cross(_SCAN_UP, back))
+        outwards = np.array([np.cos(azimuth), -elevation, np.sin(azimuth)])
+        back = _normalize(outwards)
+        right = _normalize(np.cross(_SCAN_UP, outwards))
         data = mujoco.MjData(model)
         data.cam_xpos = centre + distance * back
         data.cam_xmat = np.column_stack([right, np.cross(back, right), back]).ravel()

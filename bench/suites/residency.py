@@ -29,7 +29,8 @@ def run(work: Workload, worlds: int = 64, backend: str = "auto") -> Iterator[Row
         state = sim.step(state, ctrl)
         return state, sim.render(renderer, state)
 
-    yield {"config": {"worlds": worlds}} | check(step, (start, None))
+    carry: _StateAndFrame = (start, None)
+    yield {"config": {"worlds": worlds}} | check(step, carry)
 
 
 def check(step: Callable[[Carry], Carry], state: Carry) -> Row:
