@@ -11,7 +11,8 @@ from jax.typing import ArrayLike
 import render
 from mjxsim import episodes
 from mjxsim.arguments import one_key, reset_mask, shaped
-from mjxsim.episodes import EnvSpec, EnvState, Obs, Step
+from mjxsim.env_state import EnvState, Obs
+from mjxsim.episodes import EnvSpec, Step
 from mjxsim.sim import Sim
 from mjxsim.task import Task
 from render.support import devices

@@ -3,20 +3,20 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import PyTree
 from mujoco import mjx
 
 import render
-from mjxsim.physics.state import State, select
+from mjxsim.env_state import EnvState, Obs
+from mjxsim.physics.state import select
 from mjxsim.physics.worlds import Physics
 from mjxsim.sim import Sim
 from mjxsim.task import Task
 from mjxsim.task_checks import Checked
 
-Obs = dict[str, jax.Array]
 Cameras = Mapping[str, render.Renderer]
 Frames = dict[str, render.Frame]
 _OBSERVING = 1 << 20  # folded into a world's key, so that observing draws other numbers than restarting does
@@ -24,23 +24,19 @@ _OBSERVING = 1 << 20  # folded into a world's key, so that observing draws other
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class EnvState:
-    """Every world's episode; each array has a leading worlds axis."""
-
-    sim: State
-    memory: Any  # the task's
-    look: render.Look
-    steps: jax.Array  # since the episode began
-    _key: jax.Array
-    _delay: jax.Array
-    _actions: jax.Array  # the newest first
-    _stacks: Obs
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
 class Step:
-    """What a step gives. `obs` is after any reset; everything else is before it."""
+    """The result of a step. `obs` is from after any restart; everything else is from before it.
+
+    Attributes:
+        obs: The observation, a dict of arrays (worlds, ...).
+        reward: (worlds,) float32. It is zero where the step was invalid.
+        terminated: (worlds,) bool, where the task ended the episode.
+        truncated: (worlds,) bool, where the episode ran out of steps or the step was invalid.
+        info: The task's own entries (worlds, ...), and these flags (worlds,) bool: "invalid" where the physics
+            diverged or the reward was not finite, "contact_overflow" where the physics dropped contacts, and with
+            cameras "overflow" where a renderer ran out of capacity. If the observation has "privileged", so does this.
+        final_obs: With `make(final_obs=True)`, the observation before any restart, shaped like `obs`. Otherwise None.
+    """
 
     obs: Obs
     reward: jax.Array
@@ -168,7 +164,7 @@ def _render(spec: EnvSpec, state: EnvState, cameras: Cameras) -> Frames:
 def _observe(spec: EnvSpec, state: EnvState, frames: Frames, stepped: bool) -> tuple[EnvState, Obs]:
     """The task's observation of these frames, and the state with its frame stacks brought up to date."""
 
-    def observe_one(model: mjx.Model, data: mjx.Data, key: jax.Array, memory: Any, frames: Frames) -> Obs:
+    def observe_one(model: mjx.Model, data: mjx.Data, key: jax.Array, memory: PyTree, frames: Frames) -> Obs:
         return Checked(spec.task).observe(jax.random.fold_in(key, _OBSERVING), model, data, memory, frames)
 
     obs = spec.physics.each_world(observe_one, state.sim, state._key, state.memory, frames)

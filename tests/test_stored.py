@@ -1,4 +1,13 @@
-"""What a release stored still opens. Only ever add to stored/."""
+"""What a release stored opens whole in every later one. Only ever add to stored/.
+
+format-1.zip              finished PPO and DQN runs, a recording, and the runs' actions
+format-1-interrupted.zip  reach with PPO and cartpole with SAC and --memmap, both stopped by SIGTERM; an export of the
+                          SAC run; and the names and shapes of TD3's optimiser
+format-2.zip              cartpole with TD3 on physics="mujoco", stopped by SIGTERM
+
+Each expected.json was recorded by the code that wrote the runs. It has their greedy actions, some of their arrays, the
+norms of their parameters and optimisers, and the rows that that code logged when it resumed them.
+"""
 
 import dataclasses
 import json
@@ -8,23 +17,60 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from commands import untimed
 
-from train import fit as training
+from train import fit
 from train.loops.build import prepare
+from train.networks import actor_inputs
 from train.replay.buffer import ReplayBuffer
+from train.runs import checkpoints, migrations, schema
 from train.runs.logs import read_rows
 from train.runs.run import Run
 
-HERE = Path(__file__).parent
+STORED = Path(__file__).parent / "stored"
+INTERRUPTED = {"reach": "format-1-interrupted", "sac": "format-1-interrupted", "td3": "format-2"}
+
+
+def unpack(archive, folder):
+    zipfile.ZipFile(STORED / f"{archive}.zip").extractall(folder)
+
+
+def interrupted_run(name, folder):
+    unpack(INTERRUPTED[name], folder)
+    return Run.open(folder / name), json.loads((folder / "expected.json").read_text())[name]
+
+
+def restore_whole(run, loop):
+    """Restore, and check that every stored array was taken and that nothing else was."""
+    stored = checkpoints.load(run).arrays
+    step, progress = fit.restore(run, loop)
+    restored = schema.to_arrays(fit.snapshot(progress, loop.save()))
+    assert restored.keys() == stored.keys()
+    for name, array in restored.items():
+        np.testing.assert_array_equal(array, stored[name], err_msg=name, strict=True)
+    assert step == read_rows(run.folder)[-1]["step"] and not run.changed(loop.env)
+    return progress
+
+
+def assert_holds(arrays, expected):
+    for name, values in expected["arrays"].items():
+        np.testing.assert_array_equal(arrays[name], np.array(values, arrays[name].dtype), err_msg=name)
+    for prefix, norm in expected["norms"].items():
+        group = [np.ravel(array) for name, array in arrays.items() if f"{name}/".startswith(f"{prefix}/")]
+        assert np.linalg.norm(np.concatenate(group).astype(float)) == pytest.approx(norm, rel=1e-9), prefix
+
+
+def test_every_archive_is_tested():
+    assert {path.stem for path in STORED.iterdir()} == {"format-1", *INTERRUPTED.values()}
 
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
 def test_a_run_of_format_1_opens_whole(cpu, tmp_path, algo):
-    zipfile.ZipFile(HERE / "stored" / "format-1.zip").extractall(tmp_path)
-    run, expected = Run.open(tmp_path / algo), json.loads((tmp_path / "actions.json").read_text())[algo]
+    unpack("format-1", tmp_path)
+    run = Run.open(tmp_path / algo)
+    expected = json.loads((tmp_path / "actions.json").read_text())[algo]
     env, loop = prepare(run.config)
-    step, progress = training._restored(run, loop)
-    assert step == read_rows(run.folder)[-1]["step"] and not run.changed(env)
+    progress = restore_whole(run, loop)
     np.testing.assert_allclose(loop.greedy(progress.learner.params, progress.worlds.obs), expected, atol=1e-5)
     # The stored worlds are those that the stored pictures show.
     again = env.reset(jax.random.key(0), progress.worlds.state, np.zeros(2, bool))[1]
@@ -33,3 +79,48 @@ def test_a_run_of_format_1_opens_whole(cpu, tmp_path, algo):
         recorded = ReplayBuffer(env, dataclasses.replace(run.config, data=str(tmp_path / "recording")), tmp_path).replay
         for replay in (loop._buffer.replay, recorded):
             assert np.any(replay.sample(np.random.default_rng(0), 4)[1].obs["side"])
+
+
+@pytest.mark.parametrize("name", INTERRUPTED)
+def test_stored_arrays_are_read_under_todays_names(tmp_path, name):
+    run, expected = interrupted_run(name, tmp_path)
+    checkpoint = checkpoints.load(run)
+    assert checkpoint.step == expected["step"]
+    assert checkpoint.manifest == schema.Manifest("keypoints", run.config.algo, run.config.physics, devices=2)
+    assert_holds(checkpoint.arrays, expected)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:the run had 2 devices")
+@pytest.mark.parametrize("name", INTERRUPTED)
+def test_an_interrupted_run_opens_whole_and_goes_on_as_it_would_have(cpu, tmp_path, name):
+    run, expected = interrupted_run(name, tmp_path)
+    _, loop = prepare(run.config)
+    progress = restore_whole(run, loop)
+    np.testing.assert_allclose(loop.greedy(progress.learner.params, progress.worlds.obs), expected["greedy"], atol=1e-5)
+
+    fit.train(run, loop, began=0.0)
+    for row, expected_row in zip(untimed(run.folder), expected["rows"], strict=True):
+        assert {key: row[key] for key in expected_row} == pytest.approx(expected_row, rel=1e-3, abs=1e-5)
+    assert checkpoints.steps(run.checkpoints) == [32, 16]
+    assert json.loads((run.checkpoints / "32" / "manifest" / "metadata").read_text())["format"] == schema.FORMAT
+    restore_whole(run, loop)
+
+
+def test_td3s_optimiser_of_format_1_migrates_to_what_format_2_stores(tmp_path):
+    unpack("format-1-interrupted", tmp_path)
+    shapes = json.loads((tmp_path / "td3-optimizer.json").read_text())
+    migrated = {migrations.format_2_name(path): tuple(shape) for path, shape in shapes.items()}
+    arrays = checkpoints.load(interrupted_run("td3", tmp_path)[0]).arrays
+    assert migrated == {name: x.shape for name, x in arrays.items() if name.startswith(("optimizer/", "target/"))}
+
+
+def test_an_export_of_format_1_acts_as_its_run_does(tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    run, expected = interrupted_run("sac", tmp_path)
+    arrays = checkpoints.load(run).arrays
+    obs = {name.removeprefix("observation/"): x for name, x in arrays.items() if name.startswith("observation/")}
+    about = json.loads((tmp_path / "export" / "policy.json").read_text())
+    assert about["inputs"].keys() == actor_inputs(obs).keys() and about["step"] == expected["step"]
+    session = onnxruntime.InferenceSession(tmp_path / "export" / "policy.onnx")
+    np.testing.assert_allclose(session.run(None, actor_inputs(obs))[0], expected["greedy"], atol=1e-5)

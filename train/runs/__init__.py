@@ -1,1 +1,1 @@
-"""The run folder: its configuration, checkpoints, logs and identity."""
+"""The run folder: its configuration, checkpoints and their migrations, logs and identity."""

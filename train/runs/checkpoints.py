@@ -1,13 +1,19 @@
-"""Checkpoints. Each is an orbax folder named by its step, holding the policy, everything else, and a digest of both."""
+"""Checkpoints on disk. Orbax's CheckpointManager lists the steps, saves each atomically and keeps the last two.
 
+A step's folder has two items: "manifest", which is JSON with the format and a digest, and "arrays", which holds one
+.npz. Every later format must keep the manifest's "format", so that this code can tell it from damage.
+"""
+
+import contextlib
 import hashlib
 import io
+import json
 import logging
-import shutil
 import tempfile
+import time
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -16,89 +22,152 @@ import orbax.checkpoint as ocp
 from render.support import devices
 from render.support.errors import UserError
 from train import cluster
+from train.runs import migrations, schema
+from train.runs.run import Run
+from train.runs.schema import Checkpoint, Manifest, Snapshot
 
-_KEPT = 2
-logging.getLogger("absl").setLevel(logging.CRITICAL)  # orbax logs each failure that it also raises
-
-
-def _named(tree: Any) -> dict[str, Any]:
-    return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
-
-
-def _is_key(leaf: Any) -> bool:
-    return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+_STEPS_KEPT = 2
+_METADATA_BYTES = 1 << 20  # more than orbax writes beside the arrays
 
 
-def _digest(params: Any, rest: np.ndarray) -> np.ndarray:
-    digest = hashlib.sha256(rest.data)
-    for leaf in jax.tree.leaves(params):
-        digest.update(np.asarray(leaf).tobytes())
-    return np.frombuffer(digest.digest(), np.uint8)
+class NewerFormatError(UserError):
+    """A checkpoint from a later release. It is whole, so it must be neither passed over nor set aside."""
 
 
 def steps(folder: Path) -> list[int]:
-    """The newest first."""
-    return sorted((int(path.name) for path in folder.glob("*") if path.name.isdecimal()), reverse=True)
+    """The steps that are saved in a checkpoints folder, the newest first."""
+    if not folder.is_dir():
+        return []
+    with _manager(folder) as manager:
+        return sorted(manager.all_steps(), reverse=True)
 
 
-def save(folder: Path, step: int, params: Any, rest: Any) -> None:
-    """`rest` goes into one .npz, because it has hundreds of small arrays, some empty, which orbax refuses."""
-    arrays = {name: jax.random.key_data(x) if _is_key(x) else x for name, x in _named(rest).items()}
-    cluster.lead(_write, folder, step, *devices.fetch((params, arrays)))
+def save(run: Run, step: int, snapshot: Snapshot) -> None:
+    """Save a checkpoint. Every process must call this, since each holds some of the worlds."""
+    manifest = Manifest(
+        network=schema.NETWORK, learner=run.config.algo, engine=run.config.physics, devices=jax.device_count()
+    )
+    arrays = devices.fetch(schema.to_arrays(snapshot))
+    cluster.lead(write, run.checkpoints, Checkpoint(step, manifest, arrays))
 
 
-def _checkpointer() -> ocp.Checkpointer:
-    alone = ocp.options.MultiprocessingOptions(active_processes={0} if jax.process_count() > 1 else None)
-    return ocp.Checkpointer(ocp.StandardCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
+def write(folder: Path, checkpoint: Checkpoint) -> None:
+    """Write a checkpoint whose arrays are on the host, and remove old and unfinished ones."""
+    # One .npz holds them all, because there are hundreds of small arrays, and orbax refuses the empty ones.
+    buffer = io.BytesIO()
+    np.savez(buffer, **checkpoint.arrays)  # type: ignore[arg-type]
+    npz = np.frombuffer(buffer.getbuffer(), np.uint8)
+    manifest = checkpoint.manifest.to_json()
+    items = ocp.args.Composite(
+        manifest=ocp.args.JsonSave(manifest | {"sha256": _digest(manifest, npz)}),
+        arrays=ocp.args.StandardSave({"npz": npz}),
+    )
 
-
-def _write(folder: Path, step: int, params: Any, arrays: dict[str, Any]) -> None:
-    np.savez(buffer := io.BytesIO(), **arrays)
-    packed = np.frombuffer(buffer.getbuffer(), np.uint8)
     folder.mkdir(exist_ok=True)
-    for unfinished in folder.glob("*orbax-checkpoint-tmp*"):
-        shutil.rmtree(unfinished)
-    # A full disk shows here as a plain OSError. Inside orbax it leaves threads that print tracebacks.
-    with tempfile.TemporaryFile(dir=folder.parent) as room:
-        room.write(bytes(packed.nbytes + sum(leaf.nbytes for leaf in jax.tree.leaves(params)) + (1 << 20)))
+    _require_disk_space(folder.parent, npz.nbytes + _METADATA_BYTES)
     try:
-        with _checkpointer() as checkpointer:
-            tree = {"agent": params, "rest": packed, "digest": _digest(params, packed)}
-            checkpointer.save((folder / str(step)).absolute(), tree, force=True)
+        with _manager(folder, writing=True) as manager:
+            manager.save(checkpoint.step, args=items, force=True)
     except Exception as error:  # orbax raises many kinds
-        raise OSError(f"{folder}: cannot save a checkpoint ({str(error)[:160]})") from None
-    for old in steps(folder)[_KEPT:]:
-        # Renamed first, so that a kill cannot leave half a checkpoint under a whole one's name.
-        shutil.rmtree((folder / str(old)).rename(folder / f"{old}.orbax-checkpoint-tmp-old"))
+        raise OSError(f"{folder}: cannot save a checkpoint ({_one_line(error)})") from None
 
 
-def load(folder: Path) -> tuple[int, Any, dict[str, np.ndarray]] | None:
-    """The step, parameters and other arrays of the newest checkpoint that is whole."""
-    for step in steps(folder):
+def load(run: Run) -> Checkpoint | None:
+    """The newest checkpoint that is whole, if there is one. Damaged ones are passed over with a warning."""
+    for step in steps(run.checkpoints):
         try:
-            with _checkpointer() as checkpointer:
-                tree = checkpointer.restore((folder / str(step)).absolute())
-            if (tree["digest"] != _digest(tree["agent"], tree["rest"])).any():
-                raise UserError("its digest does not match")
-            return step, tree["agent"], dict(np.load(io.BytesIO(tree["rest"].tobytes())))
+            return _read(run, step)
+        except NewerFormatError:
+            raise
         except Exception as error:  # orbax raises many kinds
-            reason = " ".join(str(error).split())[:100]
-            warnings.warn(f"checkpoint {folder / str(step)} is damaged and is passed over ({reason})", stacklevel=1)
+            path = run.checkpoints / str(step)
+            warnings.warn(f"checkpoint {path} is damaged and is passed over ({_one_line(error)})", stacklevel=1)
     return None
 
 
-def filled(like: Any, arrays: dict[str, np.ndarray], owner: Path) -> Any:
-    """The pytree `like`, with its values taken from `arrays` and placed on the same devices."""
+def load_for_resuming(run: Run) -> Checkpoint | None:
+    """As `load`, but set the damaged checkpoints aside, since training will save those steps again."""
+    checkpoint = load(run)
+    saved_steps = steps(run.checkpoints)
+    got_far = len(saved_steps) > 1 or (run.folder / "eval.json").exists()
+    if checkpoint is None and got_far:
+        raise UserError(
+            f"{run.folder}: no checkpoint can be read, and starting over would erase the logs; use a new --out"
+        )
+    for step in saved_steps:
+        if checkpoint is None or step > checkpoint.step:
+            damaged = run.checkpoints / str(step)
+            damaged.rename(damaged.with_name(f"{step}.damaged-{int(time.time())}"))
+    return checkpoint
 
-    def fill(name: str, leaf: Any) -> Any:
-        value: Any = arrays.get(name)
-        value = jax.random.wrap_key_data(value) if value is not None and _is_key(leaf) else value
-        if value is None or value.shape != np.shape(leaf):
-            raise UserError(f"{owner}: saved with another shape of {name}; the task or the scene has changed")
-        return devices.put(value, leaf.sharding) if isinstance(leaf, jax.Array) and leaf.committed else value
 
-    return jax.tree.unflatten(jax.tree.structure(like), [fill(*item) for item in _named(like).items()])
+def _read(run: Run, step: int) -> Checkpoint:
+    step_folder = run.checkpoints / str(step)
+    with _manager(run.checkpoints) as manager:
+        if not (step_folder / "manifest").exists():
+            return migrations.read_format_1(step_folder, run.config, _leader_alone())
+        manifest = manager.restore(step, args=ocp.args.Composite(manifest=ocp.args.JsonRestore()))["manifest"]
+        if manifest["format"] > schema.FORMAT:
+            raise NewerFormatError(
+                f"{step_folder}: checkpoint format {manifest['format']}, "
+                f"and this mjxsim reads formats up to {schema.FORMAT}; upgrade mjxsim"
+            )
+        npz = manager.restore(step, args=ocp.args.Composite(arrays=ocp.args.StandardRestore()))["arrays"]["npz"]
+    stored_digest = manifest.pop("sha256")
+    if stored_digest != _digest(manifest, npz):
+        raise ValueError("its digest does not match")
+    return Checkpoint(step, Manifest.from_json(manifest), dict(np.load(io.BytesIO(npz.tobytes()))))
 
 
-def matched(like: Any, params: Any, owner: Path) -> Any:
-    return filled(like, _named(params), owner)
+def _digest(manifest: dict[str, str | int], npz: np.ndarray) -> str:
+    """Orbax does not notice every flipped bit."""
+    digest = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode())
+    digest.update(npz.data)
+    return digest.hexdigest()
+
+
+def _require_disk_space(folder: Path, size: int) -> None:
+    """A full disk shows here as a plain OSError. Inside orbax it leaves threads that print tracebacks."""
+    with tempfile.TemporaryFile(dir=folder) as trial:
+        trial.write(bytes(size))
+
+
+@contextlib.contextmanager
+def _manager(folder: Path, writing: bool = False) -> Iterator[ocp.CheckpointManager]:
+    processes = _leader_alone()
+    options = ocp.CheckpointManagerOptions(
+        max_to_keep=_STEPS_KEPT,
+        create=False,
+        cleanup_tmp_directories=writing,  # a reader may be looking at a run that is in the middle of a save
+        enable_async_checkpointing=False,
+        lightweight_initialize=True,  # or one step's damaged metadata would make them all unreadable
+        save_root_metadata=False,
+        multiprocessing_options=processes,
+    )
+    handlers = {
+        "manifest": ocp.JsonCheckpointHandler(multiprocessing_options=processes),
+        "arrays": ocp.StandardCheckpointHandler(multiprocessing_options=processes),
+    }
+    with _quiet_orbax(), ocp.CheckpointManager(folder.absolute(), options=options, item_handlers=handlers) as manager:
+        yield manager
+
+
+def _leader_alone() -> ocp.options.MultiprocessingOptions:
+    """Only the first process touches the run's files, so orbax must not wait for the others."""
+    return ocp.options.MultiprocessingOptions(active_processes={0} if jax.process_count() > 1 else None)
+
+
+@contextlib.contextmanager
+def _quiet_orbax() -> Iterator[None]:
+    """Orbax logs, through absl, each failure that it also raises."""
+    logger = logging.getLogger("absl")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(str(error).split())[:160]

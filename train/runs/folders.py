@@ -1,37 +1,42 @@
-"""Folders that one command fills, and never writes over."""
+"""Output folders, which one command fills and none writes over: locking them, and writing JSON into them."""
 
 import contextlib
 import fcntl
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from render.support.errors import UserError
 from render.support.files import write_atomically
 
+_LOCK = ".lock"
+_DRAFTS = ".*.tmp"  # what `write_atomically` leaves if it is killed
+
 
 def is_free(folder: Path) -> bool:
-    """Whether it holds nothing but what a run that was killed at once may leave."""
-    return not folder.exists() or (
-        folder.is_dir() and all(p.name == ".lock" or p.match(".*.tmp") for p in folder.iterdir())
-    )
+    """Whether a folder is absent, or holds only what a command that was killed at once may leave."""
+    if not folder.exists():
+        return True
+    return folder.is_dir() and all(path.name == _LOCK or path.match(_DRAFTS) for path in folder.iterdir())
 
 
-def write_json(path: Path, value: Any) -> None:
-    def plain(array: Any) -> Any:
+def write_json(path: Path, value: object) -> None:
+    """Write JSON atomically, with arrays as lists."""
+
+    def as_list(array: object) -> object:
         if not hasattr(array, "tolist"):
             raise UserError(f"{path}: cannot write a {type(array).__name__} as JSON")
         return array.tolist()
 
-    write_atomically(path, (json.dumps(value, indent=2, default=plain) + "\n").encode())
+    text = json.dumps(value, indent=2, default=as_list) + "\n"
+    write_atomically(path, text.encode())
 
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The lock ends with the process, however that ends."""
+    """Create a folder and keep other processes out of it. The lock ends with the process, however that ends."""
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".lock").open("a") as file:
+    with (folder / _LOCK).open("a") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -1,64 +1,99 @@
-"""metrics.jsonl, and the same rows as TensorBoard events."""
+"""A run's metrics: metrics.jsonl, and the same rows as TensorBoard events."""
 
+import contextlib
 import json
 import math
 import os
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-# tensorboardX loads torch if it can, which takes seconds and serves nothing here.
-_hidden = "torch" not in sys.modules and sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
-from tensorboardX.proto.event_pb2 import Event  # noqa: E402
-from tensorboardX.record_writer import RecordWriter  # noqa: E402
 
-if _hidden:
-    del sys.modules["torch"]
+@contextlib.contextmanager
+def _without_importing(name: str) -> Iterator[None]:
+    """Make `import name` fail inside the block, unless it is already loaded. Afterwards it imports as usual."""
+    if name in sys.modules:
+        yield
+        return
+    sys.modules[name] = None  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        del sys.modules[name]
 
-Row = dict[str, Any]
+
+# Where torch is installed, importing tensorboardX spends seconds on loading it, only to name it in type annotations.
+# Its functions that take tensors import torch for themselves, so they still work for the rest of the program.
+with _without_importing("torch"):
+    from tensorboardX.proto.event_pb2 import Event
+    from tensorboardX.record_writer import RecordWriter
+
+Row = dict[str, Any]  # "step" is an int; a metric is a float, or None where it was not finite
+_METRICS = "metrics.jsonl"
 _EVENTS = "events.out.tfevents."
 
 
 def read_rows(folder: Path) -> list[Row]:
-    """Up to the first line that a kill or a full disk cut short."""
-    rows, path = [], folder / "metrics.jsonl"
-    for line in path.read_bytes().splitlines(keepends=True) if path.exists() else []:
+    """A run's rows of metrics, up to the first line that a kill or a full disk cut short."""
+    rows = []
+    for line in _lines(folder / _METRICS):
+        if not line.endswith(b"\n"):
+            break
         try:
-            rows.append(json.loads(line[: line.index(b"\n")]))
+            rows.append(json.loads(line))
         except ValueError:
             break
     return rows
 
 
+def _lines(path: Path) -> list[bytes]:
+    return path.read_bytes().splitlines(keepends=True) if path.exists() else []
+
+
 class Log:
-    """Carries on from `step`. Later rows belong to work that no checkpoint holds, and will be logged again."""
+    """The writer of a run's metrics.
+
+    Args:
+        folder: The run's folder.
+        step: The step to go on from. Later rows are dropped: no checkpoint holds that work, so it will be done again.
+
+    Attributes:
+        last: The newest row, or an empty one.
+    """
 
     def __init__(self, folder: Path, step: int) -> None:
         rows = [row for row in read_rows(folder) if row["step"] <= step]
         self.last: Row = rows[-1] if rows else {}
-        self._rows = (folder / "metrics.jsonl").open("a+b", buffering=0)
-        self._rows.truncate(sum(map(len, (folder / "metrics.jsonl").read_bytes().splitlines(True)[: len(rows)])))
-        for old in folder.glob(_EVENTS + "*"):
-            old.unlink()
+
+        kept_lines = _lines(folder / _METRICS)[: len(rows)]
+        self._metrics = (folder / _METRICS).open("a+b", buffering=0)
+        self._metrics.truncate(sum(len(line) for line in kept_lines))
+
+        for old_events in folder.glob(_EVENTS + "*"):
+            old_events.unlink()
         self._events = RecordWriter(str(folder.absolute() / f"{_EVENTS}{int(time.time())}.mjxsim"))
         self._events.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
         for row in rows:
             self._add_event(row)
 
     def add(self, row: Row) -> None:
+        """Append a row to both files."""
         self.last = {name: value if math.isfinite(value) else None for name, value in row.items()}
-        line = (json.dumps(self.last) + "\n").encode()
-        while line:  # a full disk first takes part of a line, and only then says so
-            line = line[self._rows.write(line) :]
+        unwritten = (json.dumps(self.last) + "\n").encode()
+        while unwritten:  # a full disk first takes part of a line, and only then says so
+            count = self._metrics.write(unwritten)
+            unwritten = unwritten[count:]
         self._add_event(self.last)
         self._events.flush()
 
     def sync(self) -> None:
-        os.fsync(self._rows.fileno())
+        """Wait until the rows are on the disk, so that a checkpoint is never ahead of them."""
+        os.fsync(self._metrics.fileno())
 
     def close(self) -> None:
-        self._rows.close()
+        self._metrics.close()
         self._events.close()
 
     def _add_event(self, row: Row) -> None:

@@ -5,7 +5,6 @@ import itertools
 import json
 import warnings
 from pathlib import Path
-from typing import Any
 
 import mjxsim
 from render.support.errors import UserError
@@ -16,48 +15,63 @@ from train.runs.folders import write_json
 from train.runs.identity import differences, identity
 from train.runs.logs import read_rows
 
-FORMAT = 1
+FORMAT = 1  # of config.json; checkpoints have their own
+_CONFIG = "config.json"
+_IDENTITY = "identity.json"
 _TASK_COPY = "task.py"
 
 
 def unused_folder(task: str) -> Path:
-    names = (Path("runs", f"{paths.class_name(task)}-{n}") for n in itertools.count(1))
-    return next(path for path in names if not path.exists())
+    """The first runs/TASK-N that does not exist."""
+    candidates = (Path("runs", f"{paths.class_name(task)}-{number}") for number in itertools.count(1))
+    return next(folder for folder in candidates if not folder.exists())
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
+    """A training run.
+
+    Attributes:
+        folder: Where it is stored.
+        config: Its flags.
+    """
+
     folder: Path
     config: Config
 
-    @property
-    def checkpoints(self) -> Path:
-        return self.folder / "checkpoints"
-
     @classmethod
     def create(cls, folder: Path, config: Config) -> "Run":
-        (run := cls(folder, config)).write_config()
+        """Begin a run in a folder that exists."""
+        run = cls(folder, config)
+        run.write_config()
         return run
-
-    def write_config(self) -> None:
-        stored = {"format": FORMAT, "folder": str(self.folder.resolve()), **dataclasses.asdict(self.config)}
-        write_json(self.folder / "config.json", stored)
 
     @classmethod
     def open(cls, folder: Path) -> "Run":
-        if not (path := folder / "config.json").is_file():
-            raise UserError(f"{folder}: not a run folder, since it has no config.json")
+        """Read a run's flags, following any files that have moved along with it."""
+        if not (folder / _CONFIG).is_file():
+            raise UserError(f"{folder}: not a run folder, since it has no {_CONFIG}")
 
-        def config(stored: Any) -> Config:
-            was = Path(stored.pop("folder", folder.resolve()))
+        def to_config(stored: paths.Flags) -> Config:
+            old_folder = Path(stored.pop("folder", folder.resolve()))
             stored["option"] = tuple(stored["option"])
-            return Config(**paths.moved(stored, was, folder.resolve()))
+            return Config(**paths.moved(stored, old_folder, folder.resolve()))
 
-        return cls(folder, read_versioned(path, "run", FORMAT, config))
+        return cls(folder, read_versioned(folder / _CONFIG, "run", FORMAT, to_config))
+
+    @property
+    def checkpoints(self) -> Path:
+        """The folder that holds a folder for each saved step."""
+        return self.folder / "checkpoints"
+
+    def write_config(self) -> None:
+        stored = {"format": FORMAT, "folder": str(self.folder.resolve()), **dataclasses.asdict(self.config)}
+        write_json(self.folder / _CONFIG, stored)
 
     def changed(self, env: mjxsim.Env) -> list[str]:
         """Which of "scene" and "task" differ from when the run began."""
-        if not (path := self.folder / "identity.json").exists():
+        path = self.folder / _IDENTITY
+        if not path.exists():
             return []
         try:
             stored = json.loads(path.read_text(encoding="utf-8"))
@@ -67,25 +81,29 @@ class Run:
 
     def claim(self, env: mjxsim.Env) -> None:
         """Record the scene and the task, or refuse if they are not those of the run so far."""
-        logged = bool(read_rows(self.folder))  # until then, the user may be mending a first mistake
-        if logged:
+        # Until a row is logged, the user may be mending a first mistake.
+        if read_rows(self.folder):
             self.require_unchanged(self.changed(env), "undo that, or start a new run")
-        if not (path := self.folder / "identity.json").exists() or not logged:
-            write_json(path, identity(env))
-            if file := paths.files(dataclasses.asdict(self.config)).get("task"):
-                write_atomically(self.folder / _TASK_COPY, file.read_bytes())
+            if (self.folder / _IDENTITY).exists():
+                return
+        write_json(self.folder / _IDENTITY, identity(env))
+        task_file = paths.files(dataclasses.asdict(self.config)).get("task")
+        if task_file is not None:
+            write_atomically(self.folder / _TASK_COPY, task_file.read_bytes())
 
     def require_unchanged(self, changed: list[str], remedy: str) -> None:
-        if changed:
-            kept = "task" in changed and (self.folder / _TASK_COPY).exists()
-            copy = f" (its {_TASK_COPY} is the task as it was)" * kept
-            raise UserError(
-                f"{self.folder}: the {' and the '.join(changed)} changed since this run began{copy}; {remedy}"
-            )
+        """Refuse, with this remedy, if `changed` names the scene or the task."""
+        if not changed:
+            return
+        problem = f"the {' and the '.join(changed)} changed since this run began"
+        if "task" in changed and (self.folder / _TASK_COPY).exists():
+            problem += f" (its {_TASK_COPY} is the task as it was)"
+        raise UserError(f"{self.folder}: {problem}; {remedy}")
 
     def warn_if_changed(self, env: mjxsim.Env, config: Config) -> list[str]:
-        """`config` is what `env` was made from. Returns what changed."""
-        for what in (changed := self.changed(env)):
-            name = getattr(config, what) or env.task.scene
-            warnings.warn(f"the {what}, {name}, is not as it was when {self.folder} was trained", stacklevel=1)
+        """Warn of a changed scene or task, and return which changed. `config` is what `env` was made from."""
+        changed = self.changed(env)
+        names = {"task": config.task, "scene": config.scene or env.task.scene}
+        for what in changed:
+            warnings.warn(f"the {what}, {names[what]}, is not as it was when {self.folder} was trained", stacklevel=1)
         return changed

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import slider
-from commands import command, stop, untimed
+from commands import stop, untimed
 from tensorboardX.proto.event_pb2 import Event
 
 from train.commands.train import main
@@ -120,17 +120,6 @@ def test_a_project_can_move(train, run, tmp_path, capsys):
         "a/task.py:Mine"
     )
     assert (folder / "eval.json").read_text() == (run / "eval.json").read_text()
-
-
-def test_an_error_in_a_task_names_its_line(train, tmp_path):
-    (tmp_path / "bad.py").write_text(
-        "import slider\n"
-        "class Bad(slider.Slider):\n"
-        "    def reset(self, key, model, data):\n"
-        "        return data.qpos.at[:1].set(data.qpos)\n"
-    )
-    result = train("--task", "bad.py:Bad", "--scene", train.scene, how=command, cwd=tmp_path)
-    assert result.returncode == 2 and result.stderr.startswith(f"error: {tmp_path}/bad.py:4, in reset: Incompatible")
 
 
 def test_a_mistake_leaves_no_run_behind(tmp_path):

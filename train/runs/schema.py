@@ -1,0 +1,210 @@
+"""Checkpoint format 2: a manifest, and the name of every array.
+
+    parameters/PARAMETER                          the networks, by Flax's names
+    target/PARAMETER                              their slow copy, for learners with replay
+    optimizer/GROUP/adam/count                    GROUP is actor or critic
+    optimizer/GROUP/adam/{mu,nu}/PARAMETER
+    optimizer/GROUP/schedule/count
+    optimizer/GROUP/accumulator/...               for an actor that is updated less often than its critics
+    observation/NAME, totals                      each world's last observation, and its episode's reward and length
+    replay/NAME                                   the replay buffer's position and its sampler's state
+    episode/, task/, look/, physics/, engine/     see `mjxsim.EnvState.to_arrays`
+
+Stored runs depend on these strings and on nothing else in the code. To change one, raise FORMAT and add a migration.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import optax
+from jaxtyping import PyTree
+
+import mjxsim
+from render.support import devices
+from render.support.errors import UserError
+
+FORMAT = 2
+NETWORK = "keypoints"  # the kind of network that train.networks builds
+# The stored name for each label that a learner gives to `optax.partition`.
+_GROUPS = {"actor": "actor", "critic": "critic", "rest": "critic"}
+_OPTAX_STATES = (optax.PartitionState, optax.MultiStepsState, optax.ScaleByAdamState, optax.ScaleByScheduleState)
+
+Array = jax.Array | np.ndarray
+Arrays = dict[str, Array]
+Visit = Callable[[str, Array], Array]  # given an array and its stored name, returns the array to take its place
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    """The description of a checkpoint's arrays."""
+
+    network: str
+    learner: str  # as --algo names it
+    engine: str  # as --physics names it
+    devices: int  # how many the run had
+
+    def to_json(self) -> dict[str, str | int]:
+        return {
+            "format": FORMAT,
+            "network": self.network,
+            "learner": self.learner,
+            "engine": self.engine,
+            "devices": self.devices,
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict) -> "Manifest":
+        return cls(
+            network=stored["network"], learner=stored["learner"], engine=stored["engine"], devices=stored["devices"]
+        )
+
+
+class Checkpoint(NamedTuple):
+    """A checkpoint in this format, whichever it was stored in."""
+
+    step: int
+    manifest: Manifest
+    arrays: Arrays
+
+
+class Snapshot(NamedTuple):
+    """Everything that training needs in order to go on, as the pytrees that it works with."""
+
+    params: PyTree
+    optimizer: PyTree  # optax's state, and any target networks
+    state: mjxsim.EnvState
+    obs: dict[str, jax.Array]
+    totals: jax.Array
+    replay: dict[str, np.ndarray]
+
+
+def to_arrays(snapshot: Snapshot) -> Arrays:
+    """Flatten a snapshot into arrays under their stored names."""
+    arrays: Arrays = dict(snapshot.state.to_arrays())
+
+    def collect(name: str, array: Array) -> Array:
+        if name in arrays:
+            raise RuntimeError(f"two arrays would both be stored as {name}")
+        arrays[name] = array
+        return array
+
+    _map_training(collect, snapshot)
+    return arrays
+
+
+def read_snapshot(checkpoint: Checkpoint, like: Snapshot, run_folder: Path) -> Snapshot:
+    """The stored snapshot, with the structure of `like` and on the same devices."""
+    try:
+        _require_known_network(checkpoint.manifest)
+        stored = _map_training(_reader(checkpoint.arrays), like)
+        stored = stored._replace(state=like.state.with_arrays(checkpoint.arrays))
+    except UserError as error:
+        raise UserError(f"{run_folder}: {error}") from None
+    return jax.tree.map(_place_like, stored, like)
+
+
+def read_parameters(checkpoint: Checkpoint, like: PyTree, run_folder: Path) -> PyTree:
+    """The stored parameters alone, on the host. `like` needs only their shapes."""
+    try:
+        _require_known_network(checkpoint.manifest)
+        return _map_parameters(_reader(checkpoint.arrays), like)
+    except UserError as error:
+        raise UserError(f"{run_folder}: {error}") from None
+
+
+def _require_known_network(manifest: Manifest) -> None:
+    if manifest.network != NETWORK:
+        raise UserError(f"its network is of the kind {manifest.network!r}, which this mjxsim lacks; upgrade mjxsim")
+
+
+def _reader(arrays: Arrays) -> Visit:
+    def look_up(name: str, like: Array) -> Array:
+        if name not in arrays or arrays[name].shape != np.shape(like):
+            raise UserError(f"saved with another shape of {name}; the task or the scene has changed")
+        return arrays[name]
+
+    return look_up
+
+
+def _place_like(array: Array, like: Array) -> Array:
+    if isinstance(like, jax.Array) and like.committed:
+        return devices.put(array, like.sharding)
+    return array
+
+
+def _map_training(visit: Visit, snapshot: Snapshot) -> Snapshot:
+    """Visit every array but those of the EnvState, which names its own."""
+    return Snapshot(
+        params=_map_parameters(visit, snapshot.params),
+        optimizer=_map_optimizer(visit, snapshot.optimizer, snapshot.params),
+        state=snapshot.state,
+        obs=_map_tree(visit, "observation", snapshot.obs),
+        totals=visit("totals", snapshot.totals),  # type: ignore[arg-type]
+        replay=_map_tree(visit, "replay", snapshot.replay),
+    )
+
+
+def _map_parameters(visit: Visit, params: PyTree) -> PyTree:
+    return _map_tree(visit, "parameters", params)
+
+
+def _map_optimizer(visit: Visit, optimizer: PyTree, params: PyTree) -> PyTree:
+    """The parts are known by their kind, so the container that a learner keeps them in does not matter."""
+
+    def is_target(node: PyTree) -> bool:
+        return jax.tree.structure(node) == jax.tree.structure(params)
+
+    def visit_part(part: PyTree) -> PyTree:
+        if is_target(part):
+            return _map_tree(visit, "target", part)
+        return _map_optax(visit, "optimizer", part)
+
+    return jax.tree.map(visit_part, optimizer, is_leaf=lambda node: is_target(node) or _is_optax_state(node))
+
+
+def _map_optax(visit: Visit, prefix: str, tree: PyTree) -> PyTree:
+    """Visit optax's states, however deeply chains and masks nest them."""
+    return jax.tree.map(lambda state: _map_optax_state(visit, prefix, state), tree, is_leaf=_is_optax_state)
+
+
+def _map_optax_state(visit: Visit, prefix: str, state: PyTree) -> PyTree:
+    match state:
+        case optax.PartitionState():
+            groups = state.inner_states.items()
+            return state._replace(
+                inner_states={label: _map_optax(visit, f"{prefix}/{_GROUPS[label]}", inner) for label, inner in groups}
+            )
+        case optax.MultiStepsState():
+            return state._replace(
+                mini_step=_map_tree(visit, f"{prefix}/accumulator/pending", state.mini_step),
+                gradient_step=_map_tree(visit, f"{prefix}/accumulator/count", state.gradient_step),
+                acc_grads=_map_tree(visit, f"{prefix}/accumulator/gradient", state.acc_grads),
+                inner_opt_state=_map_optax(visit, prefix, state.inner_opt_state),
+            )
+        case optax.ScaleByAdamState():
+            return state._replace(
+                count=_map_tree(visit, f"{prefix}/adam/count", state.count),
+                mu=_map_tree(visit, f"{prefix}/adam/mu", state.mu),
+                nu=_map_tree(visit, f"{prefix}/adam/nu", state.nu),
+            )
+        case optax.ScaleByScheduleState():
+            return state._replace(count=_map_tree(visit, f"{prefix}/schedule/count", state.count))
+    raise NotImplementedError(f"an array under {prefix} has no stored name; give it one in {__name__}")
+
+
+def _is_optax_state(node: PyTree) -> bool:
+    return isinstance(node, _OPTAX_STATES)
+
+
+def _map_tree(visit: Visit, prefix: str, tree: PyTree) -> PyTree:
+    """Visit a tree whose keys are not ours to choose, such as Flax's parameters or a task's observation."""
+
+    def visit_leaf(path: jax.tree_util.KeyPath, leaf: Array) -> Array:
+        keys = [jax.tree_util.keystr((key,), simple=True) for key in path]
+        return visit("/".join([prefix, *keys]), leaf)
+
+    return jax.tree.map_with_path(visit_leaf, tree)
