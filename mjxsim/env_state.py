@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 from mujoco import mjx
@@ -75,7 +76,7 @@ class EnvState:
             if stored is None or stored.shape != _key_data(like).shape:
                 raise UserError(f"saved with another shape of {name}; the task or the scene has changed")
             if _is_key(like):
-                return jax.random.wrap_key_data(stored, impl=jax.random.key_impl(like))
+                return jax.random.wrap_key_data(jnp.asarray(stored), impl=jax.random.key_impl(like))
             return stored  # type: ignore[return-value]
 
         return _map_state(look_up, self)

@@ -5,7 +5,7 @@ import hashlib
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypedDict
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -34,24 +34,23 @@ _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 _BLOCK = 1 << 20  # values of a scan that are held as float64 at once
 _ROUNDING = 2e-6  # of an array's norm; float32 gives a twentieth of this
 
-
-class Identity(TypedDict):
-    """The contents of identity.json."""
-
-    scene: str  # a digest of the model, and of which scans it has
-    task: str  # a digest of the task's sizes and source
-    scans: list[list[float]]  # a fingerprint of each array of each scan
+Identity = dict[str, Any]  # JSON, as `identity` gives it
 
 
 def identity(env: mjxsim.Env) -> Identity:
-    """The identity of an Env's scene and task."""
+    """The identity of an Env's scene and task.
+
+    Returns:
+        "scene", a digest of the model and of which scans it has; "task", a digest of the task's sizes and source; and
+        "scans", a fingerprint of each array of each scan.
+    """
     scene = _model_values(env.sim.scene.model)
     fingerprints: list[list[float]] = []
     for site, scan in sorted(env.sim.scene.splats.items()):
         scene += [site, scan.antialiased, str(scan.sh.shape)]
         arrays = (scan.means, scan.quats, scan.scales, scan.opacities, scan.sh)
         fingerprints += [_fingerprint(array) for array in arrays]
-    task = [env.task.action_size, env.task.max_steps, env.dt, *_user_sources(env.task)]
+    task: list[ArrayLike | str] = [env.task.action_size, env.task.max_steps, env.dt, *_user_sources(env.task)]
     return {"scene": _digest(scene), "task": _digest(task), "scans": fingerprints}
 
 

@@ -156,7 +156,7 @@ def _map_optimizer(visit: Visit, optimizer: PyTree, params: PyTree) -> PyTree:
     """The parts are known by their kind, so the container that a learner keeps them in does not matter."""
 
     def is_target(node: PyTree) -> bool:
-        return jax.tree.structure(node) == jax.tree.structure(params)
+        return jax.tree.structure(node) == jax.tree.structure(params)  # type: ignore[operator]
 
     def visit_part(part: PyTree) -> PyTree:
         if is_target(part):
