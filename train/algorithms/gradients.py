@@ -1,44 +1,72 @@
-"""What every learner does about gradients."""
+"""The learner's state, and gradients over chunks of a batch and over devices."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
+from jaxtyping import PyTree
 
-_CACHED_ROWS = 512  # beyond this, a layer's activations fall out of a CPU's cache
-FEWEST_ROWS = 128  # a batch is never cut finer
+from train.networks import Params
+
+Stats = dict[str, jax.Array]  # scalars, under the names that they are logged by
+Tree = TypeVar("Tree")
+
+MIN_CHUNK_ROWS = 128  # a batch is never cut finer
+_MAX_CHUNK_ROWS = 512  # beyond this, a layer's activations fall out of a CPU's cache
 
 
 class Learner(NamedTuple):
-    params: Any
-    optimizer: Any  # and whatever else learning carries along
+    """The state that an update changes. Checkpoints store both fields, leaf by leaf under their paths."""
+
+    params: Params
+    optimizer: PyTree  # Optax's state, and an off-policy learner's target networks
 
 
-def finite(batch: Any) -> Any:
-    """Zero what is not finite, since a weight of zero does not hide a NaN from the gradient."""
+def zero_non_finite(batch: Tree) -> Tree:
+    """The batch with 0 for every NaN and infinity, since a weight of zero does not hide those from the gradient."""
     return jax.tree.map(lambda x: jnp.where(jnp.isfinite(x), x, 0) if x.dtype.kind == "f" else x, batch)
 
 
-def average(tree: Any, axes: tuple[str, ...]) -> Any:
-    """The mean over the devices of the mesh's `axes`."""
+def weighted_means(terms: dict[str, jax.Array], weight: jax.Array) -> Stats:
+    """The mean of each term over the rows of a batch, each row multiplied by its weight."""
+    return {name: (term * weight).mean() for name, term in terms.items()}
+
+
+def mean_over_devices(tree: Tree, axes: tuple[str, ...]) -> Tree:
+    """The mean over the devices along the mesh's `axes`. With no axes there is one device."""
     if not axes:
         return tree
     flat, unflatten = ravel_pytree(tree)  # one message, since each costs a round trip between hosts
     return unflatten(jax.lax.pmean(flat, axes))
 
 
-def mean_gradient(loss: Callable[[Any, Any], tuple[Any, Any]], params: Any, batch: Any) -> tuple[Any, Any]:
-    """jax.value_and_grad(loss, has_aux=True)(params, batch), for a loss and statistics that are means over rows."""
-    gradient, rows = jax.value_and_grad(loss, has_aux=True), len(jax.tree.leaves(batch)[0])
-    size = next((n for n in range(_CACHED_ROWS, FEWEST_ROWS, -1) if rows % n == 0), rows)
-    if size == rows or jax.default_backend() != "cpu":
-        return gradient(params, batch)
+def chunked_value_and_grad(
+    loss: Callable[[Params, Tree], tuple[jax.Array, Stats]], params: Params, batch: Tree
+) -> tuple[tuple[jax.Array, Stats], Params]:
+    """`jax.value_and_grad(loss, has_aux=True)(params, batch)`, accumulated on a CPU over chunks that fit its cache.
 
-    def add(total: Any, part: Any) -> tuple[Any, None]:
-        return jax.tree.map(jnp.add, total, gradient(params, part)), None
+    The loss and its statistics must be means over the rows of the batch.
+    """
+    value_and_grad = jax.value_and_grad(loss, has_aux=True)
+    rows = len(jax.tree.leaves(batch)[0])
+    chunk_rows = _chunk_rows(rows)
+    if chunk_rows == rows or jax.default_backend() != "cpu":
+        return value_and_grad(params, batch)
 
-    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(gradient, params, batch))
-    total = jax.lax.scan(add, zeros, jax.tree.map(lambda x: x.reshape(rows // size, size, *x.shape[1:]), batch))[0]
-    return jax.tree.map(lambda x: x * (size / rows), total)
+    def accumulate(total: PyTree, chunk: Tree) -> tuple[PyTree, None]:
+        return jax.tree.map(jnp.add, total, value_and_grad(params, chunk)), None
+
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(value_and_grad, params, batch))
+    chunks = jax.tree.map(lambda x: x.reshape(rows // chunk_rows, chunk_rows, *x.shape[1:]), batch)
+    total, _ = jax.lax.scan(accumulate, zeros, chunks)
+    return jax.tree.map(lambda x: x * (chunk_rows / rows), total)
+
+
+def _chunk_rows(rows: int) -> int:
+    """The largest size of chunk that divides the batch, or else the whole batch."""
+    for size in range(_MAX_CHUNK_ROWS, MIN_CHUNK_ROWS, -1):
+        if rows % size == 0:
+            return size
+    return rows

@@ -1,16 +1,26 @@
-"""Proximal policy optimisation, as pure functions."""
+"""Proximal policy optimisation (PPO), as pure functions. `PPO.update` is the place to begin reading."""
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import optax
 
-from train.algorithms.gradients import Learner, average, finite, mean_gradient
+from train.algorithms.gradients import (
+    Learner,
+    Stats,
+    chunked_value_and_grad,
+    mean_over_devices,
+    weighted_means,
+    zero_non_finite,
+)
 from train.algorithms.returns import Rewards, gae
-from train.networks import Agent, Obs
+from train.networks import Agent, Obs, Params
+
+_MAX_GRAD_NORM = 0.5
+_MIN_VARIANCE = 1e-8  # added to a variance before dividing by it
 
 
 class Hyperparameters(Protocol):
@@ -37,139 +47,191 @@ class Hyperparameters(Protocol):
 
 
 class Transition(NamedTuple):
+    """What a rollout keeps of each step. Every array is (time, worlds, ...)."""
+
     obs: Obs
     action: jax.Array
-    log_prob: jax.Array
+    log_prob: jax.Array  # of the action, as the rollout computed it
     reward: jax.Array
     terminated: jax.Array
     truncated: jax.Array
     valid: jax.Array  # false where the world diverged
     next_obs: Obs  # what the critic sees of the next state, before any reset
-    advice: Any = None  # the expert's action, if one teaches
-    recomputed: Any = None  # log_prob again, if the caller has worked it out
+    expert_action: jax.Array | None = None  # with --teacher
+    recomputed_log_prob: jax.Array | None = None  # with --true-on-policy; otherwise the update computes it
 
 
 class Sample(NamedTuple):
+    """Rows for the loss. Every array is (N, ...)."""
+
     obs: Obs
     action: jax.Array
-    log_prob: jax.Array
-    advantage: jax.Array
-    target: jax.Array
-    weight: jax.Array
-    advice: Any = None
+    log_prob: jax.Array  # under the policy that acted
+    advantage: jax.Array  # normalised
+    target: jax.Array  # the return, which the value is fitted to
+    weight: jax.Array  # 0 for a row that must teach nothing
+    expert_action: jax.Array | None = None
 
 
 def log_prob(mean: jax.Array, log_std: jax.Array, action: jax.Array) -> jax.Array:
+    """The log-probability of each action under a diagonal Gaussian."""
     return jax.scipy.stats.norm.logpdf(action, mean, jnp.exp(log_std)).sum(-1)
 
 
 def entropy(log_std: jax.Array) -> jax.Array:
+    """The entropy of one diagonal Gaussian."""
     return (log_std + 0.5 * jnp.log(2 * jnp.pi * jnp.e)).sum()
-
-
-def shuffled(key: jax.Array, epochs: int, shape: tuple[int, ...], axes: tuple[str, ...]) -> jax.Array:
-    """(epochs, time, worlds) rows. Each world's steps are shuffled on their own, so no result depends on devices."""
-    (time, worlds), device = shape, jax.lax.axis_index(axes) if axes else 0
-
-    def rows(world: jax.Array) -> jax.Array:
-        keys = jax.random.split(jax.random.fold_in(key, device * worlds + world), epochs)
-        return jax.vmap(lambda key: jax.random.permutation(key, time))(keys) * worlds + world
-
-    return jax.vmap(rows, out_axes=2)(jnp.arange(worlds))
 
 
 @dataclasses.dataclass(frozen=True)
 class PPO:
+    """The learner. `axes` names the mesh's axes to average over, and is empty on one device."""
+
     agent: Agent
     config: Hyperparameters
 
     @property
     def rate(self) -> optax.ScalarOrSchedule:
-        config = self.config
-        return optax.linear_schedule(config.learning_rate, 0, config.iterations * config.epochs * config.minibatches)
+        """The learning rate, which falls linearly to zero over the run."""
+        updates = self.config.iterations * self.config.epochs * self.config.minibatches
+        return optax.linear_schedule(self.config.learning_rate, 0, updates)
 
     @property
     def optimizer(self) -> optax.GradientTransformation:
-        """Two Adams, so that a large value error cannot shrink the actor's step."""
-        adam = optax.chain(optax.clip_by_global_norm(0.5), optax.adam(self.rate))
+        """Two Adams that clip their gradients apart, so that a large value error cannot shrink the actor's step."""
+        adam = optax.chain(optax.clip_by_global_norm(_MAX_GRAD_NORM), optax.adam(self.rate))
 
-        def owners(params: Any) -> Any:
+        def labels(params: Params) -> dict[str, dict[str, str]]:
             return {"params": {name: "critic" if name == "critic" else "actor" for name in params["params"]}}
 
-        return optax.partition({"actor": adam, "critic": adam}, owners)
+        return optax.partition({"actor": adam, "critic": adam}, labels)
 
     @functools.partial(jax.jit, static_argnums=0)
     def init(self, key: jax.Array, obs: Obs) -> Learner:
-        params = self.agent.init(key, obs)
+        params = dict(self.agent.init(key, obs))
         return Learner(params, self.optimizer.init(params))
 
-    def policy(self, params: Any, obs: Obs) -> tuple[jax.Array, jax.Array]:
+    def policy(self, params: Params, obs: Obs) -> tuple[jax.Array, jax.Array]:
         """The mean and the log standard deviation of each world's action."""
         mean, log_std = self.agent.run(params, Agent.policy, obs)
         return mean, jnp.broadcast_to(log_std, mean.shape)
 
+    def update(
+        self, learner: Learner, steps: Transition, key: jax.Array, axes: tuple[str, ...]
+    ) -> tuple[Learner, Stats]:
+        """Learn from this device's share of a rollout, in several epochs of minibatches."""
+        config = self.config
+        steps = zero_non_finite(steps)
+        flat = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), steps)
+
+        value = self._values(learner.params, steps.obs)
+        # A diverged step is worth just what was expected, so that it teaches the steps before it nothing.
+        reward = jnp.where(steps.valid, steps.reward, value)
+        terminated = steps.terminated | ~steps.valid
+        next_value = self._values(learner.params, steps.next_obs)
+        advantage = self.advantage(Rewards(reward, next_value, terminated, steps.truncated), value)
+        target = advantage + value
+
+        centred, advantage_variance = _centre(advantage, axes)
+        normalised_advantage = centred / jnp.sqrt(advantage_variance + _MIN_VARIANCE)
+
+        old_log_prob = flat.recomputed_log_prob
+        if old_log_prob is None:
+            old_log_prob = self._log_probs(learner.params, steps).ravel()
+        mismatch = _rollout_mismatch(flat, old_log_prob)
+
+        samples = Sample(
+            obs=flat.obs,
+            action=flat.action,
+            log_prob=old_log_prob,
+            advantage=normalised_advantage.ravel(),
+            target=target.ravel(),
+            weight=flat.valid,
+            expert_action=flat.expert_action,
+        )
+
+        def minibatch_step(learner: Learner, rows: jax.Array) -> tuple[Learner, Stats]:
+            return self.descend(learner, jax.tree.map(lambda x: x[rows], samples), axes)
+
+        order = _shuffled_rows(key, config.epochs, reward.shape, axes)
+        minibatches = order.reshape(config.epochs * config.minibatches, -1)
+        learner, stats = jax.lax.scan(minibatch_step, learner, minibatches)
+
+        _, target_variance = _centre(target, axes)
+        explained_variance = 1 - advantage_variance / (target_variance + _MIN_VARIANCE)
+        stats = jax.tree.map(jnp.mean, stats) | mean_over_devices(mismatch, axes)
+        return learner, stats | {"explained_variance": explained_variance}
+
     def advantage(self, rewards: Rewards, value: jax.Array) -> jax.Array:
         return gae(rewards, value, self.config.gamma, self.config.gae_lambda)
 
-    def loss(self, params: Any, batch: Sample) -> tuple[jax.Array, dict[str, Any]]:
+    def descend(self, learner: Learner, batch: Sample, axes: tuple[str, ...] = ()) -> tuple[Learner, Stats]:
+        """One step of the optimiser."""
+        (loss, stats), grads = mean_over_devices(chunked_value_and_grad(self.loss, learner.params, batch), axes)
+        updates, optimizer_state = self.optimizer.update(grads, learner.optimizer, learner.params)
+        stats |= {"loss": loss, "grad_norm": optax.tree.norm(grads)}
+        return Learner(optax.apply_updates(learner.params, updates), optimizer_state), stats
+
+    def loss(self, params: Params, batch: Sample) -> tuple[jax.Array, Stats]:
+        """The clipped surrogate, the value error, the entropy bonus and, with a teacher, behaviour cloning."""
+        config = self.config
         (mean, log_std), value = self.agent.run(params, Agent.__call__, batch.obs)
-        log_ratio, config = log_prob(mean, log_std, batch.action) - batch.log_prob, self.config
+        log_ratio = log_prob(mean, log_std, batch.action) - batch.log_prob
         ratio = jnp.exp(log_ratio)
-        plain, clipped = -ratio * batch.advantage, -jnp.clip(ratio, 1 - config.clip, 1 + config.clip) * batch.advantage
+        unclipped = -ratio * batch.advantage
+        clipped = -jnp.clip(ratio, 1 - config.clip, 1 + config.clip) * batch.advantage
         terms = {
-            "pg_loss": jnp.maximum(plain, clipped),
+            "pg_loss": jnp.maximum(unclipped, clipped),
             "value_loss": (value - batch.target) ** 2,
             "entropy": entropy(log_std),
             "ppo_kl": -log_ratio,
-            "pg_clipfrac": clipped > plain,
+            "pg_clipfrac": clipped > unclipped,
         }
         if config.teacher:
-            terms["imitation_loss"] = -log_prob(mean, log_std, batch.advice)
-        stats = {name: (term * batch.weight).mean() for name, term in terms.items()}
+            assert batch.expert_action is not None
+            terms["imitation_loss"] = -log_prob(mean, log_std, batch.expert_action)
+        stats = weighted_means(terms, batch.weight)
         total = stats["pg_loss"] + stats["value_loss"] - config.entropy * stats["entropy"]
         return total + config.teacher * stats.get("imitation_loss", 0), stats
 
-    def descend(self, learner: Learner, batch: Sample, axes: tuple[str, ...] = ()) -> tuple[Learner, dict[str, Any]]:
-        """One step of the optimiser."""
-        (total, stats), grads = average(mean_gradient(self.loss, learner.params, batch), axes)
-        changes, optimizer = self.optimizer.update(grads, learner.optimizer, learner.params)
-        stats |= {"loss": total, "grad_norm": optax.tree.norm(grads)}
-        return Learner(optax.apply_updates(learner.params, changes), optimizer), stats
+    # These two go a step at a time, or the activations of every picture in the rollout would be in memory at once.
+    def _values(self, params: Params, obs: Obs) -> jax.Array:
+        return jax.lax.map(lambda obs: self.agent.run(params, Agent.value, obs), obs)
 
-    def update(
-        self, learner: Learner, steps: Transition, key: jax.Array, axes: tuple[str, ...]
-    ) -> tuple[Learner, dict[str, Any]]:
-        """Learn from this device's (time, worlds) transitions. Gradients are averaged over the mesh's `axes`."""
-        steps = finite(steps)
-        config, flat = self.config, jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), steps)
+    def _log_probs(self, params: Params, steps: Transition) -> jax.Array:
+        def of_step(step: Transition) -> jax.Array:
+            mean, log_std = self.policy(params, step.obs)
+            return log_prob(mean, log_std, step.action)
 
-        # A step at a time, or the activations of every picture in the rollout would be in memory at once.
-        def values(obs: Obs) -> jax.Array:
-            return jax.lax.map(lambda obs: self.agent.run(learner.params, Agent.value, obs), obs)
+        return jax.lax.map(of_step, steps)
 
-        def log_probs(step: Transition) -> jax.Array:
-            return log_prob(*self.policy(learner.params, step.obs), step.action)
 
-        value = values(steps.obs)
-        # A diverged step is worth just what was expected, so that it teaches the steps before it nothing.
-        reward, terminated = jnp.where(steps.valid, steps.reward, value), steps.terminated | ~steps.valid
-        advantage = self.advantage(Rewards(reward, values(steps.next_obs), terminated, steps.truncated), value)
-        target = advantage + value
-        centred = advantage - average(advantage.mean(), axes)
-        spread = average((centred**2).mean(), axes)
-        scaled = centred / jnp.sqrt(spread + 1e-8)
-        old = jax.lax.map(log_probs, steps).ravel() if flat.recomputed is None else flat.recomputed
-        gap = jnp.where(flat.valid, old - flat.log_prob, 0)
-        drift = {
-            "train_rollout_logprob_abs_diff": jnp.abs(gap).mean(),
-            "train_rollout_kl": (jnp.expm1(gap) - gap).mean(),
-        }
-        samples = Sample(flat.obs, flat.action, old, scaled.ravel(), target.ravel(), flat.valid, flat.advice)
+def _centre(x: jax.Array, axes: tuple[str, ...]) -> tuple[jax.Array, jax.Array]:
+    """`x` less its mean, and its variance, both taken over all devices."""
+    centred = x - mean_over_devices(x.mean(), axes)
+    return centred, mean_over_devices((centred**2).mean(), axes)
 
-        def descend(learner: Learner, rows: jax.Array) -> tuple[Learner, dict[str, Any]]:
-            return self.descend(learner, jax.tree.map(lambda x: x[rows], samples), axes)
 
-        order = shuffled(key, config.epochs, reward.shape, axes)
-        learner, stats = jax.lax.scan(descend, learner, order.reshape(config.epochs * config.minibatches, -1))
-        explained = 1 - spread / (average(((target - average(target.mean(), axes)) ** 2).mean(), axes) + 1e-8)
-        return learner, jax.tree.map(jnp.mean, stats) | average(drift, axes) | {"explained_variance": explained}
+def _rollout_mismatch(steps: Transition, recomputed_log_prob: jax.Array) -> Stats:
+    """How far the update's log-probabilities lie from the rollout's, before anything is learned."""
+    log_ratio = jnp.where(steps.valid, recomputed_log_prob - steps.log_prob, 0)
+    return {
+        "train_rollout_logprob_abs_diff": jnp.abs(log_ratio).mean(),
+        "train_rollout_kl": (jnp.expm1(log_ratio) - log_ratio).mean(),
+    }
+
+
+def _shuffled_rows(key: jax.Array, epochs: int, shape: tuple[int, ...], axes: tuple[str, ...]) -> jax.Array:
+    """Indices (epochs, time, worlds) into a flattened rollout.
+
+    Each world's steps are shuffled on their own, so that no result depends on how the worlds are split over devices.
+    """
+    time, worlds = shape
+    device = jax.lax.axis_index(axes) if axes else 0
+
+    def of_world(world: jax.Array) -> jax.Array:
+        keys = jax.random.split(jax.random.fold_in(key, device * worlds + world), epochs)
+        times = jax.vmap(lambda key: jax.random.permutation(key, time))(keys)
+        return times * worlds + world
+
+    return jax.vmap(of_world, out_axes=2)(jnp.arange(worlds))

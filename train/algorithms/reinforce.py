@@ -1,4 +1,4 @@
-"""REINFORCE with a baseline: A2C's loss with no entropy bonus, on the returns that were really met."""
+"""REINFORCE with a baseline: A2C's loss with no entropy bonus, on Monte Carlo returns."""
 
 import jax
 

@@ -1,21 +1,25 @@
-"""Twin delayed DDPG: the lesser of two critics, at a blurred next action, and an actor that steps half as often."""
-
-from typing import Any
+"""Twin delayed DDPG (TD3): the lesser of two critics, target policy smoothing, and delayed updates of the actor."""
 
 import jax.numpy as jnp
+from jax.lax import stop_gradient
 
-from train.algorithms.common import Algorithm, Batch, Noise, Terms, add_noise, backup, held
-from train.networks import Nets
+from train.algorithms.common import Algorithm, Batch, Losses, Noise, explore_with_noise, td_target
+from train.networks import Nets, Params
 
-BLUR, MOST_BLUR = 0.2, 0.5
-
-
-def loss(nets: Nets, params: Any, target: Any, batch: Batch, noise: Noise, gamma: float) -> Terms:
-    blur = jnp.clip(BLUR * noise.normal(batch.action.shape), -MOST_BLUR, MOST_BLUR)
-    next_value = nets.q(target, batch.next_obs, jnp.clip(nets.greedy(target, batch.next_obs) + blur, -1, 1)).min(0)
-    error = nets.q(params, batch.obs, batch.action) - backup(batch, next_value, gamma)[None]
-    value = nets.q(held(params), batch.obs, nets.greedy(params, batch.obs), only=jnp.arange(1))[0]
-    return {"actor_loss": -value, "q_loss": (error**2).sum(0)}, error
+BLUR = 0.2  # the standard deviation of the noise that smooths the target policy
+MOST_BLUR = 0.5  # where that noise is clipped
 
 
-TD3 = Algorithm(loss, add_noise, actor_every=2)
+def loss(nets: Nets, params: Params, target: Params, batch: Batch, noise: Noise, gamma: float) -> Losses:
+    smoothing = jnp.clip(BLUR * noise.normal(batch.action.shape), -MOST_BLUR, MOST_BLUR)
+    next_action = jnp.clip(nets.greedy(target, batch.next_obs) + smoothing, -1, 1)
+    next_value = nets.q(target, batch.next_obs, next_action).min(0)
+    td_error = nets.q(params, batch.obs, batch.action) - td_target(batch, next_value, gamma)[None]
+
+    action = nets.greedy(params, batch.obs)
+    first_critic = jnp.arange(1)
+    actor_q = nets.q(stop_gradient(params), batch.obs, action, only=first_critic)[0]
+    return Losses({"actor_loss": -actor_q, "q_loss": (td_error**2).sum(0)}, td_error)
+
+
+TD3 = Algorithm(loss, explore_with_noise, policy_delay=2)

@@ -1,25 +1,25 @@
-"""What the on-policy loop and the replay loop have in common."""
+"""The training loop's base class: one iteration is a rollout, an update and a row of metrics."""
 
 import abc
 import time
 import warnings
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
+import numpy as np
+from jaxtyping import PyTree
 
 import mjxsim
 from render.support import devices, memory
-from train.algorithms.gradients import Learner
+from train.algorithms.gradients import Learner, Stats, Tree
 from train.config import Config
 from train.loops.meters import Timers, memory_mib, summarise
-from train.loops.programs import BY_WORLD, WHOLE, Program
+from train.loops.programs import BY_WORLD, REPLICATED, Program
 from train.loops.rollout import Choice, Exploration, Rollout, Worlds
-from train.networks import Obs
+from train.networks import ExportedActor, Obs, Params
 
-_ACTIVATIONS = 14  # bytes that XLA plans for a gradient pass, for each byte of picture
-
-Stats = dict[str, jax.Array]
+_ACTIVATION_BYTES = 14  # that XLA plans for a gradient pass, for each byte of picture
 
 
 class Progress(NamedTuple):
@@ -29,16 +29,31 @@ class Progress(NamedTuple):
     worlds: Worlds
 
 
+class _RunKeys(NamedTuple):
+    """The random streams that a run's seed gives."""
+
+    worlds: jax.Array
+    network: jax.Array
+    iterations: jax.Array
+
+
+class _IterationKeys(NamedTuple):
+    update: jax.Array
+    steps: jax.Array  # one for each step of the rollout
+
+
 class Loop(abc.ABC):
-    """Worlds are split between devices, and each device holds a copy of the learner.
+    """A training loop. Worlds are split between devices, and each device holds a copy of the learner.
+
+    Call `open`, then `start`, then `iterate` again and again.
 
     Args:
-        env: The worlds.
+        env: The environment.
         config: The run's flags.
         time_phases: Time the policy, physics and rendering apart, for which a rollout must go step by step.
     """
 
-    needs_final_obs = False
+    needs_final_obs = False  # whether `experience` reads the observation from before a reset
 
     def __init__(self, env: mjxsim.Env, config: Config, time_phases: bool = False) -> None:
         self.env = env
@@ -46,97 +61,112 @@ class Loop(abc.ABC):
         # Only a policy that is a program of its own can be run again bit for bit.
         self._stepwise = time_phases or config.true_on_policy
         self.rollout = Rollout(env, self, self._stepwise)
-        self._init = Program(self.init, config.worlds, (WHOLE, BY_WORLD), WHOLE, seldom=True)
+        self._init = Program(self.init, config.worlds, (REPLICATED, BY_WORLD), REPLICATED, rarely_run=True)
+
+    # What each kind of loop supplies.
 
     @abc.abstractmethod
-    def init(self, key: jax.Array, obs: Obs) -> Learner: ...
+    def init(self, key: jax.Array, obs: Obs) -> Learner:
+        """A new learner for observations like these."""
 
     @abc.abstractmethod
-    def choose(self, params: Any, obs: Obs, key: jax.Array, exploration: Exploration) -> Choice:
-        """Each world's action."""
+    def choose(self, params: Params, obs: Obs, key: jax.Array, exploration: Exploration) -> Choice:
+        """Each world's action in a rollout."""
 
     @abc.abstractmethod
-    def experience(self, env: mjxsim.Env, before: Worlds, choice: Choice, step: mjxsim.Step) -> Any:
-        """What is kept of one step of every world."""
+    def experience(self, env: mjxsim.Env, before: Worlds, choice: Choice, step: mjxsim.Step) -> PyTree:
+        """The data that the learner needs from one step of every world."""
 
     @abc.abstractmethod
-    def greedy(self, params: Any, obs: Obs) -> jax.Array:
-        """Each world's action, without exploring."""
+    def greedy(self, params: Params, obs: Obs) -> jax.Array:
+        """Each world's action, without exploration."""
 
     @abc.abstractmethod
-    def actor(self, params: Any) -> tuple[Any, Any]:
-        """The actor's parameters, and how its outputs become an action: "clip", "tanh", or a table of choices."""
+    def actor(self, params: Params) -> ExportedActor:
+        """The part of the parameters that export needs."""
 
     @abc.abstractmethod
-    def _exploration(self, iteration: int) -> Exploration: ...
+    def _exploration(self, iteration: int) -> Exploration:
+        """How this iteration's rollout explores."""
 
     @abc.abstractmethod
-    def _learn(self, learner: Learner, experience: Any, key: jax.Array, iteration: int) -> tuple[Learner, Stats]:
+    def _learn(self, learner: Learner, experience: PyTree, key: jax.Array, iteration: int) -> tuple[Learner, Stats]:
         """Update the learner, given a rollout's experience (time, worlds, ...)."""
 
     @abc.abstractmethod
-    def open(self, folder: Path) -> dict[str, Any]:
-        """Make ready to train in a run's folder. Returns the arrays of its own that checkpoints are to hold."""
+    def open(self, folder: Path) -> dict[str, np.ndarray]:
+        """Make ready to train in a run's folder. Returns the loop's own arrays, which checkpoints are to hold."""
 
-    def save(self) -> dict[str, Any]:
-        """Write what is kept beside the checkpoints, and return those arrays as they are now."""
+    def save(self) -> dict[str, np.ndarray]:
+        """Write the files that lie beside the checkpoints, and return the current value of the arrays of `open`."""
         return {}
 
-    def restore(self, arrays: dict[str, Any]) -> None:  # noqa: B027
-        """Go back to where `save` gave these."""
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:  # noqa: B027
+        """Go back to the moment at which `save` returned these arrays."""
 
-    def replicate(self, tree: Any) -> Any:
-        return devices.place(tree, self.config.worlds, shared=True)
+    def _compile_update_soon(self, learner: Learner, experience: PyTree, key: jax.Array) -> None:  # noqa: B027
+        """Begin compiling the update for arguments of these shapes."""
 
-    def rollout_in(self, env: mjxsim.Env) -> Rollout:
-        """For other worlds than the loop's own, that is a new program."""
-        return self.rollout if env is self.env else Rollout(env, self, self._stepwise)
+    # What all loops share.
 
     def compile_soon(self) -> None:
         """Begin compiling an iteration, so that it goes on while the worlds are reset."""
         keys = self._iteration_keys(0)
-        learner = self._init.result_shapes(keys[0], self.rollout.shapes_of_worlds().obs)
-        steps = self.rollout.compile_soon(learner.params, keys[1:])
-        self._compile_update_soon(learner, steps.experience, keys[0])
-
-    def _compile_update_soon(self, learner: Learner, experience: Any, key: jax.Array) -> None:  # noqa: B027
-        """For arguments of these shapes."""
+        learner = self._init.result_shapes(keys.update, self.rollout.shapes_of_worlds().obs)
+        steps = self.rollout.compile_soon(learner.params, keys.steps)
+        self._compile_update_soon(learner, steps.experience, keys.update)
 
     def start(self) -> Progress:
-        worlds_key, network_key, _ = self._keys()
-        worlds = self.rollout.reset(worlds_key)
-        return Progress(self._init(self.replicate(network_key), worlds.obs), worlds)
+        """New episodes and a new learner, from the run's seed."""
+        keys = self._run_keys()
+        worlds = self.rollout.reset(keys.worlds)
+        learner = self._init(self.replicate(keys.network), worlds.obs)
+        return Progress(learner, worlds)
 
     def iterate(self, progress: Progress, iteration: int, timed: Timers) -> tuple[Progress, dict[str, float]]:
         """One iteration, and its row of metrics."""
         began = time.perf_counter()
         keys = self._iteration_keys(iteration)
         exploration = self._exploration(iteration)
-        worlds, steps = self.rollout(progress.learner.params, progress.worlds, keys[1:], exploration, timed)
-        learner, stats = timed("update", self._learn, progress.learner, steps.experience, keys[0], iteration)
+        worlds, steps = self.rollout(progress.learner.params, progress.worlds, keys.steps, exploration, timed)
+        learner, stats = timed("update", self._learn, progress.learner, steps.experience, keys.update, iteration)
         stats, episodes = devices.fetch((stats, steps.episodes))
 
-        count = self.config.worlds * self.config.rollout
-        row = {"step": (iteration + 1) * count} | {f"train/{name}": float(value) for name, value in stats.items()}
-        row |= summarise(episodes) | timed.report()
-        row |= {"perf/steps_per_second": count / (time.perf_counter() - began), "perf/memory_mib": memory_mib()}
+        transitions = self.config.worlds * self.config.rollout
+        row: dict[str, float] = {"step": (iteration + 1) * transitions}
+        row |= {f"train/{name}": float(value) for name, value in stats.items()}
+        row |= summarise(episodes)
+        row |= timed.report()
+        row["perf/steps_per_second"] = transitions / (time.perf_counter() - began)
+        row["perf/memory_mib"] = memory_mib()
         if row["rollout/overflow"]:
             warnings.warn("the renderer overflowed; give the task's cameras a larger capacity", stacklevel=1)
         if row["rollout/contact_overflow"]:
             warnings.warn("physics dropped contacts; raise nconmax and njmax in the scene's <size>", stacklevel=1)
         return Progress(learner, worlds), row
 
-    def _require_memory(self, held: int, learned: int, flags: str) -> None:
-        """Refuse if `held` observations cannot fit beside a gradient pass over `learned` of them."""
-        each = sum(spec.size * spec.dtype.itemsize for spec in self.env.observation_spec.values())
-        what = f"learning from observations of {each / 2**10:,.0f} KiB"
+    def replicate(self, tree: Tree) -> Tree:
+        """A copy of `tree` on each device that holds worlds."""
+        return devices.place(tree, self.config.worlds, shared=True)
+
+    def rollout_in(self, env: mjxsim.Env) -> Rollout:
+        """This policy's rollout in `env`. For any but the loop's own, that is a new program to compile."""
+        return self.rollout if env is self.env else Rollout(env, self, self._stepwise)
+
+    def _require_memory(self, stored: int, in_gradient: int, remedy: str) -> None:
+        """Refuse if `stored` observations cannot fit beside a gradient pass over `in_gradient` of them."""
+        obs_bytes = sum(spec.size * spec.dtype.itemsize for spec in self.env.observation_spec.values())
         # The overhead counts, because XLA aborts the process if one device runs out while the others wait for it.
-        needed = each * (held + _ACTIVATIONS * learned) + memory.overhead()
-        memory.require(needed, what, f"use smaller pictures, or {flags}")
+        needed = obs_bytes * (stored + _ACTIVATION_BYTES * in_gradient) + memory.overhead()
+        what = f"learning from observations of {obs_bytes / 2**10:,.0f} KiB"
+        memory.require(needed, what, f"use smaller pictures, or {remedy}")
 
-    def _keys(self) -> jax.Array:
-        return jax.random.split(jax.random.key(self.config.seed), 3)
+    def _run_keys(self) -> _RunKeys:
+        worlds, network, iterations = jax.random.split(jax.random.key(self.config.seed), 3)
+        return _RunKeys(worlds, network, iterations)
 
-    def _iteration_keys(self, iteration: int) -> jax.Array:
-        """One for learning, then one for each step."""
-        return jax.random.split(jax.random.fold_in(self._keys()[2], iteration), self.config.rollout + 1)
+    def _iteration_keys(self, iteration: int) -> _IterationKeys:
+        """They depend on the iteration's number alone, so that a resumed run repeats an unbroken one."""
+        key = jax.random.fold_in(self._run_keys().iterations, iteration)
+        keys = jax.random.split(key, 1 + self.config.rollout)
+        return _IterationKeys(update=keys[0], steps=keys[1:])

@@ -1,17 +1,68 @@
-"""From a run's flags to its worlds and its loop."""
+"""From a run's flags to its environment and its training loop."""
+
+import ast
+import inspect
 
 import mjxsim
+from mjxsim.tasks import find_task
 from render.support.errors import UserError
 from train.algorithms import ON_POLICY
 from train.config import Config
 from train.loops.base import Loop
-from train.loops.environment import make_env
 from train.loops.off_policy import OffPolicy
 from train.loops.on_policy import OnPolicy
+from train.networks import actor_inputs
+
+_BOOLEANS = {"true": True, "false": False}
 
 
 def prepare(config: Config, time_phases: bool = False) -> tuple[mjxsim.Env, Loop]:
+    """The environment that the flags describe, and the loop that trains `config.algo` in it."""
     env = make_env(config)
-    if not set(env.observation_spec) - {"privileged"}:
+    if not actor_inputs(env.observation_spec):
         raise UserError(f"task {config.task} observes nothing that an actor may see; add a camera or proprio")
-    return env, (OnPolicy if config.algo in ON_POLICY else OffPolicy)(env, config, time_phases)
+    loop_class = OnPolicy if config.algo in ON_POLICY else OffPolicy
+    return env, loop_class(env, config, time_phases)
+
+
+def make_env(config: Config) -> mjxsim.Env:
+    task_class = find_task(config.task)
+    task = task_class(**_task_arguments(task_class, config.option))
+    return mjxsim.make(task, config.worlds, config.scene or None, config.frame_stack, physics=config.physics)
+
+
+def _task_arguments(task_class: type[mjxsim.Task], options: tuple[str, ...]) -> dict[str, object]:
+    """The keyword arguments of the task's constructor, from each `--option NAME=VALUE`."""
+    parameters = inspect.signature(task_class).parameters
+    takes_any_name = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
+    arguments = {}
+    for option in options:
+        name, equals, text = option.partition("=")
+        if not equals or not (name in parameters or takes_any_name):
+            takes = f"NAME=VALUE with one of {', '.join(parameters)}" if parameters else "no options"
+            raise UserError(f"--option {option}: {task_class.__name__} takes {takes}")
+        default = parameters[name].default if name in parameters else None
+        try:
+            arguments[name] = _parse(text, default)
+        except (ValueError, KeyError):
+            raise UserError(f"--option {option}: expected a value like {default!r}") from None
+
+    for name, parameter in parameters.items():
+        is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if parameter.default is parameter.empty and not is_variadic and name not in arguments:
+            raise UserError(f"{task_class.__name__} needs --option {name}=VALUE")
+    return arguments
+
+
+def _parse(text: str, default: object) -> object:
+    """`text` as the type of the parameter's default, or else as the Python literal that it looks like."""
+    if isinstance(default, bool):
+        return _BOOLEANS[text.lower()]
+    if isinstance(default, int | float | str):
+        return type(default)(text)
+    if text in _BOOLEANS:
+        return _BOOLEANS[text]
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text

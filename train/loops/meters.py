@@ -1,11 +1,11 @@
-"""Counting episodes and seconds between log rows."""
+"""Metrics for the log: timers, episode statistics and peak memory."""
 
 import collections
 import resource
 import sys
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,35 +13,46 @@ import numpy as np
 
 import mjxsim
 
-_FLAGS = ("invalid", "overflow", "contact_overflow")  # of info, counted in each row
-
 Array = jax.Array | np.ndarray
+Result = TypeVar("Result")
+
+_COUNTED_FLAGS = ("invalid", "overflow", "contact_overflow")  # entries of a step's info
 
 
 class Timers:
-    def __init__(self) -> None:
-        self._recent: dict[str, list[float]] = collections.defaultdict(list)
-        # Without each phase's first call, which compiles.
-        self.totals: dict[str, float] = collections.defaultdict(float)
-        self._warm: set[str] = set()
+    """Wall-clock time by phase.
 
-    def __call__(self, phase: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    Attributes:
+        totals: The seconds spent in each phase, but for its first call, which compiles.
+    """
+
+    def __init__(self) -> None:
+        self.totals: dict[str, float] = {}
+        self._since_report: dict[str, list[float]] = collections.defaultdict(list)
+
+    def __call__(self, phase: str, function: Callable[..., Result], *arguments: object) -> Result:
+        """Call the function, wait for its result on the device, and count the time towards `phase`."""
         began = time.perf_counter()
         result = jax.block_until_ready(function(*arguments))
-        self._recent[phase].append(seconds := time.perf_counter() - began)
-        self.totals[phase] += seconds * (phase in self._warm)
-        self._warm.add(phase)
+        seconds = time.perf_counter() - began
+        self._since_report[phase].append(seconds)
+        if phase in self.totals:
+            self.totals[phase] += seconds
+        else:
+            self.totals[phase] = 0.0
         return result
 
     def report(self) -> dict[str, float]:
-        recent, self._recent = self._recent, collections.defaultdict(list)
-        total = sum(map(sum, recent.values()))
-        row = {"perf/rollout_time": total - sum(recent["update"])}
-        for phase, seconds in recent.items():
+        """The log's columns for the calls since the last report."""
+        calls = self._since_report
+        self._since_report = collections.defaultdict(list)
+        total = sum(sum(seconds) for seconds in calls.values())
+        row = {"perf/rollout_time": total - sum(calls["update"])}
+        for phase, seconds in calls.items():
             row[f"perf/{phase}_share"] = sum(seconds) / total
-            row |= {
-                f"timer/{phase}/{k}": float(f(seconds)) for k, f in (("median", np.median), ("max", max), ("n", len))
-            }
+            row[f"timer/{phase}/median"] = float(np.median(seconds))
+            row[f"timer/{phase}/max"] = max(seconds)
+            row[f"timer/{phase}/n"] = float(len(seconds))
         return row
 
 
@@ -62,27 +73,33 @@ def count_step(totals: jax.Array, step: mjxsim.Step) -> tuple[jax.Array, Episode
     """On the device, add a step to `totals` (2, worlds): the reward and the length of each world's episode so far."""
     totals = totals + jnp.stack([step.reward, jnp.ones_like(step.reward)])
     ended = step.terminated | step.truncated
-    flags = {name: step.info.get(name, jnp.zeros_like(ended)) for name in _FLAGS}
-    episodes = EpisodeSteps(totals[0], totals[1], step.info["success"], ended, step.truncated, **flags)
+    flags = {name: step.info.get(name, jnp.zeros_like(ended)) for name in _COUNTED_FLAGS}
+    episodes = EpisodeSteps(
+        reward=totals[0], length=totals[1], success=step.info["success"], ended=ended, truncated=step.truncated, **flags
+    )
     return jnp.where(ended[None], 0, totals), episodes
 
 
 def summarise(episodes: EpisodeSteps) -> dict[str, float]:
     """A rollout's counts, and means over the episodes that ended in it. The means are absent if none did."""
     finished = episodes.ended & ~episodes.invalid
+    averaged = {
+        "reward": episodes.reward,
+        "episode_length": episodes.length,
+        "success_rate": episodes.success,
+        "truncated_ratio": episodes.truncated,
+    }
     row = {}
     if finished.any():
-        averaged = {
-            "reward": episodes.reward,
-            "episode_length": episodes.length,
-            "success_rate": episodes.success,
-            "truncated_ratio": episodes.truncated,
-        }
-        row = {f"rollout/{name}": float(np.mean(x[finished], dtype=float)) for name, x in averaged.items()}
-    row |= {f"rollout/{name}": float(getattr(episodes, name).sum()) for name in _FLAGS}
-    return row | {"rollout/episodes": int(finished.sum())}
+        for name, values in averaged.items():
+            row[f"rollout/{name}"] = float(np.mean(values[finished], dtype=float))
+    for name in _COUNTED_FLAGS:
+        row[f"rollout/{name}"] = float(getattr(episodes, name).sum())
+    row["rollout/episodes"] = int(finished.sum())
+    return row
 
 
 def memory_mib() -> float:
-    """The most that the process has held so far."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    """The process's peak resident memory, which psutil reports only on Windows."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / 2**20 if sys.platform == "darwin" else peak / 2**10  # macOS counts bytes, and Linux KiB

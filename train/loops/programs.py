@@ -1,62 +1,73 @@
-"""Functions that are compiled once, ahead of their first call, while other work goes on."""
+"""Ahead-of-time compilation: functions that are compiled once, in the background, while other work goes on."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Generic, TypeVar
 
 import jax
 from jax.sharding import NamedSharding, PartitionSpec
+from jaxtyping import PyTree
 
 from render.support import devices
 
-# How an array lies on the devices that hold the worlds.
-WHOLE = PartitionSpec()
+Result = TypeVar("Result")
+
+# How an array is sharded over the devices that hold the worlds.
+REPLICATED = PartitionSpec()
 BY_WORLD = PartitionSpec("worlds")
 BY_STEP_AND_WORLD = PartitionSpec(None, "worlds")
 
 _COMPILERS = ThreadPoolExecutor(thread_name_prefix="compile")
 
 
-class Program:
-    """A function of arguments whose shapes never change.
+class Program(Generic[Result]):
+    """A compiled function of arguments whose shapes never change.
 
     Args:
         function: What is compiled.
-        worlds: How many there are, which decides the devices.
-        takes: For each argument, a PartitionSpec or a pytree of them.
-        gives: Likewise for the result.
-        seldom: It runs so seldom that on a CPU optimising it would cost more than it saves.
+        worlds: The number of worlds, which decides the devices.
+        in_specs: For each argument, a PartitionSpec or a pytree of them.
+        out_specs: Likewise for the result.
+        rarely_run: Skip XLA's optimisations on a CPU, where they would cost more than they save.
     """
 
     def __init__(
-        self, function: Callable[..., Any], worlds: int, takes: tuple[object, ...], gives: object, seldom: bool = False
+        self,
+        function: Callable[..., Result],
+        worlds: int,
+        in_specs: tuple[PyTree, ...],
+        out_specs: PyTree,
+        rarely_run: bool = False,
     ) -> None:
-        placement = {}
-        if (mesh := devices.mesh_for(worlds)) is not None:
-            inputs, outputs = jax.tree.map(lambda spec: NamedSharding(mesh, spec), (takes, gives))
-            placement = {"in_shardings": inputs, "out_shardings": outputs}
-        self._jitted = jax.jit(function, **placement)
-        self._seldom = seldom
+        mesh = devices.mesh_for(worlds)
+        if mesh is None:
+            self._jitted = jax.jit(function)
+        else:
+            inputs, outputs = jax.tree.map(lambda spec: NamedSharding(mesh, spec), (in_specs, out_specs))
+            self._jitted = jax.jit(function, in_shardings=inputs, out_shardings=outputs)
+        self._rarely_run = rarely_run
         self._compiled: Future[jax.stages.Compiled] | None = None
 
-    def result_shapes(self, *arguments: object) -> Any:
-        """The arguments may be shapes, here and below."""
+    def result_shapes(self, *arguments: object) -> Result:
+        """The result, with a shape and dtype in place of each array. The arguments may be such shapes too."""
         return self._jitted.eval_shape(*arguments)
 
     def compile_soon(self, *arguments: object) -> Future[jax.stages.Compiled]:
-        """Trace now, so that a task's mistakes show here, and compile in the background."""
+        """Trace at once, so that a task's mistakes show here, and compile in the background. Shapes will do."""
         if self._compiled is None:
-            options = _unoptimised() if self._seldom and jax.default_backend() == "cpu" else {}
-            self._compiled = _COMPILERS.submit(self._jitted.lower(*arguments).compile, options)
+            options = _quick_cpu_options() if self._rarely_run and jax.default_backend() == "cpu" else {}
+            lowered = self._jitted.lower(*arguments)
+            self._compiled = _COMPILERS.submit(lowered.compile, options)  # type: ignore[arg-type]
         return self._compiled
 
-    def __call__(self, *arguments: object) -> Any:
-        return self.compile_soon(*arguments).result()(*arguments)
+    def __call__(self, *arguments: object) -> Result:
+        compiled = self.compile_soon(*arguments).result()
+        return compiled(*arguments)
 
 
-def _unoptimised() -> dict[str, Any]:
+def _quick_cpu_options() -> dict[str, str | bool | int]:
     """XLA's options that cut compiling for a CPU to a third."""
-    options: dict[str, Any] = {"xla_backend_optimization_level": 0}
+    options: dict[str, str | bool | int] = {"xla_backend_optimization_level": 0}
     if jax.__version_info__ < (0, 11):  # later versions have only the slow emitters
         options["xla_cpu_use_fusion_emitters"] = False
     return options

@@ -1,21 +1,24 @@
-"""Rollouts: a policy's steps in every world. Training, scoring and the video all use the one compiled program."""
+"""Rollouts: a policy's steps in every world. Training, evaluation and the video all use the one compiled program."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import PyTree
 
 import mjxsim
 from render.support import devices
+from train.algorithms.gradients import Tree
 from train.loops import meters, video
-from train.loops.programs import BY_STEP_AND_WORLD, BY_WORLD, WHOLE, Program
-from train.networks import Obs
+from train.loops.meters import Result
+from train.loops.programs import BY_STEP_AND_WORLD, BY_WORLD, REPLICATED, Program
+from train.networks import Obs, Params
 
 
 class Worlds(NamedTuple):
-    """What one step hands to the next."""
+    """The carry of a rollout: what one step hands to the next."""
 
     state: mjxsim.EnvState
     obs: Obs
@@ -23,43 +26,52 @@ class Worlds(NamedTuple):
 
 
 class Exploration(NamedTuple):
-    enabled: bool  # if not, the policy acts on its mean
-    random_share: float = 0.0  # of actions that are drawn at random, for learners that do so
+    """How a rollout explores. It is an argument of the program, so that training and evaluation share one."""
+
+    enabled: bool  # if not, the policy acts greedily
+    epsilon: float = 0.0  # DQN's chance of a random action, and the scale of DDPG's and TD3's noise
 
 
 class Choice(NamedTuple):
+    """Each world's action and, from an on-policy learner, its log-probability."""
+
     action: jax.Array
     log_prob: jax.Array | None = None
 
 
 class Steps(NamedTuple):
-    """A rollout. Every array is (time, worlds, ...)."""
+    """A rollout's result. Every array is (time, worlds, ...)."""
 
-    experience: Any  # what the learner keeps
+    experience: PyTree  # what `Collector.experience` returns
     episodes: meters.EpisodeSteps
     poses: video.Poses  # of the first few worlds on each device, before the step
 
 
 class Collector(Protocol):
-    """What a rollout needs of a learner."""
+    """The part of a `Loop` that a rollout calls. `Loop` explains each member."""
 
     needs_final_obs: bool
 
-    def choose(self, params: Any, obs: Obs, key: jax.Array, exploration: Exploration) -> Choice: ...
+    def choose(self, params: Params, obs: Obs, key: jax.Array, exploration: Exploration) -> Choice: ...
 
-    def experience(self, env: mjxsim.Env, before: Worlds, choice: Choice, step: mjxsim.Step) -> Any:
-        """What is kept of one step of every world."""
+    def experience(self, env: mjxsim.Env, before: Worlds, choice: Choice, step: mjxsim.Step) -> PyTree: ...
 
 
-_WORLDS = Worlds(BY_WORLD, BY_WORLD, BY_STEP_AND_WORLD)  # type: ignore[arg-type]
+class _Caller(Protocol):
+    """Calls one phase of a step: `meters.Timers`, or `_untimed`."""
+
+    def __call__(self, phase: str, function: Callable[..., Result], *arguments: object) -> Result: ...
+
+
+_WORLDS_SPECS = Worlds(state=BY_WORLD, obs=BY_WORLD, totals=BY_STEP_AND_WORLD)  # type: ignore[arg-type]
 
 
 class Rollout:
-    """Collects steps in one `scan`, with no wait for the device.
+    """A collector of steps, in one `scan` with no wait for the device.
 
     Args:
-        env: The worlds.
-        collector: Acts, and says what to keep.
+        env: The environment.
+        collector: Chooses the actions, and says what to keep of each step.
         stepwise: Run each phase of each step as a program of its own instead, and time it.
     """
 
@@ -68,21 +80,26 @@ class Rollout:
         self._collector = collector
         self._stepwise = stepwise
         worlds = env.sim.worlds
-        self._reset = Program(reset, worlds, (WHOLE, WHOLE), _WORLDS, seldom=True)
-        self._scan = Program(self.rollout, worlds, (WHOLE, WHOLE, _WORLDS, WHOLE, WHOLE), (_WORLDS, BY_STEP_AND_WORLD))
-        self._stack = Program(stack, worlds, (BY_WORLD,), BY_STEP_AND_WORLD, seldom=True)
+        self._reset = Program(reset, worlds, (REPLICATED, REPLICATED), _WORLDS_SPECS, rarely_run=True)
+        self._scan = Program(
+            self.rollout,
+            worlds,
+            in_specs=(REPLICATED, REPLICATED, _WORLDS_SPECS, REPLICATED, REPLICATED),
+            out_specs=(_WORLDS_SPECS, BY_STEP_AND_WORLD),
+        )
+        self._stack: Program[Steps] = Program(stack, worlds, (BY_WORLD,), BY_STEP_AND_WORLD, rarely_run=True)
         self._record = jax.jit(self._record_step)
 
     def reset(self, key: jax.Array) -> Worlds:
         """A new episode in every world."""
-        return self._reset(self.env, self._whole(key))
+        return self._reset(self.env, self._replicate(key))
 
     def __call__(
-        self, params: Any, worlds: Worlds, keys: jax.Array, exploration: Exploration, timed: meters.Timers
+        self, params: Params, worlds: Worlds, keys: jax.Array, exploration: Exploration, timed: meters.Timers
     ) -> tuple[Worlds, Steps]:
         """Take a step for each key."""
         if not self._stepwise:
-            return timed("rollout", self._scan, self.env, params, worlds, self._whole(keys), exploration)
+            return timed("rollout", self._scan, self.env, params, worlds, self._replicate(keys), exploration)
         steps = []
         for key in keys:
             worlds, step = self._step(timed, self.env, params, exploration, worlds, key)
@@ -90,29 +107,27 @@ class Rollout:
         return worlds, self._stack(devices.place(steps, self.env.sim.worlds))
 
     def shapes_of_worlds(self) -> Worlds:
+        """What `reset` returns, as shapes and dtypes."""
         return self._reset.result_shapes(self.env, jax.eval_shape(jax.random.key, 0))
 
-    def compile_soon(self, params: Any, keys: jax.Array) -> Steps:
+    def compile_soon(self, params: Params, keys: jax.Array) -> Steps:
         """Begin compiling for arguments of these shapes. Returns the shapes of a rollout."""
-        arguments = (self.env, params, self.shapes_of_worlds(), jax.eval_shape(lambda: keys), Exploration(True))
+        key_shapes = jax.eval_shape(lambda: keys)
+        arguments = (self.env, params, self.shapes_of_worlds(), key_shapes, Exploration(enabled=True))
         if not self._stepwise:
             self._scan.compile_soon(*arguments)
-        return self._scan.result_shapes(*arguments)[1]
+        _, steps = self._scan.result_shapes(*arguments)
+        return steps
 
     def rollout(
-        self, env: mjxsim.Env, params: Any, worlds: Worlds, keys: jax.Array, exploration: Exploration
+        self, env: mjxsim.Env, params: Params, worlds: Worlds, keys: jax.Array, exploration: Exploration
     ) -> tuple[Worlds, Steps]:
         """The pure function that is compiled."""
-        return jax.lax.scan(functools.partial(self._step, _untimed, env, params, exploration), worlds, keys)
+        step = functools.partial(self._step, _untimed, env, params, exploration)
+        return jax.lax.scan(step, worlds, keys)
 
     def _step(
-        self,
-        timed: Callable[..., Any],
-        env: mjxsim.Env,
-        params: Any,
-        exploration: Exploration,
-        before: Worlds,
-        key: jax.Array,
+        self, timed: _Caller, env: mjxsim.Env, params: Params, exploration: Exploration, before: Worlds, key: jax.Array
     ) -> tuple[Worlds, Steps]:
         choice = timed("policy", self._collector.choose, params, before.obs, key, exploration)
         state, step = timed("physics", env.act, before.state, choice.action)
@@ -127,26 +142,26 @@ class Rollout:
         experience = self._collector.experience(env, before, choice, step)
         return totals, Steps(experience, episodes, video.poses_of(before.state))
 
-    def _whole(self, keys: jax.Array) -> jax.Array:
+    def _replicate(self, keys: jax.Array) -> jax.Array:
         return devices.place(keys, self.env.sim.worlds, shared=True)
 
 
 def reset(env: mjxsim.Env, key: jax.Array) -> Worlds:
     state, obs = env.reset(key)
-    return Worlds(state, obs, jnp.zeros((2, env.sim.worlds), jnp.float32))
+    return Worlds(state, obs, totals=jnp.zeros((2, env.sim.worlds), jnp.float32))
 
 
-def stack(steps: list[Any]) -> Any:
+def stack(steps: list[Tree]) -> Tree:
     """Pytrees of (worlds, ...) as one of (time, worlds, ...)."""
     return jax.tree.map(lambda *rows: jnp.stack(rows), *steps)
 
 
 @jax.jit
-def unstack(steps: Any) -> list[Any]:
+def unstack(steps: Tree) -> list[Tree]:
     """The reverse of `stack`."""
     length = len(jax.tree.leaves(steps)[0])
     return [jax.tree.map(lambda x, time=time: x[time], steps) for time in range(length)]
 
 
-def _untimed(_: str, function: Callable[..., Any], *arguments: object) -> Any:
+def _untimed(phase: str, function: Callable[..., Result], *arguments: object) -> Result:
     return function(*arguments)

@@ -1,64 +1,97 @@
-"""Scoring a policy, which acts on its mean."""
+"""Evaluation: the scores of a policy that acts greedily, on episodes that training never saw."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 import mjxsim
+import render
 from render.support import devices
+from train.algorithms.gradients import Tree
 from train.loops.base import Loop
 from train.loops.meters import EpisodeSteps, Timers
 from train.loops.rollout import Exploration, Rollout
 from train.loops.video import Poses
+from train.networks import Params
 
-EPISODES = 128
-_FRESH = 1 << 30  # folded into the seed, so that no episode repeats one from training
+EPISODES = 128  # that are scored by default
+_EVALUATION_STREAM = 1 << 30  # folded into the seed, so that no episode repeats one from training
 
 
 class Evaluation(NamedTuple):
-    scores: dict[str, Any]  # as in eval.json
+    scores: dict[str, float]  # as in eval.json
     poses: Poses  # of the first episodes, for a video
 
 
-def _blinded(renderers: dict[str, Any]) -> dict[str, Any]:
-    """Black frames, so that nothing which a task works out from them can show the scene."""
-    return {name: jax.tree_util.Partial(_black, renderer) for name, renderer in renderers.items()}
+class _FirstEpisodes(NamedTuple):
+    last_steps: EpisodeSteps  # (worlds,)
+    poses: Poses  # (time, worlds, ...), until every one of the episodes has ended
 
 
-def _black(renderer: Any, *world: Any) -> Any:
-    return jax.tree.map(jnp.zeros_like, renderer(*world))
+def evaluate(env: mjxsim.Env, loop: Loop, params: Params, seed: int, episodes: int, blind: bool) -> Evaluation:
+    """Score each world's first episode after a reset, so that short episodes count no more than long ones.
 
-
-def evaluate(env: mjxsim.Env, loop: Loop, params: Any, seed: int, episodes: int, blind: bool) -> Evaluation:
-    """Score each world's first episode, so that short episodes count no more than long ones."""
+    Args:
+        env: The environment, which is reset as often as it takes to get enough episodes.
+        loop: The loop that trained the policy.
+        params: The learner's parameters.
+        seed: Decides the episodes.
+        episodes: The number to score.
+        blind: Show the policy black frames, to find out how much it relies on its cameras.
+    """
     if blind:
-        env = env.replace(cameras=_blinded(env.cameras))
+        env = _blinded(env)
     rollout = loop.rollout_in(env)
-    batches = [
-        _first_episodes(rollout, params, jax.random.fold_in(jax.random.key(seed), _FRESH + number), loop.config.rollout)
-        for number in range(math.ceil(episodes / env.sim.worlds))
-    ]
-    last = jax.tree.map(lambda *x: np.concatenate(x)[:episodes], *(last_steps for last_steps, _ in batches))
-    means = {"success_rate": last.success, "reward": last.reward, "episode_length": last.length}
-    scores = {name: float(np.mean(x, dtype=float)) for name, x in means.items()}
-    scores |= {"episodes": episodes, "invalid": int(last.invalid.sum()), "blind": blind}
-    return Evaluation(scores, poses=batches[0][1])
+    batches = []
+    for number in range(math.ceil(episodes / env.sim.worlds)):
+        key = jax.random.fold_in(jax.random.key(seed), _EVALUATION_STREAM + number)
+        batches.append(_first_episodes(rollout, params, key, loop.config.rollout))
+    last_steps = _concatenate([batch.last_steps for batch in batches])
+    last_steps = jax.tree.map(lambda x: x[:episodes], last_steps)
+    scores = {
+        "success_rate": float(np.mean(last_steps.success, dtype=float)),
+        "reward": float(np.mean(last_steps.reward, dtype=float)),
+        "episode_length": float(np.mean(last_steps.length, dtype=float)),
+        "episodes": episodes,
+        "invalid": int(last_steps.invalid.sum()),
+        "blind": blind,
+    }
+    return Evaluation(scores, batches[0].poses)
 
 
-def _first_episodes(rollout: Rollout, params: Any, key: jax.Array, length: int) -> tuple[EpisodeSteps, Poses]:
-    """The last step of each world's first episode, and the poses until all of those have ended."""
+def _first_episodes(rollout: Rollout, params: Params, key: jax.Array, rollout_length: int) -> _FirstEpisodes:
+    """Reset, and take rollouts until an episode has ended in every world."""
     worlds = rollout.reset(key)
-    keys = jax.random.split(key, length)
-    fetched = []
+    keys = jax.random.split(key, rollout_length)
+    pieces = []
     ended = np.zeros(rollout.env.sim.worlds, bool)
     while not ended.all():
         worlds, steps = rollout(params, worlds, keys, Exploration(enabled=False), Timers())
-        fetched.append(devices.fetch((steps.episodes, steps.poses)))
-        ended |= fetched[-1][0].ended.any(0)
-    episodes, poses = jax.tree.map(lambda *x: np.concatenate(x), *fetched)
-    ends = episodes.ended.argmax(0)
-    last_steps = jax.tree.map(lambda x: x[ends, np.arange(len(ends))], episodes)
-    return last_steps, jax.tree.map(lambda x: x[: ends.max() + 1], poses)
+        episodes, poses = devices.fetch((steps.episodes, steps.poses))
+        pieces.append((episodes, poses))
+        ended |= episodes.ended.any(0)
+    episodes, poses = _concatenate(pieces)
+    end_times = episodes.ended.argmax(0)
+    return _FirstEpisodes(
+        last_steps=jax.tree.map(lambda x: x[end_times, np.arange(len(end_times))], episodes),
+        poses=jax.tree.map(lambda x: x[: end_times.max() + 1], poses),
+    )
+
+
+def _concatenate(trees: list[Tree]) -> Tree:
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *trees)
+
+
+def _blinded(env: mjxsim.Env) -> mjxsim.Env:
+    """The frames themselves are black, so that nothing which a task works out from them can show the scene."""
+    cameras = {name: jax.tree_util.Partial(_black_frame, renderer) for name, renderer in env.cameras.items()}
+    return env.replace(cameras=cameras)  # type: ignore[arg-type]
+
+
+def _black_frame(
+    renderer: render.Renderer, model: object, data: object, look: render.Look | None = None
+) -> render.Frame:
+    return jax.tree.map(jnp.zeros_like, renderer(model, data, look))

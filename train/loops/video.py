@@ -1,12 +1,11 @@
-"""A video of a policy in a few worlds, drawn from the poses that scoring it left."""
+"""The video of a policy in a few worlds, drawn from the poses that its evaluation left."""
 
-import collections
 import dataclasses
 import math
 import operator
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -18,9 +17,13 @@ from render.support.names import names
 from render.support.video import grid, write_video
 from render.view.inputs import DATA_FIELDS
 from train import cluster
-from train.loops.programs import BY_WORLD, WHOLE, Program
+from train.loops.programs import BY_WORLD, REPLICATED, Program
 
-_WORLDS, _TAKES, _HEIGHT = 4, 3, 256
+_WORLDS_SHOWN = 4  # at once, in a grid
+_CLIPS = 3  # one after another, each of other worlds
+_POLICY_CAMERAS = 3  # that are shown, at most
+_HEIGHT = 256  # pixels, for one world
+_MAX_WIDTH = 4 * _HEIGHT
 
 
 class Poses(NamedTuple):
@@ -31,57 +34,73 @@ class Poses(NamedTuple):
 
 
 def poses_of(state: mjxsim.EnvState) -> Poses:
-    """Those of the first few worlds on each device, so that no device waits for another."""
+    """The poses of the first few worlds on each device, so that no device waits for another."""
     data = state.sim.data
-    drawn = jax.tree.map(lambda _: None, data).replace(**{name: getattr(data, name) for name in DATA_FIELDS})
+    empty = jax.tree.map(lambda _: None, data)
+    drawn = empty.replace(**{name: getattr(data, name) for name in DATA_FIELDS})
     poses = Poses(dataclasses.replace(state.sim, data=drawn), state.look)
-    return devices.spread(lambda poses: jax.tree.map(lambda x: x[: _TAKES * _WORLDS], poses), poses)
+    return devices.spread(lambda poses: jax.tree.map(lambda x: x[: _CLIPS * _WORLDS_SHOWN], poses), poses)
 
 
 def write(env: mjxsim.Env, poses: Poses, path: Path) -> None:
-    """From a camera that the policy does not use, if there is one, beside up to three that it does.
+    """Write a video from a camera that the policy does not use, if there is one, beside up to three that it does.
+
+    Every process of a job must call this. A scene with no camera gives no video.
 
     Args:
-        env: The worlds.
-        poses: NumPy arrays (time, worlds, ...). Each take shows four more of those worlds.
+        env: The environment.
+        poses: NumPy arrays (time, worlds, ...).
         path: The .mp4 to write.
     """
-    used = list(env.cameras)
-    others = [i for i, name in enumerate(names(env.sim.scene.model, "camera")) if name not in used]
-    length, kept = poses.state.diverged.shape
-    drawn = min(_WORLDS if jax.process_count() == 1 else math.lcm(_WORLDS, jax.device_count()), kept)
+    model = env.sim.scene.model
+    # By index, since such a camera may have no name.
+    spectators = [index for index, name in enumerate(names(model, "camera")) if name not in env.cameras]
+    cameras: list[int | str] = [*spectators[:1], *list(env.cameras)[:_POLICY_CAMERAS]]
+    if not cameras:
+        return
+    frames = _frames(env, [_renderer(env, camera) for camera in cameras], poses)
+    if cluster.leads():
+        path.parent.mkdir(exist_ok=True)
+        write_video(path, frames, 1 / env.dt)
+    else:
+        for _ in frames:  # the other processes draw their share
+            pass
+
+
+def _frames(env: mjxsim.Env, renderers: list[render.Renderer], poses: Poses) -> Iterator[np.ndarray]:
+    """The video's frames: for each camera a grid of worlds, side by side."""
+    length, worlds = poses.state.diverged.shape
+    # A batch that spans processes must divide over all their devices.
+    batch = _WORLDS_SHOWN if jax.process_count() == 1 else math.lcm(_WORLDS_SHOWN, jax.device_count())
+    batch = min(batch, worlds)
     # Placed once, or every frame would copy the scene to each device.
-    renderers = devices.place([_camera(env, name) for name in (*others[:1], *used[:3])], drawn, shared=True)
+    renderers = devices.place(renderers, batch, shared=True)
 
     def draw_video(renderers: list[render.Renderer], poses: Poses) -> list[jax.Array]:
-        return [env.sim.render(renderer, *poses).rgb for renderer in renderers]
+        return [env.sim.render(renderer, poses.state, poses.look).rgb for renderer in renderers]
 
-    draw = Program(draw_video, drawn, (WHOLE, BY_WORLD), BY_WORLD, seldom=True)
-
-    def pictures() -> Iterator[np.ndarray]:
-        for take in range(min(_TAKES, kept // drawn)):
-            for time in range(length):
-                index = np.s_[time, take * drawn : (take + 1) * drawn]
-                some = devices.place(jax.tree.map(operator.itemgetter(index), poses), drawn)
-                frames = devices.fetch(draw(renderers, some))
-                yield np.concatenate([grid(images[:_WORLDS]) for images in frames], 1)
-
-    if renderers and cluster.leads():
-        path.parent.mkdir(exist_ok=True)
-        write_video(path, pictures(), 1 / env.dt)
-    elif renderers:
-        collections.deque(pictures(), 0)  # the other processes draw their share
+    draw = Program(draw_video, batch, (REPLICATED, BY_WORLD), BY_WORLD, rarely_run=True)
+    for clip in range(min(_CLIPS, worlds // batch)):
+        for time in range(length):
+            index = np.s_[time, clip * batch : (clip + 1) * batch]
+            moment = devices.place(jax.tree.map(operator.itemgetter(index), poses), batch)
+            by_camera = devices.fetch(draw(renderers, moment))
+            yield np.concatenate([grid(images[:_WORLDS_SHOWN]) for images in by_camera], axis=1)
 
 
-def _camera(env: mjxsim.Env, name: Any) -> render.Renderer:
-    """Showing what the policy sees, in proportions that keep a circle round."""
-    model, own = env.sim.scene.model, env.cameras.get(name)
-    crop, index = env.task.cameras.get(name, {}).get("crop"), model.camera(name).id
+def _renderer(env: mjxsim.Env, camera: int | str) -> render.Renderer:
+    """A larger renderer with the policy's own view, in proportions that keep a circle round."""
+    model = env.sim.scene.model
+    index = model.camera(camera).id
+    crop = env.task.cameras[camera].get("crop") if isinstance(camera, str) else None
     if crop is not None:
         across, down = crop[2:]
     elif model.cam_sensorsize[index].all():
         across, down = model.cam_resolution[index]
+    elif isinstance(camera, str):
+        across = env.cameras[camera].width
+        down = env.cameras[camera].height
     else:
-        across, down = (own.width, own.height) if own else (1, 1)
-    width = min(math.ceil(_HEIGHT * across / down), 4 * _HEIGHT)
-    return render.Renderer(model, env.sim.scene.splats, name, width=width, height=_HEIGHT, crop=crop)
+        across = down = 1
+    width = min(math.ceil(_HEIGHT * across / down), _MAX_WIDTH)
+    return render.Renderer(model, env.sim.scene.splats, camera, width=width, height=_HEIGHT, crop=crop)

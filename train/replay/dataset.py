@@ -1,4 +1,4 @@
-"""A recording: dataset.json, beside files of rows."""
+"""Recordings for offline learning: a folder with dataset.json, beside files of rows."""
 
 import dataclasses
 import math
@@ -9,18 +9,20 @@ import mjxsim
 from render.support.errors import UserError
 from render.support.files import read_versioned
 from train.replay.storage import Rows
-from train.replay.transitions import OBS
+from train.replay.transitions import OBS_PREFIX
 
 FORMAT = 1
 
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
+    """The contents of dataset.json, which is written last."""
+
     task: str
-    option: list[str]
+    option: list[str]  # each --option of the task
     identity: dict[str, Any]  # digests of the scene and the task
     source: str  # "expert", or the run whose policy acted
-    noise: float
+    noise: float  # the standard deviation of what was added to the actions
     worlds: int
     rows: int
     episodes: int
@@ -29,19 +31,32 @@ class Dataset:
 
     @classmethod
     def open(cls, folder: Path) -> "Dataset":
-        if not (path := folder / "dataset.json").is_file():
+        path = folder / "dataset.json"
+        if not path.is_file():
             raise UserError(f"--data {folder}: no dataset.json, so not a finished recording; see `mjxsim train record`")
         return read_versioned(path, "recording", FORMAT, lambda stored: cls(**stored))
 
 
-def require_fit(folder: Path, rows: Rows, env: mjxsim.Env, stacks: dict[str, int]) -> None:
-    """Refuse rows that are not of this task's shapes."""
+def require_matching_shapes(folder: Path, rows: Rows, env: mjxsim.Env, frame_stacks: dict[str, int]) -> None:
+    """Refuse a recording whose observations or actions are not of this task's shapes."""
+    needed: dict[str, tuple[int, ...]] = {"action": (env.action_size,)}
+    for name, spec in env.observation_spec.items():
+        needed[OBS_PREFIX + name] = _frame_shape(spec.shape, frame_stacks.get(name, 1))
+    recorded = {
+        name: _frame_shape(column.shape[1:], frames=1)
+        for name, column in rows.items()
+        if name.startswith(OBS_PREFIX) or name == "action"
+    }
+    for name in sorted(needed.keys() | recorded.keys()):
+        there = recorded.get(name, "absent")
+        here = needed.get(name, "absent")
+        if there != here:
+            raise UserError(f"--data {folder}: {name} is {there} there and {here} in this task; check --task")
 
-    def shape(own: tuple[int, ...], frames: int = 1) -> tuple[int, ...]:
-        return (*own[:2], math.prod(own[2:]) // frames) if len(own) > 1 else own
 
-    wanted = {OBS + name: shape(spec.shape, stacks.get(name, 1)) for name, spec in env.observation_spec.items()}
-    found = {name: shape(x.shape[1:]) for name, x in rows.items() if name.startswith(OBS) or name == "action"}
-    for name in sorted((wanted := wanted | {"action": (env.action_size,)}).keys() | found.keys()):
-        if (has := found.get(name, "absent")) != (needs := wanted.get(name, "absent")):
-            raise UserError(f"--data {folder}: {name} is {has} there and {needs} in this task; check --task")
+def _frame_shape(shape: tuple[int, ...], frames: int) -> tuple[int, ...]:
+    """(height, width, channels) of one frame of a stack, even if it has no channel axis. A vector keeps its shape."""
+    if len(shape) < 2:
+        return shape
+    height, width, *rest = shape
+    return height, width, math.prod(rest) // frames

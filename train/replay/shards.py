@@ -1,9 +1,10 @@
-"""Rows in files. FIRST-STOP.npz holds the rows from position FIRST up to STOP, a column to an array."""
+"""Shards: rows in files. FIRST-STOP.npz holds the rows from position FIRST up to STOP, an array to a column."""
 
 import os
 import re
 import zipfile
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -11,66 +12,84 @@ import numpy as np
 from render.support.errors import UserError
 from train.replay.storage import Ring, Rows
 
-_BYTES = 256 << 20  # in one file, about
+_SHARD_BYTES = 256 << 20  # about
 
 
 class Unreadable(UserError):
-    pass
+    """A shard is missing or damaged."""
 
 
-def spans(folder: Path) -> list[tuple[int, int]]:
-    found = (re.fullmatch(r"(\d+)-(\d+)\.npz", path.name) for path in folder.glob("*.npz"))
-    return sorted((int(match[1]), int(match[2])) for match in found if match)
+class Span(NamedTuple):
+    """The positions that one shard holds."""
+
+    first: int
+    stop: int  # the one after the last
+
+    def path(self, folder: Path) -> Path:
+        return folder / f"{self.first}-{self.stop}.npz"
 
 
-def _path(folder: Path, span: tuple[int, int]) -> Path:
-    return folder / "{}-{}.npz".format(*span)
+def spans(folder: Path) -> list[Span]:
+    """The shards in a folder, in order."""
+    matches = (re.fullmatch(r"(\d+)-(\d+)\.npz", path.name) for path in folder.glob("*.npz"))
+    return sorted(Span(int(match[1]), int(match[2])) for match in matches if match)
 
 
 def write(folder: Path, first: int, rows: Rows) -> None:
+    """Write one shard, whose first row has the position `first`. It gets its name only once it is whole on the disk."""
     folder.mkdir(exist_ok=True)
-    with (draft := folder / "unfinished").open("wb") as file:
+    draft = folder / "unfinished"
+    with draft.open("wb") as file:
         np.savez(file, **rows)
         file.flush()
         os.fsync(file.fileno())
-    draft.rename(_path(folder, (first, first + len(rows["age"]))))
+    draft.rename(Span(first, first + len(rows["age"])).path(folder))
 
 
-def read(folder: Path, span: tuple[int, int]) -> Rows:
+def read(folder: Path, span: Span) -> Rows:
+    path = span.path(folder)
     try:
-        with np.load(path := _path(folder, span)) as file:
+        with np.load(path) as file:
             rows = dict(file)
-        if "age" not in rows or any(x.shape[:1] != (span[1] - span[0],) for x in rows.values()):
-            raise UserError("its rows do not match its name")
     except (ValueError, zipfile.BadZipFile, EOFError) as error:
         raise Unreadable(f"{path}: damaged ({error})") from None
+    count = span.stop - span.first
+    if "age" not in rows or any(column.shape[:1] != (count,) for column in rows.values()):
+        raise Unreadable(f"{path}: damaged (its rows do not match its name)")
     return rows
 
 
-def covering(folder: Path, first: int, stop: int) -> list[tuple[int, int]]:
-    """The files that hold these positions, in order."""
-    found, reached = [span for span in spans(folder) if span[1] > first and span[0] < stop], first
+def covering(folder: Path, first: int, stop: int) -> list[Span]:
+    """The shards that hold the positions from `first` up to `stop`, in order. Only the first may begin earlier."""
+    found = [span for span in spans(folder) if span.stop > first and span.first < stop]
+    reached = first
     for span in found:
-        if span[0] > reached or (span[0] < reached != first):
+        leaves_a_gap = span.first > reached
+        overlaps = span.first < reached and reached != first
+        if leaves_a_gap or overlaps:
             break
-        reached = span[1]
+        reached = span.stop
     if reached != stop:
         raise Unreadable(f"{folder}: the file with the rows from {reached} on is missing")
     return found
 
 
-def save(folder: Path, ring: Ring, kept_from: int) -> None:
-    """Write what the files lack of the ring, and remove those that end before `kept_from`."""
-    first = max([ring.oldest, *(stop for _, stop in spans(folder))])
-    most = max(_BYTES // sum(x.nbytes for x in ring.take(np.zeros(1, int)).values()), 1)
-    for start in range(first, ring.written, most):
-        write(folder, start, jax.device_get(ring.take(np.arange(start, min(start + most, ring.written)))))
+def save(folder: Path, ring: Ring, keep_from: int) -> None:
+    """Write the rows of the ring that no shard holds yet, and delete the shards that lie wholly before `keep_from`."""
+    saved_until = max((span.stop for span in spans(folder)), default=0)
+    one_row = ring.take(np.zeros(1, int))
+    row_bytes = sum(column.nbytes for column in one_row.values())
+    shard_rows = max(_SHARD_BYTES // row_bytes, 1)
+    for first in range(max(ring.oldest, saved_until), ring.written, shard_rows):
+        positions = np.arange(first, min(first + shard_rows, ring.written))
+        write(folder, first, jax.device_get(ring.take(positions)))
     for span in spans(folder):
-        if span[1] <= kept_from:
-            _path(folder, span).unlink()
+        if span.stop <= keep_from:
+            span.path(folder).unlink()
 
 
 def discard_from(folder: Path, position: int) -> None:
+    """Delete the shards that begin at or after a position."""
     for span in spans(folder):
-        if span[0] >= position:
-            _path(folder, span).unlink()
+        if span.first >= position:
+            span.path(folder).unlink()

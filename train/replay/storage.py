@@ -1,4 +1,4 @@
-"""A ring of rows. A row is a dict of arrays, and its position counts every row ever written."""
+"""Ring buffers of rows. The row at position p lies in the slot p % capacity, until a later row overwrites it."""
 
 import functools
 import math
@@ -13,87 +13,112 @@ import numpy as np
 
 from render.support import memory
 
-Rows = dict[str, Any]
-_REFUSAL = ("the replay buffer", "lower --capacity, or add --memmap")
+Rows = dict[str, Any]  # columns by name, all of one length: NumPy's arrays on the host, or JAX's
 
 
 class Ring:
-    """In the host's memory, which is a CPU's device memory; or, given a folder, mapped from unnamed files there."""
+    """A ring buffer in the host's memory, which is a CPU's device memory. The first rows decide its columns.
+
+    Args:
+        capacity: The rows that it holds.
+        folder: If given, the columns are memory-mapped from unnamed files there.
+
+    Attributes:
+        written: The rows ever written, which is the position of the next.
+    """
 
     def __init__(self, capacity: int, folder: Path | None = None) -> None:
-        self.capacity, self.written, self._folder = capacity, 0, folder
+        self.capacity = capacity
+        self.written = 0
+        self._folder = folder
         self._columns: Rows = {}
 
     @property
     def oldest(self) -> int:
+        """The first position that has not been overwritten."""
         return max(self.written - self.capacity, 0)
 
     @property
     def names(self) -> list[str]:
+        """The names of the columns."""
         return list(self._columns)
 
     def extend(self, rows: Rows) -> None:
         count = len(next(iter(rows.values())))
         if not self._columns:
-            self._require(self.capacity * sum(x.nbytes for x in rows.values()) / count)
-            self._columns = {name: self._allocate((self.capacity, *x.shape[1:]), x.dtype) for name, x in rows.items()}
-        done = max(count - self.capacity, 0)
-        while done < count:
-            slot = (self.written + done) % self.capacity
-            stop = min(count, done + self.capacity - slot)
-            self._write(slot, rows if stop - done == count else {name: x[done:stop] for name, x in rows.items()})
-            done = stop
+            row_bytes = sum(column.nbytes for column in rows.values()) / count
+            self._require_memory(self.capacity * row_bytes)
+            for name, column in rows.items():
+                self._columns[name] = self._allocate((self.capacity, *column.shape[1:]), column.dtype)
+
+        start = max(count - self.capacity, 0)  # earlier rows would be overwritten at once
+        while start < count:  # twice, if the rows wrap around the end
+            slot = (self.written + start) % self.capacity
+            stop = min(count, start + self.capacity - slot)
+            if stop - start == count:  # slicing would cost a program on an accelerator
+                self._write(slot, rows)
+            else:
+                self._write(slot, {name: column[start:stop] for name, column in rows.items()})
+            start = stop
         self.written += count
 
     def take(self, positions: np.ndarray, names: list[str] | None = None) -> Rows:
-        slots = positions % self.capacity
-        return self._read({name: self._columns[name] for name in names or self._columns}, slots)
+        """The rows at these positions, with every column or only those in `names`."""
+        columns = {name: self._columns[name] for name in names or self._columns}
+        return self._read(columns, positions % self.capacity)
 
-    def _require(self, size: float) -> None:
+    def _require_memory(self, size: float) -> None:
         if self._folder is None:
-            memory.require(size, *_REFUSAL, memory.on_host())
+            _require(size, memory.on_host())
 
-    def _allocate(self, shape: tuple[int, ...], dtype: Any) -> Any:
+    def _allocate(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray | jax.Array:
         if self._folder is None or 0 in shape:
             return np.empty(shape, dtype)
         with tempfile.TemporaryFile(dir=self._folder) as file:
-            if hasattr(os, "posix_fallocate"):  # or a full disk would show as a bus error
+            if hasattr(os, "posix_fallocate"):  # macOS lacks it; without it, a full disk shows as a bus error
                 os.posix_fallocate(file.fileno(), 0, math.prod(shape) * np.dtype(dtype).itemsize)
             return np.asarray(np.memmap(file, dtype, shape=shape))
 
     def _write(self, slot: int, rows: Rows) -> None:
-        for name, x in rows.items():
-            self._columns[name][slot : slot + len(x)] = x
+        for name, column in rows.items():
+            self._columns[name][slot : slot + len(column)] = column
 
     def _read(self, columns: Rows, slots: np.ndarray) -> Rows:
         return {name: column.take(slots, 0) for name, column in columns.items()}
 
 
 class DeviceRing(Ring):
-    """In an accelerator's memory, written in place."""
+    """A ring buffer in an accelerator's memory, written in place."""
 
-    def _require(self, size: float) -> None:
-        memory.require(size, *_REFUSAL, memory.on_device())
+    def _require_memory(self, size: float) -> None:
+        _require(size, memory.on_device())
 
-    def _allocate(self, shape: tuple[int, ...], dtype: Any) -> Any:
+    def _allocate(self, shape: tuple[int, ...], dtype: np.dtype) -> jax.Array:
         return jnp.zeros(shape, dtype)
 
     def _write(self, slot: int, rows: Rows) -> None:
-        self._columns = _written(self._columns, slot, jax.device_put(rows, jax.local_devices()[0]))
+        self._columns = _write_in_place(self._columns, slot, jax.device_put(rows, jax.local_devices()[0]))
 
     def _read(self, columns: Rows, slots: np.ndarray) -> Rows:
-        return _taken(columns, slots)
-
-
-@functools.partial(jax.jit, donate_argnums=0)
-def _written(columns: Rows, slot: int, rows: Rows) -> Rows:
-    return jax.tree.map(lambda column, x: jax.lax.dynamic_update_slice_in_dim(column, x, slot, 0), columns, rows)
-
-
-@jax.jit
-def _taken(columns: Rows, slots: jax.Array) -> Rows:
-    return jax.tree.map(lambda column: column[slots], columns)
+        return _gather(columns, slots)
 
 
 def in_device_memory(capacity: int) -> Ring:
-    return Ring(capacity) if jax.default_backend() == "cpu" or jax.process_count() > 1 else DeviceRing(capacity)
+    """A ring on the accelerator, unless there is none, or the job has several processes and each needs a copy."""
+    if jax.default_backend() == "cpu" or jax.process_count() > 1:
+        return Ring(capacity)
+    return DeviceRing(capacity)
+
+
+def _require(size: float, limit: int | None) -> None:
+    memory.require(size, "the replay buffer", "lower --capacity, or add --memmap", limit)
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _write_in_place(columns: Rows, slot: int, rows: Rows) -> Rows:
+    return jax.tree.map(lambda column, new: jax.lax.dynamic_update_slice_in_dim(column, new, slot, 0), columns, rows)
+
+
+@jax.jit
+def _gather(columns: Rows, slots: jax.Array) -> Rows:
+    return jax.tree.map(lambda column: column[slots], columns)
