@@ -14,7 +14,8 @@ from train.loops.on_policy import OnPolicy
 from train.loops.rollout import Exploration
 from train.networks import Agent
 
-env, key = mjxsim.make(slider.Slider(), 12, slider.scene()), jax.random.key(0)
+env = mjxsim.make(slider.Slider(), 12, slider.scene())
+key = jax.random.key(0)
 config = Config(worlds=12, rollout=4, minibatches=2, epochs=2)
 loop = OnPolicy(env, config)
 worlds = loop.rollout.reset(key)
@@ -26,7 +27,8 @@ assert not re.search("all-gather|all-reduce|all-to-all|collective-permute", prog
 assert [shard.data.shape[0] for shard in worlds.obs["top"].addressable_shards] == [3] * 4
 
 four = loop._learn(first, steps.experience, key, 0)
-one = jax.jit(lambda *both: PPO(Agent(1), config).update(*both, key, ()))(*jax.device_get((first, steps.experience)))
+update_on_one_device = jax.jit(lambda learner, steps: PPO(Agent(1), config).update(learner, steps, key, axes=()))
+one = update_on_one_device(jax.device_get(first), jax.device_get(steps.experience))
 assert len(jax.tree.leaves(four)[0].devices()) == 4 and len(jax.tree.leaves(one)[0].devices()) == 1
 jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=2e-5), four, one)
 assert np.abs(four[0].params["params"]["log_std"] - first.params["params"]["log_std"]).max() > 1e-4

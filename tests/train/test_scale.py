@@ -50,7 +50,8 @@ def test_the_kitchens_whole_iteration_lowers_for_cuda_with_no_host_callback(gpu,
 
 @pytest.mark.slow
 def test_two_processes_train_one_policy_and_survive_kills_and_a_change_of_their_number(train, run, tmp_path):
-    folder, one_each = tmp_path / "run", {"JAX_NUM_CPU_DEVICES": "1"}
+    folder = tmp_path / "run"
+    one_each = {"JAX_NUM_CPU_DEVICES": "1"}
     flags = [*train.flags, "--out", folder, "--resume", "--save-every", 1]
 
     def port():
@@ -68,7 +69,8 @@ def test_two_processes_train_one_policy_and_survive_kills_and_a_change_of_their_
         assert processes[1 - victim].returncode and "Traceback" not in said
         assert said.splitlines()[-1].startswith("error: a process of this job stopped") and "--resume" in said
 
-    processes, logged = from_flags(), len(read_rows(folder))
+    processes = from_flags()
+    logged = len(read_rows(folder))
     stop(processes[1], signal.SIGTERM, lambda: len(read_rows(folder)) > logged + 1)
     assert f"saved step {read_rows(folder)[-1]['step']};" in processes[0].communicate(timeout=120)[0]
     assert [process.returncode for process in processes] == [128 + signal.SIGTERM] * 2
@@ -76,13 +78,15 @@ def test_two_processes_train_one_policy_and_survive_kills_and_a_change_of_their_
     assert "resuming from" in stop(train.start(*flags), signal.SIGTERM, lambda: len(read_rows(folder)) > logged)
 
     job = dict(SLURM_JOB_ID="1", SLURM_STEP_NODELIST="localhost", SLURM_NTASKS="2", SLURM_STEP_NUM_TASKS="2")
-    job |= dict(JAX_COORDINATOR_PORT=(number := str(port())), JAX_COORDINATOR_BIND_ADDRESS=f"127.0.0.1:{number}")
+    number = str(port())
+    job |= dict(JAX_COORDINATOR_PORT=number, JAX_COORDINATOR_BIND_ADDRESS=f"127.0.0.1:{number}")
     processes = [train.start(*flags, SLURM_PROCID=str(i), SLURM_LOCALID=str(i), **job, **one_each) for i in range(2)]
     first, second = (process.communicate(timeout=300)[0] for process in processes)
     assert [process.returncode for process in processes] == [0, 0], first + second
     assert "resuming from" in first and "finished" in first and "finished" not in second
     assert len(list(folder.glob("events.*"))) == 1 and (folder / "videos" / "final.mp4").exists()
-    ours, alone = untimed(folder), untimed(run)
+    ours = untimed(folder)
+    alone = untimed(run)
     assert [row["step"] for row in ours] == [row["step"] for row in alone]
     assert ours[0] == pytest.approx(alone[0], rel=1e-3, abs=1e-5)
     assert json.loads((folder / "eval.json").read_text())["success_rate"] > 0.8

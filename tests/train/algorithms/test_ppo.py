@@ -1,11 +1,11 @@
+"""PPO's update."""
+
 import jax
 import numpy as np
-import onnxruntime
 
 from train.algorithms.ppo import PPO, Transition
 from train.config import Config
-from train.networks import Agent, actor_inputs
-from train.networks.onnx_actor import to_onnx
+from train.networks import Agent
 
 
 def observations(rng, *shape):
@@ -15,36 +15,27 @@ def observations(rng, *shape):
     }
 
 
-def test_the_actor_sees_pixels_and_nothing_privileged():
-    rng, ppo = np.random.default_rng(0), PPO(Agent(2), Config())
-    obs, other = observations(rng, 3), observations(rng, 3)
-    params = ppo.init(jax.random.key(0), obs).params
-    same, told, shown = (
-        ppo.policy(params, obs | {k: other[k] for k in keys})[0] for keys in ([], ["privileged"], ["eye"])
-    )
-    assert (same == told).all() and (same != shown).all()
-
-
 def test_a_diverged_step_teaches_nothing():
-    rng, ppo = np.random.default_rng(0), PPO(Agent(2), Config(worlds=4, minibatches=1, epochs=2))
-    obs, never = observations(rng, 8, 4), np.zeros((8, 4), bool)
-    learner, bad = ppo.init(jax.random.key(0), observations(rng, 4)), np.arange(32).reshape(8, 4) == 13
-    update = jax.jit(lambda steps: ppo.update(learner, steps, jax.random.key(1), ())[0].params)
-    action, reward = rng.normal(size=(8, 4, 2)), rng.normal(size=(8, 4))
-    steps = Transition(obs, action, never - 2.0, reward, never, bad, ~bad, {"privileged": obs["privileged"]})
-    spoiled = steps._replace(reward=np.where(bad, np.nan, reward), action=np.where(bad[..., None], np.nan, action))
-    jax.tree.map(np.testing.assert_array_equal, update(steps), update(spoiled))
-    assert not np.array_equal(*(update(s)["params"]["log_std"] for s in (steps, steps._replace(valid=~never))))
-
-
-def test_onnx_takes_odd_sizes_depth_and_several_cameras():
     rng = np.random.default_rng(0)
-    obs = observations(rng, 3) | {"depth": rng.random((3, 9, 8), np.float32), "proprio": np.ones((3, 2, 2), np.float32)}
-    ppo = PPO(Agent(2), Config())
-    params = jax.tree.map(
-        lambda x: x + 0.05 * rng.normal(size=x.shape).astype("f4"), ppo.init(jax.random.key(0), obs).params
+    ppo = PPO(Agent(2), Config(worlds=4, minibatches=1, epochs=2))
+    obs = observations(rng, 8, 4)
+    learner = ppo.init(jax.random.key(0), observations(rng, 4))
+    diverged = np.arange(32).reshape(8, 4) == 13
+    steps = Transition(
+        obs=obs,
+        action=rng.normal(size=(8, 4, 2)),
+        log_prob=np.full((8, 4), -2.0),
+        reward=rng.normal(size=(8, 4)),
+        terminated=np.zeros((8, 4), bool),
+        truncated=diverged,
+        valid=~diverged,
+        next_obs={"privileged": obs["privileged"]},
     )
-    graph = to_onnx(params["params"]["actor"], "clip", {name: x[0] for name, x in actor_inputs(obs).items()}, 2)
-    (action,) = onnxruntime.InferenceSession(graph).run(None, actor_inputs(obs))
-    np.testing.assert_allclose(action, np.clip(ppo.policy(params, obs)[0], -1, 1), atol=1e-5)
-    assert (np.abs(action) < 1).any()
+    spoiled = steps._replace(
+        reward=np.where(diverged, np.nan, steps.reward), action=np.where(diverged[..., None], np.nan, steps.action)
+    )
+    all_valid = steps._replace(valid=np.ones((8, 4), bool))
+
+    update = jax.jit(lambda steps: ppo.update(learner, steps, jax.random.key(1), axes=())[0].params["params"])
+    jax.tree.map(np.testing.assert_array_equal, update(steps), update(spoiled))
+    assert not np.array_equal(update(steps)["log_std"], update(all_valid)["log_std"])

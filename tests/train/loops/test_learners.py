@@ -1,6 +1,5 @@
 """Every learner learns; replay resumes exactly; recordings teach."""
 
-import dataclasses
 import json
 import signal
 
@@ -12,6 +11,7 @@ import slider
 from commands import stop, untimed
 
 import mjxsim
+from render.support.errors import UserError
 from train.algorithms import OFF_POLICY, ON_POLICY
 from train.commands.train import main
 from train.config import Config
@@ -30,52 +30,81 @@ def env(cpu):
     return mjxsim.make(slider.Slider(), 16, slider.scene())
 
 
-OTHERS = [
-    pytest.param(name, marks=pytest.mark.slow) for name in {**ON_POLICY, **OFF_POLICY} if name not in ("ppo", "sac")
-]
+# The least reward and success rate of each learner, which lie a margin below what it reaches. Standing still earns -6.
+# PPO has runs of its own elsewhere.
+FLOORS = {
+    "a2c": (-2.4, 0.55),
+    "reinforce": (-2.8, 0.45),
+    "dqn": (-2.0, 0.55),
+    "ddpg": (-1.3, 0.85),
+    "td3": (-1.3, 0.85),
+    "sac": (-1.3, 0.85),
+    "redq": (-1.3, 0.85),
+    "cql": (-1.3, 0.85),
+    "iql": (-3.3, 0.3),
+}
+BLIND_CEILING = -5
+SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in ON_POLICY | OFF_POLICY if name not in ("ppo", "sac")]
 
 
-@pytest.mark.parametrize("algo", ["sac", *OTHERS])
+@pytest.mark.parametrize("algo", ["sac", *SLOW])
 def test_each_learns_from_pixels_and_exports(env, algo, tmp_path):
     config = configure({"algo": algo, "steps": 12_000 if algo in ON_POLICY else 1000})
     loop = (OnPolicy if algo in ON_POLICY else OffPolicy)(env, config)
     loop.open(tmp_path)
     progress = loop.start()
     for iteration in range(config.iterations):
-        progress = loop.iterate(progress, iteration, Timers())[0]
-    params, obs = jax.device_get((progress.learner.params, progress.worlds.obs))
-    seeing, blind = (
-        evaluate(env, loop, progress.learner.params, 0, 64, blind).scores["reward"] for blind in (False, True)
-    )
-    assert seeing > -4 > blind  # standing still gets -6
-    graph = to_onnx(*loop.actor(params), actor_inputs(env.observation_spec), 1)
-    (action,) = onnxruntime.InferenceSession(graph).run(None, actor_inputs(obs))
-    np.testing.assert_allclose(
-        action, np.clip(loop.greedy(progress.learner.params, progress.worlds.obs), -1, 1), atol=1e-5
-    )
+        progress, _ = loop.iterate(progress, iteration, Timers())
+    params = progress.learner.params
+
+    least_reward, least_success_rate = FLOORS[algo]
+    seeing = evaluate(env, loop, params, seed=0, episodes=64, blind=False).scores
+    blind = evaluate(env, loop, params, seed=0, episodes=64, blind=True).scores
+    print("MEASURED", algo, seeing, blind)
+    assert seeing["reward"] > least_reward and seeing["success_rate"] > least_success_rate
+    assert blind["reward"] < BLIND_CEILING
+
+    actor = loop.actor(jax.device_get(params))
+    graph = to_onnx(actor.params, actor.head, actor_inputs(env.observation_spec), action_size=1)
+    (action,) = onnxruntime.InferenceSession(graph).run(None, actor_inputs(jax.device_get(progress.worlds.obs)))
+    np.testing.assert_allclose(action, np.clip(loop.greedy(params, progress.worlds.obs), -1, 1), atol=1e-5)
+
+
+def in_this_process(*arguments):
+    main([str(argument) for argument in arguments])
 
 
 @pytest.mark.slow
 def test_replay_resumes_exactly_and_a_recording_teaches(train, tmp_path):
+    import time
+
+    t0 = time.time()  # MEASURED
     task = ["--task", f"{train.task}:Mine", "--scene", train.scene]
-    flags = [*task, "--algo", "sac", "--steps", 1500, "--capacity", 400, "--sampler", "prioritized", "--save-every", 0]
-    whole, broken, data = (tmp_path / name for name in ("whole", "broken", "data"))
+    flags = [*task, "--algo", "sac", "--steps", 1500, "--updates", 32, "--save-every", 0]
+    flags += ["--capacity", 400, "--sampler", "prioritized"]
+    whole, broken, data, offline = (tmp_path / name for name in ("whole", "broken", "data", "offline"))
+
+    # These are processes of their own, so that all three have the same devices and round alike.
     train(*flags, "--out", whole)
+    print("MEASURED", time.time() - t0, (whole / "eval.json").read_text())
     stop(train.start(*flags, "--memmap", "--out", broken), signal.SIGKILL, lambda: len(read_rows(broken)) > 6)
+    assert len(read_rows(broken)) < len(read_rows(whole))
     assert "resuming from step" in train("--out", broken, "--resume")
     assert untimed(broken) == untimed(whole) and len(list((whole / "replay").iterdir())) <= 5
+    print("MEASURED", time.time() - t0)
 
-    train("record", whole, "--out", data, "--episodes", 200)
+    in_this_process("record", whole, "--out", data, "--episodes", 200)
     about = json.loads((data / "dataset.json").read_text())
     assert about["format"] == 1 and about["episodes"] >= 200
-    train(*task, "--algo", "cql", "--data", data, "--steps", 1000, "--out", tmp_path / "offline")
-    assert json.loads((tmp_path / "offline" / "eval.json").read_text())["reward"] > -4
-    for arguments, words in (
-        (["--task", "cartpole", "--algo", "cql", "--data", data], "obs/privileged is .2,. there and .4,. in this task"),
-        (["record", whole, "--out", data], "never overwritten"),
-    ):
-        with pytest.raises(ValueError, match=words):
-            main([*map(str, arguments), *["--out", str(tmp_path / "no")] * (arguments[0] != "record")])
+    print("MEASURED", time.time() - t0, about)
+    in_this_process(*task, "--algo", "cql", "--data", data, "--steps", 500, "--out", offline)
+    print("MEASURED", time.time() - t0, (offline / "eval.json").read_text())
+    assert json.loads((offline / "eval.json").read_text())["reward"] > -2
+
+    with pytest.raises(UserError, match=r"obs/privileged is .2,. there and .4,. in this task"):
+        in_this_process("--task", "cartpole", "--algo", "cql", "--data", data, "--out", tmp_path / "refused")
+    with pytest.raises(UserError, match="never overwritten"):
+        in_this_process("record", whole, "--out", data)
 
 
 def test_flags_that_a_learner_would_ignore_are_refused():
@@ -84,10 +113,16 @@ def test_flags_that_a_learner_would_ignore_are_refused():
         ({"algo": "sac", "slice_length": 3}, "without --sampler slices"),
         ({"data": "d"}, "--data has no effect"),
     ):
-        with pytest.raises(ValueError, match=words):
+        with pytest.raises(UserError, match=words):
             configure(flags)
     assert configure({"task": "lift", "algo": "sac"}).teacher == 0 < configure({"task": "lift"}).teacher
-    assert all(dataclasses.replace(Config(), algo=algo) for algo in (*ON_POLICY, *OFF_POLICY))
+
+
+def test_every_learner_is_a_value_of_the_flag():
+    learners = [*ON_POLICY, *OFF_POLICY]
+    assert [Config(algo=algo).algo for algo in learners] == learners
+    with pytest.raises(UserError, match=", ".join(learners)):
+        Config(algo="trpo")
 
 
 @pytest.mark.parametrize(("length", "gamma"), [(6, 0.7), (100, 0.96), (5000, 0.99)])

@@ -42,7 +42,7 @@ def loop(cpu):
 def test_a_rollout_is_what_env_step_gives(loop):
     env = mjxsim.make(Unprivileged(), CONFIG.worlds, slider.scene(), frame_stack=2, final_obs=True)
     learner, worlds = loop.start()
-    state, obs = env.reset(loop._keys()[0])
+    state, obs = env.reset(loop._run_keys().worlds)
     rewards = [[] for _ in range(CONFIG.worlds)]
     for iteration in range(2):
         keys = jax.random.split(jax.random.key(iteration), CONFIG.rollout)
@@ -80,7 +80,8 @@ def test_an_iteration_fetches_once(loop, monkeypatch):
 def test_step_by_step_it_learns_the_same_times_each_phase_and_is_truly_on_policy(loop):
     stepwise = OnPolicy(loop.env, dataclasses.replace(CONFIG, true_on_policy=True))
     start = loop.start()
-    (_, row), (later, timed) = (own.iterate(start, 0, Timers()) for own in (loop, stepwise))
+    _, row = loop.iterate(start, 0, Timers())
+    later, timed = stepwise.iterate(start, 0, Timers())
     for name in (name for name in row if name.startswith(("rollout/", "train/"))):
         assert timed[name] == pytest.approx(row[name], rel=1e-3, abs=1e-5), name
     assert timed["timer/physics/n"] == timed["timer/policy/n"] == CONFIG.rollout
@@ -88,8 +89,9 @@ def test_step_by_step_it_learns_the_same_times_each_phase_and_is_truly_on_policy
     assert timed["train/train_rollout_logprob_abs_diff"] == 0
 
     keys = loop._iteration_keys(0)
-    stale = stepwise.rollout(start.learner.params, start.worlds, keys[1:], Exploration(True), Timers())[1].experience
-    assert stepwise._learn(later.learner, stale, keys[0], 0)[1]["train_rollout_kl"] > 0, "it is really recomputed"
+    _, stale = stepwise.rollout(start.learner.params, start.worlds, keys.steps, Exploration(True), Timers())
+    _, stats = stepwise._learn(later.learner, stale.experience, keys.update, 0)
+    assert stats["train_rollout_kl"] > 0, "it is really recomputed"
 
 
 def test_scores_are_of_each_worlds_first_episode_on_the_mean_action(loop):

@@ -6,22 +6,43 @@ import pytest
 import slider
 
 import mjxsim
+from render.support.errors import UserError
+from train.config import Config
 from train.replay import samplers, shards, storage
-from train.replay.transitions import Replay, rows_of, stacked
+from train.replay.transitions import Replay, rows_of, stack_frames
 
 
 @pytest.mark.parametrize("kind", ["host", "mapped", "device"])
 def test_a_ring_holds_the_newest_rows(kind, tmp_path):
-    rng, written = np.random.default_rng(0), np.zeros((0, 2, 3), np.uint8)
+    rng = np.random.default_rng(0)
+    written = np.zeros((0, 2, 3), np.uint8)
     ring = storage.DeviceRing(10) if kind == "device" else storage.Ring(10, tmp_path if kind == "mapped" else None)
     for count in (3, 7, 1, 25, 4, 10):
-        ring.extend({"x": (new := rng.integers(256, size=(count, 2, 3), dtype=np.uint8))})
+        new = rng.integers(256, size=(count, 2, 3), dtype=np.uint8)
+        ring.extend({"x": new})
         written = np.concatenate([written, new])
         np.testing.assert_array_equal(ring.take(np.arange(ring.oldest, ring.written))["x"], written[-10:])
 
 
+@pytest.mark.parametrize(
+    ("name", "kind", "stored"),
+    [
+        ("uniform", samplers.Uniform, {"window"}),
+        ("epochs", samplers.WithoutReplacement, {"window", "order", "left"}),
+        ("prioritized", samplers.Prioritized, {"window", "priority", "sums", "most"}),
+        ("slices", samplers.Slices, {"window"}),
+    ],
+)
+def test_each_value_of_the_flag_names_a_sampler_whose_stored_state_keeps_its_names(name, kind, stored):
+    config = Config(algo="sac", sampler=name)
+    sampler = samplers.named(config.sampler, np.zeros(8, int), worlds=2, slice_length=2)
+    assert type(sampler) is kind and sampler.state.keys() == stored
+    assert sampler.uses_td_errors == (name == "prioritized")
+
+
 def test_without_replacement_each_row_comes_once_a_pass():
-    rng, sampler = np.random.default_rng(0), samplers.WithoutReplacement(20)
+    rng = np.random.default_rng(0)
+    sampler = samplers.WithoutReplacement(20)
     sampler.allow(5, 25)
     drawn = np.concatenate([sampler.draw(rng, 6) for _ in range(7)])
     assert sorted(drawn[:20]) == sorted(drawn[20:40]) == list(range(5, 25))
@@ -30,10 +51,12 @@ def test_without_replacement_each_row_comes_once_a_pass():
 
 
 def test_prioritised_draws_follow_the_errors():
-    rng, sampler = np.random.default_rng(0), samplers.Prioritized(50)
+    rng = np.random.default_rng(0)
+    sampler = samplers.Prioritized(50)
     sampler.allow(0, 40)
     sampler.allow(30, 75)
-    sampler.learned(np.arange(30, 70), errors := rng.uniform(0, 3, 40))
+    errors = rng.uniform(0, 3, 40)
+    sampler.update_priorities(np.arange(30, 70), errors)
     priority = np.append(errors, [1] * 5) ** samplers.ALPHA
     counts = np.bincount(sampler.draw(rng, 200_000), minlength=80)
     assert not counts[:30].any() and not counts[75:].any()
@@ -49,23 +72,28 @@ def test_slices_stay_within_an_episode():
     sampler.allow(2, 16)
     slices = sampler.draw(np.random.default_rng(0), 600).reshape(-1, 3)
     assert set(slices[:, 0]) == {3, 5, 6, 8, 10} and (np.diff(slices) == 2).all()
-    (too_long := samplers.Slices(16, ages, 2, 6)).allow(0, 16)
+    too_long = samplers.Slices(16, ages, 2, 6)
+    too_long.allow(0, 16)
     assert sampler.ready() and not too_long.ready()
-    with pytest.raises(ValueError, match="lower --slice-length"):
+    with pytest.raises(UserError, match="lower --slice-length"):
         too_long.draw(np.random.default_rng(0), 6)
 
 
 def test_transitions_are_what_the_env_gave_though_frames_are_stored_once(cpu):
-    env, rng = mjxsim.make(slider.Slider(fence=0.08), 2, slider.scene(), frame_stack=3), np.random.default_rng(0)
-    (state, obs), replay, seen = env.reset(jax.random.key(0)), Replay(storage.Ring(40), 2, {"top": 3}), []
+    rng = np.random.default_rng(0)
+    env = mjxsim.make(slider.Slider(fence=0.08), 2, slider.scene(), frame_stack=3)
+    replay = Replay(storage.Ring(40), 2, {"top": 3})
+    state, obs = env.reset(jax.random.key(0))
+    seen = []
     for _ in range(33):
-        after, step = env.step(state, action := rng.uniform(-1, 1, (2, 1)).astype(np.float32))
+        action = rng.uniform(-1, 1, (2, 1)).astype(np.float32)
+        after, step = env.step(state, action)
         replay.extend(rows_of(env, state, obs, action, step))
         seen.append((obs, action, step.reward, step.terminated, step.obs, ~step.truncated))
         state, obs = after, step.obs
     positions, batch = replay.sample(rng, 500)
     expected = jax.tree.map(lambda *x: np.concatenate(x)[positions], *seen)
-    jax.tree.map(np.testing.assert_array_equal, tuple(stacked(batch)), expected)
+    jax.tree.map(np.testing.assert_array_equal, tuple(stack_frames(batch)), expected)
     assert batch.terminated.any() and not batch.weight.all() and len(set(positions)) == 34
     assert replay.ring.take(positions)["obs/top"].shape == (500, 16, 16, 3)
 
@@ -77,8 +105,12 @@ def test_missing_and_damaged_files_are_named(tmp_path):
         shards.save(tmp_path, ring, 0)
     assert shards.covering(tmp_path, 5, 12) == [(4, 8), (8, 12)]
     (tmp_path / "4-8.npz").write_bytes((tmp_path / "4-8.npz").read_bytes()[:-9])
-    with pytest.raises(ValueError, match=r"4-8\.npz: damaged"):
-        shards.read(tmp_path, (4, 8))
+    with pytest.raises(UserError, match=r"4-8\.npz: damaged"):
+        shards.read(tmp_path, shards.Span(4, 8))
+    (tmp_path / "0-4.npz").rename(tmp_path / "0-3.npz")
+    with pytest.raises(UserError, match="its rows do not match its name"):
+        shards.read(tmp_path, shards.Span(0, 3))
+    (tmp_path / "0-3.npz").rename(tmp_path / "0-4.npz")
     (tmp_path / "4-8.npz").unlink()
-    with pytest.raises(ValueError, match="rows from 4 on is missing"):
+    with pytest.raises(UserError, match="rows from 4 on is missing"):
         shards.covering(tmp_path, 0, 12)
