@@ -1,3 +1,5 @@
+"""`python -m bench`."""
+
 from bench.command import main
 from render.support import cli
 

@@ -1,61 +1,97 @@
-"""`python -m bench`."""
+"""`mjxsim bench`: run suites, and write their results as JSON and as a page."""
 
+import dataclasses
 import json
 import os
 import tempfile
 import time
 from pathlib import Path
+from typing import Annotated
 
 import jax
+from tyro.conf import Positional, UseAppendAction, arg
 
 import mjxsim
 import render
 from bench import catalogue, compare, jobs, page, report, tables
-from render.support import cli
 from render.support.errors import UserError
 from render.support.files import write_atomically
+from render.support.flags import check_writable, parse_flags, same_file
 
-_APART = ("gpu", "rl", "footprint")  # suites that --full leaves out
+_SUITES = tuple(catalogue.suites([]))
+_NOT_IN_FULL = ("gpu", "rl", "footprint")
+
+
+@dataclasses.dataclass(frozen=True)
+class BenchFlags:
+    """Check the gates and measure speed. Exits 1 when a gate fails."""
+
+    suites: Annotated[
+        Positional[tuple[str, ...]],
+        arg(metavar="[SUITE ...]", help=f"Any of {', '.join(_SUITES)}.", help_behavior_hint="(default: default)"),
+    ] = ()
+    full: Annotated[bool, arg(help=f"Run every suite but {', '.join(_NOT_IN_FULL)}.")] = False
+    scene: str | None = None
+    """An MJCF file or a built-in name. If unset, tabletop; for gpu, the kitchen."""
+    splats: Annotated[UseAppendAction[tuple[str, ...]], arg(metavar="PATH")] = ()
+    """A splat file for the suite `detail`."""
+    json: Path | None = None
+    """The file for the figures. The report goes beside it, as .html. If unset, runs/bench-TIME.json."""
+    pictures: Path | None = None
+    """A folder for the pictures that were compared."""
+    compare: Annotated[Path | None, arg(metavar="OLD.json")] = None
+    """Print the change from an earlier run."""
 
 
 def main(arguments: list[str]) -> int:
-    known = list(catalogue.suites([]))
-    parser = cli.Parser("mjxsim bench", "Check the gates and measure speed. Exits 1 when a gate fails.")
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(known))
-    parser.add_argument("--full", action="store_true", help=f"run every suite but {', '.join(_APART)}")
-    parser.add_argument("--scene", help="an MJCF file or a built-in name (default: tabletop; for gpu, the kitchen)")
-    parser.add_argument("--splats", action="append", default=[], help="a splat file for `detail`; may be repeated")
-    parser.add_argument("--json", type=cli.output_file, help="the figures; the report goes beside it, as .html")
-    parser.add_argument("--pictures", help="a folder for the pictures that were compared")
-    parser.add_argument("--compare", type=Path, metavar="OLD.json", help="print the change from an earlier run")
-    options = parser.parse_intermixed_args(arguments)
-    names = options.suites + [name for name in known if options.full and name not in _APART]
+    flags = parse_flags(BenchFlags, "mjxsim bench", arguments, intermixed="suites")
+    suites = list(flags.suites)
+    if flags.full:
+        suites += [suite for suite in _SUITES if suite not in _NOT_IN_FULL]
+
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or one process takes most of a GPU's memory
-    on_card = jax.default_backend() == "gpu"
-    chosen = catalogue.chosen(names or ["default"], options.splats, on_card)
-    scene = options.scene or (_kitchen_or_tabletop() if names == ["gpu"] else "tabletop")
-    old = options.compare and report.load(options.compare)
-    if options.json and (options.json.suffix == ".html" or (old and _same(options.json, options.compare))):
-        raise UserError(f"--json {options.json} would be the report, or the file to compare with; choose another name")
-    emulated = catalogue.chosen(["gpu"], [], on_card) if "gpu" in names and not on_card else []
-    if emulated:
+    on_gpu = jax.default_backend() == "gpu"
+    chosen = catalogue.chosen(suites or ["default"], list(flags.splats), on_gpu)
+    scene = flags.scene or (_kitchen_or_tabletop() if suites == ["gpu"] else "tabletop")
+    earlier = report.load(flags.compare) if flags.compare else None
+    path = _results_path(flags)
+    emulated = []
+    if "gpu" in suites and not on_gpu:
+        emulated = catalogue.chosen(["gpu"], [], on_gpu)
         print("JAX sees no GPU, so `gpu` runs at a tiny size in the emulator, and reports no speed.")
         print('If there is a card, check nvidia-smi, and install with: pip install "mjxsim[cuda]"')
-    mjxsim.load_scene(scene)  # so that a wrong file is one error, and not one for each job
-    for file in options.splats:
+
+    # So that a wrong file is one error, and not one for each job.
+    mjxsim.load_scene(scene)
+    for file in flags.splats:
         render.load_splats(file)
-    path = options.json or Path(time.strftime("runs/bench-%Y%m%d-%H%M%S.json"))
-    with tempfile.TemporaryDirectory() as spare:
-        for folder in (path.parent, pictures := Path(options.pictures or spare)):
-            folder.mkdir(parents=True, exist_ok=True)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        pictures = flags.pictures or Path(scratch)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pictures.mkdir(parents=True, exist_ok=True)
         results = _measure(chosen, emulated, scene, path, pictures)
-    tables.show(tables.of(results) + ([compare.table(old, results)] if old else []))
+
+    shown = tables.of(results)
+    if earlier:
+        shown = [*shown, compare.table(earlier, results)]
+    tables.show(shown)
     print(f"{report.tally(results)}; wrote {path} and {path.with_suffix('.html')}")
-    return int(any(row["status"] in report.FAILED for _, row in report.rows(results)))
+    failed = any(row["status"] in report.FAILED for _, row in report.rows(results))
+    return 1 if failed else 0
+
+
+def _results_path(flags: BenchFlags) -> Path:
+    if flags.json is None:
+        return Path(time.strftime("runs/bench-%Y%m%d-%H%M%S.json"))
+    check_writable("--json", flags.json)
+    if flags.json.suffix == ".html" or (flags.compare and same_file(flags.json, flags.compare)):
+        raise UserError(f"--json {flags.json} would be the report, or the file to compare with; choose another name")
+    return flags.json
 
 
 def _kitchen_or_tabletop() -> str:
-    """The kitchen is not ours to ship. It is among the real inputs that the tests read."""
+    """The default scene of the suite `gpu`. The kitchen is not ours to ship, so it may be absent."""
     data = Path(os.environ.get("MJXSIM_DATA", Path(__file__).parents[2] / "shared" / "data"))
     kitchen = data / "kitchen" / "scene.xml"
     if kitchen.is_file():
@@ -64,24 +100,25 @@ def _kitchen_or_tabletop() -> str:
     return "tabletop"
 
 
-def _same(a: Path, b: Path) -> bool:
-    return a.exists() and a.samefile(b)
-
-
 def _measure(
     chosen: list[jobs.Job], emulated: list[jobs.Job], scene: str, path: Path, pictures: Path
 ) -> report.Results:
-    results, began = report.start(scene), time.monotonic()
+    """Run the jobs. The results are written after each, so that a run which is stopped keeps what it measured."""
+    results = report.start(scene)
+    began = time.monotonic()
     print(f"{len(chosen)} jobs in {scene}", flush=True)
     try:
-        for done, (job, rows) in enumerate(jobs.each(chosen, lambda j: jobs.execute(j, scene, str(pictures))), 1):
-            rows = list(map(report.without_speeds, rows)) if job in emulated else rows
+        finished = jobs.each(chosen, lambda job: jobs.execute(job, scene, str(pictures)))
+        for count, (job, rows) in enumerate(finished, start=1):
+            if job in emulated:
+                rows = [report.without_speeds(row) for row in rows]
             report.add(results, job.module, rows)
-            results["elapsed_s"] = elapsed = time.monotonic() - began
+            elapsed = time.monotonic() - began
+            results["elapsed_s"] = elapsed
             write_atomically(path, json.dumps(results, indent=1).encode())
             for row in rows:
                 line = tables.line(report.section_of(job.module), row)
-                print(f"[{done}/{len(chosen)}, {elapsed:.0f} s] {line}", flush=True)
+                print(f"[{count}/{len(chosen)}, {elapsed:.0f} s] {line}", flush=True)
     finally:
         write_atomically(path.with_suffix(".html"), page.html(results, pictures).encode())
     return results

@@ -1,3 +1,5 @@
+"""`python -m render`."""
+
 from render.support import cli
 from render.tools.command import main
 

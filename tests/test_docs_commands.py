@@ -9,16 +9,22 @@ import subprocess
 import sys
 from pathlib import Path
 
+import imageio.v3 as iio
+import imageio_ffmpeg
 import numpy as np
 import pytest
-from commands import parsers
+from commands import parsed
 from pages import PAGES, ROOT, blocks
 from pictures import random_splats
+from scipy.spatial import KDTree
 
 import mjxsim
 import render
 from mjxsim.__main__ import _dispatch
 from mjxsim.tools.placement import placement
+from render.tools.planes import find_planes
+from train.replay import shards
+from train.runs.logs import read_rows
 
 RUN_HERE = ("tutorial.md", "training.md", "formats.md")
 # .ci/run and .ci/installs set up and install. The bench takes minutes, and test_scale.py starts many processes.
@@ -38,7 +44,24 @@ def words(line):
     return shlex.split(re.sub(r"^(srun )?(python -m (mjxsim )?|mjxsim )", "", line), comments=True)
 
 
+def read_json(path):
+    return json.loads(Path(path).read_text())
+
+
+def assert_trained(folder, **expected):
+    """The run has the settings `expected`, took each of its steps once, and was scored and filmed."""
+    config = read_json(f"{folder}/config.json")
+    assert {name: config[name] for name in expected} == expected
+    per_iteration = config["worlds"] * config["rollout"]
+    assert [row["step"] for row in read_rows(Path(folder))] == list(range(per_iteration, 192 + 1, per_iteration))
+    scores = read_json(f"{folder}/eval.json")
+    assert scores["episodes"] == 4 and not scores["blind"]
+    _, *frames = imageio_ffmpeg.read_frames(f"{folder}/videos/final.mp4")
+    assert frames[0] != frames[-1]
+
+
 def follow(name, **stand_ins):
+    """Run a page's commands, with `stand_ins` in place of the words that name them."""
     for line in lines(ROOT / "docs" / name):
         given = [str(stand_ins.get(word, word)) for word in words(line)]
         given = [found for word in given for found in (sorted(glob.glob(word)) if "*" in word else [word])]
@@ -56,7 +79,10 @@ def elsewhere(tmp_path, monkeypatch):
 
 def test_every_other_command_parses():
     others = [line for page in PAGES if page.name not in RUN_HERE for line in lines(page)]
-    assert others and all(re.search(ONLY_PARSED, line) and parsers(*words(line), parse=True) for line in others)
+    assert others
+    for line in others:
+        assert re.search(ONLY_PARSED, line), line
+        assert parsed(*words(line)), line
 
 
 @pytest.mark.slow
@@ -73,22 +99,60 @@ def test_the_tutorial(cpu, data_dir, capsys):
     scene = mjxsim.load_scene("aligned.xml")
     heights = placement(scene.model, "plant")._replace(scale=1)(scene.splats["plant"].means)[:, 2]
     np.testing.assert_allclose([heights.min(), heights.max()], [0, 0.445], atol=0.01)
-    assert re.search(r"ok +parity", capsys.readouterr().out) and Path("runs/reach/videos/final.mp4").exists()
+    printed = capsys.readouterr().out
+    assert re.search(r"ok +parity", printed)
+
+    assert iio.imread("plant.splat.preview.png").std() > 10
+    floaters = int(re.search(r"--floaters removed ([\d,]+) of", printed)[1].replace(",", ""))
+    assert floaters > 0
+    assert len(render.load_splats("plant.spz")) == len(render.load_splats("plant.splat")) - floaters
+
+    room = mjxsim.load_scene("level.xml")
+    to_world = placement(room.model, "room")._replace(scale=1)
+    floor = find_planes(room.splats["room"], 1)[0]
+    np.testing.assert_allclose(to_world.rotation.apply(floor.normal), [0, 0, 1], atol=0.01)
+    assert to_world(floor.point)[2] == pytest.approx(0, abs=0.01)
+
+    sheet = iio.imread("check.png")
+    plain, outlined = np.hsplit((sheet == [255, 0, 255]).all(-1), 2)
+    assert sheet.std() > 10 and outlined.any() and not plain.any()
+    assert_trained("runs/reach", task="reach", scene=str(Path("aligned.xml").resolve()))
 
 
 @pytest.mark.slow
 def test_training(cpu):
     shutil.copy(ROOT / "mjxsim" / "scenes" / "tabletop.xml", "my_scene.xml")
     follow("training.md")
-    exec("".join(blocks(ROOT / "docs" / "training.md", "python")), found := {})
-    assert found["action"].shape == (1, 4) and json.loads(Path("scores.json").read_text())["blind"]
-    assert json.loads(Path("data/expert/dataset.json").read_text())["success_rate"] > 0.5
-    assert json.loads(Path("runs/reach-1/config.json").read_text())["algo"] == "iql"
+    assert_trained("runs/lift", task="lift", algo="ppo", scene=str(Path("my_scene.xml").resolve()))
+    assert_trained("runs/reach-1", task="reach", algo="iql", data=str(Path("data/expert").resolve()))
+    scores = read_json("scores.json")
+    assert scores["blind"] and scores["episodes"] == 4
+    assert iio.imread("curves.png").std() > 10
+
+    exported = read_json("policy/policy.json")
+    assert (exported["task"], exported["step"]) == ("lift", 192)
+    found = {}
+    exec("".join(blocks(ROOT / "docs" / "training.md", "python")), found)
+    assert found["action"].shape == (1, 4) and (np.abs(found["action"]) <= 1).all()
+
+    for folder, task, source in (("data/expert", "reach", "expert"), ("data/policy", "lift", "lift")):
+        dataset = read_json(f"{folder}/dataset.json")
+        assert (dataset["task"], dataset["source"], dataset["episodes"]) == (task, source, 4)
+        spans = shards.covering(Path(folder), 0, dataset["rows"])
+        actions = np.concatenate([shards.read(Path(folder), span)["action"] for span in spans])
+        assert len(actions) == dataset["rows"] and np.abs(actions).max() <= 1 and actions.std() > 0.1
+    assert read_json("data/expert/dataset.json")["success_rate"] > 0.5
 
 
 @pytest.mark.slow
-def test_formats(cpu, data_dir):
+def test_formats(cpu, data_dir, capsys):
     render.save_splats("scan.ply", random_splats(100))
     shutil.copy(data_dir / "splats" / "formats" / "playbot8k.sog", "scan.sog")
     follow("formats.md")
     assert 8000 < len(render.load_splats("small.spz")) <= len(render.load_splats("scan.ply")) == 8406
+    assert re.search(r"^splats +100$", capsys.readouterr().out, re.MULTILINE)
+    assert iio.imread("scan.ply.preview.png").std() > 10
+    source, converted, pruned = map(render.load_splats, ("scan.sog", "scan.ply", "small.spz"))
+    np.testing.assert_array_equal(converted.means, source.means)
+    np.testing.assert_allclose(converted.sh, source.sh, atol=1e-6)
+    assert KDTree(source.means).query(pruned.means)[0].max() < 1e-3  # .spz rounds positions

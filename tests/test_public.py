@@ -1,14 +1,24 @@
 """What is public stays as it is. Only ever add to public.txt."""
 
+import dataclasses
 import importlib
 import inspect
+import re
 from pathlib import Path
 
-from commands import parsers
+import pytest
+import tyro
+from commands import flags_class
+
+from mjxsim.__main__ import _dispatch
 
 HERE = Path(__file__).parent
-COMMANDS = """mjxsim demo, mjxsim check, mjxsim view, mjxsim align, render info, render convert, render prune, train,
-train eval, train export, train plot, train record, bench"""
+COMMANDS = [
+    *("mjxsim demo", "mjxsim check", "mjxsim view", "mjxsim align"),
+    *("render info", "render convert", "render prune"),
+    *("train", "train eval", "train export", "train plot", "train record"),
+    "bench",
+]
 
 
 def signature(function):
@@ -27,10 +37,35 @@ def public():
                 if not member.startswith(("_", "tree_")) or member in ("__call__", "__getitem__", "__len__"):
                     value = getattr(thing, member, None)
                     yield f"{path}.{member}" + (signature(value) if inspect.isroutine(value) else "")
-    for command in map(str.split, COMMANDS.split(",")):
-        flags = (" ".join(action.option_strings) or action.dest for action in parsers(*command)._actions[1:])
-        yield from (f"$ {' '.join(command)} {flag}" for flag in flags)
+    for command in COMMANDS:
+        yield from (f"$ {command} {flag}" for flag in flags(flags_class(*words(command))))
+
+
+def words(command):
+    return command.removeprefix("mjxsim ").split()
+
+
+def flags(kind):
+    """The flags and positional arguments in a command's dataclass, in order."""
+    for field in dataclasses.fields(kind):
+        if dataclasses.is_dataclass(field.type):
+            yield from flags(field.type)
+        elif tyro.conf.Positional in getattr(field.type, "__metadata__", ()):
+            yield field.name
+        else:
+            yield "--" + field.name.replace("_", "-")
 
 
 def test_the_public_names_and_signatures():
     assert list(public()) == (HERE / "public.txt").read_text().splitlines()
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_help_lists_exactly_the_public_flags(command, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "300")  # so that no line of the text begins with a flag
+    with pytest.raises(SystemExit) as stopped:
+        _dispatch([*words(command), "--help"])
+    listed = re.findall(r"^[│ ]*(--\w\S*)", capsys.readouterr().out, re.MULTILINE)
+    released = re.findall(rf"^\$ {command} (--\S+)$", (HERE / "public.txt").read_text(), re.MULTILINE)
+    assert stopped.value.code == 0
+    assert sorted(listed) == sorted(released)

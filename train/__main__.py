@@ -1,3 +1,5 @@
+"""`python -m train`."""
+
 from render.support import cli
 from train.commands.train import main
 

@@ -1,102 +1,126 @@
-"""Training in several processes. All run the same program; the first alone reads and writes the run."""
+"""Training in several processes. All run the same program; the first, the leader, alone reads and writes the run."""
 
-import argparse
 import contextlib
 import os
 import pickle
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from render.support import cli
 from render.support.errors import UserError
 
 T = TypeVar("T")
-_HEARTBEAT = 30  # seconds of silence after which a process counts as lost
-_LOST = "a process of this job stopped or cannot be reached; start them all again, with --resume"
-# JAX aborts a process whose coordinator is gone, and no Python runs then. This one outlives it to say why.
-_MOURNER = (
-    "import signal, sys; [signal.signal(s, signal.SIG_IGN) for s in (2, 15)]; sys.stdin.read() or sys.exit(sys.argv[1])"
-)
 
-
-def add_flags(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("several processes", "Under srun, none of these is needed.")
-    group.add_argument("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
-    group.add_argument("--num-processes", type=cli.positive, help="how many there are")
-    group.add_argument("--process-id", type=int, help="which this is, from 0")
+_HEARTBEAT_SECONDS = 30  # of silence, after which a process counts as lost
+_LOST_PROCESS = "error: a process of this job stopped or cannot be reached; start them all again, with --resume"
+_CONNECTION_WORDS = ("gloo", "nccl", "coordination")  # in the errors that JAX raises when a process is lost
+_WATCHDOG = """
+import signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+if not sys.stdin.read():
+    sys.exit(sys.argv[1])
+"""
 
 
 @contextlib.contextmanager
-def joined(coordinator: str | None, processes: int | None, process: int | None) -> Iterator[None]:
-    """Join the other processes, if the flags or Slurm name any. Nothing may have used a device yet."""
-    given = [flag is not None for flag in (coordinator, processes, process)]
-    if not any(given) and int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) == 1:
+def joined(coordinator: str | None, num_processes: int | None, process_id: int | None) -> Iterator[None]:
+    """Join the other processes, if the flags or Slurm name any. Nothing may have used a device yet.
+
+    Inside it, only the leader prints.
+    """
+    from_flags = any(flag is not None for flag in (coordinator, num_processes, process_id))
+    if from_flags:
+        _check_flags(coordinator, num_processes, process_id)
+    elif int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) == 1:
         yield
         return
-    if any(given):
-        if coordinator is None or processes is None or process is None:
-            raise UserError("--coordinator, --num-processes and --process-id go together")
-        if not coordinator.rpartition(":")[2].isdecimal() or ":" not in coordinator:
-            raise UserError(f"--coordinator must be HOST:PORT, not {coordinator!r}")
-        if not 0 <= process < processes:
-            raise UserError(f"--process-id must be from 0 to {processes - 1}, not {process}")
+
+    # JAX would listen on every interface, even for a job on one machine.
+    on_loopback = coordinator is not None and coordinator.startswith(("127.", "localhost:"))
     jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM, at which we save
-    with subprocess.Popen([sys.executable, "-Ic", _MOURNER, f"error: {_LOST}"], stdin=subprocess.PIPE) as mourner:
+    with _explaining_a_lost_process():
+        jax.distributed.initialize(
+            coordinator,
+            num_processes,
+            process_id,
+            local_device_ids=[] if from_flags or _has_its_own_gpus() else None,
+            cluster_detection_method="deactivate" if from_flags else "slurm",
+            heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
+            coordinator_bind_address=coordinator if on_loopback else None,
+        )
+        with contextlib.redirect_stdout(sys.stdout if leads() else None):
+            yield
+
+
+def _check_flags(coordinator: str | None, num_processes: int | None, process_id: int | None) -> None:
+    if coordinator is None or num_processes is None or process_id is None:
+        raise UserError("--coordinator, --num-processes and --process-id go together")
+    _, colon, port = coordinator.rpartition(":")
+    if not colon or not port.isdecimal():
+        raise UserError(f"--coordinator must be HOST:PORT, not {coordinator!r}")
+    if not 0 <= process_id < num_processes:
+        raise UserError(f"--process-id must be from 0 to {num_processes - 1}, not {process_id}")
+
+
+@contextlib.contextmanager
+def _explaining_a_lost_process() -> Iterator[None]:
+    """Print one line, in place of a traceback, if another process of the job is lost.
+
+    JAX aborts a process whose coordinator is gone, and no Python runs then. So a watchdog process prints the line, if
+    its input closes with nothing written to it.
+    """
+    with subprocess.Popen([sys.executable, "-Ic", _WATCHDOG, _LOST_PROCESS], stdin=subprocess.PIPE) as watchdog:
         try:
-            # JAX would listen on every interface, even for a job on one machine.
-            local = coordinator if coordinator and coordinator.startswith(("127.", "localhost:")) else None
-            jax.distributed.initialize(
-                coordinator,
-                processes,
-                process,
-                local_device_ids=[] if any(given) or _has_its_own_gpus() else None,
-                cluster_detection_method="deactivate" if any(given) else "slurm",
-                heartbeat_timeout_seconds=_HEARTBEAT,
-                coordinator_bind_address=local,
-            )
-            with contextlib.redirect_stdout(sys.stdout if leads() else None):
-                yield
+            yield
         except (jax.errors.JaxRuntimeError, ValueError) as error:
-            if any(word in str(error).lower() for word in ("gloo", "nccl", "coordination")):
+            if any(word in str(error).lower() for word in _CONNECTION_WORDS):
                 sys.stdout.flush()
                 os._exit(1)  # a clean exit would wait for the process that is gone
             raise
         finally:
-            mourner.communicate(b"ended")
+            watchdog.communicate(b"ended")
 
 
 def _has_its_own_gpus() -> bool:
-    """Otherwise JAX gives a Slurm task only the GPU that has the task's number on its node."""
-    alone = os.environ.get("SLURM_STEP_NUM_NODES") == os.environ["SLURM_STEP_NUM_TASKS"]
-    return alone or "SLURM_GPUS_PER_TASK" in os.environ
+    """Whether this Slurm task may use every GPU that it sees. Otherwise JAX gives it the one with its local number."""
+    alone_on_its_node = os.environ.get("SLURM_STEP_NUM_NODES") == os.environ["SLURM_STEP_NUM_TASKS"]
+    return alone_on_its_node or "SLURM_GPUS_PER_TASK" in os.environ
 
 
 def leads() -> bool:
+    """Whether this process is the leader."""
     return jax.process_index() == 0
 
 
-def lead(function: Callable[..., T], *arguments: Any) -> T:
-    """Run in the first process, and give every process the result, or the error."""
+def lead(function: Callable[..., T], *arguments: object) -> T:
+    """Call `function` in the leader alone, and give every process its result, or its ValueError or OSError."""
     if jax.process_count() == 1:
         return function(*arguments)
-    outcome: tuple[Any, Any] = (None, None)
-    try:
-        outcome = (function(*arguments) if leads() else None, None)
-    except (ValueError, OSError) as error:
-        outcome = (None, error)
-    message = np.frombuffer(pickle.dumps(outcome), np.uint8)
+    result = None
+    error = None
+    if leads():
+        try:
+            result = function(*arguments)
+        except (ValueError, OSError) as raised:
+            error = raised
+    result, leaders_error = _broadcast((result, error))
+    if leaders_error is not None:
+        raise error or leaders_error  # the copy has lost its traceback
+    return cast(T, result)
+
+
+def _broadcast(value: T) -> T:
+    """A copy of the leader's `value`, which must pickle."""
+    message = np.frombuffer(pickle.dumps(value), np.uint8)
     length = int(multihost_utils.broadcast_one_to_all(np.uint32(len(message))))
-    message = multihost_utils.broadcast_one_to_all(message if leads() else np.zeros(length, np.uint8))
-    result, raised = pickle.loads(message.astype(np.uint8).tobytes())
-    if raised is not None:
-        raise raised
-    return result
+    received = multihost_utils.broadcast_one_to_all(message if leads() else np.zeros(length, np.uint8))
+    return pickle.loads(received.astype(np.uint8).tobytes())
 
 
 def largest(*values: int) -> list[int]:

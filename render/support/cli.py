@@ -1,95 +1,95 @@
-"""What the commands share: one-line errors, and the cache of compiled programs."""
+"""Running a command: one-line errors and warnings, and the cache of compiled programs."""
 
-import argparse
 import contextlib
-import math
+import errno
+import os
 import re
 import sys
-import sysconfig
-import traceback
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import jax
 
 from render.support.cache import cache_folder
 from render.support.errors import UserError
 
+_MISTAKE = 2  # exit statuses
+_INTERRUPTED = 130
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-class Parser(argparse.ArgumentParser):
-    def __init__(self, prog: str, description: str | None = None, **options: Any) -> None:
-        super().__init__(prog, description=description, allow_abbrev=False, **options)
-        self._negative_number_matcher = re.compile(r"-\.?\d")  # argparse's own takes -1e-3 for a flag
-
-    def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message}; see `{self.prog} --help`")
-
-
-def positive(text: str) -> int:
-    """A whole number above zero, which may be written as 1e6 or 1_000_000."""
-    try:
-        if (value := float(text)) >= 1 and value.is_integer():
-            return int(value)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
-
-
-def finite(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if math.isfinite(value := float(text)):
-            return value
-    raise argparse.ArgumentTypeError(f"expected a number, not {text!r}")
-
-
-def check_output(path: Path, suffixes: tuple[str, ...], *inputs: Path) -> None:
-    """Refuse an --out of the wrong kind, or one that is an input under any name."""
-    if path.suffix.lower() not in suffixes:
-        raise UserError(f"--out {path}: the name must end in {' or '.join(suffixes)}")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise UserError(f"--out {path} is the input, which is never written over; choose another name")
-
-
-def output_file(text: str) -> Path:
-    """A file that can be written, checked before the work that fills it."""
-    if (path := Path(text)).is_dir() or not path.parent.is_dir():
-        raise argparse.ArgumentTypeError(f"{text} must be a file in a folder that exists")
-    return path
+_CACHE_BYTES = 2 << 30
+_MIN_COMPILE_SECONDS = 0.1  # a start compiles many programs that take less than JAX's own second
 
 
 def run(command: Callable[[list[str]], int | None], arguments: list[str] | None = None) -> NoReturn:
-    """Run a command and exit. A user's mistake is one line, and status 2."""
+    """Run a command, and exit with the status that it returns.
+
+    What a user can mend without reading code is one `error:` line and status 2: a UserError, a file that cannot be
+    read or written, and a lack of memory. Any other exception keeps its traceback.
+
+    Args:
+        command: Takes the words of the command line.
+        arguments: Those words; by default this process's own.
+    """
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"  # type: ignore[assignment]
     cache_compiled_programs()
     try:
         sys.exit(command(sys.argv[1:] if arguments is None else arguments))
-    except (ValueError, OSError) as error:
-        print(f"error: {_users_line(error)}{' '.join(str(error).split())}", file=sys.stderr)
-        sys.exit(2)
-    except (MemoryError, jax.errors.JaxRuntimeError) as error:
-        if not isinstance(error, MemoryError) and not re.search("RESOURCE_EXHAUSTED|[Oo]ut of memory", str(error)):
-            raise
-        print("error: out of memory; use fewer worlds or pixels, or prune the scan", file=sys.stderr)
-        sys.exit(2)
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(_INTERRUPTED)
+    except Exception as error:
+        if isinstance(error, UserError) or _is_about_a_file(error):
+            message = " ".join(str(error).split())
+        elif _is_out_of_memory(error):
+            message = "out of memory; use fewer worlds or pixels, or prune the scan"
+        else:
+            raise
+        print(f"error: {message}", file=sys.stderr)
+        sys.exit(_MISTAKE)
 
 
-def _users_line(error: Exception) -> str:
-    """The innermost line of the user's own code, such as a task's, that the error passed through."""
-    ours = [Path(__file__).parents[2] / name for name in ("render", "mjxsim", "train", "bench")]
-    libraries = [*ours, *(Path(sysconfig.get_path(name)) for name in ("stdlib", "scripts"))]
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        file = Path(frame.filename)
-        installed = {"site-packages", "dist-packages"} & {*file.parts} or any(map(file.is_relative_to, libraries))
-        if file.suffix == ".py" and file.is_file() and not installed:
-            return f"{file}:{frame.lineno}, in {frame.name}: "
-    return ""
+def _is_about_a_file(error: Exception) -> bool:
+    """Whether the system refused a file that the error names, or the disk is full."""
+    return isinstance(error, OSError) and (error.filename is not None or error.errno in _NO_ROOM)
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    if isinstance(error, jax.errors.JaxRuntimeError):
+        return re.search("RESOURCE_EXHAUSTED|[Oo]ut of memory", str(error)) is not None
+    return isinstance(error, MemoryError)
 
 
 def cache_compiled_programs() -> None:
-    if (folder := cache_folder()) is not None and jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    """Keep up to 2 GiB of JAX's compiled programs in mjxsim's cache. Those unused for longest go first.
+
+    No setting that the user chose is changed. If they chose JAX's cache folder, nothing is, since it may hold the
+    programs of other projects.
+    """
+    cache = cache_folder()
+    if cache is None or jax.config.values["jax_compilation_cache_dir"] is not None:
+        return
+    folder = cache / "compiled"
+    _add_missing_access_times(folder)
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    _set_unless_chosen("jax_compilation_cache_max_size", _CACHE_BYTES, jax_default=-1)
+    _set_unless_chosen("jax_persistent_cache_min_compile_time_secs", _MIN_COMPILE_SECONDS, jax_default=1)
+
+
+def _set_unless_chosen(setting: str, value: float, jax_default: float) -> None:
+    if setting.upper() not in os.environ and jax.config.values[setting] == jax_default:
+        jax.config.update(setting, value)
+
+
+def _add_missing_access_times(folder: Path) -> None:
+    """Give each KEY-cache file a KEY-atime file. An empty one counts as the oldest.
+
+    With a size limit, JAX can store nothing while one is missing. That is so after a process that had no limit, was
+    killed or filled the disk.
+    """
+    with contextlib.suppress(OSError):  # a cache that cannot be written costs only time
+        names = set(os.listdir(folder))
+        wanted = {name.removesuffix("-cache") + "-atime" for name in names if name.endswith("-cache")}
+        for name in wanted - names:
+            (folder / name).touch()

@@ -1,108 +1,167 @@
-"""`mjxsim render info|convert|prune`."""
+"""`mjxsim render info|convert|prune`: the commands for splat files."""
 
-import argparse
+import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Literal
 
 import imageio.v3 as iio
 import numpy as np
+from tyro.conf import Positional, UseAppendAction
 
 from render import formats
 from render.maths import harmonics
 from render.splats import Splats
-from render.support import cli
 from render.support.errors import UserError
 from render.support.files import write_atomically
+from render.support.flags import Positive, check_output, finite_numbers, parse_flags
 from render.tools import prune
 from render.tools.planes import axis_name
-from render.tools.survey import SIZE, Survey
+from render.tools.survey import Survey
 
-_CORNERS = ("X0", "Y0", "Z0", "X1", "Y1", "Z1")
-_VIEWS = 16
+_PREVIEW_ROWS = 2
+_PREVIEW_COLUMNS = 3
+_PREVIEW_SEED = 0
+_PSNR_VIEWS = 16
+_PSNR_SEED = 2  # not that of the views which choose the splats for --budget
+
+Box = Annotated[tuple[float, ...], finite_numbers("X0", "Y0", "Z0", "X1", "Y1", "Z1")]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Choice:
+    """Look at, convert and prune splat files. Each command has its own --help."""
+
+    command: Positional[Literal["info", "convert", "prune"]]
+    """info: describe and draw a scan. convert: write it in another format. prune: remove splats."""
+
+
+@dataclasses.dataclass(frozen=True)
+class InfoFlags:
+    """Describe a scan and draw it from six sides."""
+
+    file: Positional[Path]
+    """A splat file, or a SOG folder."""
+    out: Path | None = None
+    """The preview, a .png. If unset, NAME.preview.png here."""
+
+
+@dataclasses.dataclass(frozen=True)
+class ConvertFlags:
+    """Write a scan in another format."""
+
+    file: Positional[Path]
+    """A splat file, or a SOG folder."""
+    out: Path
+    """A .ply or .spz."""
+
+
+@dataclasses.dataclass(frozen=True)
+class PruneFlags:
+    """Remove splats, and print what that costs in the picture."""
+
+    file: Positional[Path]
+    """A splat file, or a SOG folder."""
+    out: Path
+    """A .ply or .spz."""
+    box: Box | None = None
+    """Keep what lies in this box, in the scan's coordinates."""
+    cut: UseAppendAction[tuple[Box, ...]] = ()
+    """Remove what lies in this box."""
+    floaters: bool = False
+    """Remove splats that are far from any others."""
+    budget: Positive | None = None
+    """Keep this many splats, those that show most."""
 
 
 def main(arguments: list[str]) -> None:
-    parser = cli.Parser("mjxsim render", "Look at, convert and prune splat files.")
-    commands = parser.add_subparsers(required=True, metavar="info|convert|prune")
-    for name, run in (("info", _info), ("convert", _convert), ("prune", _prune)):
-        command = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
-        command.set_defaults(run=run)
-        command.add_argument("file", type=Path, help="a splat file, or a SOG folder")
-        kind = "the preview, a .png (default: NAME.preview.png here)" if run is _info else "a .ply or .spz"
-        command.add_argument("--out", type=cli.output_file, required=run is not _info, help=kind)
-    box: dict[str, Any] = {"nargs": 6, "type": cli.finite, "metavar": _CORNERS}
-    command.add_argument("--box", **box, help="keep what lies in this box, in the scan's coordinates")
-    command.add_argument("--cut", **box, action="append", default=[], help="remove what lies in it; may be repeated")
-    command.add_argument("--floaters", action="store_true", help="remove splats that are far from any others")
-    command.add_argument("--budget", type=cli.positive, help="keep this many, those that show most")
-    options = parser.parse_args(arguments)
-    options.run(options)
+    match parse_flags(_Choice, "mjxsim render", arguments[:1]).command:
+        case "info":
+            _info(parse_flags(InfoFlags, "mjxsim render info", arguments[1:]))
+        case "convert":
+            _convert(parse_flags(ConvertFlags, "mjxsim render convert", arguments[1:]))
+        case "prune":
+            _prune(parse_flags(PruneFlags, "mjxsim render prune", arguments[1:]))
 
 
-def _info(options: argparse.Namespace) -> None:
-    """Describe a scan and draw it from six sides."""
-    out = options.out or Path(f"{options.file.resolve().name}.preview.png")
-    cli.check_output(out, (".png",), options.file)
-    splats = formats.load_splats(options.file)
-    print(f"splats     {len(splats):,}" + ", antialiased" * splats.antialiased)
+def _info(flags: InfoFlags) -> None:
+    out = flags.out or Path(f"{flags.file.resolve().name}.preview.png")
+    check_output(out, (".png",), flags.file)
+    splats = formats.load_splats(flags.file)
+    note = ", antialiased" if splats.antialiased else ""
+    print(f"splats     {len(splats):,}{note}")
     print(f"SH degree  {harmonics.COUNTS.index(splats.sh.shape[1])}")
     if len(splats) == 0:
         return
-    for label, share in (("bounds", 0), ("inner 98%", 1)):
-        low, high = (" ".join(f"{v:.4g}" for v in end) for end in np.percentile(splats.means, [share, 100 - share], 0))
-        print(f"{label:11}{low}  to  {high}")
+    print(f"bounds     {_bounds(splats, trim_percent=0)}")
+    print(f"inner 98%  {_bounds(splats, trim_percent=1)}")
     survey = Survey(splats)
     print(f"likely up  {axis_name(survey.up)} (from the dominant plane)")
-    pictures = np.array([frame.rgb for frame in survey.pictures(splats, survey.poses(6, seed=0))])
-    sheet = pictures.reshape(2, 3, SIZE, SIZE, 3).swapaxes(1, 2).reshape(2 * SIZE, 3 * SIZE, 3)
+
+    pictures = _pictures(survey, splats, _PREVIEW_ROWS * _PREVIEW_COLUMNS, _PREVIEW_SEED)
+    sheet = np.vstack([np.hstack(list(row)) for row in np.split(pictures, _PREVIEW_ROWS)])
     write_atomically(out, iio.imwrite("<bytes>", sheet, extension=".png"))
     print(f"preview    {out}, from {'inside' if survey.inside else 'outside'}")
 
 
-def _convert(options: argparse.Namespace) -> None:
-    """Write a scan in another format."""
-    cli.check_output(options.out, formats.WRITTEN, options.file)
-    _save(options.out, formats.load_splats(options.file))
+def _bounds(splats: Splats, trim_percent: float) -> str:
+    corners = np.percentile(splats.means, [trim_percent, 100 - trim_percent], axis=0)
+    return "  to  ".join(f"{x:.4g} {y:.4g} {z:.4g}" for x, y, z in corners)
 
 
-def _prune(options: argparse.Namespace) -> None:
-    """Remove splats, and print what that costs in the picture."""
-    cli.check_output(options.out, formats.WRITTEN, options.file)
-    if not (options.box or options.cut or options.floaters or options.budget):
+def _convert(flags: ConvertFlags) -> None:
+    check_output(flags.out, formats.WRITTEN, flags.file)
+    _save(flags.out, formats.load_splats(flags.file))
+
+
+def _prune(flags: PruneFlags) -> None:
+    check_output(flags.out, formats.WRITTEN, flags.file)
+    if not (flags.box or flags.cut or flags.floaters or flags.budget):
         raise UserError("say what to remove, with --box, --cut, --floaters or --budget")
-    splats = formats.load_splats(options.file)
+    original = formats.load_splats(flags.file)
+    if len(original) == 0:
+        raise UserError(f"{flags.file}: it holds no splats")
 
-    def keep(mask: np.ndarray, flag: str) -> Splats:
-        if not mask.any():
-            raise UserError(f"{flag} would leave no splats; `mjxsim render info` gives the scan's bounds")
-        print(f"{flag} removed {len(mask) - mask.sum():,} of {len(mask):,}")
-        return splats[mask]
+    cropped = original
+    if flags.box:
+        cropped = _select(cropped, prune.in_box(cropped, flags.box), "--box")
+    for box in flags.cut:
+        cropped = _select(cropped, ~prune.in_box(cropped, box), "--cut")
 
-    if len(splats) == 0:
-        raise UserError(f"{options.file}: it holds no splats")
-    original = splats
-    if options.box:
-        splats = keep(prune.in_box(splats, options.box), "--box")
-    for corners in options.cut:
-        splats = keep(~prune.in_box(splats, corners), "--cut")
-    cropped, survey = splats, Survey(splats)
-    if options.floaters:
-        splats = keep(prune.attached(splats), "--floaters")
-    if options.budget:
-        splats = keep(prune.most_important(splats, options.budget, survey), "--budget")
-    _save(options.out, splats)
-    written = formats.load_splats(options.out)  # so that the cost includes the format's own
-    _print_cost("the input", original, written, survey)
-    if len(original) > len(cropped) > len(splats):
-        _print_cost("the cropped input", cropped, written, survey)
+    survey = Survey(cropped)
+    pruned = cropped
+    if flags.floaters:
+        pruned = _select(pruned, prune.attached(pruned), "--floaters")
+    if flags.budget:
+        pruned = _select(pruned, prune.most_important(pruned, flags.budget, survey), "--budget")
+    _save(flags.out, pruned)
+
+    written = formats.load_splats(flags.out)  # so that the cost includes the format's own
+    _print_psnr("the input", original, written, survey)
+    if len(original) > len(cropped) > len(pruned):
+        _print_psnr("the cropped input", cropped, written, survey)
 
 
-def _print_cost(name: str, before: Splats, after: Splats, survey: Survey) -> None:
-    poses = survey.poses(_VIEWS, seed=2)  # not the views that chose the splats
-    old, new = (np.array([frame.rgb for frame in survey.pictures(s, poses)]) / 255 for s in (before, after))
+def _select(splats: Splats, mask: np.ndarray, flag: str) -> Splats:
+    """The splats in `mask`. Prints how many `flag` removed."""
+    if not mask.any():
+        raise UserError(f"{flag} would leave no splats; `mjxsim render info` gives the scan's bounds")
+    print(f"{flag} removed {len(mask) - mask.sum():,} of {len(mask):,}")
+    return splats[mask]
+
+
+def _print_psnr(name: str, before: Splats, after: Splats, survey: Survey) -> None:
+    expected = _pictures(survey, before, _PSNR_VIEWS, _PSNR_SEED) / 255
+    found = _pictures(survey, after, _PSNR_VIEWS, _PSNR_SEED) / 255
+    squared_errors = ((expected - found) ** 2).mean(axis=(1, 2, 3))
     with np.errstate(divide="ignore"):
-        mean, worst = -10 * np.log10([(errors := ((old - new) ** 2).mean((1, 2, 3))).mean(), errors.max()])
-    print(f"PSNR against {name}: {mean:.1f} dB over {_VIEWS} views, {worst:.1f} dB in the worst")
+        mean = -10 * np.log10(squared_errors.mean())
+        worst = -10 * np.log10(squared_errors.max())
+    print(f"PSNR against {name}: {mean:.1f} dB over {_PSNR_VIEWS} views, {worst:.1f} dB in the worst")
+
+
+def _pictures(survey: Survey, splats: Splats, views: int, seed: int) -> np.ndarray:
+    """(views, H, W, 3) uint8 pictures of `splats`, from poses that depend only on the survey and the seed."""
+    return np.array([frame.rgb for frame in survey.pictures(splats, survey.poses(views, seed=seed))])
 
 
 def _save(path: Path, splats: Splats) -> None:

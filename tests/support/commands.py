@@ -1,6 +1,7 @@
 """Running the commands as a user does."""
 
-import argparse
+import contextlib
+import importlib
 import subprocess
 import sys
 import time
@@ -8,27 +9,31 @@ from unittest import mock
 
 import pytest
 
-from mjxsim.__main__ import _dispatch
-from render.support import cli
+from mjxsim.__main__ import _MODULES, _dispatch
+from render.support.flags import parse_flags
 from train.runs.logs import read_rows
 
 
 def command(*arguments, **options):
+    """Run `python -m ARGUMENTS`."""
     line = [sys.executable, "-m", *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, timeout=600, check=False, **options)
 
 
 def succeeds(*arguments, **options):
+    """Run `python -m ARGUMENTS`, which must succeed, and return what it printed."""
     result = command(*arguments, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
 
 def untimed(folder):
+    """A run's metrics, without those that depend on the clock."""
     return [{k: v for k, v in row.items() if not k.startswith(("perf/", "timer/"))} for row in read_rows(folder)]
 
 
 def stop(process, number, when):
+    """Send the signal `number` as soon as `when()` holds, and return what the process printed."""
     while not when():
         assert process.poll() is None, process.stdout.read()
         time.sleep(0.002)
@@ -36,26 +41,31 @@ def stop(process, number, when):
     return process.communicate()[0]
 
 
-class Parsed(Exception):
+class _Reached(Exception):
     pass
 
 
-def parsers(*arguments, parse=False):
-    """A command's parser. With `parse` it must also take the arguments, but the command is not run."""
+def _up_to_its_flags(arguments, then):
+    """Start `mjxsim ARGUMENTS`, and return what `then` gives when it is called in place of `parse_flags`."""
 
-    def stop_at(real):
-        def parse_args(parser, given):
-            if given and given == list(arguments[:1]) and parser.prog == "mjxsim":
-                return real(parser, given)
-            if parse:
-                real(parser, given)
-            below = [a.choices for a in parser._actions if isinstance(a, argparse._SubParsersAction)]
-            raise Parsed(below[0][given[0]] if below else parser)
+    def stand_in(kind, *rest, **options):
+        if "command" in kind.__dataclass_fields__:  # it only chooses among commands
+            return parse_flags(kind, *rest, **options)
+        raise _Reached(then(kind, *rest, **options))
 
-        return parse_args
-
-    arguments = arguments[arguments[0] == "mjxsim" :]
-    patches = {name: stop_at(getattr(cli.Parser, name)) for name in ("parse_args", "parse_intermixed_args")}
-    with mock.patch.multiple(cli.Parser, **patches), pytest.raises(Parsed) as stopped:
+    subcommands = importlib.import_module(_MODULES["train"])._SUBCOMMANDS
+    with contextlib.ExitStack() as patches, pytest.raises(_Reached) as reached:
+        for module in (*_MODULES.values(), *subcommands.values()):
+            patches.enter_context(mock.patch.object(importlib.import_module(module), "parse_flags", stand_in))
         _dispatch(list(arguments))
-    return stopped.value.args[0]
+    return reached.value.args[0]
+
+
+def flags_class(*command):
+    """The dataclass of a command's flags."""
+    return _up_to_its_flags(command, lambda kind, *_, **__: kind)
+
+
+def parsed(*arguments):
+    """The flags that `mjxsim ARGUMENTS` would run with."""
+    return _up_to_its_flags(arguments, parse_flags)

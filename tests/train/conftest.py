@@ -12,8 +12,10 @@ class Trainer:
     """Runs `python -m train` on the slider task, with NaNs, random looks and a stack of frames."""
 
     def __init__(self, folder):
-        self.environment = os.environ | {"PYTHONPATH": str(Path(slider.__file__).parent)}
-        self.scene, self.task = folder / "scene.xml", folder / "my_task.py"
+        search_path = [str(Path(slider.__file__).parent), os.environ.get("PYTHONPATH")]
+        self.environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, search_path))}
+        self.scene = folder / "scene.xml"
+        self.task = folder / "my_task.py"
         self.scene.write_text(slider.XML)
         self.task.write_text("import slider\n\nclass Mine(slider.Faulty):\n    training = {'frame_stack': 2}\n")
         self.flags = ["--task", f"{self.task}:Mine", "--scene", self.scene, "--steps", 20_000]
@@ -36,5 +38,6 @@ def train(tmp_path_factory):
 @pytest.fixture(scope="session")
 def run(train, tmp_path_factory):
     """A finished run."""
-    train(*train.flags, "--out", folder := tmp_path_factory.mktemp("training") / "run")
+    folder = tmp_path_factory.mktemp("training") / "run"
+    train(*train.flags, "--out", folder)
     return folder

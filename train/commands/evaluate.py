@@ -1,10 +1,14 @@
-"""`mjxsim train eval`."""
+"""`mjxsim train eval`: score a run's policy."""
 
+import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from render.support import cli
-from train.commands import overrides
+from tyro.conf import Positional
+
+import mjxsim
+from render.support.flags import Positive, check_writable, parse_flags
+from train.commands.overrides import Overrides
 from train.loops.build import prepare
 from train.loops.scoring import EPISODES, evaluate
 from train.policy import load_policy
@@ -12,27 +16,46 @@ from train.runs.folders import write_json
 from train.runs.run import Run
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EvalFlags:
+    """Score a run's newest policy on fresh episodes."""
+
+    run: Positional[Path]
+    """The run's folder."""
+    episodes: Positive = EPISODES
+    """Episodes to score."""
+    blind: bool = False
+    """Show the policy black images."""
+    overrides: Overrides
+    no_lod: bool = False
+    """Draw every splat and triangle, with no level of detail."""
+    json: Path | None = None
+    """Also write the scores in this file."""
+
+
 def main(arguments: list[str]) -> None:
-    parser = cli.Parser("mjxsim train eval", "Score a run's newest policy on fresh episodes.")
-    parser.add_argument("run", type=Path)
-    parser.add_argument("--episodes", type=cli.positive, default=EPISODES)
-    parser.add_argument("--blind", action="store_true", help="show the policy black images")
-    overrides.add_flags(parser)
-    parser.add_argument("--no-lod", action="store_true", help="draw every splat and triangle")
-    parser.add_argument("--json", type=cli.output_file, help="also write the scores here")
-    options = parser.parse_args(arguments)
-    run = Run.open(options.run)
-    env, learner = prepare(config := overrides.applied(run.config, options))
+    flags = parse_flags(EvalFlags, "mjxsim train eval", arguments)
+    if flags.json:
+        check_writable("--json", flags.json)
+    run = Run.open(flags.run)
+    config = flags.overrides.apply(run.config)
+    env, loop = prepare(config)
     run.warn_if_changed(env, config)
-    if options.no_lod:
-        exact = {name: env.sim.camera(name, **own | {"lod": False}) for name, own in env.task.cameras.items()}
-        env = env.replace(cameras=exact)
-    params = load_policy(run, learner)[1]
-    report(evaluate(env, learner, params, run.config.seed, options.episodes, options.blind).scores, options.json)
+    if flags.no_lod:
+        env = _without_lod(env)
+    _, params = load_policy(run, loop)
+    evaluation = evaluate(env, loop, params, run.config.seed, flags.episodes, flags.blind)
+    report(evaluation.scores, flags.json)
 
 
-def report(scores: dict[str, Any], path: Path | None) -> None:
-    blind = ", blind" * scores["blind"]
-    print(f"success {scores['success_rate']:.1%} over {scores['episodes']} fresh episodes{blind}", flush=True)
+def _without_lod(env: mjxsim.Env) -> mjxsim.Env:
+    cameras = {name: env.sim.camera(name, **options | {"lod": False}) for name, options in env.task.cameras.items()}
+    return env.replace(cameras=cameras)
+
+
+def report(scores: Mapping[str, float], path: Path | None) -> None:
+    """Print the success rate, and write all the scores as JSON if there is a `path`."""
+    note = ", blind" if scores["blind"] else ""
+    print(f"success {scores['success_rate']:.1%} over {scores['episodes']} fresh episodes{note}", flush=True)
     if path is not None:
         write_json(path, scores)

@@ -1,28 +1,35 @@
 """The flags with which eval, export and record put a run's policy in other worlds than it was trained in."""
 
-import argparse
 import dataclasses
+from typing import Annotated
+
+from tyro.conf import UseAppendAction, arg
 
 from train.config import Config
 from train.runs import paths
 
-_HELP = {
-    "task": "a built-in task or file.py:Class, in place of the run's",
-    "scene": "in place of the run's or the task's",
-    "physics": "another engine",
-}
 
+@dataclasses.dataclass(frozen=True)
+class Overrides:
+    """What to use in place of the run's own."""
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
-    for name, text in _HELP.items():
-        parser.add_argument(f"--{name}", help=text)
-    parser.add_argument("--option", action="append", default=[], help="NAME=VALUE for the task, over the run's")
+    task: str | None = None
+    """A built-in task, or file.py:Class."""
+    scene: str | None = None
+    """An MJCF file or a built-in name."""
+    physics: str | None = None
+    """The physics engine: mjx, warp or mujoco."""
+    option: Annotated[UseAppendAction[tuple[str, ...]], arg(metavar="NAME=VALUE")] = ()
+    """An argument of the task's constructor, over the run's."""
 
+    def apply(self, config: Config) -> Config:
+        """`config` with the flags that were given. The files that it keeps must still be there."""
+        flags = {"task": self.task, "scene": self.scene, "physics": self.physics}
+        given = {name: value for name, value in flags.items() if value}
+        kept = tuple(name for name in ("task", "scene") if name not in given)
+        paths.require_present(dataclasses.asdict(config), kept)
+        return dataclasses.replace(config, option=(*config.option, *self.option), **paths.absolute(given))
 
-def given(options: argparse.Namespace) -> dict[str, str]:
-    return {name: value for name in _HELP if (value := getattr(options, name))}
-
-
-def applied(config: Config, options: argparse.Namespace) -> Config:
-    paths.require_present(dataclasses.asdict(config), tuple({"task", "scene"} - given(options).keys()))
-    return dataclasses.replace(config, option=(*config.option, *options.option), **paths.absolute(given(options)))
+    def accounts_for(self, change: str) -> bool:
+        """Whether the user asked for a change of the "task" or the "scene"."""
+        return bool(self.task or self.option) if change == "task" else bool(self.scene)

@@ -1,101 +1,125 @@
-"""`mjxsim train`, and its commands eval, export, plot and record."""
+"""`mjxsim train`: train a policy, or hand over to eval, export, plot or record."""
 
-import argparse
 import contextlib
 import dataclasses
 import importlib
 import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-from render.support import cli
+from tyro.conf import UseAppendAction, arg
+
 from render.support.errors import UserError
+from render.support.flags import Finite, Positive, parse_flags
 from train import cluster
 from train.commands.evaluate import report
-from train.config import Config, flag_of
-from train.defaults import configure, resumed
+from train.config import Config
+from train.defaults import Settings
 from train.fit import train
+from train.launch import open_run
 from train.loops import video
 from train.loops.build import prepare
 from train.loops.scoring import EPISODES, evaluate
-from train.runs.folders import is_free, locked
-from train.runs.logs import read_rows
-from train.runs.run import Run, unused_folder
+from train.runs.run import Run
 
-_COMMANDS = {
+# By name, so that training loads neither matplotlib nor onnx.
+_SUBCOMMANDS = {
     "eval": "train.commands.evaluate",
     "export": "train.commands.export",
     "plot": "train.commands.plot",
     "record": "train.commands.record",
 }
 
+# For each type in Config: its flag's type, and the flag's value when it is left out.
+_FLAG_TYPES: dict[object, tuple[object, object]] = {
+    str: (str | None, None),
+    int: (Positive | None, None),
+    float: (Finite | None, None),
+    bool: (bool, False),
+    tuple[str, ...]: (UseAppendAction[tuple[str, ...]], ()),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class ClusterFlags:
+    """For several processes. Under srun, none of these is needed."""
+
+    coordinator: Annotated[str | None, arg(metavar="HOST:PORT")] = None
+    """Where process 0 listens."""
+    num_processes: Positive | None = None
+    """How many processes there are."""
+    process_id: int | None = None
+    """Which process this is, from 0."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainFlags:
+    """Train a policy from pixels. Tasks and learners set other defaults.
+
+    For a finished run, see: mjxsim train eval|export|plot|record --help
+    """
+
+    out: Annotated[Path | None, arg(metavar="RUN")] = None
+    """The run's folder, which must be new or empty. If unset, runs/TASK-N."""
+    resume: bool = False
+    """Carry on the run in --out."""
+    time_phases: bool = False
+    """Log the times of the policy, the physics and the rendering."""
+    cluster: ClusterFlags
+
+
+def _with_config_flags() -> type[TrainFlags]:
+    """TrainFlags with a flag for each field of Config.
+
+    Config itself cannot be the parser: its defaults depend on the task and the learner, and a resumed run must know
+    which flags were given. So here a flag that is left out is None, False or empty.
+    """
+    fields = []
+    for field in dataclasses.fields(Config):
+        kind, left_out = _FLAG_TYPES[field.type]
+        if field.name == "seed":  # the one whole number that may be 0
+            kind = int | None
+        hint = None if field.default in ("", left_out) else f"(default: {field.default})"
+        annotation = Annotated[kind, arg(help=field.metadata["help"], help_behavior_hint=hint)]  # type: ignore[valid-type]
+        fields.append((field.name, annotation, dataclasses.field(default=left_out)))
+    namespace = {"__doc__": TrainFlags.__doc__}
+    return dataclasses.make_dataclass("AllTrainFlags", fields, bases=(TrainFlags,), namespace=namespace, frozen=True)
+
+
+def given_settings(flags: TrainFlags) -> Settings:
+    """The fields of Config whose flags were given."""
+    settings = {}
+    for field in dataclasses.fields(Config):
+        _, left_out = _FLAG_TYPES[field.type]
+        value = getattr(flags, field.name)
+        if value != left_out:
+            settings[field.name] = value
+    return settings
+
 
 def main(arguments: list[str]) -> None:
-    if arguments and arguments[0] in _COMMANDS:
-        return importlib.import_module(_COMMANDS[arguments[0]]).main(arguments[1:])
     if arguments and not arguments[0].startswith("-"):
-        raise UserError(f"unknown command {arguments[0]!r}; use one of {', '.join(_COMMANDS)}, or only flags to train")
-    began, flags = time.monotonic(), _parse(arguments)
-    out, resume, time_phases = flags.pop("out"), flags.pop("resume"), flags.pop("time_phases")
-    if resume and out is None:
+        _run_subcommand(arguments[0], arguments[1:])
+        return
+    began = time.monotonic()
+    flags = parse_flags(_with_config_flags(), "mjxsim train", arguments)
+    if flags.resume and flags.out is None:
         raise UserError("--resume needs --out RUN")
     with (
-        cluster.joined(*map(flags.pop, ("coordinator", "num_processes", "process_id"))),
-        contextlib.ExitStack() as held,
+        cluster.joined(flags.cluster.coordinator, flags.cluster.num_processes, flags.cluster.process_id),
+        contextlib.ExitStack() as held_by_leader,
     ):
-        _finish(cluster.lead(lambda: held.enter_context(_opened(out, resume, flags))), began, time_phases)
-    return None
+        run = cluster.lead(held_by_leader.enter_context, open_run(flags.out, flags.resume, given_settings(flags)))
+        _train_and_score(run, began, flags.time_phases)
 
 
-@contextlib.contextmanager
-def _opened(out: str | None, resume: bool, flags: dict[str, Any]) -> Iterator[Run]:
-    """The run, locked. With the flags of a run, --resume also starts it, so that a job can repeat one line."""
-    folder = Path(out or unused_folder(flags.get("task", Config.task)))
-    if resume and not (flags and is_free(folder)):
-        run = Run.open(folder)
-        with locked(folder):
-            yield Run(folder, resumed(run.config, flags))
-        return
-    config, existed = configure(flags), folder.exists()
-    _require_free(folder)
-    with locked(folder):
-        _require_free(folder)
-        try:
-            yield Run.create(folder, config)
-        except Exception:
-            if not read_rows(folder):  # a mistake leaves no run behind; the folder held nothing before
-                for file in folder.iterdir():
-                    file.unlink()
-                if not existed:
-                    folder.rmdir()
-            raise
+def _run_subcommand(name: str, arguments: list[str]) -> None:
+    if name not in _SUBCOMMANDS:
+        raise UserError(f"unknown command {name!r}; use one of {', '.join(_SUBCOMMANDS)}, or only flags to train")
+    importlib.import_module(_SUBCOMMANDS[name]).main(arguments)
 
 
-def _require_free(folder: Path) -> None:
-    if not is_free(folder):
-        raise UserError(f"--out {folder} is not empty, and a run is never overwritten; choose another, or add --resume")
-
-
-def _parse(arguments: list[str]) -> dict[str, Any]:
-    """Only the flags that were given."""
-    about = "Train a policy from pixels. Tasks and learners set other defaults. "
-    about += f"For a finished run, see: mjxsim train {'|'.join(_COMMANDS)} --help"
-    parser = cli.Parser("mjxsim train", about)
-    parser.add_argument("--out", help="the run's folder, which must be new or empty (default: runs/TASK-N)")
-    parser.add_argument("--resume", action="store_true", help="carry on the run in --out")
-    parser.add_argument("--time-phases", action="store_true", help="log the policy's, physics' and rendering's times")
-    cluster.add_flags(parser)
-    for field in dataclasses.fields(Config):
-        whole = int if field.name == "seed" else cli.positive
-        kinds: dict[Any, Any] = {int: {"type": whole}, float: {"type": cli.finite}, bool: {"action": "store_true"}}
-        kinds[tuple[str, ...]] = {"action": "append"}
-        text = field.metadata["help"] + f" (default: {field.default})" * bool(field.default)
-        parser.add_argument(flag_of(field.name), default=argparse.SUPPRESS, help=text, **kinds.get(field.type, {}))
-    return {name: tuple(x) if isinstance(x, list) else x for name, x in vars(parser.parse_args(arguments)).items()}
-
-
-def _finish(run: Run, began: float, time_phases: bool) -> None:
+def _train_and_score(run: Run, began: float, time_phases: bool) -> None:
     folder = run.folder
     config = run.config
     env, loop = prepare(config, time_phases)
@@ -107,5 +131,5 @@ def _finish(run: Run, began: float, time_phases: bool) -> None:
         cluster.lead(report, scores, folder / "eval.json")
         video.write(env, poses, folder / "videos" / "final.mp4")
     except OSError as error:
-        raise OSError(f"{error}; if the disk is full, make room, then use --out {folder} --resume") from None
+        raise UserError(f"{error}; if the disk is full, make room, then use --out {folder} --resume") from None
     print(f"finished in {time.monotonic() - began:.0f} s; the run is {folder}")

@@ -1,3 +1,8 @@
+"""The commands as a whole: their command lines, their errors and the console script."""
+
+import contextlib
+import io
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -6,7 +11,10 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 import slider
-from commands import command, succeeds
+from commands import command, parsed, succeeds
+
+from mjxsim.__main__ import _dispatch
+from render.support.errors import UserError
 
 
 def test_demo_films_worlds_that_move_apart(tmp_path):
@@ -24,7 +32,7 @@ def test_demo_films_worlds_that_move_apart(tmp_path):
     [
         (["mjxsim", "demo", "gone.xml"], "gone.xml: no such scene file"),
         (["mjxsim", "demo", "scene.xml", "--camera", "eye"], "camera 'eye'"),
-        (["mjxsim", "fly"], "invalid choice: 'fly'"),
+        (["mjxsim", "fly"], "invalid choice 'fly'"),
         (["mjxsim", "train", "--steps", "0"], "--steps"),
         (["train", "--out", "."], "never overwritten"),
         (["train", "eval", "."], "not a run folder"),
@@ -36,6 +44,54 @@ def test_a_mistake_is_one_line_and_status_2(tmp_path, arguments, words):
     result = command(*arguments, cwd=tmp_path)
     assert result.returncode == 2 and words in result.stderr and result.stderr.count("\n") == 1
     assert [path.name for path in tmp_path.iterdir()] == ["scene.xml"]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("demo --camera a s.xml --camera=b --worlds 1e2", {"scene": "s.xml", "camera": ("a", "b"), "worlds": 100}),
+        ("check --keyframe None", {"scene": "tabletop", "keyframe": "None", "photo": None}),
+        ("align --at -1 -2e-1 --flip s.xml --out o --level -1e-3", {"at": (-1, -0.2), "flip": True, "level": -0.001}),
+        (
+            "render prune --cut 1 2 3 4 5 6 f --cut 0 0 0 0 0 -1 --out o",
+            {"cut": ((1, 2, 3, 4, 5, 6), (0,) * 5 + (-1,))},
+        ),
+        ("train plot --key a r s --key b", {"runs": (Path("r"), Path("s")), "key": ("a", "b")}),
+        ("train record --out d", {"run": None, "out": Path("d")}),
+        ("bench a --splats x b --full --splats y c", {"suites": ("a", "b", "c"), "splats": ("x", "y"), "full": True}),
+    ],
+)
+def test_command_lines_mean_what_they_say(line, expected):
+    flags = parsed(*line.split())
+    assert {name: getattr(flags, name) for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("demo --world 3", "Unrecognized options: --world"),
+        ("demo --worlds 1.5", "--worlds: expected a whole number above 0, not '1.5'; see `mjxsim demo --help`$"),
+        ("demo --out gone/a.mp4", "--out gone/a.mp4 must be a file in a folder that exists"),
+        ("align s.xml --out o.xml", "either --level or --pairs"),
+        ("align s.xml --out o.xml --level 0 --pairs p.csv", "either --level or --pairs"),
+        ("render convert f", "Missing.*--out"),
+        ("render prune f --out o.ply --box 1 2 3 4 5 nan", "--box: expected a number, not 'nan'; see"),
+        ("train --no-memmap", "Unrecognized options: --no-memmap"),
+        ("train eval r --json .", "--json . must be a file"),
+        ("train plot", "at least one run"),
+        ("bench gates --ful", "Unrecognized options: --ful;"),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "ascii"])  # tyro draws a different box for each
+def test_a_bad_flag_is_named_in_one_line(tmp_path, monkeypatch, capsys, line, words, encoding):
+    monkeypatch.chdir(tmp_path)
+    terminal = io.TextIOWrapper(io.BytesIO(), encoding)
+    terminal.isatty = lambda: True
+    monkeypatch.setenv("TERM", "xterm")
+    with contextlib.redirect_stdout(terminal), pytest.raises(UserError, match=words) as refused:
+        _dispatch(line.split())
+    assert not re.search("[\n\x1b│─]|---|helptext", str(refused.value))
+    assert capsys.readouterr().err == ""
 
 
 def test_the_console_script_works_beside_a_users_own_files(tmp_path):

@@ -1,3 +1,5 @@
+"""`mjxsim train` and its subcommands, on a short run of the slider task."""
+
 import json
 import shutil
 from pathlib import Path
@@ -7,11 +9,12 @@ import jax
 import numpy as np
 import onnxruntime
 import pytest
+from commands import command, parsed
 
-from train.commands import train as command
-from train.commands.plot import _grouped, curves
+from train.commands import train as train_command
 from train.config import Config
 from train.loops.build import prepare
+from train.plot import curves, group_seeds
 from train.policy import load_policy
 from train.runs.logs import read_rows
 from train.runs.run import Run
@@ -22,13 +25,18 @@ perf/rollout_time perf/steps_per_second timer/update/median timer/rollout/max ti
 
 
 def main(*arguments):
-    command.main(list(map(str, arguments)))
+    train_command.main(list(map(str, arguments)))
 
 
 def test_a_policy_learns_from_pixels_despite_nans_and_fails_without_pixels(run, tmp_path):
+    # The task's NaNs spoil 6% of episodes whatever the policy does, so 128 would be too few to tell 94% from 90%.
+    main("eval", run, "--episodes", 1024, "--json", tmp_path / "seeing.json")
     main("eval", run, "--blind", "--episodes", 100, "--json", tmp_path / "blind.json")
-    seeing, blind = (json.loads(path.read_text()) for path in (run / "eval.json", tmp_path / "blind.json"))
-    assert seeing["success_rate"] >= 0.7 and blind["success_rate"] <= 0.3 and blind["episodes"] == 100
+    seeing, blind = (json.loads((tmp_path / name).read_text()) for name in ("seeing.json", "blind.json"))
+    assert seeing["success_rate"] >= 0.9
+    assert blind["success_rate"] <= 0.3 and blind["episodes"] == 100
+    final = json.loads((run / "eval.json").read_text())
+    assert final["success_rate"] >= 0.9 * (1 - final["invalid"] / final["episodes"]) >= 0.7
     rows = read_rows(run)
     assert 100 < sum(row["rollout/invalid"] for row in rows) < 400
     assert all(value is not None for row in rows for value in row.values())
@@ -41,6 +49,27 @@ def test_the_run_folder_is_whole(run):
     assert sum(rows[-1][f"perf/{phase}_share"] for phase in ("rollout", "update")) == pytest.approx(1)
     assert max(row["train/train_rollout_logprob_abs_diff"] for row in rows) < 1e-5
     assert Run.open(run).config.frame_stack == 2 and (run / "videos" / "final.mp4").stat().st_size > 1000
+
+
+def test_train_knows_which_flags_were_given():
+    assert train_command.given_settings(parsed("train", "--out", "a", "--resume")) == {}
+    line = "train --seed 0 --worlds 64 --steps 1e6 --entropy=0 --option a=1 --memmap --option b=2"
+    given = train_command.given_settings(parsed(*line.split()))
+    assert given == {"seed": 0, "worlds": 64, "steps": 10**6, "entropy": 0, "option": ("a=1", "b=2"), "memmap": True}
+
+
+def test_an_error_in_a_task_shows_its_traceback_and_leaves_no_run(train, tmp_path):
+    (tmp_path / "bad.py").write_text(
+        "import slider\n"
+        "class Bad(slider.Slider):\n"
+        "    def reset(self, key, model, data):\n"
+        "        return data.qpos.at[:1].set(data.qpos)\n"
+    )
+    result = train("--task", "bad.py:Bad", "--scene", train.scene, "--out", "run", how=command, cwd=tmp_path)
+    assert result.returncode == 1
+    assert f'File "{tmp_path}/bad.py", line 4, in reset' in result.stderr
+    assert "ValueError: Incompatible" in result.stderr
+    assert not (tmp_path / "run").exists()
 
 
 def test_plot_groups_seeds(run, tmp_path):
@@ -58,7 +87,7 @@ def test_plot_groups_seeds(run, tmp_path):
 
 def test_plot_labels_say_only_what_differs():
     flags = [{}, {"seed": 1}, {"algo": "iql", "data": "/far/a"}, {"algo": "iql", "data": "/far/b", "option": ("x=1",)}]
-    groups = _grouped([Run(Path("run"), Config(task="/far/mine.py:Mine", **own)) for own in flags])
+    groups = group_seeds([Run(Path("run"), Config(task="/far/mine.py:Mine", **own)) for own in flags])
     assert {label: len(runs) for label, runs in groups.items()} == {
         "Mine ppo": 2,
         "Mine iql, data a": 1,

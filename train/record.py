@@ -1,0 +1,105 @@
+"""Recording episodes of a policy or of a task's expert, as a dataset for offline learning."""
+
+import dataclasses
+import hashlib
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import mjxsim
+from render.support.errors import UserError
+from train.config import Config
+from train.loops.build import prepare
+from train.policy import load_policy
+from train.replay import dataset, shards
+from train.replay.storage import Rows
+from train.replay.transitions import rows_of
+from train.runs import paths
+from train.runs.folders import locked, write_json
+from train.runs.identity import identity
+from train.runs.run import Run
+
+Policy = Callable[[mjxsim.EnvState, dict[str, jax.Array]], jax.Array]
+"""From the worlds' state and observations to (worlds, action_size) actions."""
+
+_STEPS_PER_SHARD = 32
+_RECORDING_STREAM = 1 << 29  # folded into the seed, so that no episode repeats one from training or scoring
+
+
+def record(config: Config, run: Run | None, folder: Path, episodes: int, noise: float) -> dataset.Dataset:
+    """Record episodes in `folder`, and return what its dataset.json says.
+
+    Args:
+        config: The task, the worlds and the seed.
+        run: The run whose newest policy acts, or None for the task's expert.
+        folder: A new or empty folder.
+        episodes: At least this many are recorded.
+        noise: The standard deviation of the Gaussian noise that is added to each action.
+    """
+    env, policy = _env_and_policy(config, run)
+    # Each world owes as many episodes, or those that fail early would crowd out the rest.
+    owed = np.full(env.sim.worlds, math.ceil(episodes / env.sim.worlds))
+    successes: list[bool] = []
+    digest = hashlib.sha256()
+    unwritten: list[Rows] = []
+    rows_written = 0
+    with locked(folder):
+        for rows in _transitions(env, policy, noise, config.seed):
+            digest.update(rows["action"].tobytes() + rows["reward"].tobytes())
+            counted = (rows["terminated"] | rows["truncated"]) & (owed > 0)
+            successes.extend(rows["success"][counted])
+            owed[counted] -= 1
+            finished = not owed.any()
+
+            unwritten.append(rows)
+            if finished or len(unwritten) == _STEPS_PER_SHARD:
+                shards.write(folder, rows_written, jax.tree.map(lambda *steps: np.concatenate(steps), *unwritten))
+                rows_written += len(unwritten) * env.sim.worlds
+                unwritten.clear()
+            if finished:
+                break
+
+        recorded = dataset.Dataset(
+            task=paths.brief({"task": config.task})["task"],
+            option=list(config.option),
+            identity=identity(env),
+            source=run.folder.resolve().name if run else "expert",
+            noise=noise,
+            worlds=config.worlds,
+            rows=rows_written,
+            episodes=len(successes),
+            success_rate=float(np.mean(successes)),
+            digest=digest.hexdigest(),
+        )
+        write_json(folder / "dataset.json", {"format": dataset.FORMAT, **dataclasses.asdict(recorded)})
+    return recorded
+
+
+def _env_and_policy(config: Config, run: Run | None) -> tuple[mjxsim.Env, Policy]:
+    env, loop = prepare(config)
+    if run is None:
+        if type(env.task).expert is mjxsim.Task.expert:
+            raise UserError(f"{config.task} has no expert; train a policy, and give its run")
+        return env, lambda state, obs: env.expert(state)
+    run.warn_if_changed(env, config)
+    _, params = load_policy(run, loop)
+    return env, lambda state, obs: loop.greedy(params, obs)
+
+
+def _transitions(env: mjxsim.Env, policy: Policy, noise: float, seed: int) -> Iterator[Rows]:
+    """One row for each world, step after step without end."""
+    reset_key, noise_key = jax.random.split(jax.random.fold_in(jax.random.key(seed), _RECORDING_STREAM))
+    state, obs = env.reset(reset_key)
+    for count in itertools.count(1):
+        action = policy(state, obs)
+        action += noise * jax.random.normal(jax.random.fold_in(noise_key, count), action.shape)
+        action = jnp.clip(action, -1, 1)
+        next_state, step = env.step(state, action)
+        yield jax.device_get(rows_of(env, state, obs, action, step))
+        state = next_state
+        obs = step.obs
