@@ -102,7 +102,7 @@ def suites(splat_files: list[str], on_card: bool = True) -> dict[str, list[Job]]
     }
 
 
-def chosen(names: list[str], splat_files: list[str], on_card: bool = True) -> list[Job]:
+def select(names: list[str], splat_files: list[str], on_card: bool = True) -> list[Job]:
     """The jobs of the named suites, each once, in order."""
     known = suites(splat_files, on_card)
     jobs: list[Job] = []

@@ -51,13 +51,13 @@ def main(arguments: list[str]) -> int:
 
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or one process takes most of a GPU's memory
     on_gpu = jax.default_backend() == "gpu"
-    chosen = catalogue.chosen(suites or ["default"], list(flags.splats), on_gpu)
+    chosen = catalogue.select(suites or ["default"], list(flags.splats), on_gpu)
     scene = flags.scene or (_kitchen_or_tabletop() if suites == ["gpu"] else "tabletop")
     earlier = report.load(flags.compare) if flags.compare else None
     path = _results_path(flags)
     emulated = []
     if "gpu" in suites and not on_gpu:
-        emulated = catalogue.chosen(["gpu"], [], on_gpu)
+        emulated = catalogue.select(["gpu"], [], on_gpu)
         print("JAX sees no GPU, so `gpu` runs at a tiny size in the emulator, and reports no speed.")
         print('If there is a card, check nvidia-smi, and install with: pip install "mjxsim[cuda]"')
 
@@ -72,7 +72,7 @@ def main(arguments: list[str]) -> int:
         pictures.mkdir(parents=True, exist_ok=True)
         results = _measure(chosen, emulated, scene, path, pictures)
 
-    shown = tables.of(results)
+    shown = tables.from_results(results)
     if earlier:
         shown = [*shown, compare.table(earlier, results)]
     tables.show(shown)
@@ -108,7 +108,7 @@ def _measure(
     began = time.monotonic()
     print(f"{len(chosen)} jobs in {scene}", flush=True)
     try:
-        finished = jobs.each(chosen, lambda job: jobs.execute(job, scene, str(pictures)))
+        finished = jobs.run_all(chosen, lambda job: jobs.execute(job, scene, str(pictures)))
         for count, (job, rows) in enumerate(finished, start=1):
             if job in emulated:
                 rows = [report.without_speeds(row) for row in rows]

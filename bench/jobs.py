@@ -64,7 +64,7 @@ def execute(job: Job, scene: str, pictures: str | None, limit: float = TIME_LIMI
     return rows
 
 
-def each(jobs: list[Job], run: Callable[[Job], list[Row]]) -> Iterator[tuple[Job, list[Row]]]:
+def run_all(jobs: list[Job], run: Callable[[Job], list[Row]]) -> Iterator[tuple[Job, list[Row]]]:
     """Each job with its rows. Untimed jobs go first, a few at once; a timed job has the machine to itself."""
     pool = ThreadPoolExecutor(_jobs_at_once())
     try:

@@ -22,7 +22,7 @@ class Unavailable(RuntimeError):
     """A reference or a peer cannot run on this machine. The job is reported as skipped."""
 
 
-def peer(module: str) -> ModuleType:
+def import_peer(module: str) -> ModuleType:
     """Import an optional module, or raise `Unavailable`."""
     try:
         return importlib.import_module(module)

@@ -26,7 +26,7 @@ _PUBLISHED = tables.Table(
 def html(results: report.Results, pictures: Path) -> str:
     """The report's text. `pictures` is the folder in which the jobs saved their images."""
     parts = [_header(results)]
-    for table in tables.of(results):
+    for table in tables.from_results(results):
         rows = results[table.section]
         parts.append(_table(table))
         plot = plots.png(table.section, rows)

@@ -213,7 +213,7 @@ SECTIONS = {
 _LAST_COLUMNS = [Column("status", "status"), Column("note", "reason")]
 
 
-def of(results: Results) -> list[Table]:
+def from_results(results: Results) -> list[Table]:
     """A table for each section that has rows."""
     return [table(section, results[section]) for section in SECTIONS if results.get(section)]
 

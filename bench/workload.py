@@ -15,7 +15,7 @@ import numpy as np
 
 import mjxsim
 import render
-from bench.measure import Image, Row, peer, to_float
+from bench.measure import Image, Row, import_peer, to_float
 from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.tools.wander import Wander
 from render.support.errors import UserError
@@ -71,7 +71,7 @@ class Workload:
     def sim(self, worlds: int, physics: str = "mjx", substeps: int = SUBSTEPS) -> tuple[mjxsim.Sim, Wander]:
         """A simulation, and a function from the time in seconds to its controls (worlds, nu)."""
         if physics == "warp":
-            peer("warp")
+            import_peer("warp")
         sim = mjxsim.Sim(self.scene, worlds, substeps, self.keyframe, physics)
         return sim, Wander(self.model, self.keyframe, worlds)
 

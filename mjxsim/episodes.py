@@ -15,7 +15,7 @@ from mjxsim.physics.state import select
 from mjxsim.physics.worlds import Physics
 from mjxsim.sim import Sim
 from mjxsim.task import Task
-from mjxsim.task_checks import Checked
+from mjxsim.task_checks import CheckedTask
 
 Cameras = Mapping[str, render.Renderer]
 Frames = dict[str, render.Frame]
@@ -70,7 +70,7 @@ def step(spec: EnvSpec, state: EnvState, action: jax.Array, cameras: Cameras) ->
 
 def act(spec: EnvSpec, state: EnvState, action: jax.Array) -> tuple[EnvState, Step]:
     """Control, physics and reward. No episode restarts, and the Step has no observation."""
-    task = Checked(spec.task)
+    task = CheckedTask(spec.task)
     newest = jnp.clip(action, -1, 1).astype(jnp.float32)
     actions = jnp.concatenate([newest[:, None], state._actions[:, :-1]], 1)
     delayed = actions[jnp.arange(len(actions)), state._delay]
@@ -86,7 +86,7 @@ def act(spec: EnvSpec, state: EnvState, action: jax.Array) -> tuple[EnvState, St
     reward, info = select(invalid, jax.tree.map(jnp.zeros_like, scores), scores)
     info |= {"invalid": invalid, "contact_overflow": sim.overflow}
 
-    memory = task.carried(state.memory, memory)
+    memory = task.conform_memory(state.memory, memory)
     state = dataclasses.replace(state, sim=sim, memory=memory, steps=state.steps + 1, _actions=actions)
     return state, Step({}, reward.astype(jnp.float32), terminated, truncated, info)
 
@@ -128,7 +128,7 @@ def reset(
 
 
 def expert_actions(spec: EnvSpec, state: EnvState) -> jax.Array:
-    return jnp.clip(spec.physics.each_world(Checked(spec.task).expert, state.sim, state.memory), -1, 1)
+    return jnp.clip(spec.physics.each_world(CheckedTask(spec.task).expert, state.sim, state.memory), -1, 1)
 
 
 def _split(keys: jax.Array, count: int) -> jax.Array:
@@ -137,7 +137,7 @@ def _split(keys: jax.Array, count: int) -> jax.Array:
 
 def _begin(spec: EnvSpec, keys: jax.Array) -> EnvState:
     """A fresh episode for each key, with no frames yet."""
-    task = Checked(spec.task)
+    task = CheckedTask(spec.task)
     own_keys, world_keys, look_keys, delay_keys = _split(keys, 4)
     sim, memory = spec.physics.start(world_keys, task.reset)
     shortest, longest = spec.action_delay
@@ -165,7 +165,7 @@ def _observe(spec: EnvSpec, state: EnvState, frames: Frames, stepped: bool) -> t
     """The task's observation of these frames, and the state with its frame stacks brought up to date."""
 
     def observe_one(model: mjx.Model, data: mjx.Data, key: jax.Array, memory: PyTree, frames: Frames) -> Obs:
-        return Checked(spec.task).observe(jax.random.fold_in(key, _OBSERVING), model, data, memory, frames)
+        return CheckedTask(spec.task).observe(jax.random.fold_in(key, _OBSERVING), model, data, memory, frames)
 
     obs = spec.physics.each_world(observe_one, state.sim, state._key, state.memory, frames)
     stacked = [name for name in frames if name in obs and spec.frame_stack > 1]

@@ -23,7 +23,7 @@ class Evaluated(NamedTuple):
     memory: PyTree
 
 
-class Checked(NamedTuple):
+class CheckedTask(NamedTuple):
     """A task whose methods raise a UserError that names the method if they return the wrong thing."""
 
     task: Task
@@ -68,7 +68,7 @@ class Checked(NamedTuple):
         action = self.task.expert(model, data, memory)
         return self._as_array("expert", "an action", action, shape=(self.task.action_size,))
 
-    def carried(self, before: PyTree, after: PyTree) -> PyTree:
+    def conform_memory(self, before: PyTree, after: PyTree) -> PyTree:
         """Every world's memory after a step, in the dtypes that it had before. Its layout must not have changed."""
         wanted = _layout(before)
         found = _layout(after)

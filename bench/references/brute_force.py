@@ -27,7 +27,7 @@ class Blended(NamedTuple):
     """An image of splats."""
 
     color: np.ndarray  # (H, W, 3), without what lies behind
-    passing: np.ndarray  # (H, W), the transmittance: the weight of what lies behind
+    transmittance: np.ndarray  # (H, W), the weight of what lies behind
 
 
 class _Gaussians(NamedTuple):

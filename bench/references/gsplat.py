@@ -7,7 +7,7 @@ import numpy as np
 from mujoco import mjx
 
 import mjxsim
-from bench.measure import Unavailable, peer
+from bench.measure import Unavailable, import_peer
 from bench.references.brute_force import MUJOCO_TO_OPENCV, pinhole
 from bench.workload import splats_in_world
 
@@ -21,8 +21,8 @@ class Gsplat:
     """
 
     def __init__(self, scene: mjxsim.Scene, camera: str, width: int, height: int, packed: bool) -> None:
-        self._torch = peer("torch")
-        self._gsplat = peer("gsplat")
+        self._torch = import_peer("torch")
+        self._gsplat = import_peer("gsplat")
         if not scene.splats:
             raise Unavailable("the scene has no splats")
         _require_cuda()
@@ -70,7 +70,7 @@ class Gsplat:
 
 
 def _require_cuda() -> None:
-    if not peer("torch").cuda.is_available():
+    if not import_peer("torch").cuda.is_available():
         raise Unavailable("torch sees no GPU, and gsplat draws only on one")
-    if peer("gsplat.cuda._backend")._C is None:
+    if import_peer("gsplat.cuda._backend")._C is None:
         raise Unavailable("gsplat found no CUDA toolkit with which to build its kernels")

@@ -8,7 +8,7 @@ import numpy as np
 from mujoco import mjx
 
 import mjxsim
-from bench.measure import peer
+from bench.measure import import_peer
 from bench.workload import splats_in_world
 from render.maths import harmonics
 
@@ -19,8 +19,8 @@ class Warp:
     """MuJoCo-Warp's renderer for one camera of a batch of worlds. Call `pose`, then `draw`, then `pictures`."""
 
     def __init__(self, scene: mjxsim.Scene, camera: str, width: int, height: int, worlds: int) -> None:
-        self._mjw = peer("mujoco_warp")
-        self._warp = peer("warp")
+        self._mjw = import_peer("mujoco_warp")
+        self._warp = import_peer("warp")
         self._worlds = worlds
         self._image_shape = (height, width)
         data = mujoco.MjData(scene.model)

@@ -19,6 +19,7 @@ from torchrl import collectors, envs
 import mjxsim
 import render
 from bench.rl.case import Baselines, Case, relative_error
+from mjxsim.task import Evaluation
 
 _ROLLOUT_STEPS = 1000  # also the length of dm_control's episodes
 _SHORT_EPISODE = 50
@@ -48,9 +49,7 @@ class Cheetah(mjxsim.Task):
     ) -> dict[str, jax.Array]:
         return {"proprio": jnp.concatenate([data.qpos[1:], data.qvel])}
 
-    def evaluate(
-        self, model: mjx.Model, data: mjx.Data, memory: None
-    ) -> tuple[jax.Array, bool, dict[str, jax.Array], None]:
+    def evaluate(self, model: mjx.Model, data: mjx.Data, memory: None) -> Evaluation:
         speed = data.sensordata[0]
         return jnp.clip(speed / _RUN_SPEED, 0, 1), False, {"success": speed >= _RUN_SPEED}, memory
 

@@ -47,9 +47,9 @@ def run(work: Workload, splats: str | None = None, width: int = 128, height: int
     scores = list(map(psnr, exact, approximate))
     yield {
         "config": {"subject": subject, "width": width, "height": height},
-        "worst_psnr_db": min(scores),
+        "worst_psnr_db": float(np.min(scores)),
         "psnr_db": scores,
-        "status": status(min(scores) >= GATE_DB),
+        "status": status(all(score >= GATE_DB for score in scores)),
     }
 
 

@@ -46,7 +46,7 @@ def run(work: Workload, program: str = "step", worlds: int = 16_384) -> Iterator
     function, arguments = build(work, worlds)
     on_device = jax.sharding.SingleDeviceSharding(device)
     shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=on_device), arguments)
-    with as_on_a_card():
+    with as_on_gpu():
         lowered = jax.jit(function).lower(*shapes)
     plan = lowered.compile().memory_analysis()
     sizes = {f"{part}_gib": getattr(plan, f"{part}_size_in_bytes") / 2**30 for part in ("argument", "output", "temp")}
@@ -70,7 +70,7 @@ def step_and_frame(work: Workload, worlds: int) -> Program:
         state = sim.step(state, ctrl)
         return state, sim.render(renderer, state)
 
-    with as_on_a_card():
+    with as_on_gpu():
         state = jax.eval_shape(sim.reset, jax.random.key(0))
     ctrl = jax.ShapeDtypeStruct((worlds, work.model.nu), "float32")
     return Program(step, (renderer, state, ctrl))
@@ -80,7 +80,7 @@ def training_iteration(work: Workload, worlds: int) -> Program:
     """The rollout and the update that `mjxsim train` compiles for `reach`."""
     env = mjxsim.make(ReachOnKernels(), worlds, work.scene)
     key = jax.random.key(0)
-    with as_on_a_card():
+    with as_on_gpu():
         loop = OnPolicy(env, Config(worlds=worlds))
         start = loop.rollout.shapes_of_worlds()
         learner = jax.eval_shape(loop.init, key, start.obs)
@@ -94,7 +94,7 @@ def training_iteration(work: Workload, worlds: int) -> Program:
 
 
 @contextlib.contextmanager
-def as_on_a_card() -> Iterator[None]:
+def as_on_gpu() -> Iterator[None]:
     """A context in which code is traced as it would be on one GPU."""
     one_device = jax.devices()[:1]
     with mock.patch("jax.default_backend", lambda: "gpu"), mock.patch("jax.devices", lambda: one_device):

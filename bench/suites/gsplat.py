@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 
 import render
-from bench.measure import SAMPLES, Row, Unavailable, peer, seconds, status, timing
+from bench.measure import SAMPLES, Row, Unavailable, import_peer, seconds, status, timing
 from bench.references.brute_force import pinhole
 from bench.workload import Workload
 from render.backends.xla.project import Ellipse, Projected, project
@@ -33,8 +33,8 @@ class _Reference(NamedTuple):
 
 
 def run(work: Workload) -> Iterator[Row]:
-    torch = peer("torch")
-    gsplat = peer("gsplat.cuda._torch_impl")
+    torch = import_peer("torch")
+    gsplat = import_peer("gsplat.cuda._torch_impl")
     if not work.scene.splats:
         raise Unavailable("the scene has no splats")
     site, splats = max(work.scene.splats.items(), key=lambda item: len(item[1]))

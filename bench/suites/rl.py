@@ -5,15 +5,15 @@ A job runs one family of the cases in `bench.rl`. Each case must agree with Torc
 
 from collections.abc import Iterator
 
-from bench.measure import Row, peer
+from bench.measure import Row, import_peer
 from bench.rl.case import Case, measure
 from bench.workload import Workload
 
 
 def run(work: Workload, family: str) -> Iterator[Row]:
     """`family` is "returns", "replay", "environments" or the name of an algorithm."""
-    peer("torchrl")
-    peer("torch").set_num_threads(1)
+    import_peer("torchrl")
+    import_peer("torch").set_num_threads(1)
     for case in _cases(family):
         yield measure(case)
 
@@ -29,7 +29,7 @@ def _cases(family: str) -> Iterator[Case]:
 
         return replay.cases()
     if family == "environments":
-        peer("dm_control")
+        import_peer("dm_control")
         from bench.rl import environments
 
         return environments.cases()

@@ -112,9 +112,9 @@ def judge(views: list[Row], gate: Gate) -> Row:
     """The worst of each figure over the views, and whether those pass."""
     worst = {}
     for name in ("foreground_iou", "rgb_psnr_db"):
-        worst[name] = min(view[name] for view in views)
+        worst[name] = float(np.min([view[name] for view in views]))  # which keeps a NaN, as `min` may not
     for name in ("rgb_mae_255", "foreground_mae_255", "background_mae_255"):
-        worst[name] = max(view[name] for view in views)
+        worst[name] = float(np.max([view[name] for view in views]))
     passed = (
         worst["foreground_iou"] >= gate.iou
         and worst["rgb_psnr_db"] >= gate.psnr_db

@@ -32,7 +32,7 @@ def fields(node: PyTree, prefix: str = "") -> dict[str, Any]:
     return found
 
 
-def changes(before: mjx.Data, after: mjx.Data) -> dict[str, jax.Array]:
+def replaced_fields(before: mjx.Data, after: mjx.Data) -> dict[str, jax.Array]:
     """The fields that were replaced. Work on only these keeps the many unused ones out of the compiled program."""
     old = fields(before)
     new = fields(after)

@@ -10,7 +10,7 @@ import mujoco
 from mujoco import mjx
 
 from mjxsim.physics.algebra import join, worlds_last
-from mjxsim.physics.model import Leaves, SharedModel, changes
+from mjxsim.physics.model import Leaves, SharedModel, replaced_fields
 
 T = TypeVar("T")
 _INPUTS = ("qpos", "qvel", "act", "qacc_warmstart", "ctrl", "qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat")
@@ -48,7 +48,7 @@ def select(mask: jax.Array, new: T, old: T) -> T:
     return jax.tree.map(select_leaf, new, old)
 
 
-def blown(arrays: Iterable[jax.Array]) -> jax.Array:
+def has_diverged(arrays: Iterable[jax.Array]) -> jax.Array:
     """Which worlds (on the last axis) hold a NaN, or a number past MuJoCo's limit."""
     flat = join([x.reshape(x.size // x.shape[-1], x.shape[-1]) for x in arrays])
     return ~(jnp.abs(flat) < mujoco.mjMAXVAL).all(0)
@@ -57,7 +57,7 @@ def blown(arrays: Iterable[jax.Array]) -> jax.Array:
 def park_diverged(shared: SharedModel, state: State) -> State:
     """Flag worlds with unusable inputs as diverged, and give every flagged world the starting inputs."""
     inputs = {name: getattr(state.data, name) for name in _INPUTS}
-    diverged = state.diverged | blown(worlds_last(list(inputs.values())))
+    diverged = state.diverged | has_diverged(worlds_last(list(inputs.values())))
     starting = {name: getattr(shared.start, name)[None] for name in _INPUTS}
     data = state.data.replace(**select(diverged, starting, inputs))
     return dataclasses.replace(state, data=data, diverged=diverged)
@@ -65,6 +65,6 @@ def park_diverged(shared: SharedModel, state: State) -> State:
 
 def zero_non_finite(state: State, before: State) -> State:
     """Zero what a step wrote that is not finite: even the starting state gives NaN under a NaN model."""
-    written = changes(before.data, state.data)
+    written = replaced_fields(before.data, state.data)
     finite = {name: jnp.where(jnp.isfinite(x), x, 0) for name, x in written.items() if x.dtype.kind == "f"}
     return dataclasses.replace(state, data=state.data.tree_replace(finite))

@@ -11,7 +11,7 @@ from mujoco import mjx
 
 from mjxsim.physics.algebra import Array, barrier, worlds_first, worlds_last
 from mjxsim.physics.model import SharedModel
-from mjxsim.physics.state import State, blown
+from mjxsim.physics.state import State, has_diverged
 
 Report = TypeVar("Report")
 
@@ -68,7 +68,7 @@ def run(
 
     def body(i: Array, carry: _Carry) -> _Carry:
         moved, scratch, report = substep(carry.motion, carry.diverged, carry.scratch)
-        blew_up = blown((moved.qpos, moved.qvel, moved.act, moved.qacc_warmstart)) & (i < count)
+        blew_up = has_diverged((moved.qpos, moved.qvel, moved.act, moved.qacc_warmstart)) & (i < count)
         diverged = barrier(carry.diverged | blew_up)
         moved = jax.tree.map(lambda held, free: jnp.where(diverged, held, free), _at_start(shared, moved), moved)
         motion = jax.tree.map(lambda new, old: jnp.where(i < count, new, old), moved, carry.motion)

@@ -11,7 +11,7 @@ from commands import succeeds
 
 from bench import catalogue, jobs, report
 from bench.command import main
-from bench.measure import peer
+from bench.measure import import_peer
 from bench.workload import Workload
 
 
@@ -40,7 +40,7 @@ def test_mistakes_are_named_before_anything_runs(tmp_path):
 
 
 def test_with_no_card_gpu_runs_a_cards_jobs_tiny_and_reports_no_speed(gpu, monkeypatch, tmp_path, capsys):
-    on_card, tiny = (catalogue.chosen(["gpu"], [], there) for there in (True, False))
+    on_card, tiny = (catalogue.select(["gpu"], [], there) for there in (True, False))
     assert {job.module for job in on_card} - {job.module for job in tiny} == {"warm_up"}
     assert all(job.options.get("worlds", 2) == 2 and job.options.get("width", 64) == 64 for job in tiny)
 
@@ -52,8 +52,8 @@ def test_with_no_card_gpu_runs_a_cards_jobs_tiny_and_reports_no_speed(gpu, monke
 
     monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
     monkeypatch.setattr(jobs, "execute", in_this_process)
-    monkeypatch.setattr("bench.references.warp.peer", lambda _: peer("an_absent_peer"))
-    monkeypatch.setattr("bench.references.gsplat.peer", lambda _: peer("an_absent_peer"))
+    monkeypatch.setattr("bench.references.warp.import_peer", lambda _: import_peer("an_absent_peer"))
+    monkeypatch.setattr("bench.references.gsplat.import_peer", lambda _: import_peer("an_absent_peer"))
     assert main(["gpu", "--scene", "tabletop", "--json", str(tmp_path / "out.json")]) == 0
     results = report.load(tmp_path / "out.json")
     said = capsys.readouterr().out

@@ -12,7 +12,7 @@ from bench.suites import ppo_step
 def test_every_speed_has_a_gate_with_its_settings():
     defaults = dict(width=128, height=128, mode="hybrid", lod=True, shadows=True)
     for name in ("default", "throughput", "gpu", "peer", "sizes"):
-        chosen = catalogue.chosen([name], [])
+        chosen = catalogue.select([name], [])
         gated = [{k: job.options.get(k, v) for k, v in defaults.items()} for job in chosen if job.module == "visual"]
         speeds = [job.options for job in chosen if job.module in ("throughput", "peer", "frames")]
         assert speeds and all({k: options.get(k, v) for k, v in defaults.items()} in gated for options in speeds)
@@ -33,7 +33,7 @@ def test_an_absent_peer_is_skipped(monkeypatch):
 
 
 def test_every_job_has_options_that_its_module_takes_and_a_table():
-    for job in catalogue.chosen(list(catalogue.suites([])), ["scan.ply"]):
+    for job in catalogue.select(list(catalogue.suites([])), ["scan.ply"]):
         run = importlib.import_module(f"bench.suites.{job.module}").run
         inspect.signature(run).bind(None, **job.options)
         assert job.module == "warm_up" or report.section_of(job.module) in tables.SECTIONS
@@ -47,5 +47,5 @@ def test_timed_jobs_run_after_all_others():
         ran.append(job.module)
         return []
 
-    assert [job.module for job, _ in jobs.each(chosen, run)] == ["visual", "warm_up", "throughput"]
+    assert [job.module for job, _ in jobs.run_all(chosen, run)] == ["visual", "warm_up", "throughput"]
     assert ran[-1] == "throughput"

@@ -37,7 +37,7 @@ def test_sites_match_brute_force_as_a_body_moves(backend):
         assert truth.color.std() > 0.1 and not frame.overflow
         assert psnr(frame.color, truth.color.clip(0, 1)) > 60
         np.testing.assert_array_equal(frame.rgb, np.floor(np.asarray(frame.color, float) * 255 + 0.5))
-        assert np.mean((np.asarray(frame.depth) > 0) == (truth.passing <= 0.5)) > 0.999
+        assert np.mean((np.asarray(frame.depth) > 0) == (truth.transmittance <= 0.5)) > 0.999
         data.qpos = rng.normal(0, 0.4, 7)
         mujoco.mj_forward(model, data)
 
@@ -159,5 +159,7 @@ def test_look_chooses_a_room_and_tints_it(backend):
     frames = jax.vmap(lambda look: renderer(model, data, look))(look)
     a, b = (draw_splats(model, data, {name: rooms[name]}, "eye", 75, 50) for name in rooms)
     assert psnr(frames.color[0], a.color.clip(0, 1)) > 60
-    assert psnr(frames.color[1], (b.color @ tint[:, :3].T + (1 - b.passing[..., None]) * tint[:, 3]).clip(0, 1)) > 50
+    assert (
+        psnr(frames.color[1], (b.color @ tint[:, :3].T + (1 - b.transmittance[..., None]) * tint[:, 3]).clip(0, 1)) > 50
+    )
     assert [set(np.unique(ids)) for ids in frames.segmentation[..., 0]] == [{-1, 0}, {-1, 1}]

@@ -29,7 +29,7 @@ def test_on_four_devices(train, cpu):
 @pytest.mark.slow
 def test_the_kitchens_whole_iteration_lowers_for_cuda_with_no_host_callback(gpu, data_dir):
     def for_cuda(function, arguments):
-        with footprint.as_on_a_card():
+        with footprint.as_on_gpu():
             return jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
 
     iteration, arguments = footprint.training_iteration(Workload(str(data_dir / "kitchen" / "scene.xml")), 4096)

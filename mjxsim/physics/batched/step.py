@@ -26,7 +26,7 @@ from mjxsim.physics.batched.dynamics.passive import passive_force
 from mjxsim.physics.batched.dynamics.rigid_body import Velocities
 from mjxsim.physics.batched.output import Report, SolvedContacts, write_data
 from mjxsim.physics.batched.plan import Plan, make_plan
-from mjxsim.physics.model import Model, SharedModel, changes
+from mjxsim.physics.model import Model, SharedModel, replaced_fields
 from mjxsim.physics.sensors import sense
 from mjxsim.physics.state import State
 from mjxsim.physics.substeps import Motion
@@ -45,14 +45,14 @@ class SmoothForces(NamedTuple):
 def advance(shared: SharedModel, count: int, state: State) -> State:
     """The state after `count` substeps, with the poses, contacts, forces and sensors that belong to it."""
 
-    def advance_chunk(before: State) -> tuple[dict[str, Array], jax.Array, jax.Array]:
+    def advance_chunk(before: State) -> tuple[dict[str, jax.Array], jax.Array, jax.Array]:
         plan = make_plan(Model(shared, before._leaves), before.data)
         buffer = None
         if plan.contacts is not None:
             buffer = contact.allocate(plan.m, plan.contacts.materials, like=before.data.time)
         after, report = substeps.run(shared, functools.partial(substep, plan), count, before, buffer)
         data = write_data(plan, after.data, report)
-        return changes(before.data, data), after.diverged, after._remainder
+        return replaced_fields(before.data, data), after.diverged, after._remainder
 
     changed, diverged, remainder = in_chunks(advance_chunk, state)
     data = state.data.tree_replace(changed)

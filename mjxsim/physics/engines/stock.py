@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from mujoco import mjx
 
 from mjxsim.physics import substeps
+from mjxsim.physics.algebra import Array
 from mjxsim.physics.batched.dynamics.kinematics import refresh_poses
 from mjxsim.physics.model import Model, SharedModel, within_one_branch
 from mjxsim.physics.sensors import sense
@@ -37,7 +38,7 @@ def advance(shared: SharedModel, count: int, state: State) -> State:
     def each_world(stage: Callable[[mjx.Model, mjx.Data], mjx.Data], data: mjx.Data) -> mjx.Data:
         return shared.each_world(lambda model, data: stage(shared.colliding(model), data), m.leaves, data)
 
-    def substep(motion: Motion, diverged: jax.Array, scratch: None) -> tuple[Motion, None, mjx.Data]:
+    def substep(motion: Motion, diverged: Array, scratch: None) -> tuple[Motion, None, mjx.Data]:
         posed = refresh_poses(m, motion.into(state.data))
         solved = each_world(_forward, posed)
         integrated = each_world(functools.partial(_integrate, m), solved)
