@@ -5,6 +5,7 @@ ARGS ?=
 EXTRAS ?= $(if $(shell nvidia-smi -L 2>/dev/null | grep ^GPU),[cuda])
 BIN := .venv/bin
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard render/backends/*/src/* render/backends/gpu/kernels/*)
+BUILD_INPUTS += $(wildcard render/support/*.h mjxsim/physics/engines/native/src/*)
 
 .PHONY: train test test-all lint docs
 

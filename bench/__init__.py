@@ -8,6 +8,7 @@ named after the module. A *suite* is a named list of jobs.
     jobs.py  worker.py             running jobs
     suites/                        one measurement to a file
     workload.py  enlarge.py        the scenes and motions that are measured
+    menagerie.py                   other people's robots, which robots_summary.py sums up
     measure.py  memory.py          time, image error and memory
     references/  ppo/  rl/         the peers' side of each comparison
     report.py                      the JSON

@@ -49,12 +49,13 @@ _PEER_BATCHES: list[Options] = [
 ]
 
 
-def suites(splat_files: list[str], on_card: bool = True) -> dict[str, list[Job]]:
+def suites(splat_files: list[str], on_card: bool = True, robots: Sequence[Options] = ()) -> dict[str, list[Job]]:
     """Every suite's jobs, by the suite's name.
 
     Args:
         splat_files: Files that `detail` measures besides the scene.
         on_card: Whether JAX sees a GPU. Without one, `gpu` runs at a tiny size in the emulator.
+        robots: The options that name each of Menagerie's scenes.
     """
     visual = _grid("visual", _WITH_AND_WITHOUT_LOD)
     within_limits = Job("physics")
@@ -94,7 +95,8 @@ def suites(splat_files: list[str], on_card: bool = True) -> dict[str, list[Job]]
         "tenfold": _grid("tenfold", _values("grow", *_TENFOLD_LOADS)),
         "rooms": [Job("rooms", cores=1)],
         "cores": _grid("cores", _values("stage", "render", "physics")),
-        "engines": _grid("engines", _values("physics", "mjx", "mujoco"), cores=1),
+        "engines": _grid("engines", _values("physics", "mjx", "mujoco", "mjx-stock"), cores=1),
+        "robots": [*_grid("robot_pictures", robots), *_grid("robots", robots, cores=1)],
         "antialiasing": _grid("antialiasing", cameras),
         "footprint": _grid("footprint", [{}, {"program": "iteration", "worlds": 1024}], cores=1),
         "rl": _grid("rl", _values("family", *_RL_FAMILIES), cores=1),
@@ -102,9 +104,9 @@ def suites(splat_files: list[str], on_card: bool = True) -> dict[str, list[Job]]
     }
 
 
-def select(names: list[str], splat_files: list[str], on_card: bool = True) -> list[Job]:
+def select(names: list[str], splat_files: list[str], on_card: bool = True, robots: Sequence[Options] = ()) -> list[Job]:
     """The jobs of the named suites, each once, in order."""
-    known = suites(splat_files, on_card)
+    known = suites(splat_files, on_card, robots)
     jobs: list[Job] = []
     for name in names:
         if name not in known:

@@ -13,13 +13,13 @@ from tyro.conf import Positional, UseAppendAction, arg
 
 import mjxsim
 import render
-from bench import catalogue, compare, jobs, page, report, tables
+from bench import catalogue, compare, jobs, menagerie, page, report, robots_summary, tables
 from render.support.errors import UserError
 from render.support.files import write_atomically
 from render.support.flags import check_writable, parse_flags, same_file
 
 _SUITES = tuple(catalogue.suites([]))
-_NOT_IN_FULL = ("gpu", "rl", "footprint")
+_NOT_IN_FULL = ("gpu", "rl", "footprint", "robots")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +41,8 @@ class BenchFlags:
     """A folder for the pictures that were compared."""
     compare: Annotated[Path | None, arg(metavar="OLD.json")] = None
     """Print the change from an earlier run."""
+    menagerie: Annotated[Path | None, arg(metavar="DIR")] = None
+    """A checkout of MuJoCo Menagerie, for the suite `robots`."""
 
 
 def main(arguments: list[str]) -> int:
@@ -51,7 +53,7 @@ def main(arguments: list[str]) -> int:
 
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or one process takes most of a GPU's memory
     on_gpu = jax.default_backend() == "gpu"
-    chosen = catalogue.select(suites or ["default"], list(flags.splats), on_gpu)
+    chosen = catalogue.select(suites or ["default"], list(flags.splats), on_gpu, _robots(flags))
     scene = flags.scene or (_kitchen_or_tabletop() if suites == ["gpu"] else "tabletop")
     earlier = report.load(flags.compare) if flags.compare else None
     path = _results_path(flags)
@@ -73,12 +75,22 @@ def main(arguments: list[str]) -> int:
         results = _measure(chosen, emulated, scene, path, pictures)
 
     shown = tables.from_results(results)
+    if "robots" in results:
+        shown.append(robots_summary.table(results))
     if earlier:
         shown = [*shown, compare.table(earlier, results)]
     tables.show(shown)
     print(f"{report.tally(results)}; wrote {path} and {path.with_suffix('.html')}")
     failed = any(row["status"] in report.FAILED for _, row in report.rows(results))
     return 1 if failed else 0
+
+
+def _robots(flags: BenchFlags) -> list[jobs.Options]:
+    if ("robots" in flags.suites) != (flags.menagerie is not None):
+        raise UserError("the suite robots and --menagerie DIR go together")
+    if flags.menagerie is None:
+        return []
+    return [{"robot": robot, "folder": str(flags.menagerie)} for robot in menagerie.scenes(flags.menagerie)]
 
 
 def _results_path(flags: BenchFlags) -> Path:

@@ -7,7 +7,7 @@ import re
 import sys
 from pathlib import Path
 
-from bench import report, tables
+from bench import report, robots_summary, tables
 
 _MARKED_TABLE = re.compile(r"<!-- (\S+) (\S+) -->\n.*?<!-- end -->", re.DOTALL)
 
@@ -18,7 +18,9 @@ def filled(page: Path) -> str:
     def fill(match: re.Match[str]) -> str:
         name, section = match.groups()
         results = report.load(page.parent / "results" / f"{name}.json")
-        return f"<!-- {name} {section} -->\n{_markdown(tables.table(section, results[section]))}<!-- end -->"
+        is_summary = section == robots_summary.SECTION
+        table = robots_summary.table(results) if is_summary else tables.table(section, results[section])
+        return f"<!-- {name} {section} -->\n{_markdown(table)}<!-- end -->"
 
     return _MARKED_TABLE.sub(fill, page.read_text(encoding="utf-8"))
 

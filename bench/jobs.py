@@ -16,7 +16,10 @@ from render.support import memory
 from render.support.devices import usable_cores
 
 TIME_LIMIT = 1800.0  # seconds
-UNTIMED = ("visual", "physics", "isolation", "residency", "detail", "antialiasing", "footprint", "kernels", "warm_up")
+UNTIMED = (
+    *("visual", "physics", "isolation", "residency", "detail", "antialiasing", "footprint", "kernels"),
+    *("robot_pictures", "warm_up"),
+)
 _GPU_BYTES_PER_JOB = 3 * 2**30
 _JOBS_AT_ONCE_ON_CPU = 4
 _JAX_FOOTNOTE = ("---", "For simplicity")  # how the lines begin that JAX prints after a traceback

@@ -188,6 +188,21 @@ SECTIONS = {
             Column("ratio", "times_c"),
         ],
     ),
+    "robots": Section(
+        'Menagerie under physics="auto", beside C MuJoCo on one core',
+        [
+            Column("engine", "physics"),
+            Column("contacts", "contacts"),
+            Column("error", "error"),
+            Column("C's sensitivity", "sensitivity"),
+            Column("C, microseconds", "c_us_per_world_step"),
+            Column("ratio", "times_c"),
+            Column("first step, s", "first_step_s"),
+        ],
+    ),
+    "robot_pictures": Section(
+        "Menagerie against OpenGL", [Column("IoU", "foreground_iou"), Column("PSNR, dB", "rgb_psnr_db")]
+    ),
     "rl": Section(
         "Beside TorchRL, one core each",
         [

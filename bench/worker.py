@@ -6,6 +6,7 @@ JAX and MuJoCo read their settings when they are imported, so nothing here impor
 
 import ctypes.util
 import importlib
+import importlib.metadata
 import json
 import os
 import sys
@@ -17,6 +18,8 @@ _CPU_ONLY = ("rl", "gsplat")  # their peers run on the CPU
 def main() -> None:
     job = json.loads(sys.argv[1])
     _configure_process(job["module"], job["cores"])
+    if job["options"].get("physics") == "mjx-stock":
+        _use_the_emitters_that_suit_mjx()
     _run(job["module"], job["options"], job["scene"], job["pictures"], Path(sys.argv[2]))
 
 
@@ -31,6 +34,12 @@ def _configure_process(module: str, cores: int) -> None:
         os.environ.setdefault("MUJOCO_GL", "osmesa")
     elif ctypes.util.find_library("EGL_nvidia"):
         os.environ.setdefault("MUJOCO_GL", "egl")
+
+
+def _use_the_emitters_that_suit_mjx() -> None:
+    """On a CPU, JAX 0.10's default code generator makes `mjx.step` far slower than its older one does."""
+    if importlib.metadata.version("jaxlib").startswith("0.10."):  # XLA aborts at a flag that it no longer has
+        os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_cpu_use_fusion_emitters=false"
 
 
 def _run(module: str, options: dict[str, object], scene: str, pictures: str | None, rows_file: Path) -> None:

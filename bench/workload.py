@@ -68,7 +68,7 @@ class Workload:
         splats = {} if mode == "meshes" else dict(self.scene.splats)
         return model, splats
 
-    def sim(self, worlds: int, physics: str = "mjx", substeps: int = SUBSTEPS) -> tuple[mjxsim.Sim, Wander]:
+    def sim(self, worlds: int, physics: str = "auto", substeps: int = SUBSTEPS) -> tuple[mjxsim.Sim, Wander]:
         """A simulation, and a function from the time in seconds to its controls (worlds, nu)."""
         if physics == "warp":
             import_peer("warp")

@@ -20,6 +20,7 @@ from mjxsim.calibration import calibrate
 from mjxsim.env import Env
 from mjxsim.episodes import EnvState, Step
 from mjxsim.factory import make
+from mjxsim.physics.contacts import contact_force
 from mjxsim.physics.cuda_graphs import use_cuda_graphs as _use_cuda_graphs
 from mjxsim.scene import BUILT_IN_SCENES, Scene, load_scene
 from mjxsim.sim import Sim, State
@@ -36,6 +37,7 @@ __all__ = [
     "Step",
     "Task",
     "calibrate",
+    "contact_force",
     "load_scene",
     "make",
     "tasks",

@@ -17,6 +17,7 @@ from render.support.errors import UserError
 T = TypeVar("T")
 Obs = dict[str, jax.Array]
 Visit = Callable[[str, jax.Array], jax.Array]  # given an array and its stored name, returns the array to take its place
+_WORKING_ARRAYS = ("engine/mjx/contact/", "engine/mjx/efc_")
 
 
 @jax.tree_util.register_dataclass
@@ -73,6 +74,8 @@ class EnvState:
 
         def look_up(name: str, like: jax.Array) -> jax.Array:
             stored = arrays.get(name)
+            if stored is not None and name.startswith(_WORKING_ARRAYS):
+                stored = _padded(stored, like.shape)
             if stored is None or stored.shape != _key_data(like).shape:
                 raise UserError(f"saved with another shape of {name}; the task or the scene has changed")
             if _is_key(like):
@@ -80,6 +83,14 @@ class EnvState:
             return stored  # type: ignore[return-value]
 
         return _map_state(look_up, self)
+
+
+def _padded(stored: jax.Array | np.ndarray, shape: tuple[int, ...]) -> jax.Array | np.ndarray:
+    """A stored array with zeros for the contact slots and constraint rows that an older release did not have."""
+    if stored.ndim != len(shape) or stored.ndim < 2 or stored.shape[1] >= shape[1]:
+        return stored
+    missing = np.zeros((len(stored), shape[1] - stored.shape[1], *stored.shape[2:]), stored.dtype)
+    return np.concatenate([stored, missing], 1)
 
 
 def _map_state(visit: Visit, state: EnvState) -> EnvState:

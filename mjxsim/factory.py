@@ -1,12 +1,18 @@
 """`make`, which builds an Env from a task and a scene."""
 
 import copy
+import dataclasses
 import os
 import sys
+import warnings
 from pathlib import Path
+
+import jax
+import jax.numpy as jnp
 
 from mjxsim.env import Env
 from mjxsim.episodes import EnvSpec
+from mjxsim.physics.engines.containers import NeedsMjx
 from mjxsim.scene import Scene, load_scene
 from mjxsim.sim import Sim
 from mjxsim.task import Task
@@ -27,7 +33,7 @@ def make(
     auto_reset: bool = True,
     *,
     final_obs: bool = False,
-    physics: str = "mjx",
+    physics: str = "auto",
 ) -> Env:
     """Build an environment that runs a task in many worlds.
 
@@ -40,7 +46,7 @@ def make(
             range.
         auto_reset: Whether the step that ends an episode starts the next.
         final_obs: Whether `Step.final_obs` gives the observation before that reset, at the cost of a second render.
-        physics: The engine: "mjx", "warp" or "mujoco", as for `Sim`.
+        physics: The engine: "auto", "mjx", "warp", "mujoco" or "mjx-stock", as for `Sim`.
 
     Returns:
         The environment. It compiles on first use.
@@ -70,7 +76,28 @@ def make(
         auto_reset=bool(auto_reset),
         final_obs=bool(final_obs),
     )
-    return Env(renderers, spec)
+    env = Env(renderers, spec)
+    if physics == "auto" and sim.physics != "mjx" and _calls_mjx_stages(env):
+        warnings.warn(f'{type(task).__name__} calls MJX\'s own stages, so physics="auto" takes "mjx"', stacklevel=1)
+        sim = Sim(scene, worlds, substeps=task.substeps, keyframe=task.keyframe, physics="mjx", randomize=randomize)
+        return Env(renderers, dataclasses.replace(spec, sim=sim))
+    return env
+
+
+def _calls_mjx_stages(env: Env) -> bool:
+    """Whether the task calls the likes of `mjx.forward`, which the other engines' data has no room for."""
+    if type(env.task).__module__.startswith("mjxsim.tasks."):
+        return False
+
+    def play(env: Env, key: jax.Array) -> None:
+        state, _ = env.reset(key)
+        env.act(state, jnp.zeros((env.sim.worlds, env.action_size)))
+
+    try:
+        jax.eval_shape(play, env, jax.eval_shape(jax.random.key, 0))
+    except Exception as error:  # Any other fault of the task's is raised again when it is used.
+        return isinstance(error, NeedsMjx)
+    return False
 
 
 def _checked_delay(action_delay: tuple[int, int]) -> tuple[int, int]:

@@ -31,7 +31,8 @@ class Sim:
         worlds: How many there are.
         substeps: Physics steps, each of the scene's timestep, per call of `step`.
         keyframe: The name of the keyframe that worlds start from, or None for the model's defaults.
-        physics: The engine: "mjx" (JAX, on any device), "warp" (MuJoCo Warp) or "mujoco" (C MuJoCo, on the host).
+        physics: The engine: "mjx" (JAX, on any device), "warp" (MuJoCo Warp), "mujoco" (C MuJoCo, on the host) or
+            "mjx-stock" (`mjx.step`, unchanged). "auto" takes one that is right and fast for the scene and the device.
         randomize: `(key, model) -> model` for one world, drawn at each reset.
 
     Attributes:
@@ -40,6 +41,7 @@ class Sim:
         substeps: Physics steps per call of `step`.
         dt: Seconds per call of `step`.
         model: The `mjx.Model` of one world, before any randomising.
+        physics: The engine in use, which is never "auto".
     """
 
     scene: Scene
@@ -47,6 +49,7 @@ class Sim:
     substeps: int
     dt: float
     model: mjx.Model
+    physics: str
 
     def __init__(
         self,
@@ -54,7 +57,7 @@ class Sim:
         worlds: int = 64,
         substeps: int = 50,
         keyframe: str | None = None,
-        physics: str = "mjx",
+        physics: str = "auto",
         randomize: Randomize | None = None,
     ) -> None:
         for name, count in (("worlds", worlds), ("substeps", substeps)):
@@ -69,6 +72,7 @@ class Sim:
         keyframe_index = keyframe_id(scene.model, keyframe)
         self._physics = Physics(scene.model, self.worlds, self.substeps, keyframe_index, physics, randomize)
         self.model = self._physics.model
+        self.physics = self._physics.engine
         self._jit_reset = jax.jit(self._reset)
         self._jit_step = jax.jit(self._step)
         self._jit_render = jax.jit(self._render)

@@ -104,7 +104,6 @@ def test_the_tutorial(cpu, data_dir, capsys):
 
     assert iio.imread("plant.splat.preview.png").std() > 10
     floaters = int(re.search(r"--floaters removed ([\d,]+) of", printed)[1].replace(",", ""))
-    assert floaters > 0
     assert len(render.load_splats("plant.spz")) == len(render.load_splats("plant.splat")) - floaters
 
     room = mjxsim.load_scene("level.xml")

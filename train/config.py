@@ -36,7 +36,7 @@ class Config:
     task: str = _flag("reach", "A built-in task, or file.py:Class.")
     scene: str = _flag("", "An MJCF file or a built-in name, in place of the task's own.")
     option: tuple[str, ...] = _flag((), "NAME=VALUE for the task's constructor, such as target=mug.")
-    physics: str = _flag("mjx", "The physics engine: mjx, warp or mujoco.")
+    physics: str = _flag("auto", "The physics engine: auto, mjx, warp, mujoco or mjx-stock.")
     algo: str = _flag("ppo", f"The learner: {', '.join(_ALGOS)}.")
     worlds: int = _flag(64, "Worlds stepped together, over all devices; on-policy, 1,024 for each GPU.")
     steps: int = _flag(24_576, "Transitions over all worlds, rounded up to whole iterations.")

@@ -54,6 +54,8 @@ def resumed(config: Config, flags: Settings) -> Config:
     """A resumed run's config. Flags may only repeat it, or say where its files are; those are compared later."""
     stored = dataclasses.asdict(config)
     flags = paths.absolute(flags)
+    if flags.get("physics") == "auto":  # The run keeps the engine that it got.
+        flags["physics"] = config.physics
     movable = {"scene"} | (paths.files(stored).keys() & paths.files(flags).keys())
     if paths.class_name(flags.get("task", "")) != paths.class_name(config.task):
         movable.discard("task")

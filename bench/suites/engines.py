@@ -15,7 +15,7 @@ from bench.workload import SUBSTEPS, Workload
 from mjxsim.keyframes import posed
 
 
-def run(work: Workload, physics: str = "mjx", worlds: int = 64) -> Iterator[Row]:
+def run(work: Workload, physics: str = "auto", worlds: int = 64) -> Iterator[Row]:
     sim, wander = work.sim(worlds, physics)
     state = sim.reset(jax.random.key(0))
     c_worlds = [posed(work.model, work.keyframe) for _ in range(worlds)]
@@ -33,7 +33,7 @@ def run(work: Workload, physics: str = "mjx", worlds: int = 64) -> Iterator[Row]
     controls = [wander(step * sim.dt) for step in range(2 * SAMPLES + 1)]
     ours, theirs = seconds_in_turns([step_ours, step_c], controls)
     yield {
-        "config": {"physics": physics, "worlds": worlds},
+        "config": {"physics": sim.physics, "worlds": worlds},
         "us_per_world_step": 1e6 * float(np.median(ours)) / worlds / SUBSTEPS,
         "c_us_per_world_step": 1e6 * float(np.median(theirs)) / worlds / SUBSTEPS,
         "step": timing(ours, worlds),

@@ -18,10 +18,10 @@ _TARGET = 1  # the world that moves
 _STEPS = 4
 
 
-def run(work: Workload, worlds: int = 64, physics: str = "mjx", backend: str = "auto") -> Iterator[Row]:
+def run(work: Workload, worlds: int = 64, physics: str = "auto", backend: str = "auto") -> Iterator[Row]:
     sim, wander = work.sim(worlds, physics)
     renderer = sim.camera(work.camera("wrist"), backend=backend)
-    yield {"config": {"physics": physics}} | check(sim, renderer, wander(0), wander(MID_MOTION))
+    yield {"config": {"physics": sim.physics}} | check(sim, renderer, wander(0), wander(MID_MOTION))
 
 
 def check(sim: mjxsim.Sim, renderer: render.Renderer, still: np.ndarray, moving: np.ndarray) -> Row:

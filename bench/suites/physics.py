@@ -21,7 +21,7 @@ ARM_AT_LIMIT_RAD = 1e-5
 BOTTLE_M = 2.3e-5
 
 
-def run(work: Workload, at_limits: bool = False, physics: str = "mjx") -> Iterator[Row]:
+def run(work: Workload, at_limits: bool = False, physics: str = "auto") -> Iterator[Row]:
     sim, _ = work.sim(1, physics, substeps=1)
     if at_limits:
         motion = "at force limits"
@@ -29,7 +29,7 @@ def run(work: Workload, at_limits: bool = False, physics: str = "mjx") -> Iterat
     else:
         motion = "within force limits"
         row = follow(sim, work.model, work.keyframe, swing=0.04, limit=ARM_RAD)
-    yield {"config": {"physics": physics, "motion": motion}} | row
+    yield {"config": {"physics": sim.physics, "motion": motion}} | row
 
 
 def follow(sim: mjxsim.Sim, model: mujoco.MjModel, keyframe: str | None, swing: float, limit: float) -> Row:

@@ -25,7 +25,7 @@ def run(
     mode: str = "hybrid",
     lod: bool = True,
     shadows: bool = True,
-    physics: str = "mjx",
+    physics: str = "auto",
     backend: str = "auto",
 ) -> Iterator[Row]:
     """`mode` is "hybrid", "meshes" or "splats". The other options are those of `Sim` and `Renderer`."""
@@ -68,8 +68,8 @@ def run(
     reset_error = float(np.abs(np.asarray(after_reset.data.qpos)[subset] - home_qpos).max())
 
     config = {"worlds": worlds} | picture_config(renderer.backend, width, height, mode, lod, shadows)
-    if physics != "mjx":  # saved results leave the default engine out, and `--compare` matches rows by their config
-        config["physics"] = physics
+    if sim.physics != "mjx":  # saved results leave that engine out, and `--compare` matches rows by their config
+        config["physics"] = sim.physics
     yield {
         "config": config,
         "initialization_s": initialization,

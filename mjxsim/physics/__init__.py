@@ -1,17 +1,21 @@
-"""Batched physics behind `mjxsim.Sim`. Nothing here is public; docs/physics.md describes the behaviour.
+"""Batched physics behind `mjxsim.Sim`. No module here is public; docs/physics.md describes the behaviour.
 
 Start reading at `worlds.py`, which resets and steps the worlds of one device.
 
     worlds.py       `Physics`: one model on one engine
+    choice.py       the engine that physics="auto" takes
     engines/        what each `physics=` runs, behind the `Engine` protocol
     batched/        our own stages, with the worlds on the last axis; `substeps.py` and `algebra.py` serve them
     state.py        `State`, and the handling of worlds that diverge
     model.py        the model that worlds share, and the leaves that differ between them
+    contacts.py     `contact_force`
     randomize.py    domain randomisation, with `derived.py` for the constants that follow from it
-    features.py     MJCF features that are refused at load
+    allow_list.py   what is proven against C MuJoCo; `unlisted.py` and `features.py` find what else a model uses
     ignored.py      model fields that an engine ignores, which may not be randomised
     sensors.py      `sensordata` for the engines that run in JAX
+    geom_pairs.py   the geoms that may collide
     substitutes.py  meshes that collide in place of cylinders and ellipsoids
+    elements.py     the names of a model's elements in messages
     cuda_graphs.py  XLA's flags for GPUs
 
 A new engine is one module in `engines/` and one line in `engines.ENGINES`.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from mujoco import mjtGeom, mjtObj, mjx
+from mujoco import MjModel, mjtGeom, mjtObj, mjx
 
 from mjxsim.physics.algebra import conjugate, quat_mul
 from mjxsim.physics.batched.dynamics.kinematics import BALL, FREE, SLIDE, refresh_poses
@@ -79,7 +79,13 @@ def _stale_fields(shared: SharedModel, changed: set[str]) -> set[str]:
     stale = {name for name, sources in DERIVED.items() if sources & changed and shared.arrays[name].size}
     if _joins_bodies(shared.model).any() and changed & (_POSE | {"eq_data"}):
         stale.add("eq_data")
+    if not _has_mjx_transmissions(shared.mj):  # C MuJoCo derives it for itself.
+        stale.discard("actuator_acc0")
     return stale
+
+
+def _has_mjx_transmissions(mj: MjModel) -> bool:
+    return mj.nu == mj.nout == mj.nactuator and bool(np.isin(mj.actuator_trntype, list(mjx.TrnType)).all())
 
 
 def _constants_without_poses(model: mjx.Model) -> Leaves:
@@ -94,7 +100,8 @@ def _constants_without_poses(model: mjx.Model) -> Leaves:
 def _constants_at_qpos0(m: Model, model: mjx.Model, data: mjx.Data) -> Leaves:
     """The constants of one world that need its poses. `m` has the static fields that an mjx.Model lacks."""
     data = mjx.tendon(model, data)
-    data = mjx.transmission(model, data)
+    if _has_mjx_transmissions(m.shared.mj):
+        data = mjx.transmission(model, data)
     return {
         "tendon_length0": data.ten_length,
         "eq_data": _equality_data(model, data),

@@ -1,63 +1,26 @@
-"""MJCF features that an engine would ignore or cannot simulate, found at load so that they can be refused by name."""
+"""What a model uses that physics="mjx" has not been proven on: what `allow_list.py` lacks, and some combinations."""
 
 from collections.abc import Iterator
 
 import mujoco
 import numpy as np
-from mujoco import mjx
-from mujoco.mjx._src import collision_driver, types
+from mujoco.mjx._src import collision_driver
 
-from mjxsim.physics.batched.step import uncovered
-from mjxsim.physics.substitutes import contacts_disabled
+from mjxsim.physics import allow_list, substitutes
+from mjxsim.physics.elements import element
+from mjxsim.physics.geom_pairs import GeomPairs, candidate_pairs, contacts_disabled
+from mjxsim.physics.unlisted import Feature, Support, member_name, unlisted_features
 from render.support.errors import UserError
 
-# MjModel fields that MJX never reads, and the MJCF attributes that set them.
-_UNREAD_FIELDS = {
-    "actuator_delay": "delay",
-    "actuator_damping": "damping",
-    "actuator_dampingpoly": "damping",
-    "actuator_armature": "armature",
-    "actuator_actearly": "actearly",
-    "sensor_delay": "delay",
-    "sensor_interval": "interval",
-    "jnt_stiffnesspoly": "polynomial stiffness",
-    "dof_dampingpoly": "polynomial damping",
-    "tendon_stiffnesspoly": "polynomial stiffness",
-    "tendon_dampingpoly": "polynomial damping",
-    "geom_adhesion": "adhesion",
-    "pair_adhesion": "adhesion",
-    "geom_surfacevel": "surfacevel",
-    "geom_fluid": "fluidshape",
-}
-# MjModel fields that hold a type, with the enum of the types that MJX has, and MuJoCo's enum of them all.
-_TYPE_FIELDS = {
-    "actuator_trntype": (mjx.TrnType, mujoco.mjtTrn),
-    "actuator_dyntype": (mjx.DynType, mujoco.mjtDyn),
-    "actuator_gaintype": (mjx.GainType, mujoco.mjtGain),
-    "actuator_biastype": (mjx.BiasType, mujoco.mjtBias),
-    "eq_type": (mjx.EqType, mujoco.mjtEq),
-    "sensor_type": (mjx.SensorType, mujoco.mjtSensor),
-    "tendon_type": (types.TendonType, mujoco.mjtTendon),
-    "tendon_tensionref": (types.TendonRef, mujoco.mjtTendonRef),
-}
-_ELEMENT_OF_PREFIX = {"jnt": "joint", "eq": "equality"}
+Geom = mujoco.mjtGeom
+Object = mujoco.mjtObj
+Sensor = mujoco.mjtSensor
+
 _LAST_ACTUATOR_GROUP = 30  # that has a bit in opt.disableactuator
 _REDUCE_TO_NET_FORCE = 3  # a contact sensor's reduce="netforce", in its second integer parameter
-
-
-def element(mj: mujoco.MjModel, field: str, index: int) -> str:
-    """How a message names row `index` of a model field: "joint 'elbow'", or "geom 3 of body 'hand'"."""
-    prefix = field.split("_")[0]
-    if prefix == "dof":
-        return element(mj, "jnt", mj.dof_jntid[index])
-    kind = _ELEMENT_OF_PREFIX.get(prefix, prefix)
-    name = mujoco.mj_id2name(mj, getattr(mujoco.mjtObj, f"mjOBJ_{kind.upper()}"), index)
-    if name:
-        return f"{kind} {name!r}"
-    if prefix in ("geom", "jnt"):
-        body = getattr(mj, f"{prefix}_bodyid")[index]
-        return f"{kind} {index} of {element(mj, 'body', body)}"
-    return f"{kind} {index}"
+_UNDIRECTED_CONTACT_DATA = 0b11001  # its found, dist and pos, in its first
+_ONLY_DISTANCE = 1  # a rangefinder's data="dist", in its first
+_TOUCH_SITES = (Geom.mjGEOM_SPHERE, Geom.mjGEOM_CAPSULE, Geom.mjGEOM_ELLIPSOID, Geom.mjGEOM_BOX)
 
 
 def refuse_unsupported_everywhere(mj: mujoco.MjModel) -> None:
@@ -73,68 +36,121 @@ def refuse_unsupported_everywhere(mj: mujoco.MjModel) -> None:
             raise UserError(f"no physics= can simulate {feature}: remove that from the scene")
 
 
-def unsupported_by_mjx(mj: mujoco.MjModel) -> Iterator[str]:
-    """A phrase for each thing in the model that physics="mjx" cannot simulate."""
-    yield from _unread_fields(mj)
-    yield from _unknown_types(mj)
-    yield from _disabled_actuators(mj)
-    yield from _mocap_children_under_rk4(mj)
-    yield from _unsupported_contact_sensors(mj)
-    if mj.opt.noslip_iterations:
-        yield "the option noslip_iterations"
-    if mj.nplugin:
-        yield "the plugin in <extension>"
+def unproven(mj: mujoco.MjModel) -> list[Feature]:
+    """All that keeps a model from being proven on our own stages, the least supported first."""
+    features = [*unlisted_features(mj), *_options(mj), *_actuators(mj), *_sensors(mj)]
     if not contacts_disabled(mj):
-        yield from _unsupported_collisions(mj)
+        on_mjx_stages = any(feature.support is Support.ON_MJX_STAGES for feature in features)
+        features += _collisions(mj, on_mjx_stages)
+    return sorted(features, key=lambda feature: -feature.support.value)
 
 
-def _unread_fields(mj: mujoco.MjModel) -> Iterator[str]:
-    for field, attribute in _UNREAD_FIELDS.items():
-        values = getattr(mj, field)
-        is_set = values.any(axis=tuple(range(1, values.ndim)))
-        for row in np.flatnonzero(is_set).tolist():
-            yield f"the {attribute} of {element(mj, field, row)}"
+def phrases(mj: mujoco.MjModel, support: Support) -> list[str]:
+    """The features of a model that have this support."""
+    return [feature.phrase for feature in unproven(mj) if feature.support is support]
 
 
-def _unknown_types(mj: mujoco.MjModel) -> Iterator[str]:
-    for field, (mjx_types, all_types) in _TYPE_FIELDS.items():
-        values = getattr(mj, field)
-        for row in np.flatnonzero(~np.isin(values, list(mjx_types))).tolist():
-            yield f"{element(mj, field, row)}, which is {all_types(values[row]).name}"
+def _first(mask: np.ndarray) -> list[int]:
+    """The first index at which the mask is set, if there is one."""
+    return np.flatnonzero(mask)[:1].tolist()
 
 
-def _disabled_actuators(mj: mujoco.MjModel) -> Iterator[str]:
+def _is_any_of(values: np.ndarray, *members: mujoco.mjtObj) -> np.ndarray:
+    return np.isin(values, [int(member) for member in members])
+
+
+def _options(mj: mujoco.MjModel) -> Iterator[Feature]:
+    option = mj.opt
+    if mj.nv == 0:
+        yield Feature(Support.ON_MJX_STAGES, "a scene without joints")
+    for name in sorted({"max_geom_pairs", "max_contact_points"} & {mj.numeric(i).name for i in range(mj.nnumeric)}):
+        yield Feature(Support.ON_MJX_STAGES, f"the numeric {name}")
+    for name in ("iterations", "ls_iterations"):
+        if getattr(option, name) < allow_list.FEWEST_ITERATIONS:
+            yield Feature(Support.WITH_A_DIFFERENCE, f"a solver with {name}={getattr(option, name)}")
+    has_fluid = option.density or option.viscosity or option.wind.any()
+    if has_fluid and option.integrator == mujoco.mjtIntegrator.mjINT_IMPLICITFAST:
+        yield Feature(Support.NONE, "the options density, viscosity and wind with the integrator IMPLICITFAST")
+    if option.integrator == mujoco.mjtIntegrator.mjINT_RK4:
+        for body in _first(mj.body_mocapid[mj.body_parentid] >= 0):
+            phrase = f"{element(mj, 'body', body)}, the child of a mocap body, with the RK4 integrator"
+            yield Feature(Support.NONE, phrase)
+
+
+def _actuators(mj: mujoco.MjModel) -> Iterator[Feature]:
     group_bits = 1 << np.clip(mj.actuator_group, 0, _LAST_ACTUATOR_GROUP)
-    for actuator in np.flatnonzero(mj.opt.disableactuator & group_bits).tolist():
-        yield f"the disabled group of {element(mj, 'actuator', actuator)}"
+    for actuator in _first(mj.opt.disableactuator & group_bits):
+        yield Feature(Support.NONE, f"the disabled group of {element(mj, 'actuator', actuator)}")
+    on_joint = _is_any_of(mj.actuator_trntype, mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT)
+    ball_or_free = np.flatnonzero(_is_any_of(mj.jnt_type, mujoco.mjtJoint.mjJNT_BALL, mujoco.mjtJoint.mjJNT_FREE))
+    for actuator in _first(on_joint & np.isin(mj.actuator_trnid[:, 0], ball_or_free)):
+        yield Feature(Support.ON_MJX_STAGES, f"{element(mj, 'actuator', actuator)}, on a ball or free joint")
 
 
-def _mocap_children_under_rk4(mj: mujoco.MjModel) -> Iterator[str]:
-    if mj.opt.integrator != mujoco.mjtIntegrator.mjINT_RK4:
-        return
-    for body in np.flatnonzero(mj.body_mocapid[mj.body_parentid] >= 0).tolist():
-        yield f"{element(mj, 'body', body)}, the child of a mocap body, with the RK4 integrator"
+def _sensors(mj: mujoco.MjModel) -> Iterator[Feature]:
+    """The uses of a sensor that MJX gets wrong, although it has the type."""
+    is_contact = mj.sensor_type == Sensor.mjSENS_CONTACT
+    is_rangefinder = mj.sensor_type == Sensor.mjSENS_RANGEFINDER
+    is_touch = mj.sensor_type == Sensor.mjSENS_TOUCH
+    feels_force = _is_any_of(mj.sensor_type, Sensor.mjSENS_FORCE, Sensor.mjSENS_TORQUE)
 
-
-def _unsupported_contact_sensors(mj: mujoco.MjModel) -> Iterator[str]:
-    body_types = [int(mujoco.mjtObj.mjOBJ_BODY), int(mujoco.mjtObj.mjOBJ_XBODY)]
-    by_body = np.isin(mj.sensor_objtype, body_types) | np.isin(mj.sensor_reftype, body_types)
-    by_site = mj.sensor_objtype == int(mujoco.mjtObj.mjOBJ_SITE)
+    targets = np.stack([mj.sensor_objtype, mj.sensor_reftype])
+    by_geom = _is_any_of(targets, Object.mjOBJ_UNKNOWN, Object.mjOBJ_GEOM).all(0)
     sums_forces = mj.sensor_intprm[:, 1] == _REDUCE_TO_NET_FORCE
-    is_contact = mj.sensor_type == mjx.SensorType.CONTACT
-    for sensor in np.flatnonzero(is_contact & (by_body | by_site | sums_forces)).tolist():
-        yield f"{element(mj, 'sensor', sensor)}, which matches contacts by body or site, or sums their forces"
+    on_site = mj.sensor_objtype == Object.mjOBJ_SITE
+    on_plain_site = np.isin(mj.sensor_objid, np.flatnonzero(_is_any_of(mj.site_type, *_TOUCH_SITES)))
+    has_unseen_geoms = _is_any_of(mj.geom_type, Geom.mjGEOM_HFIELD, Geom.mjGEOM_SDF).any()
+    has_spatial_tendons = (mj.tendon_type == mujoco.mjtTendon.mjTENDON_SPATIAL).any()
+
+    wrong = {
+        "whose geom1 and geom2 MJX would swap": is_contact & _geoms_out_of_order(mj),
+        "which matches contacts by body or site, or sums their forces": is_contact & (~by_geom | sums_forces),
+        "a rangefinder on a camera": is_rangefinder & ~on_site,
+        "a rangefinder with more data than dist": is_rangefinder & (mj.sensor_intprm[:, 0] != _ONLY_DISTANCE),
+        "a rangefinder in a scene with a height field or an SDF": is_rangefinder & has_unseen_geoms,
+        "a touch sensor on a cylinder or a mesh": is_touch & ~on_plain_site,
+        "which would miss the pull of spatial tendons": feels_force & has_spatial_tendons,
+    }
+    for description, mask in wrong.items():
+        for sensor in _first(mask):
+            yield Feature(Support.NONE, f"{element(mj, 'sensor', sensor)}, {description}")
 
 
-def _unsupported_collisions(mj: mujoco.MjModel) -> Iterator[str]:
-    take_no_margin = {mjx.GeomType.HFIELD}
-    if uncovered(mj):  # Only our own stages take a margin on a mesh.
-        take_no_margin.add(mjx.GeomType.MESH)
-    for first, second, pair in collision_driver.geom_pairs(mj):
-        kinds = mj.geom_type[[first, second]]
-        margins = mj.pair_margin[pair] if pair >= 0 else mj.geom_margin[[first, second]]
-        if take_no_margin & set(kinds) and margins.any():
-            yield f"the margin between {element(mj, 'geom', first)} and {element(mj, 'geom', second)}"
-        if not collision_driver.has_collision_fn(*kinds):
-            shapes = "-".join(mujoco.mjtGeom(kind).name.removeprefix("mjGEOM_").lower() for kind in kinds)
-            yield f"the {shapes} collision of {element(mj, 'geom', first)} with {element(mj, 'geom', second)}"
+def _geoms_out_of_order(mj: mujoco.MjModel) -> np.ndarray:
+    """Which sensors name two geoms whose contacts, which put the lower type first, put the higher id first."""
+    on_two_geoms = (mj.sensor_objtype == Object.mjOBJ_GEOM) & (mj.sensor_reftype == Object.mjOBJ_GEOM)
+    low, high = np.sort([mj.sensor_objid[on_two_geoms], mj.sensor_refid[on_two_geoms]], 0)
+    out_of_order = on_two_geoms.copy()
+    out_of_order[on_two_geoms] = mj.geom_type[low] > mj.geom_type[high]
+    return out_of_order & ((mj.sensor_intprm[:, 0] & ~_UNDIRECTED_CONTACT_DATA) != 0)
+
+
+def _collisions(mj: mujoco.MjModel, on_mjx_stages: bool) -> Iterator[Feature]:
+    pairs = candidate_pairs(mj)
+    types = np.sort(substitutes.colliding_types(mj)[pairs.geoms], 1)
+    _, examples = np.unique(np.hstack([pairs.types, types]), axis=0, return_index=True)
+    for pair in examples:
+        if not collision_driver.has_collision_fn(*types[pair]):
+            yield Feature(Support.NONE, _collision(mj, pairs, pair))
+        elif _shapes(pairs, pair) not in allow_list.PROVEN_PAIRS:
+            yield Feature(Support.WITH_A_DIFFERENCE, _collision(mj, pairs, pair))
+
+    ignores_margin = (types == Geom.mjGEOM_HFIELD).any(1)
+    if on_mjx_stages:  # MJX's functions for boxes and meshes find only contacts that penetrate.
+        on_plane = types[:, 0] == Geom.mjGEOM_PLANE
+        ignores_margin |= (types[:, 1] == Geom.mjGEOM_MESH) | ((types[:, 1] == Geom.mjGEOM_BOX) & ~on_plane)
+    for pair in _first(ignores_margin & (pairs.margin != 0)):
+        yield Feature(Support.NONE, f"the margin in {_collision(mj, pairs, pair)}")
+
+    if mj.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC:
+        for pair in _first(pairs.condim == 1):
+            yield Feature(Support.NONE, f"condim 1 with elliptic cones, in {_collision(mj, pairs, pair)}")
+
+
+def _shapes(pairs: GeomPairs, pair: int) -> tuple[str, ...]:
+    return tuple(member_name(Geom(kind)).lower() for kind in pairs.types[pair])
+
+
+def _collision(mj: mujoco.MjModel, pairs: GeomPairs, pair: int) -> str:
+    first, second = (element(mj, "geom", geom) for geom in pairs.geoms[pair])
+    return f"the {'-'.join(_shapes(pairs, pair))} collision of {first} with {second}"

@@ -7,10 +7,21 @@ from typing import NamedTuple
 
 import mujoco
 import numpy as np
+from mujoco import mjx
 
+from mjxsim.physics import substitutes
 from mjxsim.physics.model import SharedModel
 
 ZERO_IN_MJCF = 'the engine leaves out what is zero in the MJCF; give it a value there, or use physics="mujoco"'
+_UNREAD_BY_MJX = (
+    "jnt_stiffnesspoly",
+    "dof_dampingpoly",
+    "tendon_stiffnesspoly",
+    "tendon_dampingpoly",
+    "geom_gap",
+    "pair_gap",
+    "geom_fluid",
+)
 
 
 class IgnoredRows(NamedTuple):
@@ -25,6 +36,22 @@ class IgnoredChanges(NamedTuple):
 
     fields: tuple[str, ...]  # that are never read
     rows: dict[str, IgnoredRows]  # of fields that are otherwise read
+
+
+def by_mjx(shared: SharedModel, on_mjx_stages: bool) -> IgnoredChanges:
+    """All that the engines in JAX ignore, on MJX's own stages or on ours."""
+    mj = shared.mj
+    rows = in_every_engine(mj) | absent_gravity_compensation(mj)
+    for name in ("dof_frictionloss", "tendon_frictionloss"):
+        rows[name] = IgnoredRows(getattr(mj, name) == 0, ZERO_IN_MJCF)
+    if on_mjx_stages and mjx.is_sparse(mj):
+        rows |= of_simple_bodies(mj)
+    if on_mjx_stages or mj.nhfield:
+        # MJX's collision functions see a substituted geom as a mesh of a fixed size.
+        fixed_size = mj.geom_dataid >= 0
+        fixed_size[substitutes.substituted_geoms(mj)] = True
+        rows["geom_size"] = IgnoredRows(fixed_size, "a mesh or a height field sets the size that collides")
+    return IgnoredChanges(_UNREAD_BY_MJX + absent_fluid(shared), rows)
 
 
 def in_every_engine(mj: mujoco.MjModel) -> dict[str, IgnoredRows]:

@@ -9,7 +9,7 @@ from jaxtyping import PyTree
 from mujoco import mjx
 
 from mjxsim.physics import derived
-from mjxsim.physics.features import element
+from mjxsim.physics.elements import Refused, element
 from mjxsim.physics.ignored import IgnoredChanges, IgnoredRows
 from mjxsim.physics.model import Leaves, SharedModel, fields
 from render.support.errors import UserError
@@ -39,7 +39,7 @@ class Randomizer:
         self.names = _changed_fields(shared, randomize) if randomize else []
         for name in self.names:
             if name in ignored.fields:
-                raise UserError(f'this engine would ignore a randomised {name} here: use physics="mujoco"')
+                raise Refused(f'this engine would ignore a randomised {name} here: use physics="mujoco"')
         self._refuse_ignored_rows(ignored.rows)
 
     def __call__(self, keys: jax.Array) -> Leaves:
@@ -73,7 +73,7 @@ class Randomizer:
             wasted = np.flatnonzero(mask & changed).tolist()
             if wasted:
                 culprit = element(self._shared.mj, name, wasted[0])
-                raise UserError(f"randomize cannot change {name} of {culprit}: {reason}")
+                raise Refused(f"randomize cannot change {name} of {culprit}: {reason}")
 
 
 def _changed_fields(shared: SharedModel, randomize: Randomize) -> list[str]:

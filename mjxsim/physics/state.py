@@ -26,8 +26,8 @@ class State:
             after a step.
         diverged: (worlds,) bool, set when a world holds a NaN or a number past 1e10, until it is reset. Such a world
             waits at the starting pose.
-        overflow: (worlds,) bool, set when the last step had no room for some contact or constraint. Only
-            physics="warp" sets it.
+        overflow: (worlds,) bool, set when the last step had no room for some contact or constraint: under
+            physics="warp" to simulate it, and under "mujoco" to simulate or to report it.
     """
 
     # Stored checkpoints hold these fields by name.

@@ -9,6 +9,8 @@ from mujoco import mjx
 from mujoco.mjx._src import collision_driver, mesh
 from mujoco.mjx._src.types import ConvexMesh
 
+from mjxsim.physics.geom_pairs import candidate_pairs, contacts_disabled
+
 Geom = mujoco.mjtGeom
 # For each shape that can be substituted, the entries of geom_size that scale its x, y and z.
 SIZE_AXES = {int(Geom.mjGEOM_CYLINDER): [0, 0, 1], int(Geom.mjGEOM_ELLIPSOID): [0, 1, 2]}
@@ -18,23 +20,26 @@ _SPHERE_RADIUS = 1.005  # of those points, since the faces between them fall sho
 _GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
 
 
-def contacts_disabled(mj: mujoco.MjModel) -> bool:
-    """Whether a `<flag>` turns all contacts off."""
-    return bool(mj.opt.disableflags & (mjx.DisableBit.CONTACT | mjx.DisableBit.CONSTRAINT))
+def colliding_types(mj: mujoco.MjModel) -> np.ndarray:
+    """(ngeom,) the type that each geom collides as. Once one is a mesh, the round shapes that it meets must be too."""
+    types = mj.geom_type.copy()
+    if contacts_disabled(mj):
+        return types
+    has_function = np.zeros((Geom.mjNGEOMTYPES.value,) * 2, bool)
+    for first, second in collision_driver._COLLISION_FUNC:
+        has_function[first, second] = has_function[second, first] = True
+    pairs = candidate_pairs(mj).geoms
+    while True:
+        lacking = pairs[~has_function[types[pairs[:, 0]], types[pairs[:, 1]]]]
+        round_geoms = lacking[np.isin(types[lacking], list(SIZE_AXES))]
+        if not len(round_geoms):
+            return types
+        types[round_geoms] = Geom.mjGEOM_MESH
 
 
 def substituted_geoms(mj: mujoco.MjModel) -> np.ndarray:
-    """The ids of the geoms that need a mesh. Once one has it, the round shapes that it meets need theirs."""
-    if contacts_disabled(mj):
-        return np.empty(0, int)
-    pairs = [[first, second] for first, second, _ in collision_driver.geom_pairs(mj)]
-    kinds = mj.geom_type.copy()
-    while True:
-        lacking = [pair for pair in pairs if not collision_driver.has_collision_fn(*sorted(kinds[pair]))]
-        round_geoms = [geom for pair in lacking for geom in pair if kinds[geom] in SIZE_AXES]
-        if not round_geoms:
-            return np.flatnonzero(kinds != mj.geom_type)
-        kinds[round_geoms] = Geom.mjGEOM_MESH
+    """The ids of the geoms that need a mesh."""
+    return np.flatnonzero(colliding_types(mj) != mj.geom_type)
 
 
 def as_boxes(mj: mujoco.MjModel, geoms: np.ndarray) -> mujoco.MjModel:

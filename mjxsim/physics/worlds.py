@@ -1,6 +1,7 @@
 """Starting and stepping the worlds of one device. `Sim` and `Env` split a batch over devices before they call this."""
 
 import dataclasses
+import warnings
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -13,7 +14,9 @@ from mujoco import mjx
 
 from mjxsim.physics import features
 from mjxsim.physics.batched.dynamics.kinematics import refresh_poses
+from mjxsim.physics.choice import Choice, choose
 from mjxsim.physics.derived import default_pose
+from mjxsim.physics.elements import Refused
 from mjxsim.physics.engines import ENGINES
 from mjxsim.physics.model import Leaves, Model, SharedModel
 from mjxsim.physics.randomize import Randomize, Randomizer
@@ -25,7 +28,13 @@ T = TypeVar("T")
 
 
 class Physics:
-    """One model on one engine. The arguments are `Sim`'s, but for `keyframe`, which is an id."""
+    """One model on one engine. The arguments are `Sim`'s, but for `keyframe`, which is an id.
+
+    Attributes:
+        engine: The name of the engine in use, which is never "auto".
+        reason: Why that one.
+        model: The model of one world, before any randomising.
+    """
 
     def __init__(
         self,
@@ -36,13 +45,31 @@ class Physics:
         engine_name: str,
         randomize: Randomize | None,
     ) -> None:
-        if engine_name not in ENGINES:
-            raise UserError(f"unknown physics {engine_name!r}: choose from {list(ENGINES)}")
+        known = ["auto", *ENGINES]
+        if engine_name not in known:
+            raise UserError(f"unknown physics {engine_name!r}: choose from {known}")
         features.refuse_unsupported_everywhere(mj)
-        engine = ENGINES[engine_name]
-        loaded = engine.load(mj)
-        self.model = _uncommitted(loaded.model)
         self._substeps = substeps
+        choice = choose(mj) if engine_name == "auto" else Choice([engine_name], "it was asked for")
+        refusals: list[Refused] = []
+        for name in choice.engines:
+            self.engine = name
+            try:
+                self._load(mj, worlds, keyframe, randomize)
+                break
+            except Refused as refusal:
+                refusals.append(refusal)
+        else:
+            raise refusals[0]
+        self.reason = str(refusals[-1]) if refusals else choice.reason
+        if refusals and self.engine == "mjx":
+            warnings.warn(f'physics="auto" has to take "mjx", although {choice.reason}: {self.reason}', stacklevel=1)
+
+    def _load(self, mj: mujoco.MjModel, worlds: int, keyframe: int | None, randomize: Randomize | None) -> None:
+        engine = ENGINES[self.engine]
+        loaded = engine.load(mj)
+        # Flattening a model loses the class of its static arrays, which a container relies on.
+        self.model = _uncommitted(loaded.model).replace(exclude_signature=loaded.model.exclude_signature)
         self._shared = SharedModel(mj, self.model, _uncommitted(loaded.blank), loaded.collision_fields, keyframe)
         _require_memory(self._shared, worlds)
         self._randomizer = Randomizer(self._shared, randomize, engine.ignored_changes(self._shared))

@@ -48,6 +48,8 @@ class Arm:
     def __init__(self, model: mujoco.MjModel, site: str, home: mujoco.MjData) -> None:
         self._site = find_by_suffix(model, "site", site)
         self._body = int(model.site_bodyid[self._site])
+        if not model.nu == model.nout == model.nactuator:
+            raise UserError("the built-in tasks need a robot whose actuators each have one control")
         self.actuators = _actuators_that_move(model, self._body)
 
         # A <position> actuator has gainprm (kp, 0, 0) and biasprm (0, -kp, -kv).

@@ -38,8 +38,8 @@ class DemoFlags:
     """Pixels a side, for each world and camera."""
     camera: UseAppendAction[tuple[str, ...]] = ()
     """A camera to show. If none is given, the first two."""
-    physics: str = "mjx"
-    """The physics engine: mjx or mujoco."""
+    physics: str = "auto"
+    """The physics engine: auto, mjx, warp, mujoco or mjx-stock."""
 
 
 def main(arguments: list[str]) -> None:

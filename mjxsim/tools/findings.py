@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 import render
 from mjxsim.keyframes import posed
-from mjxsim.physics.features import element, uncovered
+from mjxsim.physics.elements import element
 from mjxsim.physics.state import State
 from mjxsim.scene import Scene
 from mjxsim.sim import Sim
@@ -25,7 +25,6 @@ _STEPS = 10
 _SUBSTEPS = 50
 _PARITY = 1e-3  # metres or radians
 _MOST_ITERATIONS = 20
-_MOST_CONTACT_SLOTS = 1000
 _ROOM_SIZES = (1.5, 60.0)  # plausible metres across
 _OBJECT_SIZES = (0.02, 5.0)
 _LARGEST_GAP_MM = 10
@@ -41,7 +40,7 @@ class Finding(NamedTuple):
 
 
 def physics(scene: Scene, keyframe: str | None) -> Iterator[Finding]:
-    """Parity with C MuJoCo while the actuators move, and settings that cost time."""
+    """The engine, its parity with C MuJoCo while the actuators move, and settings that cost time."""
     model = scene.model
     if model.nv == 0:
         yield Finding(True, "physics: nothing in the scene moves")
@@ -51,6 +50,7 @@ def physics(scene: Scene, keyframe: str | None) -> Iterator[Finding]:
     except ValueError as error:
         yield Finding(False, f"physics: {error}")
         return
+    yield Finding(True, f'engine: physics="auto" takes "{sim.physics}" here, since {sim._physics.reason}')
     data = posed(model, keyframe)
     state = sim.reset(jax.random.key(0))
     wander = Wander(model, keyframe, 1)
@@ -63,8 +63,8 @@ def physics(scene: Scene, keyframe: str | None) -> Iterator[Finding]:
             mujoco.mj_step(model, data)
             iterations_needed = max(iterations_needed, int(data.solver_niter.max()))
     yield _parity(model, data, state)
-    yield _solver_limits(model, iterations_needed)
-    yield from _speed(model, state)
+    if sim.physics != "mujoco":  # which solves each world by itself
+        yield _solver_limits(model, iterations_needed)
 
 
 def _parity(model: mujoco.MjModel, data: mujoco.MjData, state: State) -> Finding:
@@ -84,15 +84,6 @@ def _solver_limits(model: mujoco.MjModel, needed: int) -> Finding:
         return Finding(True, f"{limits}; C needed {needed}")
     option = f'<option iterations="{np.clip(2 * needed, 8, _MOST_ITERATIONS)}" ls_iterations="8"/>'
     return Finding(False, f"{limits} let one hard world hold up the batch; C needed {needed}, so try {option}")
-
-
-def _speed(model: mujoco.MjModel, state: State) -> Iterator[Finding]:
-    slow = uncovered(model)
-    if slow:
-        yield Finding(False, f"speed: {', '.join(slow)} put the model on MJX's own stages, which are many times slower")
-    slots = state.data._impl.contact.dist.shape[1]
-    if slots > _MOST_CONTACT_SLOTS:
-        yield Finding(False, f"speed: {slots:,} possible contacts; rule pairs out with contype and conaffinity")
 
 
 def scans(scene: Scene, data: mujoco.MjData) -> Iterator[Finding]:

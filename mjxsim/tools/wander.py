@@ -28,8 +28,8 @@ class Wander:
 
 
 def _hinge_servos(model: mujoco.MjModel) -> np.ndarray:
-    """(nu,) which actuators hold a hinge at an angle."""
+    """(nu,) which controls hold a hinge at an angle."""
     on_joint = model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT
     hinges = np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_HINGE)
     has_stiffness = model.actuator_biasprm[:, 1] < 0
-    return on_joint & np.isin(model.actuator_trnid[:, 0], hinges) & has_stiffness
+    return np.repeat(on_joint & np.isin(model.actuator_trnid[:, 0], hinges) & has_stiffness, model.actuator_ctrlnum)

@@ -1,10 +1,6 @@
-"""What the `cpu` and `gpu` backends share: their compiled libraries, and packing arrays as records.py declares."""
+"""What the `cpu` and `gpu` backends share: packing arrays as records.py declares."""
 
-import ctypes
-import importlib.metadata
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -16,25 +12,6 @@ from render.scene import Scene
 from render.view.types import Camera, Layer, Lights, Parts, Sites, Sky, View
 
 Arrays = dict[str, jax.Array]  # by the name of a records.Table
-
-
-def library(backend: str, name: str) -> ctypes.CDLL:
-    """A library that was built at install. Raises OSError if it was not."""
-    for folder in _library_folders(backend):
-        path = folder / f"lib{name}.so"
-        if path.is_file():
-            return ctypes.CDLL(str(path))
-    raise OSError(f"lib{name}.so was not built; install a C++17 compiler and reinstall mjxsim")
-
-
-def _library_folders(backend: str) -> list[Path]:
-    instrumented = os.environ.get("MJXSIM_LIBRARIES")  # .ci/sanitize builds its own
-    if instrumented:
-        return [Path(instrumented)]
-    # An editable install keeps what it built apart from the source.
-    distributions = importlib.metadata.distributions(name="mjxsim")
-    installed = [Path(str(distribution.locate_file("render/backends"))) for distribution in distributions]
-    return [package / backend for package in (Path(__file__).parent, *installed)]
 
 
 def scene_arrays(scene: Scene) -> Arrays:

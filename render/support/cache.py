@@ -47,13 +47,16 @@ def cached(kind: str, key: Iterable[bytes | memoryview], build: Callable[[], Seq
         np.savez(buffer, *arrays)
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, buffer.getvalue())
-        _trim(path.parent)
+        trim(path.parent)
     return arrays
 
 
-def _trim(folder: Path) -> None:
-    total = 0
-    for path in sorted(folder.glob("*.npz"), key=lambda p: -p.stat().st_mtime):
-        total += path.stat().st_size
-        if total > _LIMIT:
-            path.unlink()
+def trim(folder: Path) -> None:
+    """Delete the files that have gone unused for longest, until those of this folder are within the limit."""
+    with contextlib.suppress(OSError):  # Another process may be trimming too.
+        files = {path: path.stat() for path in folder.iterdir()}
+        total = 0
+        for path in sorted(files, key=lambda path: -max(files[path].st_atime, files[path].st_mtime)):
+            total += files[path].st_size
+            if total > _LIMIT:
+                path.unlink()

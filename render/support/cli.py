@@ -1,26 +1,25 @@
 """Running a command: one-line errors and warnings, and the cache of compiled programs."""
 
-import contextlib
 import errno
 import os
 import re
 import sys
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import NoReturn
 
 import jax
 
-from render.support.cache import cache_folder
+from render.support.cache import cache_folder, trim
 from render.support.errors import UserError
 
 _MISTAKE = 2  # exit statuses
 _INTERRUPTED = 130
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-_CACHE_BYTES = 2 << 30
-_MIN_COMPILE_SECONDS = 0.1  # a start compiles many programs that take less than JAX's own second
+_MIN_COMPILE_SETTING = "jax_persistent_cache_min_compile_time_secs"
+_JAX_DEFAULT = 1
+_MIN_COMPILE_SECONDS = 0.1  # a start compiles many programs that take less than a second
 
 
 def run(command: Callable[[list[str]], int | None], arguments: list[str] | None = None) -> NoReturn:
@@ -62,7 +61,7 @@ def _is_out_of_memory(error: Exception) -> bool:
 
 
 def cache_compiled_programs() -> None:
-    """Keep up to 2 GiB of JAX's compiled programs in mjxsim's cache. Those unused for longest go first.
+    """Keep JAX's compiled programs in mjxsim's cache, and trim those that earlier commands left.
 
     No setting that the user chose is changed. If they chose JAX's cache folder, nothing is, since it may hold the
     programs of other projects.
@@ -71,25 +70,7 @@ def cache_compiled_programs() -> None:
     if cache is None or jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     folder = cache / "compiled"
-    _add_missing_access_times(folder)
+    trim(folder)  # JAX's own limit would go through the whole folder for every program that it stores.
     jax.config.update("jax_compilation_cache_dir", str(folder))
-    _set_unless_chosen("jax_compilation_cache_max_size", _CACHE_BYTES, jax_default=-1)
-    _set_unless_chosen("jax_persistent_cache_min_compile_time_secs", _MIN_COMPILE_SECONDS, jax_default=1)
-
-
-def _set_unless_chosen(setting: str, value: float, jax_default: float) -> None:
-    if setting.upper() not in os.environ and jax.config.values[setting] == jax_default:
-        jax.config.update(setting, value)
-
-
-def _add_missing_access_times(folder: Path) -> None:
-    """Give each KEY-cache file a KEY-atime file. An empty one counts as the oldest.
-
-    With a size limit, JAX can store nothing while one is missing. That is so after a process that had no limit, was
-    killed or filled the disk.
-    """
-    with contextlib.suppress(OSError):  # a cache that cannot be written costs only time
-        names = set(os.listdir(folder))
-        wanted = {name.removesuffix("-cache") + "-atime" for name in names if name.endswith("-cache")}
-        for name in wanted - names:
-            (folder / name).touch()
+    if _MIN_COMPILE_SETTING.upper() not in os.environ and jax.config.values[_MIN_COMPILE_SETTING] == _JAX_DEFAULT:
+        jax.config.update(_MIN_COMPILE_SETTING, _MIN_COMPILE_SECONDS)

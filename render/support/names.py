@@ -9,7 +9,7 @@ _COUNTS = {
     "site": "nsite",
     "body": "nbody",
     "joint": "njnt",
-    "actuator": "nu",
+    "actuator": "nactuator",
     "geom": "ngeom",
     "key": "nkey",
 }

@@ -33,7 +33,7 @@ def test_an_absent_peer_is_skipped(monkeypatch):
 
 
 def test_every_job_has_options_that_its_module_takes_and_a_table():
-    for job in catalogue.select(list(catalogue.suites([])), ["scan.ply"]):
+    for job in catalogue.select(list(catalogue.suites([])), ["scan.ply"], robots=[{"robot": "a", "folder": "b"}]):
         run = importlib.import_module(f"bench.suites.{job.module}").run
         inspect.signature(run).bind(None, **job.options)
         assert job.module == "warm_up" or report.section_of(job.module) in tables.SECTIONS

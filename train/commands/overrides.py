@@ -18,7 +18,7 @@ class Overrides:
     scene: str | None = None
     """An MJCF file or a built-in name."""
     physics: str | None = None
-    """The physics engine: mjx, warp or mujoco."""
+    """The physics engine: auto, mjx, warp, mujoco or mjx-stock."""
     option: Annotated[UseAppendAction[tuple[str, ...]], arg(metavar="NAME=VALUE")] = ()
     """An argument of the task's constructor, over the run's."""
 

@@ -121,10 +121,14 @@ def _run_subcommand(name: str, arguments: list[str]) -> None:
 
 def _train_and_score(run: Run, began: float, time_phases: bool) -> None:
     folder = run.folder
-    config = run.config
-    env, loop = prepare(config, time_phases)
+    env, loop = prepare(run.config, time_phases)
+    config = loop.config  # which names the engine that "auto" took
+    if config != run.config:
+        run = Run(folder, config)
+        cluster.lead(run.write_config)
     cluster.lead(run.claim, env)
-    print(f"training {config.task} in {config.scene or env.task.scene}; the run is {folder}", flush=True)
+    scene = config.scene or env.task.scene
+    print(f"training {config.task} in {scene}, with physics {config.physics}; the run is {folder}", flush=True)
     try:
         params = train(run, loop, began)
         scores, poses = evaluate(env, loop, params, config.seed, EPISODES, blind=False)

@@ -1,6 +1,7 @@
 """From a run's flags to its environment and its training loop."""
 
 import ast
+import dataclasses
 import inspect
 
 import mjxsim
@@ -22,7 +23,7 @@ def prepare(config: Config, time_phases: bool = False) -> tuple[mjxsim.Env, Loop
     if not actor_inputs(env.observation_spec):
         raise UserError(f"task {config.task} observes nothing that an actor may see; add a camera or proprio")
     loop_class = OnPolicy if config.algo in ON_POLICY else OffPolicy
-    return env, loop_class(env, config, time_phases)
+    return env, loop_class(env, dataclasses.replace(config, physics=env.sim.physics), time_phases)
 
 
 def make_env(config: Config) -> mjxsim.Env:

@@ -8,9 +8,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import mujoco
-import numpy as np
-from mujoco import mjx
 
 from mjxsim.physics import algebra as la
 from mjxsim.physics import substeps
@@ -21,7 +18,7 @@ from mjxsim.physics.batched.constraints import assembly, contact, rows, solver
 from mjxsim.physics.batched.constraints.contact import Cones
 from mjxsim.physics.batched.dynamics import integrate, rigid_body
 from mjxsim.physics.batched.dynamics.actuation import Actuation, actuate, actuator_force
-from mjxsim.physics.batched.dynamics.kinematics import BALL, FREE, Poses, kinematics
+from mjxsim.physics.batched.dynamics.kinematics import Poses, kinematics
 from mjxsim.physics.batched.dynamics.passive import passive_force
 from mjxsim.physics.batched.dynamics.rigid_body import Velocities
 from mjxsim.physics.batched.output import Report, SolvedContacts, write_data
@@ -153,39 +150,4 @@ def _smooth_forces(
         qfrc_gravcomp=gravcomp,
         qfrc_passive=passive,
         qfrc_actuator=actuator,
-    )
-
-
-def uncovered(mj: mujoco.MjModel) -> list[str]:
-    """The features of a model that these stages do not implement. If there is any, MJX's own stages step it."""
-    option = mj.opt
-    numerics = {mj.numeric(i).name for i in range(mj.nnumeric)}
-    present = {
-        "having no joints": mj.nv == 0,
-        "a solver other than Newton": option.solver != mjx.SolverType.NEWTON,
-        "the RK4 integrator": option.integrator == mjx.IntegratorType.RK4,
-        "fluid forces": option.density or option.viscosity,
-        "fricmix or solmix": option.fricmix or option.solmix,
-        "max_geom_pairs or max_contact_points": {"max_geom_pairs", "max_contact_points"} & numerics,
-        "disabled actuation": option.disableflags & mjx.DisableBit.ACTUATION,
-        "spatial tendons": (mj.wrap_type != int(mujoco.mjtWrap.mjWRAP_JOINT)).any(),
-        "tendon force limits": mj.tendon_actfrclimited.any(),
-        "actuators on sites, ball joints or free joints": _has_spatial_actuators(mj),
-        "muscles": _has_muscles(mj),
-    }
-    return [feature for feature, found in present.items() if found]
-
-
-def _has_spatial_actuators(mj: mujoco.MjModel) -> bool:
-    if (mj.actuator_trntype == mjx.TrnType.SITE).any():
-        return True
-    joints = mj.actuator_trnid[mj.actuator_trntype != mjx.TrnType.TENDON, 0]
-    return bool(np.isin(mj.jnt_type[joints], (FREE, BALL)).any())
-
-
-def _has_muscles(mj: mujoco.MjModel) -> bool:
-    return bool(
-        (mj.actuator_dyntype == mjx.DynType.MUSCLE).any()
-        or (mj.actuator_gaintype == mjx.GainType.MUSCLE).any()
-        or (mj.actuator_biastype == mjx.BiasType.MUSCLE).any()
     )

@@ -1,14 +1,16 @@
 """An mjx.Model and mjx.Data that only hold values, for the engines that simulate outside JAX."""
 
 import copy
+from typing import NoReturn
 
 import jax
 import mujoco
 import numpy as np
 from mujoco import mjx
-from mujoco.mjx._src import collision_driver
 
 from mjxsim.physics.engines.protocol import LoadedModel
+from mjxsim.physics.geom_pairs import candidate_pairs
+from render.support.errors import UserError
 
 # Fields of the data that a step reads and leaves as they are.
 HELD_FIELDS = ("ctrl", "qfrc_applied", "xfrc_applied", "eq_active", "mocap_pos", "mocap_quat", "userdata")
@@ -25,20 +27,40 @@ _TYPE_FIELDS = (
     "eq_type",
     "sensor_type",
 )
+# Fields that are zeroed for MJX's sake, and put back afterwards.
+_HIDDEN_FIELDS = (*_TYPE_FIELDS, "geom_contype", "geom_conaffinity")
 _SLOTS_PER_PAIR = 8
+_SLOTS_PER_RUGGED_PAIR = 50  # with a height field or an SDF: MuJoCo's mjMAXCONPAIR
 _MAX_SLOTS = 256
+
+
+class NeedsMjx(UserError):
+    """One of MJX's own stages was called on a container."""
+
+
+class _NoCollisions(np.ndarray):
+    """Stands in for `exclude_signature`, which `mjx.collision` goes through before anything else."""
+
+    def __iter__(self) -> NoReturn:
+        raise NeedsMjx('mjx.forward, mjx.step and mjx.collision need a Sim or an Env with physics="mjx"')
 
 
 def load(mj: mujoco.MjModel) -> LoadedModel:
     """The containers, even for a model that MJX could not simulate."""
     device = jax.local_devices()[0]
     simplified = _acceptable_to_mjx(mj)
-    true_types = {name: getattr(mj, name).copy() for name in (*_TYPE_FIELDS, "geom_type")}
-    model = mjx.put_model(simplified, device, "jax").replace(**true_types)
-    # Without constraints, MJX allocates none of its solver's arrays.
-    simplified.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
-    blank = _with_contact_slots(mj, mjx.make_data(simplified, device, "jax"))
-    return LoadedModel(model, blank, collision_fields={})
+    true_values = {name: getattr(mj, name).copy() for name in (*_HIDDEN_FIELDS, "geom_type")}
+    model = mjx.put_model(simplified, device, "jax").replace(**true_values)
+    slots = _slot_count(mj)
+    if slots:  # Without constraints, MJX allocates none of its solver's arrays.
+        simplified.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
+    else:  # They are small, and with them `mjx.forward` works.
+        simplified.eq_type = np.where(np.isin(mj.eq_type, list(mjx.EqType)), mj.eq_type, 0)
+    blank = _with_force_outputs(mj, mjx.make_data(simplified, device, "jax"))
+    if not slots:
+        return LoadedModel(model, blank, collision_fields={})
+    model = model.replace(exclude_signature=model.exclude_signature.view(_NoCollisions))
+    return LoadedModel(model, _with_contact_slots(mj, blank, slots), collision_fields={})
 
 
 def has_elliptic_cones(mj: mujoco.MjModel) -> bool:
@@ -57,7 +79,7 @@ def geom_columns(geom: jax.Array) -> dict[str, jax.Array]:
 
 def _acceptable_to_mjx(mj: mujoco.MjModel) -> mujoco.MjModel:
     simplified = copy.copy(mj)
-    for name in _TYPE_FIELDS:
+    for name in (*_HIDDEN_FIELDS, "tendon_capnum", "wrap_capstan"):
         getattr(simplified, name)[:] = 0
     simplified.geom_type[:] = mujoco.mjtGeom.mjGEOM_SPHERE
     simplified.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
@@ -66,10 +88,22 @@ def _acceptable_to_mjx(mj: mujoco.MjModel) -> mujoco.MjModel:
     return simplified
 
 
-def _with_contact_slots(mj: mujoco.MjModel, data: mjx.Data) -> mjx.Data:
+def _slot_count(mj: mujoco.MjModel) -> int:
+    types = candidate_pairs(mj).types
+    is_rugged = np.isin(types, [int(mujoco.mjtGeom.mjGEOM_HFIELD), int(mujoco.mjtGeom.mjGEOM_SDF)]).any(1)
+    wanted = np.where(is_rugged, _SLOTS_PER_RUGGED_PAIR, _SLOTS_PER_PAIR).sum()
+    return int(min(wanted, max(_MAX_SLOTS, mj.nconmax)))
+
+
+def _with_force_outputs(mj: mujoco.MjModel, data: mjx.Data) -> mjx.Data:
+    """MJX takes an actuator to have one control and one force, where MuJoCo's can have several of either."""
+    zeros = np.zeros(mj.nout, data.qpos.dtype)
+    fields = dict.fromkeys(("actuator_force", "actuator_length", "_impl.actuator_velocity"), zeros)
+    return data.tree_replace(fields | {"_impl.actuator_moment": np.zeros((mj.nout, mj.nv), zeros.dtype)})
+
+
+def _with_contact_slots(mj: mujoco.MjModel, data: mjx.Data, slots: int) -> mjx.Data:
     """The data with empty slots, each with as many rows of `efc_force` as any contact can need."""
-    pairs = sum(1 for _ in collision_driver.geom_pairs(mj))
-    slots = min(_SLOTS_PER_PAIR * pairs, _MAX_SLOTS)
     condim = int(max([3, *mj.geom_condim, *mj.pair_dim]))
     rows = contact_rows(mj, condim)
 

@@ -9,34 +9,25 @@ import mujoco
 import numpy as np
 from mujoco import mjx
 
-from mjxsim.physics import ignored, substitutes
+from mjxsim.physics import features, ignored, substitutes
 from mjxsim.physics.batched import step
+from mjxsim.physics.elements import Refused, element
 from mjxsim.physics.engines import stock
 from mjxsim.physics.engines.protocol import Advance, LoadedModel
-from mjxsim.physics.features import element, unsupported_by_mjx
-from mjxsim.physics.ignored import IgnoredChanges, IgnoredRows
+from mjxsim.physics.ignored import IgnoredChanges
 from mjxsim.physics.model import SharedModel
-from render.support.errors import UserError
+from mjxsim.physics.unlisted import Support
 
-_UNREAD_FIELDS = (
-    "jnt_stiffnesspoly",
-    "dof_dampingpoly",
-    "tendon_stiffnesspoly",
-    "tendon_dampingpoly",
-    "geom_gap",
-    "pair_gap",
-    "geom_fluid",
-)
 _GEOMS_IN_WARNING = 5
 
 
 def load(mj: mujoco.MjModel) -> LoadedModel:
     """See `Engine.load`."""
+    problems = features.phrases(mj, Support.NONE)
+    if problems:
+        raise _cannot_simulate(problems[0])
     substituted = substitutes.substituted_geoms(mj)
     with_boxes = substitutes.as_boxes(mj, substituted)
-    problem = next(unsupported_by_mjx(with_boxes), None)
-    if problem:
-        raise _cannot_simulate(problem)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Mesh .* has a coplanar face")  # Only MJX's own stages read faces.
@@ -52,25 +43,17 @@ def load(mj: mujoco.MjModel) -> LoadedModel:
 
 def ignored_changes(shared: SharedModel) -> IgnoredChanges:
     """See `Engine.ignored_changes`."""
-    mj = shared.mj
-    on_stock_stages = bool(step.uncovered(mj))
-    rows = ignored.in_every_engine(mj) | ignored.absent_gravity_compensation(mj)
-    for name in ("dof_frictionloss", "tendon_frictionloss"):
-        rows[name] = IgnoredRows(getattr(mj, name) == 0, ignored.ZERO_IN_MJCF)
-    if on_stock_stages and mjx.is_sparse(mj):
-        rows |= ignored.of_simple_bodies(mj)
-    if on_stock_stages or mj.nhfield:
-        # MJX's collision functions see a substituted geom as a mesh of a fixed size.
-        fixed_size = mj.geom_dataid >= 0
-        fixed_size[substitutes.substituted_geoms(mj)] = True
-        rows["geom_size"] = IgnoredRows(fixed_size, "a mesh or a height field sets the size that collides")
-    return IgnoredChanges(_UNREAD_FIELDS + ignored.absent_fluid(shared), rows)
+    return ignored.by_mjx(shared, _on_mjx_stages(shared.mj))
 
 
 def make_advance(shared: SharedModel, worlds: int, randomized: list[str]) -> Advance:
     """See `Engine.make_advance`."""
-    advance = stock.advance if step.uncovered(shared.mj) else step.advance
+    advance = stock.advance if _on_mjx_stages(shared.mj) else step.advance
     return functools.partial(advance, shared)
+
+
+def _on_mjx_stages(mj: mujoco.MjModel) -> bool:
+    return bool(features.phrases(mj, Support.ON_MJX_STAGES))
 
 
 def _put_model(mj: mujoco.MjModel, with_boxes: mujoco.MjModel) -> mjx.Model:
@@ -85,8 +68,8 @@ def _put_model(mj: mujoco.MjModel, with_boxes: mujoco.MjModel) -> mjx.Model:
     )
 
 
-def _cannot_simulate(problem: str) -> UserError:
-    return UserError(f'physics="mjx" cannot simulate {problem}: remove that, or use physics="mujoco"')
+def _cannot_simulate(problem: str) -> Refused:
+    return Refused(f'physics="mjx" cannot simulate {problem}: remove that, or use physics="mujoco"')
 
 
 def _warn_of_substitutes(mj: mujoco.MjModel, geoms: np.ndarray) -> None:

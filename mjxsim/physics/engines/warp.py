@@ -13,13 +13,13 @@ from mujoco.mjx._src.math import quat_mul
 from mjxsim.physics import ignored
 from mjxsim.physics.batched.dynamics.kinematics import refresh_poses
 from mjxsim.physics.derived import DERIVED
+from mjxsim.physics.elements import Refused
 from mjxsim.physics.engines import containers
 from mjxsim.physics.engines.containers import CONTACT_FIELDS, HELD_FIELDS, IMPL_FIELDS
 from mjxsim.physics.engines.protocol import Advance, LoadedModel
 from mjxsim.physics.ignored import IgnoredChanges
 from mjxsim.physics.model import Model, SharedModel, fields
 from mjxsim.physics.state import State
-from render.support.errors import UserError
 
 # The fields of Warp's contacts, which all the worlds of a device keep in one pool.
 _POOL_FIELDS = (*CONTACT_FIELDS, "dim", "efc_address", "worldid")
@@ -28,9 +28,9 @@ _POOL_FIELDS = (*CONTACT_FIELDS, "dim", "efc_address", "worldid")
 def load(mj: mujoco.MjModel) -> LoadedModel:
     """See `Engine.load`."""
     if not mjx_warp.WARP_INSTALLED:
-        raise UserError('physics="warp" needs NVIDIA Warp; install it with: pip install "mjxsim[warp]"')
+        raise Refused('physics="warp" needs NVIDIA Warp; install it with: pip install "mjxsim[warp]"')
     if mj.nhistory or mj.nplugin:
-        raise UserError('physics="warp" cannot simulate delays or plugins: remove them, or use physics="mujoco"')
+        raise Refused('physics="warp" cannot simulate delays or plugins: remove them, or use physics="mujoco"')
     return containers.load(mj)
 
 
@@ -56,13 +56,13 @@ class _Stepper:
         try:
             self._substeps = warp_call.Substeps(shared)
         except (NotImplementedError, ValueError) as error:
-            raise UserError(f'physics="warp" cannot simulate this scene ({error}); use physics="mujoco"') from None
+            raise Refused(f'physics="warp" cannot simulate this scene ({error}); use physics="mujoco"') from None
 
         has_worlds_axis = mjx_warp.types._BATCH_DIM["Model"]
         self._per_world = {name for name in self._substeps.model_fields if has_worlds_axis.get(name.replace(".", "__"))}
         for name in randomized:
             if name not in self._per_world and name not in DERIVED and not name.startswith("cam_"):
-                raise UserError(f'physics="warp" shares {name} between worlds: use physics="mjx" to randomise it')
+                raise Refused(f'physics="warp" shares {name} between worlds: use physics="mjx" to randomise it')
 
         self._inputs = (*warp_call.MOTION_FIELDS, *HELD_FIELDS, "geom_xpos")
         in_both = [name for name in fields(shared.start) if name in self._substeps.data_fields]

@@ -10,9 +10,11 @@ import numpy as np
 from render.backends import native, records
 from render.backends.protocol import Backend, Settings
 from render.scene import Scene
+from render.support.libraries import load_library
 from render.view.types import Layer, View
 
 _TARGET = "mjxsim_draw"
+_FOLDER = "render/backends/cpu"
 
 
 @functools.cache
@@ -20,8 +22,8 @@ def load() -> str:
     """Register the best kernel for this processor and return its name. Raises OSError if there is none."""
     name = os.environ.get("MJXSIM_ISA")
     if not name:
-        name = "avx2" if native.library("cpu", "baseline").mjxsim_can_run_avx2() else "baseline"
-    jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(native.library("cpu", name).mjxsim_draw), platform="cpu")
+        name = "avx2" if load_library(_FOLDER, "baseline").mjxsim_can_run_avx2() else "baseline"
+    jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(load_library(_FOLDER, name).mjxsim_draw), platform="cpu")
     return name
 
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import jax
 
-from render.backends import native
 from render.backends.gpu import nvrtc
 from render.backends.gpu.driver import Driver
+from render.support.libraries import load_library
 
 TARGET = "mjxsim_launch"
 KERNELS = ("choose_meshlets", "rasterize", "choose_clusters", "project", "mark_spans", "draw_tile")
@@ -30,7 +30,7 @@ def load_on_cards(cards: Sequence[jax.Device]) -> None:
 @functools.cache
 def load_emulator() -> ctypes.CDLL:
     """Run the kernels on the host. Raises OSError if the emulator was not built."""
-    emulator = native.library("gpu", "emulator")
+    emulator = load_library("render/backends/gpu", "emulator")
     addresses = [ctypes.cast(getattr(emulator, kernel), ctypes.c_void_p) for kernel in KERNELS]
     _hand_over(_EMULATOR, ctypes.cast(emulator.emulated_launch, ctypes.c_void_p), addresses)
     return emulator
@@ -38,7 +38,7 @@ def load_emulator() -> ctypes.CDLL:
 
 @functools.cache
 def _launcher() -> ctypes.CDLL:
-    launcher = native.library("gpu", "launcher")
+    launcher = load_library("render/backends/gpu", "launcher")
     jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(launcher.mjxsim_launch_on_card), platform="CUDA")
     jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(launcher.mjxsim_launch_in_emulator), platform="cpu")
     return launcher

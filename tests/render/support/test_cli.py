@@ -2,8 +2,6 @@
 
 import errno
 import os
-import subprocess
-import sys
 import warnings
 
 import jax
@@ -54,18 +52,16 @@ def test_any_other_error_keeps_its_traceback(run_raising, error):
 
 
 DIRECTORY = "jax_compilation_cache_dir"
-SIZE = "jax_compilation_cache_max_size"
 SECONDS = "jax_persistent_cache_min_compile_time_secs"
-JAX_DEFAULTS = {DIRECTORY: None, SIZE: -1, SECONDS: 1}
+JAX_DEFAULTS = {DIRECTORY: None, SECONDS: 1}
 
 
 @pytest.mark.parametrize(
     ("in_code", "in_environment", "changed"),
     [
-        ({}, {}, {DIRECTORY, SIZE, SECONDS}),
-        ({SIZE: 5}, {}, {DIRECTORY, SECONDS}),
-        ({SECONDS: 5}, {}, {DIRECTORY, SIZE}),
-        ({}, {SIZE.upper(): "-1", SECONDS.upper(): "1"}, {DIRECTORY}),
+        ({}, {}, {DIRECTORY, SECONDS}),
+        ({SECONDS: 5}, {}, {DIRECTORY}),
+        ({}, {SECONDS.upper(): "1"}, {DIRECTORY}),
         ({DIRECTORY: "theirs"}, {}, set()),
         ({}, {"MJXSIM_CACHE": ""}, set()),
     ],
@@ -78,27 +74,20 @@ def test_no_setting_that_the_user_chose_is_changed(tmp_path, monkeypatch, in_cod
         patch.setattr(type(jax.config), "values", after)
         patch.setattr(jax.config, "update", after.__setitem__)
         cli.cache_compiled_programs()
-    ours = {DIRECTORY: str(tmp_path / "compiled"), SIZE: 2 << 30, SECONDS: 0.1}
+    ours = {DIRECTORY: str(tmp_path / "compiled"), SECONDS: 0.1}
     assert after == before | {name: ours[name] for name in changed}
 
 
-COMPILE = """
-import sys, jax
-from render.support import cli
-cli._CACHE_BYTES = 30_000
-cli.cache_compiled_programs()
-for length in range(1, 16):
-    jax.jit(lambda x: x * int(sys.argv[1]))(jax.numpy.ones(length))
-"""
-
-
-def test_the_cache_keeps_to_its_limit_with_two_processes_and_a_file_from_one_that_had_none(tmp_path):
+def test_a_command_trims_the_compiled_programs_that_were_read_longest_ago(tmp_path, monkeypatch):
     folder = tmp_path / "compiled"
     folder.mkdir()
-    (folder / "old-cache").write_bytes(bytes(25_000))
-    environment = {name: value for name, value in os.environ.items() if name.lower() not in JAX_DEFAULTS}
-    environment |= {"MJXSIM_CACHE": str(tmp_path), SECONDS.upper(): "0", "JAX_RAISE_PERSISTENT_CACHE_ERRORS": "1"}
-    processes = [subprocess.Popen([sys.executable, "-c", COMPILE, factor], env=environment) for factor in "23"]
-    assert [process.wait() for process in processes] == [0, 0]
-    assert not (folder / "old-cache").exists()
-    assert 15_000 < sum(file.stat().st_size for file in folder.glob("*-cache")) <= 30_000
+    for name, read, written in (("in use", 900, 100), ("new", 800, 800), ("stale", 300, 200)):
+        (folder / name).write_bytes(bytes(1000))
+        os.utime(folder / name, (read, written))
+    monkeypatch.setenv("MJXSIM_CACHE", str(tmp_path))
+    monkeypatch.setattr("render.support.cache._LIMIT", 2500)
+    with monkeypatch.context() as patch:
+        patch.setattr(type(jax.config), "values", JAX_DEFAULTS)
+        patch.setattr(jax.config, "update", lambda *_: None)
+        cli.cache_compiled_programs()
+    assert sorted(file.name for file in folder.iterdir()) == ["in use", "new"]

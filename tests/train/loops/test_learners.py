@@ -60,7 +60,6 @@ def test_each_learns_from_pixels_and_exports(env, algo, tmp_path):
     least_reward, least_success_rate = FLOORS[algo]
     seeing = evaluate(env, loop, params, seed=0, episodes=64, blind=False).scores
     blind = evaluate(env, loop, params, seed=0, episodes=64, blind=True).scores
-    print("MEASURED", algo, seeing, blind)
     assert seeing["reward"] > least_reward and seeing["success_rate"] > least_success_rate
     assert blind["reward"] < BLIND_CEILING
 
@@ -76,9 +75,6 @@ def in_this_process(*arguments):
 
 @pytest.mark.slow
 def test_replay_resumes_exactly_and_a_recording_teaches(train, tmp_path):
-    import time
-
-    t0 = time.time()  # MEASURED
     task = ["--task", f"{train.task}:Mine", "--scene", train.scene]
     flags = [*task, "--algo", "sac", "--steps", 1500, "--updates", 32, "--save-every", 0]
     flags += ["--capacity", 400, "--sampler", "prioritized"]
@@ -86,19 +82,15 @@ def test_replay_resumes_exactly_and_a_recording_teaches(train, tmp_path):
 
     # These are processes of their own, so that all three have the same devices and round alike.
     train(*flags, "--out", whole)
-    print("MEASURED", time.time() - t0, (whole / "eval.json").read_text())
     stop(train.start(*flags, "--memmap", "--out", broken), signal.SIGKILL, lambda: len(read_rows(broken)) > 6)
     assert len(read_rows(broken)) < len(read_rows(whole))
     assert "resuming from step" in train("--out", broken, "--resume")
     assert untimed(broken) == untimed(whole) and len(list((whole / "replay").iterdir())) <= 5
-    print("MEASURED", time.time() - t0)
 
     in_this_process("record", whole, "--out", data, "--episodes", 200)
     about = json.loads((data / "dataset.json").read_text())
     assert about["format"] == 1 and about["episodes"] >= 200
-    print("MEASURED", time.time() - t0, about)
     in_this_process(*task, "--algo", "cql", "--data", data, "--steps", 500, "--out", offline)
-    print("MEASURED", time.time() - t0, (offline / "eval.json").read_text())
     assert json.loads((offline / "eval.json").read_text())["reward"] > -2
 
     with pytest.raises(UserError, match=r"obs/privileged is .2,. there and .4,. in this task"):

@@ -76,7 +76,17 @@ def _collide_group(m: Model, group: Group, a: Geoms, b: Geoms, margin: Array) ->
     if types[0] == GeomType.HFIELD:
         return _collide_with_mjx(m, group, a, b)
     gap = _bounding_sphere_gap(m, group, a, b)
+    if types[1] == GeomType.BOX:
+        return _if_near(gap, margin, group.points, lambda: _round_with_box(m, group, a, b, margin))
     return _if_near(gap, margin, group.points, lambda: _collide_with_mjx(m, group, a, b))
+
+
+def _round_with_box(m: Model, group: Group, a: Geoms, b: Geoms, margin: Array) -> Contacts:
+    """MJX finds only where a sphere or a capsule penetrates a box, so it is given one that is wider by the margin."""
+    widening = margin[:, None] * la.constant([[1, 0, 0]])
+    contacts = _collide_with_mjx(m, group, a._replace(size=a.size + widening), b)
+    margin = jnp.repeat(margin, group.points, 0)
+    return contacts._replace(dist=contacts.dist + margin, pos=contacts.pos - contacts.normal * margin[:, None] / 2)
 
 
 def _bounding_sphere_gap(m: Model, group: Group, a: Geoms, b: Geoms) -> Array:
@@ -114,9 +124,9 @@ def _collide_with_mjx(m: Model, group: Group, a: Geoms, b: Geoms) -> Contacts:
     """The contacts that MJX's collision function for these shapes finds."""
     collision_fn = collision_driver._COLLISION_FUNC[group.key.types]
 
-    def one_world(model: mjx.Model, pos: Array, mat: Array) -> tuple[Array, Array, Array]:
+    def one_world(model: mjx.Model, pos: Array, mat: Array, size: Array) -> tuple[Array, Array, Array]:
         # The two sides are handed over as a model and data of their own, holding only these geoms.
-        model = m.shared.colliding(model).replace(geom_size=model.geom_size[group.geoms.T.ravel()])
+        model = m.shared.colliding(model).replace(geom_size=size)
         data = m.shared.start.replace(geom_xpos=pos, geom_xmat=mat)
         pairs = jnp.arange(len(pos)).reshape(2, -1).T
         return collision_fn(model, data, group.key, pairs)
@@ -124,7 +134,8 @@ def _collide_with_mjx(m: Model, group: Group, a: Geoms, b: Geoms) -> Contacts:
     worlds = a.pos.shape[-1]
     geom_xpos = la.worlds_first(la.join([a.pos, b.pos]), worlds)
     geom_xmat = la.worlds_first(la.join([a.mat, b.mat]), worlds)
-    dist, pos, frame = la.worlds_last(m.shared.each_world(one_world, m.leaves, geom_xpos, geom_xmat))
+    geom_size = jnp.concatenate([la.worlds_first(a.size, worlds), la.worlds_first(b.size, worlds)], 1)
+    dist, pos, frame = la.worlds_last(m.shared.each_world(one_world, m.leaves, geom_xpos, geom_xmat, geom_size))
     return Contacts(dist, pos, normal=frame[:, 0], tangent=frame[:, 1])
 
 

@@ -18,11 +18,13 @@ from mjxsim.physics.batched.collision.geometry import Contacts, contact_frames
 from mjxsim.physics.batched.collision.pairs import ContactParams
 from mjxsim.physics.batched.constraints import rows
 from mjxsim.physics.batched.constraints.friction_cones import friction_cone, is_elliptic
+from mjxsim.physics.geom_pairs import immovable_geoms
 from mjxsim.physics.model import Model, moved_by
 
 T = TypeVar("T")
 Blocks = TypeVar("Blocks")
 
+_NEVER = -1e6  # A margin that no contact comes within.
 BLOCK = 4  # Contacts in a block.
 _COUNTED_AT_ONCE = 64  # Slots that one triangular matrix counts.
 
@@ -70,8 +72,9 @@ def materials(m: Model, geoms: np.ndarray, params: ContactParams) -> Materials:
         friction_damping = damping
 
     scale = la.join([normal_scale[:, None], params.friction[:, : len(direction) - 1]], 1)
+    is_immovable = immovable_geoms(m.shared.mj)[geoms].all(1)
     return Materials(
-        margin=params.includemargin[:, None],
+        margin=xp.where(is_immovable[:, None], _NEVER, params.includemargin)[:, None],
         solimp=rows.clamp_solimp(params.solimp),
         stiffness=stiffness[:, None],
         damping=xp.where(direction[:, None] == 0, damping[:, None], friction_damping[:, None]),

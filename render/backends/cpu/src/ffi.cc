@@ -1,15 +1,11 @@
 // The XLA call: unpacks batched buffers and spreads worlds over threads. ../__init__.py packs them.
 #include "xla/ffi/api/ffi.h"
 
-#include <atomic>
-#include <condition_variable>
-#include <functional>
 #include <memory>
-#include <mutex>
-#include <thread>
 
 #include "call.h"
 #include "draw.h"
+#include "render/support/parallel.h"
 
 namespace mjxsim {
 namespace {
@@ -80,41 +76,6 @@ struct World {
            !std::memcmp(view.sites.data, other.view.sites.data, view.sites.size * sizeof(Site));
   }
 };
-
-// Runs work(i) for i below `count`; false if memory ran out. The caller takes items too and waits only for items
-// that a helper has begun, since a helper that is still queued may be stuck behind other calls like this one.
-bool parallel_for(ffi::ThreadPool pool, int64_t count, std::function<void(int64_t)> work) {
-  struct Shared {
-    std::atomic<int64_t> next{0};
-    std::mutex mutex;
-    std::condition_variable finished;
-    int64_t done = 0;
-    bool ok = true;
-  };
-  const auto shared = std::make_shared<Shared>();
-  auto run = [shared, count, &work] {
-    for (int64_t i; (i = shared->next++) < count;) {
-      bool ok = true;
-      try {
-        work(i);
-      } catch (const std::exception&) {
-        ok = false;
-      }
-      std::lock_guard<std::mutex> lock(shared->mutex);
-      shared->ok &= ok;
-      if (++shared->done == count) shared->finished.notify_all();
-    }
-  };
-#ifdef __SANITIZE_THREAD__  // which cannot see the hand-over inside XLA's pool
-  for (int helper = 0; helper < 3; ++helper) std::thread(run).detach();
-#else
-  for (int64_t helper = 1; helper < std::min(count, pool.num_threads()); ++helper) pool.Schedule(decltype(run)(run));
-#endif
-  run();
-  std::unique_lock<std::mutex> lock(shared->mutex);
-  shared->finished.wait(lock, [&] { return shared->done == count; });
-  return shared->ok;
-}
 
 Painter& painter() {
   // On the heap, or the compiler looks the thread up again inside every loop.

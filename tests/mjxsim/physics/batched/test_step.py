@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from mujoco import mjx
 
-from mjxsim.physics.batched import step
+from mjxsim.physics import features
+from mjxsim.physics.unlisted import Support
 from mjxsim.sim import Sim
 
 ZOO = Path(__file__).parents[1] / "zoo.xml"
@@ -66,7 +67,7 @@ CASES = {
 def stepped(request, scene_of, with_data):
     source, options, physics, vectorised = CASES[request.param]
     scene = scene_of(source, **options)
-    assert bool(step.uncovered(scene.model)) != vectorised
+    assert bool(features.phrases(scene.model, Support.ON_MJX_STAGES)) != vectorised
     inputs, expected = trajectory(scene.model, 40)
     sim = Sim(scene, len(expected), 1, physics=physics)
     ctrl = inputs.pop("ctrl")
