@@ -1,4 +1,4 @@
-"""What MJX lacks is refused by name, and the engine that the message offers does run it."""
+"""What physics="mjx" lacks is refused by name there, and runs by default."""
 
 import jax
 import mujoco
@@ -27,8 +27,8 @@ PLAIN = {"option": "", "joint": "", "shape": "sphere", "motor": ""}
 def test_refused_by_mjx_and_run_by_c(scene_of, change, message):
     scene = scene_of(TEMPLATE.format(**PLAIN | change))
     with pytest.raises(UserError, match=f'{message}.*physics="mujoco"'):
-        Sim(scene)
-    sim = Sim(scene, worlds=1, substeps=8, physics="mujoco")
+        Sim(scene, physics="mjx")
+    sim = Sim(scene, worlds=1, substeps=8)
     data = mujoco.MjData(scene.model)
     state = sim.reset(jax.random.key(0))
     for ctrl in (1.0, -1.0, 2.0, 0.0):

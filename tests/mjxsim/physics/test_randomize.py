@@ -12,7 +12,7 @@ from mjxsim.physics.derived import DERIVED
 from mjxsim.sim import Sim
 from render.support.errors import UserError
 
-ZOO = Path(__file__).with_name("zoo.xml")
+ZOO = Path(__file__).parent / "models" / "zoo.xml"
 SHAKEN = ("body_mass", "body_inertia", "body_ipos", "dof_armature", "geom_size", "jnt_pos", "cam_pos", "actuator_gear")
 
 
@@ -32,7 +32,7 @@ def shake(key, model):
 
 
 def test_constants_follow(zoo):
-    state = jax.device_get(Sim(zoo, 3, randomize=shake).reset(jax.random.key(0)))
+    state = jax.device_get(Sim(zoo, 3, physics="mjx", randomize=shake).reset(jax.random.key(0)))
     assert not np.allclose(*state._leaves["body_invweight0"][:2], rtol=0.01)
     for world in range(3):
         model = copy.copy(zoo.model)
@@ -54,7 +54,9 @@ def test_only_changed_leaves_are_stored(zoo):
     def paint(key, model):
         return model.replace(geom_rgba=jax.random.uniform(key, model.geom_rgba.shape))
 
-    assert list(jax.eval_shape(Sim(zoo, 2, randomize=paint).reset, jax.random.key(0))._leaves) == ["geom_rgba"]
+    assert list(jax.eval_shape(Sim(zoo, 2, physics="mjx", randomize=paint).reset, jax.random.key(0))._leaves) == [
+        "geom_rgba"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -73,7 +75,7 @@ def test_only_changed_leaves_are_stored(zoo):
 )
 def test_refused(zoo, change, message):
     with pytest.raises(UserError, match=message):
-        Sim(zoo, 2, randomize=lambda key, model: change(model))
+        Sim(zoo, 2, physics="mjx", randomize=lambda key, model: change(model))
 
 
 def test_c_refuses_to_unbalance_a_simple_body(zoo):

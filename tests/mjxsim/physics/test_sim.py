@@ -1,4 +1,4 @@
-"""What Sim promises under either engine: isolation, divergence, purity and residency."""
+"""What Sim promises under each engine: isolation, divergence, purity and residency."""
 
 import dataclasses
 import os
@@ -33,7 +33,7 @@ def slippery(key, model):
     return model.replace(geom_friction=model.geom_friction * jax.random.uniform(key, minval=0.2, maxval=1))
 
 
-@pytest.fixture(scope="module", params=["mjx", "mujoco"])
+@pytest.fixture(scope="module", params=["mjx", "mujoco", "mjx-stock"])
 def sim(request, scene_of):
     return Sim(scene_of(PUSHER), WORLDS, substeps=25, keyframe="ready", physics=request.param, randomize=slippery)
 
@@ -48,13 +48,14 @@ def test_each_world_follows_its_own_model(sim):
     start = sim.reset(KEY)
     state = roll(sim, start, REST + 1)
     model = mujoco.MjModel.from_xml_string(PUSHER)
+    tolerance = 1e-2 if sim.physics == "mjx-stock" else 1e-4  # MJX's boxes touch at other points than C's
     for friction, qpos in zip(start._leaves["geom_friction"], np.asarray(state.data.qpos), strict=True):
         model.geom_friction = friction
         data = mujoco.MjData(model)
         data.qpos = model.key_qpos[0]
         data.ctrl = 1
         mujoco.mj_step(model, data, 100)
-        np.testing.assert_allclose(qpos[:4], data.qpos[:4], atol=1e-4)
+        np.testing.assert_allclose(qpos[:4], data.qpos[:4], atol=tolerance)
     assert np.ptp(state.data.qpos[:, 1]) > 0.01
     np.testing.assert_allclose(state.data.time, 4 * sim.dt, rtol=1e-5)
     assert list(state._leaves) == ["geom_friction"]
@@ -66,7 +67,7 @@ def test_a_busy_world_leaves_the_others_alone(sim, same_bits):
     calm = roll(sim, sim.reset(KEY), REST)
     busy = roll(sim, sim.reset(KEY), push)
     assert same_bits(calm, busy) == [world != 2 for world in range(WORLDS)]
-    assert (busy.data._impl.contact.dist[2] < 0).sum() > (calm.data._impl.contact.dist[2] < 0).sum()
+    assert busy.data.qpos[2, 1] > calm.data.qpos[2, 1] + 0.1  # It has pushed the box, so it had more contacts.
 
 
 def test_masked_reset(sim, same_bits):

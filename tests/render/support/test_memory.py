@@ -3,6 +3,7 @@ import pytest
 import slider
 
 import mjxsim
+from mjxsim.physics.engines.native import callback
 from render.support import memory
 from train.defaults import configure
 from train.loops.build import prepare
@@ -29,8 +30,9 @@ def test_training_that_cannot_fit_is_refused_before_it_starts(tmp_path, flags, r
 
 def test_c_mujocos_arenas_count_against_a_resource_limit(monkeypatch):
     monkeypatch.setattr(memory, "mapping_limits", lambda: [100 << 30])
+    sim = mjxsim.Sim(slider.scene(), 20_000, physics="mujoco")  # whose library has an arena for each thread
     with pytest.raises(ValueError, match=r"arenas for 20,000 worlds.*<size memory>"):
-        mjxsim.Sim(slider.scene(), 20_000, physics="mujoco")
+        callback.Stepper(sim._physics._shared, sim.worlds)
 
 
 def test_what_the_process_holds_already_counts(tmp_path, monkeypatch):

@@ -61,7 +61,7 @@ def test_every_pair_of_shapes_overlaps_as_in_c(scene_of):
         poses.append(data.qpos.copy())
         wanted.append([deepest.dist, *(sign * deepest.frame[:3])])
     wanted = np.array(wanted)
-    sim = Sim(scene, len(poses), 1)
+    sim = Sim(scene, len(poses), 1, physics="mjx")
     state = sim.step(sim.reset(jax.random.key(0), qpos=np.array(poses)), np.zeros((len(poses), 0)))
     contact = jax.device_get(state.data._impl.contact)
     best = np.arange(len(poses)), contact.dist.argmin(1)
@@ -78,7 +78,7 @@ def test_things_come_to_rest_where_c_leaves_them(scene_of, floor):
     lying = [0.5**0.5, 0.5**0.5, 0, 0]
     data = mujoco.MjData(scene.model)
     data.qpos = [0, 0, 0.055, *upright, 0.2, 0, 0.035, *lying, 0.5, 0.2, 0.07, *upright, 0.005, 0, 0.13, *upright]
-    sim = Sim(scene, 1, 1500)
+    sim = Sim(scene, 1, 1500, physics="mjx")
     state = sim.step(sim.reset(jax.random.key(0), qpos=data.qpos[None]), np.zeros((1, 0)))
     mujoco.mj_step(scene.model, data, 1500)
     ours = np.asarray(state.data.qpos).reshape(4, 7)
@@ -93,14 +93,14 @@ def test_a_substitute_is_named_once_and_follows_its_size(scene_of):
 
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
-        sim = Sim(scene_of(xml("can", fixed=TABLE)), 8, 400, randomize=randomize)
+        sim = Sim(scene_of(xml("can", fixed=TABLE)), 8, 400, physics="mjx", randomize=randomize)
     assert len(said) == 1 and "convex mesh stands in for geom 'can0'" in str(said[0].message)
     state = sim.step(sim.reset(jax.random.key(0), qpos=[[0, 0, 0.05, 1, 0, 0, 0]] * 8), np.zeros((8, 0)))
     np.testing.assert_allclose(state.data.qpos[:, 2], state._leaves["geom_size"][:, 1, 1], atol=3e-4)
 
 
 def test_a_substitute_serves_mjxs_own_stages_too(scene_of):
-    sim = Sim(scene_of(xml("can", fixed=TABLE, option='solver="CG" iterations="20"')), 1, 300)
+    sim = Sim(scene_of(xml("can", fixed=TABLE, option='solver="CG" iterations="20"')), 1, 300, physics="mjx")
     state = sim.step(sim.reset(jax.random.key(0), qpos=[[0, 0, 0.06, 1, 0, 0, 0]]), np.zeros((1, 0)))
     np.testing.assert_allclose(state.data.qpos[0, :3], [0, 0, 0.05], atol=1e-3)
 
@@ -121,7 +121,7 @@ def test_unmodified_menagerie_models_pick_up_a_cylinder(data_dir, same_bits):
     worlds = 8
     mujoco.mj_resetDataKeyframe(model, data, 0)
     data.qpos[-7:] = model.qpos0[-7:]
-    sim = Sim(scene, worlds, 50)
+    sim = Sim(scene, worlds, 50, physics="mjx")
     home = data.ctrl.copy()
     state = idle = sim.reset(jax.random.key(0), qpos=np.tile(data.qpos, (worlds, 1)))
     for step in range(20):

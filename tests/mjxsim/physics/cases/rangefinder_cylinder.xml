@@ -1,0 +1,21 @@
+<!-- A rangefinder's ray stops at a cylinder. -->
+<mujoco>
+  <custom>
+    <numeric name="steps" data="1"/>
+  </custom>
+  <asset>
+    <material name="floor"/>
+  </asset>
+  <worldbody>
+    <geom type="plane" size="2 2 0.1" material="floor"/>
+    <geom type="cylinder" size="0.2 0.2" pos="0 0 0.2"/>
+    <body pos="0 0 1">
+      <joint type="slide"/>
+      <geom size="0.02" contype="0" conaffinity="0"/>
+      <site name="eye" zaxis="0 0 -1"/>
+    </body>
+  </worldbody>
+  <sensor>
+    <rangefinder site="eye"/>
+  </sensor>
+</mujoco>

@@ -1,0 +1,17 @@
+<!-- A rangefinder in a model that has no material. -->
+<mujoco>
+  <custom>
+    <numeric name="steps" data="1"/>
+  </custom>
+  <worldbody>
+    <geom type="plane" size="2 2 0.1"/>
+    <body pos="0 0 1">
+      <joint type="slide"/>
+      <geom size="0.02" contype="0" conaffinity="0"/>
+      <site name="eye" zaxis="0 0 -1"/>
+    </body>
+  </worldbody>
+  <sensor>
+    <rangefinder site="eye"/>
+  </sensor>
+</mujoco>

@@ -1,0 +1,83 @@
+"""Which engine physics="auto" takes, and why."""
+
+import jax
+import mujoco
+import pytest
+from mujoco import mjx
+from mujoco.mjx._src import collision_driver
+
+import mjxsim
+from mjxsim import Sim
+from mjxsim.physics import choice
+from mjxsim.physics.geom_pairs import candidate_pairs
+
+FLOOR = '<geom name="floor" type="plane" size="1 1 1"/>'
+
+
+def on_a_floor(*geoms):
+    bodies = "".join(f'<body pos="{i} 0 1"><joint name="j{i}"/><geom {geom}/></body>' for i, geom in enumerate(geoms))
+    return f"<mujoco><worldbody>{FLOOR}{bodies}</worldbody></mujoco>"
+
+
+CAN = on_a_floor('name="can" type="cylinder" size="0.1 0.1"')
+BALL = on_a_floor('size="0.1"')
+BALLS = on_a_floor(*['size="0.1"'] * 8)
+
+
+@pytest.mark.parametrize("name", ["tabletop", "cartpole", "kitchen"])
+def test_our_own_scenes_stay_in_mjx(name, data_dir):
+    scene = mjxsim.load_scene(data_dir / "kitchen" / "scene.xml" if name == "kitchen" else name)
+    assert choice.choose(scene.model).engines[0] == "mjx"
+
+
+@pytest.mark.parametrize(
+    ("source", "engine", "reason"),
+    [
+        (BALL, "mjx", "proven on all"),
+        (CAN, "mujoco", "not proven on the plane-cylinder collision of geom 'floor' with geom 'can'"),
+        (BALLS, "mujoco", "faster with 8 dofs and 36 pairs"),
+    ],
+)
+def test_on_a_cpu(scene_of, source, engine, reason):
+    sim = Sim(scene_of(source), 1)
+    assert sim.physics == engine and reason in sim._physics.reason
+
+
+@pytest.mark.parametrize(("source", "engines"), [(BALLS, "mjx warp mujoco"), (CAN, "warp mujoco mjx")])
+def test_on_a_card(scene_of, monkeypatch, source, engines):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(choice, "_can_use_warp", lambda: True)
+    assert choice.choose(scene_of(source).model).engines == engines.split()
+
+
+def test_a_randomisation_that_our_stages_would_ignore_goes_to_c(scene_of):
+    def sticky(key, model):
+        return model.replace(dof_frictionloss=model.dof_frictionloss + jax.random.uniform(key))
+
+    assert Sim(scene_of(BALL), 1, randomize=sticky).physics == "mujoco"
+
+
+def test_a_task_that_calls_mjx_keeps_mjx(scene_of):
+    class Forward(mjxsim.Task):
+        action_size = 1
+        max_steps = 5
+        cameras = {}  # noqa: RUF012
+
+        def reset(self, key, model, data):
+            return mjx.forward(model, data), None
+
+        def control(self, model, data, memory, action):
+            return data.ctrl, memory
+
+        def evaluate(self, model, data, memory):
+            return data.qpos[0], False, {}, memory
+
+    with pytest.warns(UserWarning, match="Forward calls MJX's own stages"):
+        assert mjxsim.make(Forward(), 1, scene_of(CAN)).sim.physics == "mjx"
+
+
+@pytest.mark.parametrize("path", ["robots/universal_robots_ur5e/ur5e.xml", "robots/robotiq_2f85/2f85.xml"])
+def test_candidate_pairs_are_mjxs(data_dir, path):
+    model = mujoco.MjModel.from_xml_path(str(data_dir / path))
+    wanted = sorted(sorted(pair[:2]) for pair in collision_driver.geom_pairs(model))
+    assert wanted and sorted(map(sorted, candidate_pairs(model).geoms.tolist())) == wanted
