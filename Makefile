@@ -13,7 +13,7 @@ train: .venv/.installed
 	$(BIN)/python -m train $(ARGS)
 
 test: .venv/.installed-test
-	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not slow and not peers" $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not slow and not long and not peers" $(ARGS)
 
 test-all: .venv/.installed-test
 	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)

@@ -94,7 +94,7 @@ def suites(splat_files: list[str], on_card: bool = True, robots: Sequence[Option
         "growth": _grid("growth", _values("grow", "splats", "triangles"), cameras, cores=1),
         "tenfold": _grid("tenfold", _values("grow", *_TENFOLD_LOADS)),
         "rooms": [Job("rooms", cores=1)],
-        "cores": _grid("cores", _values("stage", "render", "physics")),
+        "cores": _grid("cores", [*_values("stage", "render", "physics"), {"stage": "physics", "physics": "mujoco"}]),
         "engines": _grid("engines", _values("physics", "mjx", "mujoco", "mjx-stock"), cores=1),
         "robots": [*_grid("robot_pictures", robots), *_grid("robots", robots, cores=1)],
         "antialiasing": _grid("antialiasing", cameras),

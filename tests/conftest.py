@@ -1,4 +1,5 @@
 import ctypes.util
+import gc
 import importlib.metadata
 import importlib.util
 import os
@@ -13,11 +14,12 @@ if ctypes.util.find_library("OSMesa"):
     os.environ.setdefault("MUJOCO_GL", "osmesa")
 
 # Compiling takes most of the tests' time, and these cut it to a third. The bench and the examples run without them.
-QUICK = "--xla_backend_optimization_level=0"
+QUICK = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
 if importlib.metadata.version("jaxlib").startswith("0.10."):  # XLA aborts at a flag that it no longer has
     QUICK += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
 os.environ.setdefault("XLA_FLAGS", QUICK)
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, on cores that other tests need
+gc.set_threshold(200_000, 20, 100)  # Tracing makes many objects, and the default goes through them again and again.
 
 
 def unavailable(reason):

@@ -39,6 +39,7 @@ def test_the_gallery_is_the_one_in_the_docs(tmp_path):
         assert psnr(iio.imread(tmp_path / name), iio.imread(EXAMPLES.parent / "docs" / "images" / name)) > 30
 
 
+@pytest.mark.long
 def test_gradients_find_the_camera():
     before, after = map(float, re.findall(r"(\S+) mm", example("recover_camera_pose.py")))
     assert after < before / 5

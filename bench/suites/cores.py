@@ -18,13 +18,13 @@ from render.support.devices import usable_cores
 _WORLDS = 256
 
 
-def run(work: Workload, stage: str = "render") -> Iterator[Row]:
+def run(work: Workload, stage: str = "render", physics: str = "auto") -> Iterator[Row]:
     """`stage` is "render" or "physics"."""
     if not psutil.LINUX or usable_cores() == 1:
         yield {"config": {}, "status": "skipped", "reason": "needs Linux and two cores"}
         return
     cores = sorted(os.sched_getaffinity(0))
-    sim, wander = work.sim(_WORLDS)
+    sim, wander = work.sim(_WORLDS, physics)
     _, states = work.states(_WORLDS, 2 * SAMPLES + 1)
     renderer = sim.camera(work.camera("wrist"))
     start = sim.reset(jax.random.key(0))
@@ -42,7 +42,7 @@ def run(work: Workload, stage: str = "render") -> Iterator[Row]:
         _pin_threads(cores)
         all_cores.append(seconds(run_stage, state))
     yield {
-        "config": {"stage": stage, "worlds": _WORLDS},
+        "config": {"stage": stage, "physics": sim.physics, "worlds": _WORLDS},
         "all_cores": timing(all_cores[1:], _WORLDS),  # the first turn compiles
         "speedup": paired_ratio(one_core[1:], all_cores[1:]),
     }

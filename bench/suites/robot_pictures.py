@@ -1,4 +1,4 @@
-"""One of Menagerie's robots, drawn with the default options and by OpenGL, from where MuJoCo's viewer starts."""
+"""One of Menagerie's robots, drawn with the default options and by OpenGL, at the angle of MuJoCo's viewer."""
 
 import contextlib
 from collections.abc import Iterator
@@ -20,8 +20,9 @@ _DISTANCE = 1.5  # in extents of the model
 def run(work: Workload, robot: str, folder: str) -> Iterator[Row]:
     """`robot` is the path of a scene within `folder`."""
     model = menagerie.load(folder, robot, extra_camera="bench").model
-    _place_as_the_viewer(model, "bench")
     data = menagerie.in_contact(model, np.random.default_rng(0))
+    _place_as_the_viewer(model, "bench", data.xipos[1:].mean(0))
+    mujoco.mj_forward(model, data)
     with contextlib.closing(OpenGL(model, _SIZE, _SIZE)) as opengl:
         truth = opengl(data, "bench")
     renderer = render.Renderer(model, None, "bench", width=_SIZE, height=_SIZE, outputs=("rgb", "segmentation"))
@@ -31,10 +32,10 @@ def run(work: Workload, robot: str, folder: str) -> Iterator[Row]:
     yield {"config": {"robot": robot}} | {name: figures[name] for name in ("rgb_psnr_db", "foreground_iou")}
 
 
-def _place_as_the_viewer(model: mujoco.MjModel, name: str) -> None:
+def _place_as_the_viewer(model: mujoco.MjModel, name: str, target: np.ndarray) -> None:
     azimuth, elevation = np.radians([model.vis.global_.azimuth, model.vis.global_.elevation])
     forward = np.array([np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)])
     right = np.array([np.sin(azimuth), -np.cos(azimuth), 0])
     camera = model.camera(name)
-    camera.pos = model.stat.center - _DISTANCE * model.stat.extent * forward
+    camera.pos = target - _DISTANCE * model.stat.extent * forward
     mujoco.mju_mat2Quat(camera.quat, np.column_stack([right, np.cross(right, forward), -forward]).ravel())

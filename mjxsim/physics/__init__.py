@@ -8,6 +8,7 @@ Start reading at `worlds.py`, which resets and steps the worlds of one device.
     batched/        our own stages, with the worlds on the last axis; `substeps.py` and `algebra.py` serve them
     state.py        `State`, and the handling of worlds that diverge
     model.py        the model that worlds share, and the leaves that differ between them
+    tangents.py     derivatives for the engines outside JAX
     contacts.py     `contact_force`
     randomize.py    domain randomisation, with `derived.py` for the constants that follow from it
     allow_list.py   what is proven against C MuJoCo; `unlisted.py` and `features.py` find what else a model uses

@@ -1,6 +1,7 @@
 """Starting and stepping the worlds of one device. `Sim` and `Env` split a batch over devices before they call this."""
 
 import dataclasses
+import functools
 import warnings
 from collections.abc import Callable
 from typing import TypeVar
@@ -21,6 +22,7 @@ from mjxsim.physics.engines import ENGINES
 from mjxsim.physics.model import Leaves, Model, SharedModel
 from mjxsim.physics.randomize import Randomize, Randomizer
 from mjxsim.physics.state import State, park_diverged, zero_non_finite
+from mjxsim.physics.tangents import InJax, with_tangents_of
 from render.support import memory
 from render.support.errors import UserError
 
@@ -34,6 +36,7 @@ class Physics:
         engine: The name of the engine in use, which is never "auto".
         reason: Why that one.
         model: The model of one world, before any randomising.
+        step: `(state, ctrl) -> state` takes all the substeps, holding `ctrl` (worlds, nu).
     """
 
     def __init__(
@@ -64,6 +67,14 @@ class Physics:
         self.reason = str(refusals[-1]) if refusals else choice.reason
         if refusals and self.engine == "mjx":
             warnings.warn(f'physics="auto" has to take "mjx", although {choice.reason}: {self.reason}', stacklevel=1)
+
+        @functools.cache
+        def load_in_jax() -> InJax:
+            in_jax = Physics(self._shared.mj, worlds, substeps, keyframe, "mjx", randomize)
+            return in_jax.step, in_jax._shared.start
+
+        runs_in_jax = self.engine in ("mjx", "mjx-stock")
+        self.step = self._step if runs_in_jax else with_tangents_of(self._step, load_in_jax)
 
     def _load(self, mj: mujoco.MjModel, worlds: int, keyframe: int | None, randomize: Randomize | None) -> None:
         engine = ENGINES[self.engine]
@@ -101,8 +112,7 @@ class Physics:
         state = park_diverged(shared, state)
         return dataclasses.replace(state, data=with_poses(leaves, state.data)), aux
 
-    def step(self, state: State, ctrl: jax.Array) -> State:
-        """Take all the substeps, holding `ctrl` (worlds, nu)."""
+    def _step(self, state: State, ctrl: jax.Array) -> State:
         data = state.data.replace(ctrl=ctrl.astype(state.data.ctrl.dtype))
         state = park_diverged(self._shared, dataclasses.replace(state, data=data))
         with jax.default_matmul_precision("highest"):  # GPUs would round to TF32

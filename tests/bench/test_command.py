@@ -39,6 +39,27 @@ def test_mistakes_are_named_before_anything_runs(tmp_path):
             main(list(map(str, arguments)))
 
 
+@pytest.mark.slow
+def test_the_sweep_of_robots_judges_each_scene(cpu, opengl, tmp_path):
+    opengl(slider.scene().model, 8, 8)
+    folder = tmp_path / "menagerie"
+    can = '<body pos="0 0 0.2"><freejoint/><geom type="cylinder" size="0.1 0.1" euler="30 0 0"/></body>'
+    broken = '<mujoco><asset><mesh file="gone.stl"/></asset></mujoco>'
+    whole = f'<mujoco><worldbody><light pos="0 0 2"/><geom type="plane" size="1 1 1"/>{can}</worldbody></mujoco>'
+    for robot, text in (("broken", broken), ("can", whole)):
+        (folder / robot).mkdir(parents=True)
+        (folder / robot / "scene.xml").write_text(text)
+
+    with pytest.raises(ValueError, match="go together"):
+        main(["robots"])
+    main(["robots", "--menagerie", str(folder), "--json", str(tmp_path / "out.json")])  # Its status depends on times.
+    results = report.load(tmp_path / "out.json")
+    skipped, measured = results["robots"]
+    assert skipped["status"] == "skipped" and "gone.stl" in skipped["reason"]
+    assert measured["physics"] == "mujoco" and measured["contacts"] >= 1 and measured["error"] < 1e-6
+    assert results["robot_pictures"][1]["rgb_psnr_db"] > 25
+
+
 def test_with_no_card_gpu_runs_a_cards_jobs_tiny_and_reports_no_speed(gpu, monkeypatch, tmp_path, capsys):
     on_card, tiny = (catalogue.select(["gpu"], [], there) for there in (True, False))
     assert {job.module for job in on_card} - {job.module for job in tiny} == {"warm_up"}

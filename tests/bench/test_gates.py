@@ -30,7 +30,8 @@ def work(request, tabletop):
 
 
 @pytest.mark.slow
-def test_the_visual_gate_passes(work, cpu, gpu, opengl, monkeypatch):
+@pytest.mark.parametrize("backends", [("cpu", "gpu"), pytest.param(("xla",), marks=pytest.mark.long)], ids="-".join)
+def test_the_visual_gate_passes(work, backends, cpu, gpu, opengl, monkeypatch):
     opengl(work.model, 8, 8).close()
     truths = {}
     reference = visual.reference
@@ -41,8 +42,8 @@ def test_the_visual_gate_passes(work, cpu, gpu, opengl, monkeypatch):
         return truths[data.time]
 
     monkeypatch.setattr(visual, "reference", drawn_once)
-    rows = [next(visual.run(work, lod=lod, backend=backend)) for backend in (cpu, gpu, "xla") for lod in (True, False)]
-    assert [row["status"] for row in rows] == ["pass"] * 6 and len(truths) == visual.VIEWS
+    rows = [next(visual.run(work, lod=lod, backend=backend)) for backend in backends for lod in (True, False)]
+    assert {row["status"] for row in rows} == {"pass"} and len(truths) == visual.VIEWS
 
 
 def test_the_visual_gate_notices(tabletop, cpu, opengl):

@@ -3,6 +3,7 @@
 import dataclasses
 
 import jax
+import mujoco
 import numpy as np
 import pytest
 import slider
@@ -155,3 +156,12 @@ def test_memory_may_be_any_pytree_and_carry_more_within_a_step():
 def test_a_wrong_camera_option_is_named(env):
     with pytest.raises(UserError, match="camera 'top' has no option 'widht'; use width, height"):
         env.sim.camera("top", widht=8)
+
+
+def test_a_state_that_was_stored_with_fewer_contact_slots_gets_empty_ones():
+    touching = slider.XML.replace('contype="0" conaffinity="0"', "")
+    scene = mjxsim.Scene.from_spec(mujoco.MjSpec.from_string(touching), {})
+    state, _ = mjxsim.make(slider.Slider(), 2, scene, physics="mujoco").reset(jax.random.key(0))
+    name = "engine/mjx/contact/dist"
+    restored = state.with_arrays(state.to_arrays() | {name: -np.ones((2, 3), np.float32)})
+    np.testing.assert_array_equal(restored.sim.data._impl.contact.dist, [[-1, -1, -1, 0, 0, 0, 0, 0]] * 2)

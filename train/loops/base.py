@@ -142,7 +142,8 @@ class Loop(abc.ABC):
         if row["rollout/overflow"]:
             warnings.warn("the renderer overflowed; give the task's cameras a larger capacity", stacklevel=1)
         if row["rollout/contact_overflow"]:
-            warnings.warn("physics dropped contacts; raise nconmax and njmax in the scene's <size>", stacklevel=1)
+            remedy = "raise nconmax, and njmax or memory, in the scene's <size>"
+            warnings.warn(f"the physics had no room to simulate or to report some contacts; {remedy}", stacklevel=1)
         return Progress(learner, worlds), row
 
     def replicate(self, tree: Tree) -> Tree:

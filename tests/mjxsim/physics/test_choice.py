@@ -2,6 +2,7 @@
 
 import jax
 import mujoco
+import numpy as np
 import pytest
 from mujoco import mjx
 from mujoco.mjx._src import collision_driver
@@ -55,6 +56,32 @@ def test_a_randomisation_that_our_stages_would_ignore_goes_to_c(scene_of):
         return model.replace(dof_frictionloss=model.dof_frictionloss + jax.random.uniform(key))
 
     assert Sim(scene_of(BALL), 1, randomize=sticky).physics == "mujoco"
+
+
+def test_forward_mode_derivatives_whatever_the_engine(scene_of):
+    sim = Sim(scene_of(CAN.replace("</mujoco>", '<actuator><motor joint="j0"/></actuator></mujoco>')), 2, 5)
+    start = sim.reset(jax.random.key(0))
+
+    def speed(ctrl):
+        return sim.step(sim.step(start, ctrl), ctrl).data.qvel
+
+    ctrl = np.ones((2, 1), np.float32)
+    value, slope = jax.jit(lambda ctrl: jax.jvp(speed, (ctrl,), (ctrl,)))(ctrl)
+    assert sim.physics == "mujoco"
+    np.testing.assert_array_equal(value, speed(ctrl))
+    np.testing.assert_allclose(slope, speed(2 * ctrl) - value, rtol=1e-4)
+
+
+def test_mjx_stock_is_mjx_step(scene_of):
+    """A free body that spins under implicitfast tells them apart: our stages follow C there, and MJX does not."""
+    top = '<body><freejoint/><geom type="box" size="0.1 0.2 0.3"/></body>'
+    scene = scene_of(
+        f'<mujoco><option integrator="implicitfast" timestep="0.02"/><worldbody>{top}</worldbody></mujoco>'
+    )
+    sim = Sim(scene, 1, 1, physics="mjx-stock")
+    start = sim.reset(jax.random.key(0), qvel=[[0, 0, 0, 5, 6, 7]])
+    wanted = jax.jit(jax.vmap(mjx.step, (None, 0)))(mjx.put_model(scene.model), start.data)
+    np.testing.assert_allclose(sim.step(start, np.zeros((1, 0))).data.qvel, wanted.qvel, rtol=1e-6)
 
 
 def test_a_task_that_calls_mjx_keeps_mjx(scene_of):

@@ -1,5 +1,6 @@
 """A run that is stopped in every way logs what an unbroken one logs."""
 
+import dataclasses
 import json
 import shutil
 import signal
@@ -14,6 +15,7 @@ from commands import stop, untimed
 from tensorboardX.proto.event_pb2 import Event
 
 from train.commands.train import main
+from train.defaults import resumed
 from train.runs import checkpoints
 from train.runs.logs import read_rows
 from train.runs.run import Run
@@ -92,6 +94,15 @@ def test_changes_are_refused(train, run, tmp_path):
     with pytest.raises(ValueError, match="would erase the logs"):
         main(["--out", str(folder), "--resume"])
     assert (folder / "metrics.jsonl").read_bytes() == before
+
+
+def test_a_run_keeps_the_engine_that_it_got(run):
+    config = Run.open(run).config
+    assert config.physics == "mjx"
+    in_c = dataclasses.replace(config, physics="mujoco")
+    assert resumed(in_c, {}) == resumed(in_c, {"physics": "auto"}) == in_c
+    with pytest.raises(ValueError, match="--physics was 'mujoco'"):
+        resumed(in_c, {"physics": "mjx"})
 
 
 def test_a_project_can_move(train, run, tmp_path, capsys):
