@@ -39,8 +39,8 @@ def export_policy(run: Run, config: Config, env: mjxsim.Env, loop: Loop, folder:
         The largest difference between onnxruntime's actions and the policy's.
     """
     step, params = load_policy(run, loop)
-    actor, actor_params = loop.actor(jax.device_get(params))
-    graph = to_onnx(actor, actor_params, actor_inputs(env.observation_spec), env.action_size)
+    actor_params, head = loop.actor(jax.device_get(params))
+    graph = to_onnx(actor_params, head, actor_inputs(env.observation_spec), env.action_size)
     error = _action_error(graph, env, loop, params)
     if np.isnan(error) or error > _TOLERANCE:
         raise UserError(f"onnxruntime's actions differ from the policy's by {error:.1e}, so nothing was written")

@@ -3,8 +3,8 @@
 Every MJCF option, element and attribute that matters ends up in such a field. One that is not listed here must keep
 its default, so whatever a later MuJoCo adds is refused until it has been listed. `features.py` applies these lists.
 
-To add an entry, add the feature to a model in tests/mjxsim/physics/models. test_allow_list.py holds those to C MuJoCo,
-and fails for an entry that none of them uses.
+To add an entry, add the feature to tuned.xml in tests/mjxsim/physics/models, or to cables.xml if it runs on MJX's own
+stages. test_allow_list.py holds those models to C MuJoCo, and fails for an entry that none of them uses.
 """
 
 from typing import NamedTuple
@@ -67,9 +67,9 @@ class Members(NamedTuple):
     """The members of one of MuJoCo's enums that are allowed, by their names without the prefix."""
 
     enum: type
-    proven: str
-    on_mjx_stages: str = ""
-    with_a_difference: str = ""
+    proven: str  # on our own stages, so that "auto" may take them
+    on_mjx_stages: str = ""  # run only when "mjx" is asked for by name, and slowly
+    with_a_difference: str = ""  # likewise, but on our own stages; docs/physics.md states the difference
 
 
 ENUMS = {

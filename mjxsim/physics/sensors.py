@@ -3,9 +3,10 @@
 To add a type of sensor that MJX lacks:
 
 1. Compute it in `sense`, into `data.sensordata` from `model.sensor_adr` on.
-2. List it in `allow_list.py`, which says how to prove it. `mjx.put_model` refuses it too, so hide it from that call
-   in `engines/in_jax.py`, as is done there for margins.
-3. If it reads a field of the data that our own stages leave unfilled, write that field in `batched/step.py`.
+2. `mjx.put_model` refuses it, so hide its `sensor_type` from that call in `engines/in_jax.py` and put it back
+   afterwards, as `engines/containers.py` does.
+3. List it in `allow_list.py`, which says how to prove it. `features._sensors` refuses particular uses of a sensor.
+4. If it reads a field of the data that our own stages leave unfilled, write that field in `batched/step.py`.
 """
 
 import jax

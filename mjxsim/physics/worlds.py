@@ -73,13 +73,13 @@ class Physics:
             in_jax = Physics(self._shared.mj, worlds, substeps, keyframe, "mjx", randomize)
             return in_jax.step, in_jax._shared.start
 
-        runs_in_jax = self.engine in ("mjx", "mjx-stock")
+        runs_in_jax = ENGINES[self.engine].RUNS_IN_JAX
         self.step = self._step if runs_in_jax else with_tangents_of(self._step, load_in_jax)
 
     def _load(self, mj: mujoco.MjModel, worlds: int, keyframe: int | None, randomize: Randomize | None) -> None:
         engine = ENGINES[self.engine]
         loaded = engine.load(mj)
-        # Flattening a model loses the class of its static arrays, which a container relies on.
+        # Flattening a model would turn a `containers._NoCollisions` into a plain array.
         self.model = _uncommitted(loaded.model).replace(exclude_signature=loaded.model.exclude_signature)
         self._shared = SharedModel(mj, self.model, _uncommitted(loaded.blank), loaded.collision_fields, keyframe)
         _require_memory(self._shared, worlds)

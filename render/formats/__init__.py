@@ -5,11 +5,14 @@ To add a format:
 1. Write a module in this folder with `read(path) -> Splats` and, if the format can be saved,
    `encode(splats) -> bytes`. `splat.py` is the shortest example.
 2. Give each of its suffixes a row in `FORMATS`. `load_splats`, `save_splats` and the commands all follow that table.
-3. Add a sample to the lists in tests/render/formats, which compare its picture with a .ply's and fuzz its reader.
+3. Test it in tests/render/formats: `PLAYBOT` lists the samples that are compared with playbot8k.ply, and `FILES` those
+   that are damaged. Samples lie in the folder that CONTRIBUTING.md names; a test may write its own instead.
+4. Add it to the table in docs/formats.md, and to the docstrings below.
 
 A reader returns float32 arrays in the frame that the same scene has as a .ply. It gets bytes from `common.read_file`,
-checks each count in a header before it allocates for it, and raises `common.FormatError` for any fault in the file.
-`load_splats` does the rest: it names the file in errors, normalises quaternions and drops what cannot be drawn.
+checks each count in a header before it allocates for it, and raises `common.FormatError` for any fault in the file
+(`common.cut_off` for one that ends early). `load_splats` does the rest: it names the file in errors, normalises
+quaternions and drops what cannot be drawn.
 """
 
 import contextlib

@@ -81,7 +81,7 @@ class Agent(nn.Module):
 
     @nn.nowrap
     def network(self, outputs: int, last_scale: float) -> nn.Module:
-        """The module that serves as the actor or the critic. Override it to train another."""
+        """The module that serves as the actor or the critic."""
         return MLP(outputs, last_scale)
 
     def setup(self) -> None:

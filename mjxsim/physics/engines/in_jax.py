@@ -12,12 +12,13 @@ from mujoco import mjx
 from mjxsim.physics import features, ignored, substitutes
 from mjxsim.physics.batched import step
 from mjxsim.physics.elements import Refused, element
-from mjxsim.physics.engines import stock
+from mjxsim.physics.engines import mjx_stages
 from mjxsim.physics.engines.protocol import Advance, LoadedModel
 from mjxsim.physics.ignored import IgnoredChanges
 from mjxsim.physics.model import SharedModel
 from mjxsim.physics.unlisted import Support
 
+RUNS_IN_JAX = True
 _GEOMS_IN_WARNING = 5
 
 
@@ -48,7 +49,7 @@ def ignored_changes(shared: SharedModel) -> IgnoredChanges:
 
 def make_advance(shared: SharedModel, worlds: int, randomized: list[str]) -> Advance:
     """See `Engine.make_advance`."""
-    advance = stock.advance if _on_mjx_stages(shared.mj) else step.advance
+    advance = mjx_stages.advance if _on_mjx_stages(shared.mj) else step.advance
     return functools.partial(advance, shared)
 
 

@@ -33,13 +33,16 @@ class Engine(Protocol):
     """A physics engine: a module with these functions, which `Physics` calls once each, in this order.
 
     An engine only advances worlds. Resetting them, randomising them and splitting them over devices is done for it.
+    Any of them may raise `elements.Refused`, after which physics="auto" tries the next engine.
     """
+
+    RUNS_IN_JAX: bool  # If not, its forward-mode derivatives are those of "mjx".
 
     def load(self, mj: mujoco.MjModel) -> LoadedModel:
         """Convert a compiled model, leaving `mj` as it is.
 
         Raises:
-            UserError: The model has something that the engine cannot simulate or would ignore.
+            Refused: The model has something that the engine cannot simulate or would ignore.
         """
 
     def ignored_changes(self, shared: SharedModel) -> IgnoredChanges:
@@ -54,7 +57,8 @@ class Engine(Protocol):
         - keep the structure, shapes and dtypes of the state;
         - leave poses, contacts, forces and sensors that describe the new `qpos` and `qvel`;
         - set `diverged` where a world blows up, and hold every flagged world at `shared.start`;
-        - set `overflow` where it dropped a contact or a constraint.
+        - set `overflow` where it dropped a contact or a constraint;
+        - add `state._remainder` to `qpos`, and leave there what rounding takes from the new one, or else leave it zero.
 
         Args:
             shared: The model that `load` gave, with the starting data.

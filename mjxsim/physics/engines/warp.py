@@ -21,6 +21,8 @@ from mjxsim.physics.ignored import IgnoredChanges
 from mjxsim.physics.model import Model, SharedModel, fields
 from mjxsim.physics.state import State
 
+RUNS_IN_JAX = False
+
 # The fields of Warp's contacts, which all the worlds of a device keep in one pool.
 _POOL_FIELDS = (*CONTACT_FIELDS, "dim", "efc_address", "worldid")
 

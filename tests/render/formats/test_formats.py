@@ -142,7 +142,7 @@ def test_a_new_format_needs_only_a_row_in_the_table(tmp_path, monkeypatch):
     path.touch()
     with pytest.raises(UserError, match=r"a.count: unknown kind of splat file; use one of .ply, .spz, .splat"):
         render.load_splats(path)
-    with pytest.raises(UserError, match=r"a.count: cannot write this kind of file; use one of .ply, .spz$"):
+    with pytest.raises(UserError, match=r"a.count: cannot write this kind of file; use one of .ply, .spz"):
         render.save_splats(path, random_splats(7))
 
     count = Format(read=lambda path: random_splats(int(path.read_text())), encode=lambda splats: b"%d" % len(splats))

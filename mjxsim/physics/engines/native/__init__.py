@@ -21,6 +21,8 @@ from mjxsim.physics.ignored import IgnoredChanges
 from mjxsim.physics.model import SharedModel
 from mjxsim.physics.state import State
 
+RUNS_IN_JAX = False
+
 
 def load(mj: mujoco.MjModel) -> LoadedModel:
     """See `Engine.load`."""

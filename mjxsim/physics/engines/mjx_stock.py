@@ -18,6 +18,8 @@ from mjxsim.physics.state import State
 from mjxsim.physics.substeps import Motion
 from mjxsim.physics.unlisted import Support
 
+RUNS_IN_JAX = True
+
 
 def load(mj: mujoco.MjModel) -> LoadedModel:
     """See `Engine.load`. What MJX takes but gets wrong runs, with a warning."""
