@@ -57,5 +57,7 @@ def test_importing_prints_nothing_and_keeps_the_users_logging_and_flags(tmp_path
 
 def test_a_users_own_render_module_is_named(tmp_path):
     (tmp_path / "render.py").touch()
-    done = run_python("import mjxsim", tmp_path)
+    # An editable install puts a finder before the working folder. An install from a wheel has none.
+    as_from_a_wheel = "import sys; sys.meta_path = [f for f in sys.meta_path if 'ScikitBuild' not in type(f).__name__]"
+    done = run_python(f"{as_from_a_wheel}; import mjxsim", tmp_path)
     assert "render.py hides mjxsim's own `render` package" in done.stderr

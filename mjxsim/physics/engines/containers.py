@@ -57,6 +57,8 @@ def load(mj: mujoco.MjModel) -> LoadedModel:
     else:  # They are small, and with them `mjx.forward` works.
         simplified.eq_type = np.where(np.isin(mj.eq_type, list(mjx.EqType)), mj.eq_type, 0)
     blank = _with_force_outputs(mj, mjx.make_data(simplified, device, "jax"))
+    # MJX makes this one of floats when it is empty. Checkpoints hold it as integers.
+    blank = blank.tree_replace({"_impl.efc_type": blank._impl.efc_type.astype(np.int32)})
     if not slots:
         return LoadedModel(model, blank, collision_fields={})
     model = model.replace(exclude_signature=model.exclude_signature.view(_NoCollisions))
