@@ -19,6 +19,7 @@ BUILT_IN_SCENES = tuple(BUILT_IN)
 # In an MJCF's <custom> section, these follow a site's name.
 _FILE_SUFFIX = ":splat"
 _SCALE_SUFFIX = ":splat_scale"
+_AXES_SUFFIX = ":splat_axes"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,7 +41,8 @@ class Scene:
 
         Args:
             spec: The model. `<text name="SITE:splat" data="FILE"/>` attaches a file, relative to the model's own, to a
-                site. `<numeric name="SITE:splat_scale" data="2"/>` scales that site's splats.
+                site. `<numeric name="SITE:splat_scale" data="2"/>` scales that site's splats, and
+                `<text name="SITE:splat_axes" data="ply"/>` gives the `axes` of `render.load_splats`.
             splats: Splats by the name of their site, which add to those files or replace them.
 
         Returns:
@@ -57,7 +59,9 @@ class Scene:
         for site in sites - {"world"}:
             find(model, "site", site)  # refuses an unknown one
 
-        by_site = {site: render.load_splats(path) for site, path in files.items() if site not in given} | given
+        axes = _splat_axes(spec, sites)
+        unread = {site: path for site, path in files.items() if site not in given}
+        by_site = {site: render.load_splats(path, axes=axes.get(site)) for site, path in unread.items()} | given
         for site, scale in scales.items():
             by_site[site] = by_site[site].transform(scale=scale)
         return cls(model, by_site)
@@ -90,6 +94,13 @@ def _splat_files(spec: mujoco.MjSpec) -> dict[str, Path]:
         for text in spec.texts
         if text.name.endswith(_FILE_SUFFIX)
     }
+
+
+def _splat_axes(spec: mujoco.MjSpec, sites: set[str]) -> dict[str, str]:
+    axes = {text.name.removesuffix(_AXES_SUFFIX): text.data for text in spec.texts if text.name.endswith(_AXES_SUFFIX)}
+    for site in axes.keys() - sites:
+        raise UserError(f'{site + _AXES_SUFFIX!r} is of no file; add <text name="{site}:splat" data="FILE"/>')
+    return axes
 
 
 def _splat_scales(model: mujoco.MjModel, sites: set[str]) -> dict[str, float]:

@@ -9,10 +9,10 @@ To add a format:
    that are damaged. Samples lie in the folder that CONTRIBUTING.md names; a test may write its own instead.
 4. Add it to the table in docs/formats.md, and to the docstrings below.
 
-A reader returns float32 arrays in the frame that the same scene has as a .ply. It gets bytes from `common.read_file`,
-checks each count in a header before it allocates for it, and raises `common.FormatError` for any fault in the file
-(`common.cut_off` for one that ends early). `load_splats` does the rest: it names the file in errors, normalises
-quaternions and drops what cannot be drawn.
+A reader returns float32 arrays, or float64 centres, in the frame that the same scene has as a .ply. It gets bytes from
+`common.read_file`, checks each count in a header before it allocates for it, and raises `common.FormatError` for any
+fault in the file (`common.cut_off` for one that ends early). `load_splats` does the rest: it names the file in errors,
+normalises quaternions and drops what cannot be drawn.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from render.formats import gltf, ksplat, ply, sog, splat, spz
+from render.formats import frames, gltf, ksplat, ply, sog, splat, spz
 from render.formats.common import FormatError, drop_high_sh_bands
 from render.splats import Splats, checked, finite_rows
 from render.support.errors import UserError
@@ -37,29 +37,33 @@ class Format(NamedTuple):
 
     read: Callable[[Path], Splats]
     encode: Callable[[Splats], bytes] | None = None
+    axes: str = "ply"  # those that its reader turns splats back from, as `frames.AXES` names them
 
 
 FORMATS = {
     ".ply": Format(ply.read, ply.encode),  # reads .compressed.ply too
-    ".spz": Format(spz.read, spz.encode),
+    ".spz": Format(spz.read, spz.encode, axes="spz"),
     ".splat": Format(splat.read),
     ".ksplat": Format(ksplat.read),
     ".sog": Format(sog.read_bundle),
-    ".json": Format(sog.read_folder),  # the meta.json of a SOG folder
-    ".glb": Format(gltf.read),
-    ".gltf": Format(gltf.read),
+    ".json": Format(sog.read_folder),  # the meta.json or lod-meta.json of a SOG folder
+    ".glb": Format(gltf.read, axes="gltf"),
+    ".gltf": Format(gltf.read, axes="gltf"),
 }
 WRITTEN = tuple(suffix for suffix, file_format in FORMATS.items() if file_format.encode)
 
 
-def load_splats(path: str | os.PathLike[str]) -> Splats:
+def load_splats(path: str | os.PathLike[str], *, axes: str | None = None) -> Splats:
     """Read Gaussian splats from a file.
 
-    Splats that are not finite, and SH bands past degree 3, are dropped with a warning.
+    Splats that are not finite, and SH bands past degree 3, are dropped with a warning. A scan in map
+    coordinates is moved to the origin, with a warning that says from where.
 
     Args:
         path: A .ply (plain or compressed), .spz, .splat, .ksplat, .sog, .glb or .gltf file, or a SOG folder or its
-            meta.json.
+            meta.json. Of a streamed SOG, with its lod-meta.json, the finest level is read.
+        axes: "ply", "spz" or "gltf", for a file that has that format's axes in place of its own and does not say so.
+            Many an .spz needs "ply", and is upside down without it.
 
     Returns:
         The splats as float32 NumPy arrays with unit quaternions, in the units of the file and in the frame that the
@@ -69,9 +73,11 @@ def load_splats(path: str | os.PathLike[str]) -> Splats:
         ValueError: The file is missing, damaged, or holds no splats. The message names it.
     """
     path = Path(path)
+    if axes not in (None, *frames.AXES):
+        raise UserError(f"{path}: axes must be one of {', '.join(frames.AXES)}, not {axes!r}")
     with _errors_naming(path):
         if path.is_dir():
-            path /= "meta.json"
+            path = sog.index_of(path)
 
     # Values that overflow while they are decoded are counted below.
     with _errors_naming(path), np.errstate(all="ignore"):
@@ -81,7 +87,9 @@ def load_splats(path: str | os.PathLike[str]) -> Splats:
         if file_format is None:
             raise FormatError(f"unknown kind of splat file; use one of {', '.join(FORMATS)}")
         splats = drop_high_sh_bands(file_format.read(path))
-        splats = _with_unit_quaternions(splats)
+        splats = frames.in_float32(_with_unit_quaternions(splats), str(path))
+        usual_axes = frames.AXES[file_format.axes]
+        splats = frames.with_axes(splats, assumed=usual_axes, actual=frames.AXES[axes] if axes else usual_axes)
 
     finite = finite_rows(splats)
     if finite.all():

@@ -1,6 +1,7 @@
 """glTF with KHR_gaussian_splatting, as .glb or .gltf. It holds a scan in the frame (-x, -y, z)."""
 
 import base64
+import dataclasses
 import json
 import struct
 import urllib.parse
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from render.formats import frames
 from render.formats.common import (
     MALFORMED_JSON,
     FormatError,
@@ -25,7 +27,10 @@ from render.splats import Splats, concatenate
 JsonObject = dict[str, Any]
 
 _EXTENSION = "KHR_gaussian_splatting"
-_SRGB = "srgb_rec709_display"
+# How the extension's splats are drawn here. A file that asks for anything else is warned of.
+_DRAWN_AS = {"kernel": "ellipse", "colorSpace": "srgb_rec709_display", "projection": "perspective"}
+# The starts of the names of extensions that leave splats alone, or that are followed here.
+_HARMLESS = ("KHR_mesh_quantization", "KHR_materials_", "KHR_texture_", "EXT_texture_", "KHR_lights_")
 _COMPONENT_TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
 _GLB_JSON_START = 20  # after the file's header and the first chunk's
@@ -129,6 +134,8 @@ def _read_scene(document: JsonObject, accessors: _Accessors) -> Splats:
     for name in document.get("extensionsRequired", []):
         if "compression" in name:
             raise FormatError(f"it is compressed with {name}, which is not supported; save it without compression")
+        if name != _EXTENSION and not name.startswith(_HARMLESS):
+            warnings.warn(f"this glTF requires {name!r}, which is unknown, so its splats may be wrong", stacklevel=1)
     instances = _find_instances(document)
     if not instances:
         raise FormatError(
@@ -136,7 +143,8 @@ def _read_scene(document: JsonObject, accessors: _Accessors) -> Splats:
         )
     # Primitives may share their data, so the total is checked before any of it is copied.
     attributes = [instance.primitive["attributes"] for instance in instances]
-    check_count(sum(len(accessors.view(named["POSITION"])) for named in attributes))
+    drawn = [primitive.get("indices", primitive["attributes"]["POSITION"]) for primitive, _ in instances]
+    check_count(sum(len(accessors.view(index)) for index in drawn))
     check_unpacked_size(sum(4 * accessors.view(index).size for named in attributes for index in named.values()))
     return concatenate([_apply_pose(_read_primitive(primitive, accessors), pose) for primitive, pose in instances])
 
@@ -185,20 +193,19 @@ def _local_pose(node: JsonObject) -> np.ndarray:
 
 
 def _apply_pose(splats: Splats, pose: np.ndarray) -> Splats:
-    linear = pose[:3, :3]
-    scale = np.cbrt(np.linalg.det(linear))
-    if not (scale > 0 and np.allclose(linear.T @ linear / scale**2, np.eye(3), atol=1e-3)):
-        raise FormatError("a node stretches or mirrors its splats; apply that transform before saving")
-    xyzw = Rotation.from_matrix(linear / scale).as_quat()
-    return splats.transform(pos=pose[:3, 3], quat=xyzw[_XYZW_TO_WXYZ], scale=scale)
+    if not np.isfinite(pose).all() or np.linalg.matrix_rank(pose[:3, :3]) < 3:
+        raise FormatError("a node flattens its splats, or its transform is not finite")
+    turned = frames.mapped(splats, pose[:3, :3])
+    return dataclasses.replace(turned, means=turned.means + pose[:3, 3])  # in float64, for a node far out on a map
 
 
 def _read_primitive(primitive: JsonObject, accessors: _Accessors) -> Splats:
     attributes = {name.removeprefix(_EXTENSION + ":"): index for name, index in primitive["attributes"].items()}
     count = len(accessors.view(attributes["POSITION"]))
-    space = primitive["extensions"][_EXTENSION].get("colorSpace", _SRGB)
-    if space != _SRGB:
-        warnings.warn(f"these glTF splats are in the colour space {space!r}, and are drawn as if in sRGB", stacklevel=1)
+    for name, drawn in _DRAWN_AS.items():
+        asked = primitive["extensions"][_EXTENSION].get(name, drawn)
+        if asked != drawn:
+            warnings.warn(f"these glTF splats have the {name} {asked!r}, and are drawn with {drawn!r}", stacklevel=1)
 
     def attribute(name: str, width: int) -> np.ndarray:
         if name not in attributes:
@@ -223,4 +230,9 @@ def _read_primitive(primitive: JsonObject, accessors: _Accessors) -> Splats:
         opacities=opacities,
         sh=np.stack(sh, 1),
     )
+    if "indices" in primitive:
+        indices = accessors.view(primitive["indices"])[:, 0]
+        if indices.dtype.kind != "u" or indices.max(initial=0) >= count:
+            raise FormatError(f"its indices do not all name one of its {count:,} splats")
+        splats = splats[indices]
     return drop_high_sh_bands(splats)

@@ -6,6 +6,7 @@ A header is followed by one section for each attribute: positions, opacities, co
 import gzip
 import io
 import struct
+import warnings
 import zlib
 from pathlib import Path
 from typing import NamedTuple
@@ -13,11 +14,13 @@ from typing import NamedTuple
 import numpy as np
 import zstandard
 
+from render.formats import frames
 from render.formats.common import (
     FormatError,
     check_count,
     check_unpacked_size,
     cut_off,
+    drop_high_sh_bands,
     quats_from_smallest_three,
     read_file,
 )
@@ -28,6 +31,15 @@ _MAGIC = b"NGSP"
 _GZIP_MAGIC = b"\x1f\x8b"
 _HEADER_LAYOUT = struct.Struct("<4sIIBBBB")
 _ANTIALIASED_FLAG = 1
+_EXTENSIONS_FLAG = 2
+_EXTENSION_LAYOUT = struct.Struct("<II")  # its type, and the bytes that follow
+_VERSION_4_HEADER_BYTES = 32
+_CAMERA_LIMITS = 0xADBE0002  # a viewer's, which change no splat
+_COORDINATE_SYSTEM = 0xADBE0003
+_COORDINATE_SYSTEMS = (  # by their numbers, of which 0 leaves the format's own
+    *("RUB", "LDB", "RDB", "LUB", "RUB", "LDF", "RDF", "LUF", "RUF"),
+    *("LFD", "RFD", "LFU", "RFU", "LBD", "RBD", "LBU", "RBU"),
+)
 _COLOUR_SCALE = 0.15
 _MAX_POSITION = 2**23 - 1  # positions are signed 24-bit fixed point
 _MAX_WRITTEN_FRACTION_BITS = 20
@@ -55,7 +67,8 @@ def read(path: Path) -> Splats:
     """The splats of an .spz file of version 2, 3 or 4."""
     data = read_file(path)
     try:
-        header, sections = _decompress(data)
+        header, sections, extensions = _decompress(data)
+        axes = _stated_axes(extensions, path)
     except EOFError:
         raise FormatError("cut off: the compressed data ends early; copy it again") from None
     except (zlib.error, gzip.BadGzipFile, zstandard.ZstdError, struct.error) as error:
@@ -63,7 +76,7 @@ def read(path: Path) -> Splats:
 
     positions, opacities, colours, scales, rotations, sh_rest = sections
     xyzw = _decode_xyz_rotations(rotations) if header.version == 2 else _decode_smallest_three(rotations)
-    return Splats(
+    splats = Splats(
         means=_decode_positions(positions, header.fraction_bits),
         quats=np.concatenate([xyzw[:, 3:], xyzw[:, :3] * _FLIP], 1),
         scales=np.exp(scales / np.float32(16) - 10),
@@ -71,10 +84,29 @@ def read(path: Path) -> Splats:
         sh=_decode_sh(colours, sh_rest),
         antialiased=bool(header.flags & _ANTIALIASED_FLAG),
     )
+    return frames.with_axes(drop_high_sh_bands(splats), assumed=frames.AXES["spz"], actual=axes)
 
 
-def _decompress(data: bytes) -> tuple[_Header, list[np.ndarray]]:
-    """The header, and each section as (N, bytes a splat) uint8."""
+def _stated_axes(extensions: bytes, path: Path) -> str:
+    """The axes that an extension gives, or else the format's own. Unknown extensions are named."""
+    axes = frames.AXES["spz"]
+    start = 0
+    while start < len(extensions):
+        kind, size = _EXTENSION_LAYOUT.unpack_from(extensions, start)
+        start += _EXTENSION_LAYOUT.size
+        if kind == _COORDINATE_SYSTEM:
+            (system,) = struct.unpack_from("<I", extensions, start)
+            if system >= len(_COORDINATE_SYSTEMS):
+                raise FormatError(f"it names coordinate system {system}, which is unknown")
+            axes = _COORDINATE_SYSTEMS[system]
+        elif kind != _CAMERA_LIMITS:
+            warnings.warn(f"{path}: left out the unknown extension 0x{kind:08X}", stacklevel=1)
+        start += size
+    return axes
+
+
+def _decompress(data: bytes) -> tuple[_Header, list[np.ndarray], bytes]:
+    """The header, each section as (N, bytes a splat) uint8, and the extensions."""
     gzipped = data.startswith(_GZIP_MAGIC)
     if not gzipped and not data.startswith(_MAGIC):
         raise FormatError("not an .spz file: it starts with neither gzip's mark nor NGSP")
@@ -89,14 +121,16 @@ def _decompress(data: bytes) -> tuple[_Header, list[np.ndarray]]:
     check_unpacked_size(sum(sizes))
     if gzipped:
         sections = [_read_exactly(stream, size) for size in sizes]
-        stream.read(1)  # reaching the end checks gzip's length and checksum
+        extensions = stream.read(_READ_BYTES)  # reaching the end also checks gzip's length and checksum
     else:
-        sections = _read_zstd_streams(data, header.streams, sizes)
+        (contents_start,) = struct.unpack_from("<I", data, _HEADER_LAYOUT.size)
+        sections = _read_zstd_streams(data, contents_start, header.streams, sizes)
+        extensions = data[_VERSION_4_HEADER_BYTES:contents_start]
     tables = [
         np.frombuffer(section, np.uint8).reshape(header.splats, width)
         for section, width in zip(sections, widths, strict=True)
     ]
-    return header, tables
+    return header, tables, extensions if header.flags & _EXTENSIONS_FLAG else b""
 
 
 def _check_header(header: _Header, versions: tuple[int, ...]) -> None:
@@ -121,9 +155,8 @@ def _read_exactly(stream: io.BufferedIOBase | zstandard.ZstdDecompressionReader,
     return data
 
 
-def _read_zstd_streams(data: bytes, streams: int, sizes: list[int]) -> list[bytearray]:
+def _read_zstd_streams(data: bytes, contents_start: int, streams: int, sizes: list[int]) -> list[bytearray]:
     """The sections of version 4. A table of contents gives 16 bytes to each stream, its compressed size first."""
-    (contents_start,) = struct.unpack_from("<I", data, _HEADER_LAYOUT.size)
     needed = np.count_nonzero(sizes)
     if streams < needed:
         raise FormatError(f"it lists {streams} streams where its header needs {needed}")

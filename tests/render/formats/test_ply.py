@@ -6,6 +6,7 @@ from pictures import random_splats
 from scipy.special import logit
 
 import render
+from render.maths.harmonics import C0
 from render.support.errors import UserError
 
 TRUTH = random_splats(20, degree=1)
@@ -107,3 +108,58 @@ def test_bands_past_degree_3_are_dropped_with_a_warning(tmp_path):
 def test_what_is_not_a_scan_is_named(tmp_path, data, words):
     with pytest.raises(UserError, match=rf"scan \(1\).PLY: .*{words}"):
         load(tmp_path, data)
+
+
+def test_scales_without_their_logarithm_are_read_as_they_stand(tmp_path):
+    truth = random_splats(500, degree=0, size=0.01)
+    linear = {f"scale_{i}": truth.scales[:, i] for i in range(3)} | {"opacity": truth.opacities}
+    with pytest.warns(UserWarning, match="scales cannot be logarithms"):
+        splats = load(tmp_path, ply(properties(truth) | linear))
+    np.testing.assert_array_equal(splats.scales, truth.scales)
+    np.testing.assert_array_equal(splats.opacities, truth.opacities)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_scan_in_millimetres_keeps_its_logarithms(tmp_path):
+    """They are all positive, as linear scales would be."""
+    truth = random_splats(500, degree=0, spread=500, size=30)
+    assert truth.scales.min() > 1
+    np.testing.assert_allclose(load(tmp_path, ply(properties(truth))).scales, truth.scales, rtol=1e-5)
+
+
+def test_map_coordinates_move_to_the_origin_and_keep_their_detail(tmp_path):
+    origin = np.array([448_251.0, 5_411_932, 35])
+    on_a_map = dict(zip("xyz", (TRUTH.means + origin).T, strict=True))
+    with pytest.warns(UserWarning, match="its point 448251 5411932 35 is now the origin"):
+        splats = load(tmp_path, ply(P | on_a_map, kind="double"))
+    assert splats.means.dtype == np.float32
+    np.testing.assert_allclose(splats.means, TRUTH.means, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "full"), [("uchar", "u1", 255), ("ushort", "<u2", 65535), ("float", "<f4", 1)]
+)
+def test_colours_in_place_of_sh(tmp_path, kind, dtype, full):
+    geometry = {name: column for name, column in P.items() if not name.startswith("f_")}
+    header, _, _ = ply(geometry).rpartition(b"end_header")
+    header += "".join(f"property {kind} {name}\n" for name in ("red", "green", "blue")).encode()
+    rows = np.zeros(len(TRUTH), [("geometry", "<f4", len(geometry)), ("colour", dtype, 3)])
+    rows["geometry"] = np.stack(list(geometry.values()), 1)
+    rows["colour"] = [0, full * 2 / 5, full]
+    splats = load(tmp_path, header + b"end_header\n" + rows.tobytes())
+    np.testing.assert_allclose(splats.sh * C0 + 0.5, np.tile([0, 0.4, 1], (len(TRUTH), 1, 1)), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("comment", "antialiased"),
+    [
+        ("SplatRenderMode: mip", True),
+        ("antialiased 1", True),
+        ("antialiased 0", False),
+        ("SplatRenderMode: default", False),
+    ],
+)
+def test_the_antialias_comment_in_plain_and_compressed_files(data_dir, tmp_path, comment, antialiased):
+    for data in (ply(P), (data_dir / "splats/formats/pcshort.compressed.ply").read_bytes()):
+        commented = data.replace(b"element", f"comment {comment}\nelement".encode(), 1)
+        assert load(tmp_path, commented).antialiased == antialiased
