@@ -15,10 +15,16 @@ from mjxsim.tools.point_pairs import read_pairs
 from render.splats import Splats
 from render.support.errors import UserError
 from render.support.flags import Finite, check_output, finite_numbers, parse_flags
-from render.tools.planes import extent, find_planes
+from render.tools.planes import Plane, extent, find_planes
+from render.tools.upright import Axis, axis_name, find_up, unit_vector
 
 _PLANES = 5  # that are listed, and that --plane may choose
-_DOMINANT_SHARE = 0.1  # of the splats, in a plane that can be trusted to be the floor
+_FACING = np.cos(np.radians(30))
+# The ground holds some of the splats, and has hardly any more than a little below it.
+_GROUND_SHARE = 0.02
+_BELOW = 0.05  # of the scan's radius
+_MOST_BELOW = 0.03
+_LOWEST_PERCENT = 0.5
 _POOR_FIT = 0.03  # the residual, as a share of the points' spread
 _COLLINEAR = 0.01  # the points' spread across their main axis, as a share of that along it
 
@@ -45,6 +51,8 @@ class AlignFlags:
     """With --level: metres per unit of the scan."""
     at: Annotated[tuple[float, ...], finite_numbers("X", "Y")] | None = None
     """With --level: where the scan's middle goes, in metres."""
+    up: Axis | None = None
+    """With --level: the scan's axis that points up, as in --up=-y. Its ground is levelled."""
 
 
 def main(arguments: list[str]) -> None:
@@ -68,8 +76,10 @@ def main(arguments: list[str]) -> None:
 def _check(flags: AlignFlags) -> None:
     if (flags.level is None) == (flags.pairs is None):
         raise UserError("give either --level or --pairs; see `mjxsim align --help`")
-    if flags.pairs and (flags.plane or flags.flip or flags.at or flags.scale is not None):
-        raise UserError("--plane, --flip, --scale and --at go with --level; --pairs decides all of those")
+    if flags.pairs and (flags.plane or flags.flip or flags.at or flags.up or flags.scale is not None):
+        raise UserError("--up, --plane, --flip, --scale and --at go with --level; --pairs decides all of those")
+    if flags.up and (flags.plane or flags.flip):
+        raise UserError("--up chooses the plane and its side, so it takes no --plane or --flip")
     if flags.scale is not None and flags.scale <= 0:
         raise UserError(f"--scale must be above 0, not {flags.scale}")
     check_output(flags.out, (".xml",), flags.scene)
@@ -118,7 +128,7 @@ def _level(scan: Splats, old: Placement, flags: AlignFlags) -> Placement:
     chosen = flags.plane or 1
     if chosen > len(planes):
         raise UserError(f"the scan has {len(planes)} flat surfaces, too few for --level; use --pairs")
-    floor = planes[chosen - 1]
+    floor = _ground(scan, planes, unit_vector(flags.up)) if flags.up else planes[chosen - 1]
     up = -floor.normal if flags.flip else floor.normal
     centre, _ = extent(scan)
     pivot = centre - up * ((centre - floor.point) @ up)
@@ -132,9 +142,30 @@ def _level(scan: Splats, old: Placement, flags: AlignFlags) -> Placement:
     for number, plane in enumerate(planes, start=1):
         slope = np.degrees(np.arccos(min(abs(plane.normal @ up), 1)))
         where = f"slopes {slope:.1f} degrees, around z = {new(plane.point)[2]:.3f}"
-        mark = "  <- levelled" if number == chosen else ""
+        mark = "  <- levelled" if plane.point is floor.point else ""
         print(f"plane {number}: {plane.share:.0%} of the splats, {where}{mark}")
-    print(f"the scan's lowest splats lie at z = {np.percentile(new(scan.means)[:, 2], 0.5):.3f}")
-    if planes[0].share < _DOMINANT_SHARE:
-        warnings.warn("no plane dominates this scan; for an object without its ground, use --pairs", stacklevel=1)
+    print(f"the scan's lowest splats lie at z = {np.percentile(new(scan.means)[:, 2], _LOWEST_PERCENT):.3f}")
+    if not (flags.up or flags.plane or flags.flip):
+        _warn_unless_upright(scan, up)
     return new
+
+
+def _ground(scan: Splats, planes: list[Plane], up: np.ndarray) -> Plane:
+    """The largest plane that faces about this way with the scan on it, or else one under its lowest splats."""
+    level = [plane for plane in planes if abs(plane.normal @ up) > _FACING and plane.share > _GROUND_SHARE]
+    for plane in sorted(level, key=lambda plane: -plane.share):
+        normal = plane.normal * np.sign(plane.normal @ up)
+        if np.mean((scan.means - plane.point) @ normal < -_BELOW * extent(scan)[1]) < _MOST_BELOW:
+            return plane._replace(normal=normal)
+    return Plane(up, up * np.percentile(scan.means @ up, _LOWEST_PERCENT))
+
+
+def _warn_unless_upright(scan: Splats, levelled: np.ndarray) -> None:
+    found = find_up(scan)
+    if not found.is_sure:
+        problem = "it is unsure which way is up in this scan; `mjxsim render info` draws each way"
+    elif found.direction @ levelled < _FACING:
+        problem = f"up is more likely {axis_name(found.direction)}"
+    else:
+        return
+    warnings.warn(f"{problem}, and --up takes that axis", stacklevel=1)

@@ -21,9 +21,11 @@ from mjxsim.tools.placement import Placement, placement, save_placements
 from render.maths import harmonics, rotations
 from render.scene.parts import drawn_geoms, geom_rgba
 from render.support.names import names
+from render.tools import upright
 
 _Event = viser.GuiEvent | viser.TransformControlsEvent | viser.SceneClickEvent
 _COLLIDER_COLOUR = (1.0, 0.0, 1.0)
+_AS_PLACED = "as placed"
 _PICTURE_SIDE = 320  # pixels
 
 
@@ -143,6 +145,8 @@ class Viewer:
                 handle.on_update(self._later(self._drag, site))
                 scale = gui.add_number(f"{site} scale", self.scales[site], min=1e-6, step=1e-6)
                 scale.on_update(self._later(self._rescale, site))
+                up = gui.add_dropdown(f"{site} up", [_AS_PLACED, *upright.AXES], hint="the scan's axis that points up")
+                up.on_update(self._later(self._stand_up, site))
             axes = rotations.to_matrix(splats.quats) * splats.scales[:, None]
             colours = np.clip(splats.sh[:, 0] * harmonics.C0 + 0.5, 0, 1)
             self.clouds[site] = self.server.scene.add_gaussian_splats(
@@ -182,12 +186,24 @@ class Viewer:
         self.dragged = None
 
     def _drag(self, event: viser.TransformControlsEvent, site: str) -> None:
+        self._place(site, event.target.position, rotations.to_matrix(np.array(event.target.wxyz)))
+        self.dragged = site
+
+    def _stand_up(self, event: viser.GuiEvent, site: str) -> None:
+        """Turn a scan about its site, as little as brings the chosen axis upright."""
+        if event.target.value == _AS_PLACED:
+            return
+        position, rotation, _ = Placement.of(self.data, site, self.scales[site])
+        turn = Rotation.align_vectors([[0, 0, 1]], [rotation.apply(upright.unit_vector(event.target.value))])[0]
+        self._place(site, position, (turn * rotation).as_matrix())
+        self.dragged = None
+
+    def _place(self, site: str, position: np.ndarray, rotation: np.ndarray) -> None:
         body = self.data.body(self.model.site(site).bodyid[0])
         frame = body.xmat.reshape(3, 3)
-        self.model.site(site).pos = (event.target.position - body.xpos) @ frame
-        self.model.site(site).quat = _wxyz(frame.T @ rotations.to_matrix(np.array(event.target.wxyz)))
+        self.model.site(site).pos = (position - body.xpos) @ frame
+        self.model.site(site).quat = _wxyz(frame.T @ rotation)
         self.moved.add(site)
-        self.dragged = site
 
     def _rescale(self, event: viser.GuiEvent, site: str) -> None:
         if 0 < event.target.value < 1e6:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import imageio.v3 as iio
 import numpy as np
+from PIL import Image, ImageDraw
 from tyro.conf import Positional, UseAppendAction
 
 from render import formats
@@ -14,14 +15,15 @@ from render.splats import Splats
 from render.support.errors import UserError
 from render.support.files import write_atomically
 from render.support.flags import Positive, check_output, finite_numbers, parse_flags
-from render.tools import prune
-from render.tools.planes import axis_name
-from render.tools.survey import Survey
+from render.tools import prune, upright
+from render.tools.cameras import read_cameras
+from render.tools.survey import Pose, Survey
 
 _PREVIEW_ROWS = 2
-_PREVIEW_COLUMNS = 3
+_PREVIEW_VIEWS = 6
 _PREVIEW_SEED = 0
-_PSNR_VIEWS = 16
+_PSNR_VIEWS = 16  # for each part of a scan
+_MOST_OWN_VIEWS = 96
 _PSNR_SEED = 2  # not that of the views which choose the splats for --budget
 
 Box = Annotated[tuple[float, ...], finite_numbers("X0", "Y0", "Z0", "X1", "Y1", "Z1")]
@@ -53,6 +55,8 @@ class ConvertFlags:
     """A splat file, or a SOG folder."""
     out: Path
     """A .ply or .spz."""
+    axes: Literal["ply", "spz", "gltf"] | None = None
+    """The format whose axes the file has, if not its own. An .spz that is upside down needs ply."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +75,8 @@ class PruneFlags:
     """Remove splats that are far from any others."""
     budget: Positive | None = None
     """Keep this many splats, those that show most."""
+    cameras: Path | None = None
+    """An MJCF scene or a cameras.json, whose views --budget keeps and the PSNR is of."""
 
 
 def main(arguments: list[str]) -> None:
@@ -95,12 +101,30 @@ def _info(flags: InfoFlags) -> None:
     print(f"bounds     {_bounds(splats, trim_percent=0)}")
     print(f"inner 98%  {_bounds(splats, trim_percent=1)}")
     survey = Survey(splats)
-    print(f"likely up  {axis_name(survey.up)} (from the dominant plane)")
-
-    pictures = _pictures(survey, splats, _PREVIEW_ROWS * _PREVIEW_COLUMNS, _PREVIEW_SEED)
+    if survey.up.is_sure:
+        print(f"likely up  {upright.axis_name(survey.up.direction)}")
+        pictures = _pictures(survey, splats, survey.poses(_PREVIEW_VIEWS, _PREVIEW_SEED))
+    else:
+        print("likely up  unsure; find the upright picture in the preview, and give its axis to `mjxsim align --up`")
+        pictures = _each_way_up(survey, splats)
     sheet = np.vstack([np.hstack(list(row)) for row in np.split(pictures, _PREVIEW_ROWS)])
     write_atomically(out, iio.imwrite("<bytes>", sheet, extension=".png"))
-    print(f"preview    {out}, from {'inside' if survey.inside else 'outside'}")
+    print(f"preview    {out}, {_whence(survey)}")
+
+
+def _each_way_up(survey: Survey, splats: Splats) -> np.ndarray:
+    """A picture with each axis up, labelled with it."""
+    poses = [survey.upright_pose(upright.unit_vector(axis)) for axis in upright.AXES]
+    labelled = []
+    for axis, picture in zip(upright.AXES, _pictures(survey, splats, poses), strict=True):
+        image = Image.fromarray(picture)
+        ImageDraw.Draw(image).text((6, 4), f"up {axis}", "white", font_size=18, stroke_width=2, stroke_fill=0)
+        labelled.append(np.asarray(image))
+    return np.array(labelled)
+
+
+def _whence(survey: Survey) -> str:
+    return "from inside" if survey.inside else "from outside"
 
 
 def _bounds(splats: Splats, trim_percent: float) -> str:
@@ -110,13 +134,14 @@ def _bounds(splats: Splats, trim_percent: float) -> str:
 
 def _convert(flags: ConvertFlags) -> None:
     check_output(flags.out, formats.WRITTEN, flags.file)
-    _save(flags.out, formats.load_splats(flags.file))
+    _save(flags.out, formats.load_splats(flags.file, axes=flags.axes))
 
 
 def _prune(flags: PruneFlags) -> None:
     check_output(flags.out, formats.WRITTEN, flags.file)
     if not (flags.box or flags.cut or flags.floaters or flags.budget):
         raise UserError("say what to remove, with --box, --cut, --floaters or --budget")
+    cameras = read_cameras(flags.cameras, flags.file) if flags.cameras else []
     original = formats.load_splats(flags.file)
     if len(original) == 0:
         raise UserError(f"{flags.file}: it holds no splats")
@@ -132,13 +157,20 @@ def _prune(flags: PruneFlags) -> None:
     if flags.floaters:
         pruned = _select(pruned, prune.attached(pruned), "--floaters")
     if flags.budget:
-        pruned = _select(pruned, prune.most_important(pruned, flags.budget, survey), "--budget")
+        views = prune.views_to_keep(survey, cameras)
+        pruned = _select(pruned, prune.most_important(pruned, flags.budget, survey, views), "--budget")
     _save(flags.out, pruned)
 
     written = formats.load_splats(flags.out)  # so that the cost includes the format's own
-    _print_psnr("the input", original, written, survey)
+    judges = {"from your cameras": cameras[:: len(cameras) // _MOST_OWN_VIEWS + 1]} if cameras else {}
+    judges[_whence(survey)] = survey.poses(_PSNR_VIEWS * survey.parts, _PSNR_SEED)
+    references = {"the input": original}
     if len(original) > len(cropped) > len(pruned):
-        _print_psnr("the cropped input", cropped, written, survey)
+        references["the cropped input"] = cropped
+    for name, reference in references.items():
+        for whence, poses in judges.items():
+            mean, worst = _psnr(_pictures(survey, reference, poses), _pictures(survey, written, poses))
+            print(f"PSNR against {name}: {mean:.1f} dB over {len(poses)} views {whence}, {worst:.1f} dB in the worst")
 
 
 def _select(splats: Splats, mask: np.ndarray, flag: str) -> Splats:
@@ -149,19 +181,16 @@ def _select(splats: Splats, mask: np.ndarray, flag: str) -> Splats:
     return splats[mask]
 
 
-def _print_psnr(name: str, before: Splats, after: Splats, survey: Survey) -> None:
-    expected = _pictures(survey, before, _PSNR_VIEWS, _PSNR_SEED) / 255
-    found = _pictures(survey, after, _PSNR_VIEWS, _PSNR_SEED) / 255
-    squared_errors = ((expected - found) ** 2).mean(axis=(1, 2, 3))
+def _psnr(expected: np.ndarray, found: np.ndarray) -> tuple[float, float]:
+    """Decibels over all the pictures, and in the worst."""
+    squared_errors = np.array([np.mean((a / 255 - b / 255) ** 2) for a, b in zip(expected, found, strict=True)])
     with np.errstate(divide="ignore"):
-        mean = -10 * np.log10(squared_errors.mean())
-        worst = -10 * np.log10(squared_errors.max())
-    print(f"PSNR against {name}: {mean:.1f} dB over {_PSNR_VIEWS} views, {worst:.1f} dB in the worst")
+        return -10 * np.log10(squared_errors.mean()), -10 * np.log10(squared_errors.max())
 
 
-def _pictures(survey: Survey, splats: Splats, views: int, seed: int) -> np.ndarray:
-    """(views, H, W, 3) uint8 pictures of `splats`, from poses that depend only on the survey and the seed."""
-    return np.array([frame.rgb for frame in survey.pictures(splats, survey.poses(views, seed=seed))])
+def _pictures(survey: Survey, splats: Splats, poses: list[Pose]) -> np.ndarray:
+    """(views, H, W, 3) uint8."""
+    return np.array([frame.rgb for frame in survey.pictures(splats, poses)])
 
 
 def _save(path: Path, splats: Splats) -> None:

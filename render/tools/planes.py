@@ -1,4 +1,4 @@
-"""The large flat surfaces of a scan, and which way is up."""
+"""The large flat surfaces of a scan."""
 
 from typing import NamedTuple
 
@@ -95,10 +95,3 @@ class _PlaneSearch:
 
     def _support(self, plane: Plane) -> float:
         return self.unclaimed @ self.inliers(plane)
-
-
-def axis_name(direction: np.ndarray) -> str:
-    """Such as "-y, 3.1 degrees off"."""
-    axis = int(np.abs(direction).argmax())
-    tilt = np.degrees(np.arccos(min(abs(direction[axis]), 1)))
-    return f"{'+' if direction[axis] > 0 else '-'}{'xyz'[axis]}, {tilt:.1f} degrees off"

@@ -10,16 +10,27 @@ from render.frame import Frame
 from render.renderer import Renderer
 from render.splats import Splats
 from render.support.errors import UserError
-from render.tools.planes import extent, find_planes
+from render.tools.planes import extent
+from render.tools.standpoints import find_interior, spread_out
+from render.tools.upright import find_up
 
 SIZE = 256  # pixels a side
-FOVY = 70.0  # degrees
-FOCAL = SIZE / 2 / np.tan(np.radians(FOVY / 2))
+_FOVY = 70.0  # degrees
+_GOLDEN_ANGLE = 2.4  # radians between views, so that no two look the same way
+_MOST_PARTS = 6
 
 
 class Pose(NamedTuple):
+    """A camera with a square picture."""
+
     position: np.ndarray
     axes: np.ndarray  # columns right, up and back
+    fovy: float = _FOVY
+
+    @property
+    def focal(self) -> float:
+        """In pixels."""
+        return SIZE / 2 / np.tan(np.radians(self.fovy / 2))
 
 
 class Survey:
@@ -27,50 +38,47 @@ class Survey:
 
     Attributes:
         centre: (3,) in the units of the scan's file, as `radius` is.
-        up: (3,) the normal of its largest plane.
+        up: Which way is up, and whether that is sure.
         inside: Whether it looks like a room.
+        parts: How many times the usual number of views it takes to see it all.
     """
 
     def __init__(self, splats: Splats) -> None:
         self.centre, self.radius = extent(splats)
-        planes = find_planes(splats, 1)
-        self.up = planes[0].normal if planes else np.array([0.0, -1, 0])
+        self.up = find_up(splats)
+        self._interior = find_interior(splats, self.up.direction)
+        self.inside = self._interior.is_room
+        self.parts = int(np.clip(np.ceil(self._interior.rooms / 2), 1, _MOST_PARTS)) if self.inside else 1
+        near = min(self.radius, 10 * self._interior.voxel) if self.inside else self.radius
         self._model = mujoco.MjModel.from_xml_string(
-            f'<mujoco><statistic extent="{self.radius}"/><worldbody><camera fovy="{FOVY}"/></worldbody></mujoco>'
+            f'<mujoco><statistic extent="{near}"/><worldbody><camera/></worldbody></mujoco>'
         )
-        low, high = np.percentile(splats.means[:: len(splats) // 200_000 + 1], [2, 98], axis=0)
-        self._middle = (low + high) / 2
-        self._half = (high - low) / 2
-        # A room is hollow, and surrounds its middle.
-        self.inside = True
-        sample = splats[:: len(splats) // 500_000 + 1]
-        depths = np.array([frame.depth for frame in self.pictures(sample, self.poses(12, seed=0))])
-        self.inside = bool((depths > 0.15 * self.radius).mean() > 0.55)
 
     def poses(self, count: int, seed: int) -> list[Pose]:
-        """Cameras that face every way in turn."""
+        """Cameras that face every way: in every part of a room, at a robot's height and a person's, or all round."""
         rng = np.random.default_rng(seed)
-        poses = []
-        side = np.cross(self.up, np.eye(3)[np.abs(self.up).argmin()])
-        side /= np.linalg.norm(side)
-        for angle in 2 * np.pi * (np.arange(count) + rng.random()) / count:
-            tilt = rng.uniform(-0.4, 1.0) if self.inside else rng.uniform(0.05, 0.9)
-            level = np.cos(angle) * side + np.sin(angle) * np.cross(self.up, side)
-            back = np.cos(tilt) * level + np.sin(tilt) * self.up
-            right = np.cross(self.up, level)
-            if self.inside:
-                position = self._middle + self._half * rng.uniform(-0.35, 0.35, 3)
-            else:
-                position = self.centre + back * self.radius * rng.uniform(1.5, 2.2)
-            poses.append(Pose(position, np.stack([right, np.cross(back, right), back], 1)))
-        return poses
+        headings = _GOLDEN_ANGLE * np.arange(count) + rng.uniform(0, 2 * np.pi)
+        if self.inside:
+            standpoints = spread_out(self._interior.standpoints, count, rng)
+            tilts = rng.uniform(-0.3, 0.7, count)
+            return [Pose(p, _axes(self.up.direction, *a)) for p, *a in zip(standpoints, headings, tilts, strict=True)]
+        turns = [_axes(self.up.direction, heading, rng.uniform(0.05, 0.9)) for heading in headings]
+        return [Pose(self.centre + axes[:, 2] * self.radius * rng.uniform(1.5, 2.2), axes) for axes in turns]
+
+    def upright_pose(self, up: np.ndarray) -> Pose:
+        """A camera that shows the scan upright, if this way is up."""
+        axes = _axes(up, heading=0.6, tilt=0.2)
+        if not self.inside:
+            return Pose(self.centre + 2 * self.radius * axes[:, 2], axes)
+        standpoints = self._interior.standpoints
+        return Pose(standpoints[np.linalg.norm(standpoints - self.centre, axis=1).argmin()], axes)
 
     def pictures(self, splats: Splats, poses: list[Pose]) -> Iterator[Frame]:
-        renderer = Renderer(
-            self._model, {"world": splats}, width=SIZE, height=SIZE, outputs=("rgb", "depth"), lod=False
-        )
+        outputs = ("rgb", "depth")
+        renderer = Renderer(self._model, {"world": splats}, width=SIZE, height=SIZE, outputs=outputs, lod=False)
         data = mujoco.MjData(self._model)
         for pose in poses:
+            self._model.cam_fovy = pose.fovy
             data.cam_xpos = pose.position
             data.cam_xmat = pose.axes.ravel()
             frame = renderer(self._model, data)
@@ -79,3 +87,13 @@ class Survey:
                     "this scan is too dense for the xla backend; install a C++ compiler and reinstall mjxsim"
                 )
             yield frame
+
+
+def _axes(up: np.ndarray, heading: float, tilt: float) -> np.ndarray:
+    """Those of a camera that looks `tilt` radians below the horizon."""
+    side = np.cross(up, np.eye(3)[np.abs(up).argmin()])
+    side /= np.linalg.norm(side)
+    level = np.cos(heading) * side + np.sin(heading) * np.cross(up, side)
+    back = np.cos(tilt) * level + np.sin(tilt) * up
+    right = np.cross(up, level)
+    return np.stack([right, np.cross(back, right), back], 1)
