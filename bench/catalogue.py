@@ -23,6 +23,7 @@ _TENFOLD_LOADS = (
 _SMALL: Options = {"width": 64, "height": 64}
 _LARGER_SIZES: list[Options] = [{"width": 320, "height": 200}, {"width": 256, "height": 256}]
 _SIZES: list[Options] = [{}, *_LARGER_SIZES]
+_DETAIL_SIZES: list[Options] = [{"width": 32, "height": 32}, _SMALL, {}, {"width": 640, "height": 480}]
 _MODES: list[Options] = [{}, {"mode": "meshes"}, {"mode": "splats"}]
 _WITH_AND_WITHOUT_LOD: list[Options] = [{}, {"lod": False}]
 _FEATURES_OFF: list[Options] = [{"lod": False}, {"shadows": False}, {"lod": False, "shadows": False}]
@@ -90,7 +91,7 @@ def suites(splat_files: list[str], on_card: bool = True, robots: Sequence[Option
         ],
         "front": _grid("peer", [{"camera": "front"}], [{}, {"fixed": True}], cores=1),
         "xla": _grid("visual", [{"backend": "xla"}], _WITH_AND_WITHOUT_LOD),
-        "detail": _grid("detail", [{}, *_values("splats", *splat_files)]),
+        "detail": _grid("detail", [{}, *_values("splats", *splat_files)], _DETAIL_SIZES),
         "growth": _grid("growth", _values("grow", "splats", "triangles"), cameras, cores=1),
         "tenfold": _grid("tenfold", _values("grow", *_TENFOLD_LOADS)),
         "rooms": [Job("rooms", cores=1)],

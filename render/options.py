@@ -9,6 +9,7 @@ import numpy as np
 
 from render.frame import OUTPUTS
 from render.pipeline.lens import Lens, plan
+from render.scene.markers import visible_sites, visible_tendons, wraps_geoms
 from render.scene.parts import LAST_DRAWN_GROUP, drawn_geoms
 from render.splats import Splats
 from render.support.errors import UserError
@@ -104,18 +105,23 @@ def lens(model: mujoco.MjModel, sensor: Sensor, samples: int) -> Lens | None:
     return planned
 
 
-def warn_of_undrawn(model: mujoco.MjModel) -> None:
-    """Warn once of everything that MuJoCo would draw of this model and the renderer does not."""
+def warn_of_undrawn(model: mujoco.MjModel, carriers: Sequence[int], markers: bool) -> None:
+    """Warn once of everything that MuJoCo would draw of this model and the renderer does not.
+
+    `carriers` are the ids of the sites that carry splats, and `markers` is the renderer's option.
+    """
     materials = model.geom_matid[drawn_geoms(model)]
-    is_spatial_tendon = model.wrap_type[model.tendon_adr] != mujoco.mjtWrap.mjWRAP_JOINT
-    is_shown_tendon = (model.tendon_group <= LAST_DRAWN_GROUP) & (model.tendon_rgba[:, 3] > 0)
+    tendons = visible_tendons(model)
     features = {
         "flexes": (model.flex_group <= LAST_DRAWN_GROUP).any(),
         "skins": (model.skin_group <= LAST_DRAWN_GROUP).any(),
-        "tendons": (is_spatial_tendon & is_shown_tendon).any(),
+        "tendons": not markers and len(tendons) > 0,
+        "tendons that wrap geoms": markers and any(wraps_geoms(model, tendon) for tendon in tendons),
         "reflections": model.mat_reflectance[materials[materials >= 0]].any(),
         "image-based lights": (model.light_type == mujoco.mjtLightType.mjLIGHT_IMAGE).any(),
+        "visible sites": not markers and len(visible_sites(model, carriers)) > 0,
     }
     undrawn = [name for name, present in features.items() if present]
     if undrawn:
-        warnings.warn(f"the model has {', '.join(undrawn)}, which the renderer does not draw", stacklevel=3)
+        remedy = "; markers=True draws sites and tendons" if features["tendons"] or features["visible sites"] else ""
+        warnings.warn(f"the model has {', '.join(undrawn)}, which the renderer does not draw{remedy}", stacklevel=3)

@@ -15,19 +15,19 @@ from render.maths.arrays import Array
 from render.pipeline import Plan, develop
 from render.scene import Scene
 from render.scene.cloud import build_cloud
+from render.scene.markers import MarkedModel, find_markers
 from render.scene.meshes import build_meshes
-from render.scene.parts import PartTable, build_parts, geom_rgba, geom_textures
+from render.scene.parts import build_parts, geom_rgba
 from render.scene.textures import build_textures
 from render.splats import Splats, checked
 from render.support.errors import UserError
 from render.view import Layout, Tables, build_view
 from render.view.camera import PINHOLE_FIELDS, pinhole
-from render.view.inputs import Look, gather, in_float32
+from render.view.inputs import Look, defaults, gather, in_float32
 from render.view.lights import light_table, shadow_lights
-from render.view.parts import material_table
 from render.view.shadows import terrain
 from render.view.sites import Site
-from render.view.sky import sky_table, skybox
+from render.view.sky import sky_table
 from render.view.types import OPAQUE
 
 if TYPE_CHECKING:
@@ -60,6 +60,7 @@ class Renderer:
             a `resolution`.
         capacity: Room for splats in view on "gpu", and for (tile, primitive) pairs in each stage of "xla". It is
             estimated by default. Raise it if frames overflow, which on "cpu" they never do.
+        markers: Whether to draw visible sites and spatial tendons too, as MuJoCo's viewer does.
 
     Raises:
         ValueError: An option is invalid, or names something that the model lacks.
@@ -80,6 +81,7 @@ class Renderer:
         samples: int = 1,
         crop: Sequence[float] | None = None,
         capacity: int | None = None,
+        markers: bool = False,
     ) -> None:
         # Every option is checked before the scene is built, which may be slow.
         if not isinstance(model, mujoco.MjModel):
@@ -98,14 +100,18 @@ class Renderer:
         sites = options.sites(model, splats)
         site_splats = [checked(value, f"the splats of site {name!r}") for name, value in splats.items()]
         backend = backends.choose(backend)
-        quality = protocol.quality(lod, max(width, height) * samples)
-        options.warn_of_undrawn(model)
+        antialiased = all(scan.antialiased for scan in site_splats)
+        quality = protocol.quality(lod, max(width, height) * samples, antialiased)
+        carriers = [site.id for site in sites]
+        options.warn_of_undrawn(model, carriers, markers)
         # Under a caller's jit, as when splats are being fitted, the model's own numbers are still known.
         with jax.ensure_compile_time_eval():
             lens = options.lens(model, sensor, samples)
 
-        parts, levels = build_parts(model, lod)
-        textured = bool((geom_textures(model)[parts.geom] >= 0).any()) or skybox(model) >= 0
+        marker_table = find_markers(model, carriers, markers)
+        drawn = MarkedModel(model, marker_table)
+        parts, levels = build_parts(drawn, lod)
+        textured = model.ntex > 0  # even if no geom has one yet
         scene = Scene(
             meshes=build_meshes(levels, textured),
             textures=build_textures(model, textured),
@@ -113,7 +119,9 @@ class Renderer:
         )
         tables = Tables(
             parts=parts,
-            materials=material_table(model),
+            is_cube=model.tex_type != mujoco.mjtTexture.mjTEXTURE_2D,
+            defaults=defaults(model),
+            markers=marker_table,
             lights=light_table(model),
             sky=sky_table(model),
             terrain=terrain(model, parts),
@@ -129,7 +137,7 @@ class Renderer:
             quality=quality,
             capacity=capacity,
             lens=lens,
-            transparent=bool((geom_rgba(model)[parts.geom, 3] < OPAQUE).any()),
+            transparent=bool((geom_rgba(drawn)[parts.geom, 3] < OPAQUE).any()),
         )
         self._layout = Layout(
             sensor=sensor,
@@ -143,7 +151,7 @@ class Renderer:
         self._counts = _element_counts(model)
         self._scene: Scene = jax.device_put(scene)
         self._tables: Tables = jax.device_put(tables)
-        self._objects: jax.Array = jax.device_put(_segmentation_table(parts, sites))
+        self._objects: jax.Array = jax.device_put(_segmentation_table(drawn.objects[parts.geom], sites))
 
     @property
     def backend(self) -> str:
@@ -218,9 +226,9 @@ def _element_counts(model: mujoco.MjModel) -> tuple[tuple[str, int], ...]:
     return ("geom", model.ngeom), ("site", model.nsite), ("camera", model.ncam), ("light", model.nlight)
 
 
-def _segmentation_table(parts: PartTable, sites: Sequence[Site]) -> np.ndarray:
+def _segmentation_table(part_objects: np.ndarray, sites: Sequence[Site]) -> np.ndarray:
     """The (id, mjtObj) of each part, then of each site, and last of nothing."""
-    rows = [(geom, int(mujoco.mjtObj.mjOBJ_GEOM)) for geom in parts.geom]
+    rows = part_objects.tolist()
     rows += [(site.id, int(mujoco.mjtObj.mjOBJ_SITE)) for site in sites]
     rows.append((-1, -1))
     return np.array(rows, np.int32)

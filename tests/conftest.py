@@ -22,6 +22,18 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, on 
 gc.set_threshold(200_000, 20, 100)  # Tracing makes many objects, and the default goes through them again and again.
 
 
+def pytest_configure():
+    """One device, since a program for several is slower to compile. Commands that tests start use every core."""
+    import jax
+
+    if "JAX_NUM_CPU_DEVICES" not in os.environ:
+        jax.config.update("jax_num_cpu_devices", 1)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # every module is imported by now, and need not be gone through again
+
+
 def unavailable(reason):
     """Skip on a user's machine; fail in CI, where everything must run."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

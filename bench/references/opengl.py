@@ -22,7 +22,9 @@ class OpenGL:
 
     _failure = ""  # kept, because after one failure MuJoCo aborts the process at the next try
 
-    def __init__(self, model: mujoco.MjModel, width: int, height: int, shadows: bool = True) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, width: int, height: int, shadows: bool = True, markers: bool = False
+    ) -> None:
         if OpenGL._failure:
             raise Unavailable(OpenGL._failure)
         model = copy.copy(model)
@@ -36,8 +38,9 @@ class OpenGL:
             raise Unavailable(OpenGL._failure) from None
         self._shadows = shadows
         self._options = mujoco.MjvOption()
-        self._options.sitegroup[:] = 0
-        self._options.tendongroup[:] = 0
+        if not markers:
+            self._options.sitegroup[:] = 0
+            self._options.tendongroup[:] = 0
 
     def __call__(self, data: mujoco.MjData, camera: str | int) -> Picture:
         renderer = self._renderer

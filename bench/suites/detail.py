@@ -43,7 +43,7 @@ def run(work: Workload, splats: str | None = None, width: int = 128, height: int
 
     exact = draw_views(lod=False)
     approximate = draw_views(lod=True)
-    work.save(f"detail-{subject}", exact[::4], approximate[::4])
+    work.save(f"detail-{subject}-{width}x{height}", exact[::4], approximate[::4])
     scores = list(map(psnr, exact, approximate))
     yield {
         "config": {"subject": subject, "width": width, "height": height},

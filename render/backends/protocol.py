@@ -18,9 +18,10 @@ class Quality:
     mesh_error: float  # pixels by which a coarser mesh may stray
     shadow_error: float  # the same, in shadow texels
     shadow_size: int  # texels a side
-    min_alpha: float  # a splat ends where it is fainter than this
+    min_alpha: float  # a splat ends where it is fainter than this, and is made denser by as much as it loses
     stop: float  # a pixel ends when its transmittance falls to this
-    fill: bool  # whether the splat that ends a pixel takes the transmittance that was left
+    fill: bool  # whether a pixel fades to opaque as it nears that end
+    caps_near: bool  # whether splats near the lens paint only where their real extent reaches
     radius_clip: float = 0.0  # splats that reach no further than this many pixels are left out, as in gsplat
 
     @property
@@ -30,21 +31,27 @@ class Quality:
 
 
 EXACT = Quality(
-    mesh_error=-1.0, shadow_error=-1.0, shadow_size=1024, min_alpha=constants.MIN_ALPHA, stop=constants.STOP, fill=False
+    mesh_error=-1.0,
+    shadow_error=-1.0,
+    shadow_size=1024,
+    min_alpha=constants.MIN_ALPHA,
+    stop=constants.STOP,
+    fill=False,
+    caps_near=False,
 )
-FAST = Quality(mesh_error=0.1, shadow_error=2.0, shadow_size=256, min_alpha=0.018, stop=0.08, fill=True)
+# Ending a pixel early changes it by `stop` at most, which is 34 dB even if that happens in every pixel.
+FAST = Quality(mesh_error=0.1, shadow_error=2.0, shadow_size=256, min_alpha=0.018, stop=0.02, fill=True, caps_near=True)
 
 
-def quality(lod: bool, side: int) -> Quality:
-    """The quality of a picture whose longer side has `side` samples."""
+def quality(lod: bool, side: int, antialiased: bool) -> Quality:
+    """The quality of a picture whose longer side has `side` samples, and whose splats are all `antialiased` or not."""
     if not lod:
         return EXACT
     # A large picture would show a small shadow map's texels.
-    if side > 640:
-        return dataclasses.replace(FAST, shadow_size=1024)
-    if side > 320:
-        return dataclasses.replace(FAST, shadow_size=512)
-    return FAST
+    shadow_size = 1024 if side > 640 else 512 if side > 320 else FAST.shadow_size
+    # Other splats do not fade as they shrink, so hundreds stack in a pixel, and their faint edges make the picture.
+    min_alpha = FAST.min_alpha if antialiased else constants.MIN_ALPHA
+    return dataclasses.replace(FAST, shadow_size=shadow_size, min_alpha=min_alpha)
 
 
 @dataclasses.dataclass(frozen=True)

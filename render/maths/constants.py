@@ -7,7 +7,11 @@ MAX_ALPHA = 0.999
 STOP = 1e-4  # a pixel stops, without the splat, when its transmittance would fall to this
 FRUSTUM_MARGIN = 0.15  # the fraction of the image beyond its edge at which the projection's Jacobian is clamped
 REACH = 3.33  # standard deviations at which an opaque splat falls under MIN_ALPHA
-MAX_OPACITY = 3.0  # of a merged splat, whose flat top stands for a stack; with the default cut-off it is within REACH
+MAX_OPACITY = 128.0  # of a merged splat, whose flat top stands for a stack; it too ends at REACH
+FAINT_CUT = 0.1  # a faint splat ends at this fraction of its own opacity, if that is under the quality's cut-off
+# A splat is *near* when its standard deviation in depth is over this fraction of its depth. A flat projection smears
+# such a splat, so its alpha is capped by its true peak along each ray: not at all here, and wholly at twice this.
+NEAR = 0.1
 
 # The depth of splats.
 SLOPE_DILATION = 0.02  # px^2 added when finding a splat's slope in depth, which keeps an edge-on one finite

@@ -18,6 +18,7 @@ Geom = mujoco.mjtGeom
 LAST_DRAWN_GROUP = 2  # MuJoCo's viewer starts with groups 0 to 2 shown
 DEFAULT_RGBA = (0.5, 0.5, 0.5, 1.0)  # a geom of this colour takes its material's
 
+_LIKE_SPAN = 1.5  # triangles up to this much longer than the finest level's are lit as those are
 _UNSCALED = 3  # in place of an index into a geom's three sizes, which the view follows with a 1
 _SIZE_AXES = {Geom.mjGEOM_SPHERE: (0, 0, 0), Geom.mjGEOM_CAPSULE: (0, 0, 1), Geom.mjGEOM_CYLINDER: (0, 0, 1)}
 # A closed shape casts its whole shadow with its front faces. A mesh may be open.
@@ -37,6 +38,8 @@ class PartTable(NamedTuple):
     casts: np.ndarray  # (P,): how many sides of its triangles cast shadows
     period: np.ndarray  # (P, 2): the steps in which an infinite plane follows the camera, else 0
     has_uv: np.ndarray  # (P,)
+    uv_levels: np.ndarray  # (P,): how many of its levels have texture coordinates
+    spans: np.ndarray  # (P, L): the usual length of each level's triangles; 0 if much as the finest's
 
 
 class _Part(NamedTuple):
@@ -62,12 +65,6 @@ def geom_rgba(model: mujoco.MjModel) -> np.ndarray:
     return np.where(has_own[:, None], model.geom_rgba, material_rgba[model.geom_matid])
 
 
-def geom_textures(model: mujoco.MjModel) -> np.ndarray:
-    """(ngeom,) the id of each geom's colour texture, or -1."""
-    material_textures = np.append(model.mat_texid[:, mujoco.mjtTextureRole.mjTEXROLE_RGB], -1)
-    return material_textures[model.geom_matid]
-
-
 def build_parts(model: mujoco.MjModel, lod: bool) -> tuple[PartTable, list[list[Level]]]:
     """The table, and each part's levels of detail. Parts of one shape share one list."""
 
@@ -76,7 +73,6 @@ def build_parts(model: mujoco.MjModel, lod: bool) -> tuple[PartTable, list[list[
         levels = tessellate(model, *arguments)
         return levels if lod else levels[:1]
 
-    textures = geom_textures(model)
     unscaled = (_UNSCALED, _UNSCALED, _UNSCALED)
     parts = []
     for geom in drawn_geoms(model):
@@ -88,7 +84,7 @@ def build_parts(model: mujoco.MjModel, lod: bool) -> tuple[PartTable, list[list[
             case Geom.mjGEOM_HFIELD:
                 parts.append(_Part(geom, shared(_height_field_levels, asset, lod), unscaled))
             case Geom.mjGEOM_MESH | Geom.mjGEOM_SDF:
-                parts.append(_Part(geom, shared(_mesh_levels, asset, lod, textures[geom] >= 0), unscaled))
+                parts.append(_Part(geom, shared(_mesh_levels, asset, lod), unscaled))
             case Geom.mjGEOM_BOX:
                 parts.append(_Part(geom, shared(shapes.box), axes))
             case Geom.mjGEOM_CAPSULE:
@@ -141,7 +137,27 @@ def _part_table(model: mujoco.MjModel, parts: list[_Part]) -> PartTable:
         casts=np.array([_casting_sides(model, part.geom) for part in parts], np.int32),
         period=np.array([part.period for part in parts], np.float32).reshape(-1, 2),
         has_uv=np.array([part.levels[0].uv is not None for part in parts], bool),
+        uv_levels=np.array([sum(level.uv is not None for level in part.levels) for part in parts], np.int32),
+        spans=_spans([part.levels for part in parts]),
     )
+
+
+def _spans(parts: list[list[Level]]) -> np.ndarray:
+    spans = np.zeros((len(parts), max(map(len, parts), default=1)), np.float32)
+    known: dict[int, list[float]] = {}  # by the id of a list of levels, which parts of one shape share
+    for part, levels in enumerate(parts):
+        if len(levels) > 1 and id(levels) not in known:
+            known[id(levels)] = [_usual_length(level.corners) for level in levels]
+        lengths = np.array(known.get(id(levels), [0]))
+        spans[part, : len(lengths)] = np.where(lengths > _LIKE_SPAN * lengths[0], lengths, 0)
+    return spans
+
+
+def _usual_length(corners: np.ndarray) -> float:
+    """The root mean square, over the surface, of the longest edge of the triangle at each point."""
+    edges = corners - np.roll(corners, 1, 1)
+    areas = np.linalg.norm(np.cross(edges[:, 0], edges[:, 1]), axis=1)
+    return float(np.sqrt(areas @ (edges**2).sum(2).max(1) / max(areas.sum(), 1e-30)))
 
 
 def _height_field_levels(model: mujoco.MjModel, index: int, lod: bool) -> list[Level]:
@@ -149,10 +165,10 @@ def _height_field_levels(model: mujoco.MjModel, index: int, lod: bool) -> list[L
     return [fine, *_coarser_levels(fine)] if lod else [fine]
 
 
-def _mesh_levels(model: mujoco.MjModel, index: int, lod: bool, textured: bool) -> list[Level]:
+def _mesh_levels(model: mujoco.MjModel, index: int, lod: bool) -> list[Level]:
+    """Only the finest has texture coordinates, since collapsing edges would tear their seams."""
     fine = shapes.mesh(model, index)
-    has_seams = textured and fine.uv is not None  # which collapsing edges would tear
-    return [fine, *_coarser_levels(fine)] if lod and not has_seams else [fine]
+    return [fine, *_coarser_levels(fine)] if lod else [fine]
 
 
 def _coarser_levels(fine: Level) -> list[Level]:

@@ -16,7 +16,8 @@ CREASE_COSINE = 0.8  # a vertex normal further than this from its triangle's is 
 _PLANE_GRID = mujoco.mjMAXPLANEGRID
 _PLANE_SPAN = 2.1  # the width of an infinite plane, in distances to the far plane
 _COARSER_SLICES = (48, 28, 16, 8)
-# Coarser grids on the same outline change only the lighting. This stands in for that error, in units of the size.
+# Coarser grids on the same outline change only the lighting, which view/levels.py judges. This small error keeps
+# them for shapes that are not close, in units of the size.
 _LIGHTING_ERROR = 0.002
 
 

@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from render.maths.arrays import ArrayT
+from render.support.errors import UserError
 
 MIP_LEVELS = 16
 
@@ -36,17 +37,39 @@ def build_textures(model: mujoco.MjModel, needed: bool) -> Textures[np.ndarray]:
 
 def _faces(model: mujoco.MjModel, index: int) -> np.ndarray:
     """(1 or 6, height, width, 3) in 0..255, as OpenGL hands them to the lighting."""
+    if model.tex_adr[index] < 0:
+        return _faces(_with_texture_embedded(model, index), 0)
     height = model.tex_height[index]
     width = model.tex_width[index]
     channels = model.tex_nchannel[index]
     start = model.tex_adr[index]
     image = model.tex_data[start : start + height * width * channels].reshape(height, width, channels)
     image = image[..., [0, 1, 2] if channels >= 3 else [0, 0, 0]].astype(np.float32)
-    if model.tex_colorspace[index] == mujoco.mjtColorSpace.mjCOLORSPACE_SRGB:
-        image = _srgb_to_linear(image)
-    if model.tex_type[index] == mujoco.mjtTexture.mjTEXTURE_2D:
-        return image[None]
-    return image.reshape(-1, width, width, 3)
+    if model.tex_type[index] != mujoco.mjtTexture.mjTEXTURE_2D:  # MuJoCo heeds the colour space of no other kind.
+        return image.reshape(-1, width, width, 3)
+    is_srgb = model.tex_colorspace[index] == mujoco.mjtColorSpace.mjCOLORSPACE_SRGB
+    return (_srgb_to_linear(image) if is_srgb else image)[None]
+
+
+def _with_texture_embedded(model: mujoco.MjModel, index: int) -> mujoco.MjModel:
+    """A model of one texture, which `model` holds only by reference, so that MuJoCo reads its file."""
+
+    def text(address: int) -> str:
+        return model.paths[address:].partition(b"\0")[0].decode() if address >= 0 else ""
+
+    spec = mujoco.MjSpec()
+    spec.add_texture(
+        name="texture",
+        type=model.tex_type[index],
+        colorspace=model.tex_colorspace[index],
+        file=text(model.tex_pathadr[index]),
+        content_type=text(model.tex_contenttypeadr[index]),
+    )
+    try:
+        return spec.compile()
+    except ValueError as error:
+        problem = str(error).splitlines()[0]
+        raise UserError(f"texture {model.texture(index).name!r} is left by reference: {problem}") from None
 
 
 def _srgb_to_linear(image: np.ndarray) -> np.ndarray:

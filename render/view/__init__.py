@@ -1,8 +1,10 @@
 """The view: one world's (model, data, look) as a small pytree, the only per-world input that a backend sees.
 
 inputs.py    picks the arrays that a picture depends on from a model and its data
+markers.py   adds sites and tendons to those as further geoms
 camera.py    parts.py    lights.py    shadows.py    sites.py    sky.py
              each make one field of the View, most with a table of what MJX does not hold
+levels.py    limits each part's level of detail by its lighting and texture
 types.py     declares the View
 """
 
@@ -13,12 +15,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from render.scene.markers import Markers
 from render.scene.parts import PartTable
 from render.view.camera import Sensor, place_camera
 from render.view.inputs import Inputs, Look
+from render.view.levels import coarsest_levels
 from render.view.lights import LightTable, place_lights
-from render.view.parts import MaterialTable, place_parts
-from render.view.shadows import caster_boxes, shadow_cameras
+from render.view.markers import with_markers
+from render.view.parts import place_parts
+from render.view.shadows import caster_boxes, casting_sides, shadow_cameras
 from render.view.sites import Site, place_sites
 from render.view.sky import SkyTable, place_sky
 from render.view.types import Camera, View
@@ -28,7 +33,9 @@ class Tables(NamedTuple):
     """The arrays that are taken from the MjModel once, when a Renderer is made."""
 
     parts: PartTable
-    materials: MaterialTable
+    is_cube: np.ndarray  # (textures,)
+    defaults: dict[str, np.ndarray]  # inputs.OPTIONAL_FIELDS
+    markers: Markers
     lights: LightTable
     sky: SkyTable
     terrain: np.ndarray  # (P,): parts too large to share a shadow map with the rest
@@ -49,9 +56,14 @@ class Layout:
 
 def build_view(layout: Layout, tables: Tables, inputs: Inputs, look: Look) -> View:
     """Place the camera, parts, lights, shadow cameras, sites and sky of one world."""
+    inputs = with_markers(tables.markers, tables.defaults | inputs)
     camera = place_camera(layout.sensor, inputs)
-    parts = place_parts(tables.parts, tables.materials, inputs, camera.position, layout.textured)
+    parts = place_parts(tables.parts, tables.is_cube, inputs, camera.position, layout.textured)
     lights = place_lights(tables.lights, inputs, camera, layout.shadows_on_splats)
+    parts = parts._replace(
+        coarsest=coarsest_levels(tables.parts, parts, lights, camera),
+        casts=casting_sides(tables.parts, parts, inputs, lights.position[: layout.shadow_maps], camera.near),
+    )
     casters = caster_boxes(tables.parts, parts)
 
     def fit_shadows(casts: jax.Array, count: int) -> Camera:

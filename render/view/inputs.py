@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from render.maths.arrays import Array
 from render.support.errors import UserError
 
-# These may differ between worlds. MJX has no other field that the renderer reads; the rest are taken at load.
+# These may differ between worlds.
 _MODEL_FIELDS = (
     "geom_size",
     "geom_rgba",
@@ -39,6 +39,8 @@ _MODEL_FIELDS = (
     "light_diffuse",
     "light_specular",
 )
+# So may these, in a model that has them; MJX's has only site_size. Otherwise they are as they were at load.
+OPTIONAL_FIELDS = ("mat_texrepeat", "mat_texuniform", "site_size", "site_rgba", "site_matid", "tendon_rgba")
 DATA_FIELDS = (
     "xpos",
     "xmat",
@@ -93,6 +95,7 @@ def gather(model: object, data: object, counts: Mapping[str, int]) -> dict[str, 
     except AttributeError:
         given = f"{type(model).__name__} and {type(data).__name__}"
         raise UserError(f"a renderer takes a MuJoCo or MJX model and its data, not {given}") from None
+    fields |= {name: getattr(model, name) for name in OPTIONAL_FIELDS if hasattr(model, name)}
     for name, kind in _ELEMENT_KINDS.items():
         shape = np.shape(fields[name])
         expected = (counts[kind], 3)
@@ -100,6 +103,11 @@ def gather(model: object, data: object, counts: Mapping[str, int]) -> dict[str, 
             remedy = "use jax.vmap for a batch" if len(shape) > 2 else "pass the model that it was built for"
             raise UserError(f"{name} has shape {shape} and the renderer expects {expected}; {remedy}")
     return {name: _snapshot(value) for name, value in fields.items()}
+
+
+def defaults(model: object) -> dict[str, Array]:
+    """The OPTIONAL_FIELDS of a plain MuJoCo model."""
+    return {name: _snapshot(getattr(model, name)) for name in OPTIONAL_FIELDS}
 
 
 def _snapshot(array: Array) -> Array:

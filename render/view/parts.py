@@ -5,7 +5,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import mujoco
-import numpy as np
 
 from render.maths.rotations import apply, apply_inverse
 from render.scene.parts import DEFAULT_RGBA, PartTable
@@ -13,14 +12,6 @@ from render.view.inputs import Inputs
 from render.view.types import CUBE, EXPLICIT, PLANAR, Parts
 
 _MAX_SHININESS = 128  # OpenGL's specular exponent for MuJoCo's shininess of 1
-
-
-class MaterialTable(NamedTuple):
-    """What MJX does not hold about materials and textures. Each array ends in a row for index -1."""
-
-    repeat: np.ndarray  # (materials + 1, 2): texrepeat
-    uniform: np.ndarray  # (materials + 1,): texuniform
-    cube: np.ndarray  # (textures + 1,): whether it is a cube map
 
 
 class _Texturing(NamedTuple):
@@ -32,16 +23,8 @@ class _Texturing(NamedTuple):
     offset: jax.Array
 
 
-def material_table(model: mujoco.MjModel) -> MaterialTable:
-    return MaterialTable(
-        repeat=np.vstack([model.mat_texrepeat, np.ones(2)]).astype(np.float32),
-        uniform=np.append(model.mat_texuniform, False).astype(bool),
-        cube=np.append(model.tex_type != mujoco.mjtTexture.mjTEXTURE_2D, False),
-    )
-
-
-def place_parts(table: PartTable, materials: MaterialTable, inputs: Inputs, eye: jax.Array, textured: bool) -> Parts:
-    """Every part in one world, whose camera is at `eye`."""
+def place_parts(table: PartTable, is_cube: jax.Array, inputs: Inputs, eye: jax.Array, textured: bool) -> Parts:
+    """Every part in one world, whose camera is at `eye`. `is_cube` (textures,) says which are cube maps."""
     rotation = inputs["geom_xmat"][table.geom]
     position = inputs["geom_xpos"][table.geom]
     # The fourth size, 1, is for axes that are not scaled.
@@ -52,7 +35,7 @@ def place_parts(table: PartTable, materials: MaterialTable, inputs: Inputs, eye:
     rgba = inputs["geom_rgba"][table.geom]
     has_own_rgba = (material < 0) | (rgba != jnp.array([DEFAULT_RGBA])).any(1)
     rgba = jnp.where(has_own_rgba[:, None], rgba, _by_material(inputs["mat_rgba"], material, default=0))
-    texturing = _texturing(table, materials, inputs, material, sizes) if textured else _no_texturing(len(rgba))
+    texturing = _texturing(table, is_cube, inputs, material, sizes) if textured else _no_texturing(len(rgba))
     return Parts(
         rotation=rotation,
         position=position + apply(rotation, offset),
@@ -62,6 +45,7 @@ def place_parts(table: PartTable, materials: MaterialTable, inputs: Inputs, eye:
         shininess=_MAX_SHININESS * _by_material(inputs["mat_shininess"], material, default=0.5),
         emission=_by_material(inputs["mat_emission"], material, default=0),
         casts=jnp.where(rgba[:, 3] > 0, table.casts, 0),
+        coarsest=jnp.full(len(rgba), table.spans.shape[1] - 1),
         texture=texturing.texture,
         mapping=texturing.mapping,
         texture_scale=texturing.scale,
@@ -90,20 +74,20 @@ def _no_texturing(count: int) -> _Texturing:
 
 
 def _texturing(
-    table: PartTable, materials: MaterialTable, inputs: Inputs, material: jax.Array, sizes: jax.Array
+    table: PartTable, is_cube: jax.Array, inputs: Inputs, material: jax.Array, sizes: jax.Array
 ) -> _Texturing:
     """Texture coordinates as MuJoCo's classic renderer generates them."""
     texture = _by_material(inputs["mat_texid"][:, int(mujoco.mjtTextureRole.mjTEXROLE_RGB)], material, default=-1)
-    mapping = jnp.where(materials.cube[texture], CUBE, jnp.where(table.has_uv, EXPLICIT, PLANAR))
+    mapping = jnp.where(_by_material(is_cube, texture, default=False), CUBE, jnp.where(table.has_uv, EXPLICIT, PLANAR))
     extent = jnp.take_along_axis(sizes, table.size_axes, 1)
     extent = jnp.where(extent > 0, extent, 1)
-    repeat = jnp.pad(materials.repeat[material], ((0, 0), (0, 1)))
+    repeat = jnp.pad(_by_material(inputs["mat_texrepeat"], material, default=1), ((0, 0), (0, 1)))
 
     planar_scale = repeat * jnp.array([[0.5, -0.5, 0]]) / extent
     explicit_scale = jnp.where(repeat > 0, repeat, 1)
     scale = jnp.where(mapping[:, None] == PLANAR, planar_scale, explicit_scale)
     scale = jnp.where(mapping[:, None] == CUBE, 1, scale)
-    scale *= jnp.where(materials.uniform[material][:, None], extent, 1)
+    scale *= jnp.where(_by_material(inputs["mat_texuniform"], material, default=0)[:, None], extent, 1)
 
     is_infinite_plane = table.period.any(1)
     is_centred = (mapping == PLANAR) | ((mapping == EXPLICIT) & is_infinite_plane)

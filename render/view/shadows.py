@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 from render.maths import constants
-from render.maths.rotations import apply, compose, normalize
+from render.maths.rotations import apply, compose, dot, normalize
 from render.scene.parts import PartTable
 from render.view.inputs import Inputs
 from render.view.lights import LightTable
@@ -42,17 +42,28 @@ def terrain(model: mujoco.MjModel, parts: PartTable) -> np.ndarray:
     """(P,) casters so much larger than the rest that one map for all would blur the others' shadows away."""
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
-    centres = data.geom_xpos[parts.geom]
-    radii = np.where(parts.casts > 0, model.geom_rbound[parts.geom], 0)
+    is_geom = parts.geom < model.ngeom  # and not a marker
+    geoms = parts.geom[is_geom]
+    centres = data.geom_xpos[geoms]
+    radii = np.where(parts.casts[is_geom] > 0, model.geom_rbound[geoms], 0)
 
     # The shadows that matter are those of moving parts, or in a still scene those of its small ones.
-    small = (radii > 0) & (model.body_weldid[model.geom_bodyid[parts.geom]] > 0)
+    small = (radii > 0) & (model.body_weldid[model.geom_bodyid[geoms]] > 0)
     if not small.any():
         small = (radii > 0) & (radii < radii.max(initial=0) / 16)
-    if not small.any():
-        return np.zeros(len(radii), bool)
-    radius_of_small = np.linalg.norm(np.ptp(centres[small], axis=0)) / 2 + radii[small].max()
-    return radii > 2 * radius_of_small
+    is_terrain = np.zeros(len(is_geom), bool)
+    if small.any():
+        radius_of_small = np.linalg.norm(np.ptp(centres[small], axis=0)) / 2 + radii[small].max()
+        is_terrain[is_geom] = radii > 2 * radius_of_small
+    return is_terrain
+
+
+def casting_sides(table: PartTable, parts: Parts, inputs: Inputs, lamps: jax.Array, near: jax.Array) -> jax.Array:
+    """`parts.casts`, with both sides for a closed shape that may hold one of the lights at `lamps` (lights, 3)."""
+    reach = inputs["geom_size"][table.geom].sum(1) + near
+    offsets = inputs["geom_xpos"][table.geom, None] - lamps[None]
+    holds_a_light = (dot(offsets, offsets) < reach[:, None] ** 2).any(1)
+    return jnp.where(holds_a_light & (parts.casts > 0), 2, parts.casts)
 
 
 def caster_boxes(table: PartTable, parts: Parts) -> Casters:

@@ -37,6 +37,7 @@ class Parts(NamedTuple):
     shininess: jax.Array  # the exponent
     emission: jax.Array
     casts: jax.Array  # how many sides of its triangles cast shadows
+    coarsest: jax.Array  # the last level of detail that keeps its lighting and its texture
     texture: jax.Array  # -1 for none
     mapping: jax.Array  # PLANAR, EXPLICIT or CUBE
     texture_scale: jax.Array  # (3,): coordinates are UVs, or else the place in the shape, times this plus the offset

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import imageio.v3 as iio
 import mujoco
 import numpy as np
 import pytest
@@ -65,6 +66,18 @@ SCENES = {
         '<texture type="skybox" builtin="gradient" rgb1="0.3 0.5 0.9" rgb2="0.1 0 0" width="64"/>'
         '<texture name="t" type="2d" builtin="checker" rgb1="0.2 0.3 0.4" rgb2="0.1 0.2 0.3" width="300" height="300"/>'
         '<material name="ground" texture="t" texuniform="true" texrepeat="2 2"/>',
+    ),
+    "sRGB cube and sky textures": (
+        '<camera name="eye" pos="0 -2 0.4" xyaxes="1 0 0 0 0 1"/>' + PRIMITIVES.format('material="cube"'),
+        f'{MESH}<texture type="skybox" builtin="gradient" rgb1="0.4 0.5 0.7" width="32" colorspace="sRGB"/>'
+        f'<texture name="c" type="cube" {CHECKER} width="32" colorspace="sRGB"/><material name="cube" texture="c"/>',
+    ),
+    "lights inside shapes": (
+        FRONT
+        + FLOOR
+        + '<light pos="-0.5 0 1.4" dir="0 0 -1"/><geom type="box" size="0.1 0.1 0.1" pos="-0.5 0 1.4"/>'
+        + '<light pos="0.5 0 1.4" dir="0 0 -1"/><geom type="capsule" size="0.1 0.1" pos="0.5 0 1.5"/>',
+        "",
     ),
     "height field": (
         FRONT + SUN + '<geom type="hfield" hfield="hills" euler="0 0 20" rgba="0.4 0.7 0.3 1"/>',
@@ -158,3 +171,75 @@ def test_calibrated_camera(kernel, opengl):
     model, data = world(camera + SUN + FLOOR + PRIMITIVES.format(""), MESH)
     renderer = render.Renderer(model, {}, "eye", width=160, height=120, outputs=EVERYTHING, lod=False, backend=kernel)
     assert_matches(renderer(model, data), opengl(model, 160, 120)(data, "eye"), 34)
+
+
+def test_materials_textures_and_repeats_change_at_each_call(kernel, opengl):
+    assets = (
+        f'{MESH}<texture name="a" type="2d" {CHECKER} width="64" height="64"/>'
+        '<texture name="b" type="2d" builtin="gradient" rgb1="1 0 0" width="32" height="32"/>'
+        '<material name="plain"/><material name="tiles" texture="a"/>'
+    )
+    model, data = world(FRONT + FLOOR + PRIMITIVES.format('material="plain"'), assets)
+    renderer = render.Renderer(model, width=160, height=90, outputs=EVERYTHING, lod=False, backend=kernel)
+    before = renderer(model, data).rgb
+    for field, index, value in (
+        (model.geom_matid, slice(None), 1),
+        (model.mat_texrepeat, 1, [3, 5]),
+        (model.mat_texuniform, 1, True),
+        (model.mat_texid, (1, mujoco.mjtTextureRole.mjTEXROLE_RGB), 1),
+    ):
+        field[index] = value
+        frame = renderer(model, data)
+        assert_matches(frame, opengl(model, 160, 90)(data, "eye"), 34)
+        assert psnr(frame.rgb, before) < 30
+        before = frame.rgb
+
+
+def test_textures_left_by_reference(cpu, tmp_path):
+    iio.imwrite(tmp_path / "noise.png", np.random.default_rng(0).integers(0, 256, (8, 16, 3), np.uint8))
+
+    def draw(compiler):
+        model = mujoco.MjModel.from_xml_string(
+            f'<mujoco><compiler {compiler}/><asset><texture name="t" type="2d" file="{tmp_path}/noise.png"/>'
+            f'<material name="m" texture="t"/></asset>'
+            f'<worldbody>{FRONT}<geom type="plane" size="1 1 1" material="m"/></worldbody></mujoco>'
+        )
+        data = mujoco.MjData(model)
+        mujoco.mj_forward(model, data)
+        return render.Renderer(model)(model, data).rgb
+
+    np.testing.assert_array_equal(draw('passthrough="textures"'), draw(""))
+
+
+def marked_model():
+    return mujoco.MjModel.from_xml_string(
+        f"""<mujoco><statistic extent="2"/><worldbody>{FRONT}{SUN}{FLOOR}
+          <site name="goal" size="0.2" pos="-0.5 0 0.3" rgba="1 0 0 1"/>
+          <site type="box" size="0.15 0.1 0.2" pos="0 -0.4 0.3" euler="0 20 30" rgba="0 1 0 0.4"/>
+          <site size="0.5" group="3"/>
+          <body pos="0.6 0.2 0.6"><joint type="slide"/><geom size="0.05"/>
+            <site name="tip" type="capsule" size="0.08 0.1" rgba="0 0 1 1"/>
+          </body></worldbody>
+          <tendon><spatial width="0.04" rgba="1 1 0 1"><site site="goal"/><site site="tip"/></spatial></tendon>
+        </mujoco>"""
+    )
+
+
+@pytest.mark.filterwarnings("error:the model has")
+def test_markers_are_sites_and_tendons(backend, opengl):
+    model = marked_model()
+    data = mujoco.MjData(model)
+    renderer = render.Renderer(
+        model, width=160, height=90, outputs=EVERYTHING, backend=backend, lod=False, markers=True
+    )
+    data.qpos = 0.2
+    mujoco.mj_forward(model, data)
+    frame = renderer(model, data)
+    assert psnr(frame.rgb, opengl(model, 160, 90, markers=True)(data, "eye").color) >= 34
+    kinds = {mujoco.mjtObj(kind).name for kind in np.unique(frame.segmentation[..., 1]) if kind >= 0}
+    assert kinds == {"mjOBJ_GEOM", "mjOBJ_SITE", "mjOBJ_TENDON"}
+
+
+def test_without_that_option_the_warning_names_them(cpu):
+    with pytest.warns(UserWarning, match="tendons, visible sites, .*markers=True"):
+        render.Renderer(marked_model())

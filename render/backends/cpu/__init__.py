@@ -43,6 +43,7 @@ def draw(scene: Scene, view: View, behind: jax.Array | None, settings: Settings)
         stop=np.float32(quality.stop),
         radius_clip=np.float32(quality.radius_clip),
         fill=quality.fill,
+        caps_near=quality.caps_near,
     )
     return native.to_layer(settings, images, overflow=jnp.zeros((), bool))
 

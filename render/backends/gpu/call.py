@@ -34,6 +34,7 @@ class Scratch(NamedTuple):
     span_marks: tuple[int, ...]
     marks: tuple[int, ...]
     ellipses: tuple[int, ...]
+    caps: tuple[int, ...]
 
     @property
     def nbytes(self) -> int:
@@ -115,6 +116,7 @@ def _scratch(scene: Scene, settings: Settings, shadow_maps: int, clusters: int) 
         span_marks=(math.ceil(clusters / records.SPAN) if settings.quality.exact else 0, 2),
         marks=(clusters, CLUSTER, 2),
         ellipses=(clusters, CLUSTER, 16),
+        caps=(clusters if settings.quality.caps_near else 0, CLUSTER, 4),
     )
 
 

@@ -85,6 +85,7 @@ def _view(camera_x: float) -> View:
         shininess=16,
         emission=0.1,
         casts=1,
+        coarsest=0,
         texture=0,
         mapping=CUBE,
         texture_scale=[1, 1, 1],

@@ -42,23 +42,27 @@ def blend(
         return pixels.transmittance.max() > 0
 
     bins = bin_tiles(grid, splats.covers, capacity)
-    return fold(grid, bins, splats.rows, step, start, is_busy), bins.overflow
+    blended = fold(grid, bins, splats.rows, step, start, is_busy)
+    return _faded_to_opaque(blended, quality.stop) if quality.fill else blended, bins.overflow
 
 
 def _add_splat(pixels: Blended, splat: Ellipse, x: jax.Array, y: jax.Array, quality: Quality) -> Blended:
     dx = x - splat.x
     dy = y - splat.y
     exponent = splat.a * dx * dx + (splat.b * dx + splat.c * dy) * dy
-    alpha = splat.opacity * jnp.exp(jnp.minimum(exponent, 1e-3))
     w = jnp.clip(splat.w + splat.wx * dx + splat.wy * dy, splat.w * constants.FURTHEST, splat.w_high)
-    shows = (alpha >= quality.min_alpha) & (w > pixels.triangle_w)
+    if quality.caps_near:
+        lowering, w = jax.lax.stop_gradient(_cap(splat, dx, dy, exponent, w))
+        exponent += lowering
+    alpha = splat.opacity * jnp.exp(jnp.minimum(exponent, 1e-3))
+    shows = (alpha >= splat.cut) & (w > pixels.triangle_w)
     alpha = jnp.where(shows, jnp.minimum(alpha, constants.MAX_ALPHA), 0)
 
     before = pixels.transmittance
     remaining = before * (1 - alpha)
     goes_on = remaining > quality.stop
     after = jnp.where(goes_on, remaining, 0)
-    weight = jnp.where(goes_on, before * alpha, before if quality.fill else 0)
+    weight = jnp.where(goes_on, before * alpha, jnp.maximum(before - quality.stop, 0) if quality.fill else 0)
     depth_weight = jnp.minimum(before, constants.DEPTH_FROM) - jnp.maximum(after, constants.DEPTH_TO)
     channels = zip(pixels.color, (splat.red, splat.green, splat.blue), strict=True)
     return Blended(
@@ -68,3 +72,27 @@ def _add_splat(pixels: Blended, splat: Ellipse, x: jax.Array, y: jax.Array, qual
         site=jnp.where(before > constants.SURFACE, splat.site, pixels.site),
         triangle_w=pixels.triangle_w,
     )
+
+
+def _cap(splat: Ellipse, dx: jax.Array, dy: jax.Array, flat: jax.Array, w: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """What a near splat's exponent `flat` gains by being capped, which is never positive; and its inverse depth.
+
+    The exponent at a 3D Gaussian's densest point along a ray is the flat one, with the true Jacobian, over `stretch`.
+    """
+    nearness = (splat.w_high / splat.w - 1) / constants.REACH
+    share = jnp.clip(nearness / constants.NEAR - 1, 0, 1)
+    exponent = jnp.minimum(splat.true_a * dx * dx + (splat.true_b * dx + splat.true_c * dy) * dy, 0)
+    plane = jnp.maximum(1 + (splat.wx * dx + splat.wy * dy) / splat.w, 1e-6)
+    stretch = plane * plane - 2 * splat.thickness * exponent
+    lowering = share * jnp.minimum(exponent / stretch - flat, 0)
+    true_w = jnp.minimum(splat.w * stretch / plane, splat.w_high)
+    return jnp.where(share > 0, lowering, 0), jnp.where(share > 0, true_w, w)
+
+
+def _faded_to_opaque(blended: Blended, stop: float) -> Blended:
+    """Take transmittance from twice `stop` down to `stop` smoothly to 0, so that no contour shows where pixels end."""
+    before = blended.transmittance
+    after = jnp.clip(2 * (before - stop), 0, before)
+    gain = (1 - after) / (1 - jnp.clip(before, stop, 2 * stop))
+    color = tuple(jnp.where(before < 2 * stop, gain * channel, channel) for channel in blended.color)
+    return blended._replace(transmittance=after, color=color)

@@ -27,9 +27,10 @@ def choose_meshlets(
 
     error = meshes.errors[part, level] * stretch * camera.focal.max()
     too_coarse = seen & (error > tolerance * jnp.maximum(depth - radius / 2, camera.near))
-    absent = meshes.errors >= constants.HUGE  # (parts, levels)
-    refused = absent.at[part, level].max(too_coarse)
-    coarsest = jnp.where(refused, 0, jnp.arange(refused.shape[1])[None]).max(1)
+    levels = jnp.arange(meshes.errors.shape[1])[None]
+    ruled_out = (meshes.errors >= constants.HUGE) | (levels > parts.coarsest[:, None])  # (parts, levels)
+    refused = ruled_out.at[part, level].max(too_coarse)
+    coarsest = jnp.where(refused, 0, levels).max(1)
     return seen & (level == coarsest[part])
 
 

@@ -32,12 +32,18 @@ class Ellipse(NamedTuple):
     green: jax.Array
     blue: jax.Array
     site: jax.Array
+    cut: jax.Array  # the alpha at which it ends
+    # The exponent with the true Jacobian, and the depth's variance along a ray over its square. See `blend._cap`.
+    true_a: jax.Array
+    true_b: jax.Array
+    true_c: jax.Array
+    thickness: jax.Array
 
 
 class Projected(NamedTuple):
     """N splats on the screen."""
 
-    rows: jax.Array  # (N, 14): Ellipse
+    rows: jax.Array  # (N, 19): Ellipse
     covers: Cover
     depth: jax.Array  # of the centre; infinite for a splat that is culled
     rank: jax.Array  # the order at equal depth
@@ -101,18 +107,22 @@ def project(cloud: Cloud, clusters: jax.Array, valid: jax.Array, view: View, gri
     # Mip-Splatting's antialiasing dims a splat by as much as the dilation has widened it.
     undilated = screen._replace(uu=screen.uu - constants.DILATION, vv=screen.vv - constants.DILATION)
     dimming = jnp.where(antialiased, jnp.sqrt(jnp.maximum(undilated.determinant * inverse, 1e-12)), 1)
-    opacity = jnp.minimum(geometry[..., OPACITY] * dimming, constants.MAX_OPACITY)
+    opacity, cut = _cut_off(jnp.minimum(geometry[..., OPACITY] * dimming, constants.MAX_OPACITY), quality)
 
     x = to_pixels(tan_x, 0, camera)
     y = to_pixels(tan_y, 1, camera)
-    reach_squared = 2 * jnp.log(opacity / quality.min_alpha)  # in standard deviations, at which alpha is min_alpha
+    reach_squared = 2 * jnp.log(opacity / cut)  # in standard deviations
     radius_x = jnp.sqrt(jax.lax.stop_gradient(reach_squared * screen.uu))
     radius_y = jnp.sqrt(jax.lax.stop_gradient(reach_squared * screen.vv))
     chosen &= jnp.maximum(radius_x, radius_y) > quality.radius_clip
     covers = jax.tree.map(jnp.ravel, cover(grid, chosen, x - radius_x, x + radius_x, y - radius_y, y + radius_y))
 
     # The true tangents, not the clamped ones, keep a flat splat in its plane even off screen.
-    wx, wy = _depth_slopes(_to_screen(covariance, (tan_x, tan_y), pixels_per_metre, constants.SLOPE_DILATION), w)
+    sharp = _to_screen(covariance, (tan_x, tan_y), pixels_per_metre, constants.SLOPE_DILATION)
+    wx, wy = _depth_slopes(sharp, w)
+    thickness = jnp.maximum(covariance.zz * w * w + wx * sharp.uz + wy * sharp.vz, 0)
+    true = _to_screen(covariance, (tan_x, tan_y), pixels_per_metre, constants.DILATION)
+    true_inverse = 1 / jnp.maximum(true.determinant, 1e-4)
     w_high = w * (1 + constants.REACH * w * jnp.sqrt(jnp.maximum(covariance.zz, 0)))
     red, green, blue = jnp.moveaxis(_color(cloud.sh[clusters].swapaxes(1, 2), geometry[..., MEAN], view, site), -1, 0)
     ellipse = Ellipse(
@@ -130,6 +140,11 @@ def project(cloud: Cloud, clusters: jax.Array, valid: jax.Array, view: View, gri
         green=green,
         blue=blue,
         site=site + jnp.zeros_like(x),
+        cut=jax.lax.stop_gradient(cut),
+        true_a=jax.lax.stop_gradient(-0.5 * true.vv * true_inverse),
+        true_b=jax.lax.stop_gradient(true.uv * true_inverse),
+        true_c=jax.lax.stop_gradient(-0.5 * true.uu * true_inverse),
+        thickness=jax.lax.stop_gradient(thickness),
     )
     return Projected(
         rows=jnp.stack(ellipse, -1).reshape(depth.size, -1),
@@ -137,6 +152,18 @@ def project(cloud: Cloud, clusters: jax.Array, valid: jax.Array, view: View, gri
         depth=jnp.where(covers.length > 0, jax.lax.stop_gradient(depth).ravel(), jnp.inf),
         rank=cloud.rank[clusters].ravel(),
     )
+
+
+def _cut_off(opacity: jax.Array, quality: Quality) -> tuple[jax.Array, jax.Array]:
+    """A splat's opacity and the alpha at which it ends.
+
+    Its sum over the screen is proportional to its opacity less that alpha. So what it loses by ending before
+    MIN_ALPHA is added to its opacity, and many faint splats still add up.
+    """
+    if_faint = (opacity - constants.MIN_ALPHA) / (1 - constants.FAINT_CUT)
+    denser = jnp.clip(if_faint, opacity, opacity + (quality.min_alpha - constants.MIN_ALPHA))
+    cut = jnp.clip(constants.FAINT_CUT * denser, constants.MIN_ALPHA, quality.min_alpha)
+    return denser, jnp.maximum(cut, constants.MIN_ALPHA * denser)  # so that a merged stack ends at REACH
 
 
 def _rotate_covariance(rotation: jax.Array, upper_triangle: jax.Array) -> _Covariance:

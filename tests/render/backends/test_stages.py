@@ -55,7 +55,7 @@ def camera(**changes):
 
 
 def part(**changes):
-    pose = dict(rotation=np.eye(3), position=[0, 0, 0], scale=[1, 1, 1], casts=1)
+    pose = dict(rotation=np.eye(3), position=[0, 0, 0], scale=[1, 1, 1], casts=1, coarsest=9)
     material = dict(rgba=[1, 1, 1, 1], specular=0, shininess=1, emission=0)
     texture = dict(texture=-1, mapping=0, texture_scale=[1, 1, 1], texture_offset=0)
     return record(Parts, **pose | material | texture | changes)
@@ -118,6 +118,7 @@ def trace(triangle, rays=RAYS):
 def test_choose_meshlets_culls_and_takes_the_coarsest_level_within_the_tolerance():
     """Spheres of radius 0.2, whose coarse level strays by 0.05 m: half a pixel at a depth of 1 m."""
     positions = [[0, 0, 1.05], [0, 0, 1.15], [0, 0, -1], [0, 0, 101], [1.8, 0, 2], [1.9, 0, 2], [0, 0, 2]]
+    positions.insert(2, [0, 0, 3])  # whose lighting needs its fine level
     count = len(positions)
     two_levels = meshes(np.eye(3))._replace(
         spheres=np.float32([[0, 0, 0, 0.2]] * 2),
@@ -125,11 +126,12 @@ def test_choose_meshlets_culls_and_takes_the_coarsest_level_within_the_tolerance
         slots=np.int32([[i, level, level] for i in range(count) for level in range(2)]),
     )
     parts = stack(*(part(position=position) for position in positions))
+    parts.coarsest[2] = 0
     shown = np.arange(count) < count - 1
     chosen = run(choose_meshlets, two_levels, parts, shown, camera(), grid=GRID, tolerance=0.5)
     fine, coarse, culled = [1, 0], [0, 1], [0, 0]
     # At a depth of 2 m, a sphere leaves the frustum at x = 1.6 + 0.2 * hypot(1, 0.8) = 1.856.
-    assert_array_equal(chosen.reshape(count, 2), [fine, coarse, culled, culled, coarse, culled, culled])
+    assert_array_equal(chosen.reshape(count, 2), [fine, coarse, fine, culled, culled, coarse, culled, culled])
 
 
 def test_rasterize_finds_the_nearest_front_face_beyond_the_limit():
@@ -274,10 +276,12 @@ def test_blend_is_front_to_back_alpha_compositing(fold, fill):
     w = 1 / np.linspace(1, 3, count)
     ones = np.ones(count)
     rows = np.c_[centres, np.outer(ones, [-0.05, 0.02, -0.08]), opacities, w, 0 * w, 0 * w, w, colours, range(count)]
+    cut = 0.02
+    rows = np.c_[rows, cut * ones, np.zeros((count, 4))]
     every_tile = Cover(*(np.full(count, value) for value in (0, 0, 2, 4)))
     triangle_w = np.where(X < 4, 0.5, 0).astype(np.float32)
     behind = np.where(Y > 1, HUGE, 0).astype(np.float32)
-    quality = dataclasses.replace(EXACT, min_alpha=0.02, stop=0.1, fill=fill)
+    quality = dataclasses.replace(EXACT, stop=0.1, fill=fill)
 
     def draw(splats):
         return blend(splats, no_splats(triangle_w, behind), GRID, quality, 4 * count, fold)
@@ -291,18 +295,22 @@ def test_blend_is_front_to_back_alpha_compositing(fold, fill):
         for i in np.flatnonzero(w > triangle_w[row, column]):
             dx, dy = np.array([column, row]) + 0.5 - centres[i]
             alpha = opacities[i] * np.exp(-0.05 * dx**2 + 0.02 * dx * dy - 0.08 * dy**2)
-            if alpha < quality.min_alpha:
+            if alpha < cut:
                 continue
             if transmittance > 0.5 >= transmittance * (1 - alpha):
                 assert blended.site[row, column] == i
             if transmittance * (1 - alpha) <= quality.stop:
                 if fill:
-                    colour += transmittance * colours[i]
+                    colour += (transmittance - quality.stop) * colours[i]
                 transmittance = 0
                 stopped += 1
                 break
             colour += transmittance * alpha * colours[i]
             transmittance *= 1 - alpha
+        if fill and transmittance < 2 * quality.stop:
+            faded = np.interp(transmittance, [quality.stop, 2 * quality.stop], [0, 2 * quality.stop])
+            colour *= (1 - faded) / (1 - max(transmittance, quality.stop))
+            transmittance = faded
         close([image[row, column] for image in (*blended.color, blended.transmittance)], [*colour, transmittance])
     assert stopped > 10
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from pictures import FRONT, random_splats, world
+from pictures import FRONT, plain_splats, random_splats, world
 
 import render
 from bench.measure import psnr
@@ -10,11 +10,32 @@ from bench.suites import detail
 from bench.workload import Workload
 
 
-@pytest.mark.parametrize("file", [None, "plant.splat", "playbot_125k"])
-def test_real_scans_stay_within_32_db(cpu, data_dir, file):
+@pytest.mark.parametrize(
+    ("file", "side"), [(None, 128), (None, 64), ("plant.splat", 32), ("plant.splat", 128), ("playbot_125k", 32)]
+)
+def test_real_scans_stay_within_32_db(cpu, data_dir, file, side):
     work = Workload(str(data_dir / "kitchen/scene.xml"))
-    (row,) = detail.run(work, file and str(data_dir / "splats" / file))
+    (row,) = detail.run(work, file and str(data_dir / "splats" / file), side, side)
     assert 32 <= row["worst_psnr_db"] < 60
+
+
+def points(kind, rng):
+    """Splats far smaller than a pixel, which is where merging is hardest."""
+    means = rng.uniform(-1, 1, (20_000, 3))
+    if kind == "a sheet":
+        return plain_splats(means * [1, 1, 0], 0.001, 0.8)
+    if kind == "a sheet with two sides":
+        side = np.sign(means[:, 2:])
+        return plain_splats(np.c_[means[:, :2], 0.002 * side], 0.004, 0.5 + 0.4 * side)
+    speckles = rng.choice([0.1, 0.9], (len(means), 1))
+    return plain_splats(means / np.linalg.norm(means, axis=1, keepdims=True), 0.003, speckles, 0.5)
+
+
+@pytest.mark.parametrize("kind", ["a sheet", "a sheet with two sides", "a speckled ball"])
+def test_clouds_of_points_stay_within_32_db(cpu, tmp_path, kind):
+    render.save_splats(tmp_path / "a.ply", points(kind, np.random.default_rng(0)))
+    (row,) = detail.run(Workload("tabletop"), str(tmp_path / "a.ply"), 48, 48)
+    assert row["worst_psnr_db"] >= 32
 
 
 def test_cached_levels_draw_the_same_and_damage_is_survived(cpu, tmp_path, monkeypatch):

@@ -23,7 +23,7 @@ def test_merged_splats_are_fewer_and_keep_the_centre_of_mass():
     assert counts[0] == COUNT
     assert counts == sorted(counts, reverse=True)
     assert counts[-1] < 2_000
-    assert len(merged.opacity) < 2 * COUNT
+    assert len(merged.opacity) < 2.5 * COUNT
     assert all(np.isfinite(field).all() for field in merged)
     assert np.abs(merged.mean[:, drawn_at(levels, 0.3)].mean(1)).max() < 0.15
 

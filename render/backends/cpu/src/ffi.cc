@@ -85,7 +85,7 @@ Painter& painter() {
 
 ffi::Error Draw(ffi::ThreadPool pool, ffi::RemainingArgs args, ffi::RemainingRets rets, int32_t width, int32_t height,
                 int32_t shadow_size, float mesh_error, float shadow_error, float min_alpha, float stop,
-                float radius_clip, bool fill) {
+                float radius_clip, bool fill, bool caps_near) {
   if (args.size() != kInputs || rets.size() != kOutputs)
     return ffi::Error::InvalidArgument("mjxsim's kernel is out of date; reinstall it");
   const Batch batch(args, rets);
@@ -94,7 +94,8 @@ ffi::Error Draw(ffi::ThreadPool pool, ffi::RemainingArgs args, ffi::RemainingRet
   if (!holds(kCamera, sizeof(Camera)) || !holds(kParts, sizeof(Part)) || !holds(kLights, sizeof(Light)) ||
       !holds(kSites, sizeof(Site)) || !holds(kSky, sizeof(Sky)))
     return ffi::Error::InvalidArgument("mjxsim's kernel is out of date; reinstall it");
-  const Settings settings{width, height, shadow_size, mesh_error, shadow_error, min_alpha, stop, radius_clip, fill};
+  const Settings settings{width,     height, shadow_size, mesh_error, shadow_error,
+                          min_alpha, stop,   radius_clip, fill,       caps_near};
 
   // A backdrop costs one picture, so it pays once a few worlds share it.
   const World first(batch, 0);
@@ -133,7 +134,8 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(mjxsim_draw, mjxsim::Draw,
                                   .Attr<float>("min_alpha")
                                   .Attr<float>("stop")
                                   .Attr<float>("radius_clip")
-                                  .Attr<bool>("fill"));
+                                  .Attr<bool>("fill")
+                                  .Attr<bool>("caps_near"));
 
 extern "C" int mjxsim_can_run_avx2() {
 #ifdef __x86_64__

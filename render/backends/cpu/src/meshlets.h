@@ -45,7 +45,7 @@ STAGE inline void choose_meshlets(const Meshes& meshes, Span<const Part> parts, 
     const Affine to_camera = part_to_camera(part, camera);
     const float stretch = std::max({part.scale.x, part.scale.y, part.scale.z});
     const size_t start = drawn.size();
-    for (int level = meshes.level_count - 1; level >= 0; --level) {
+    for (int level = std::min(meshes.level_count - 1, int(part.coarsest)); level >= 0; --level) {
       const Range range = meshes.levels[p * meshes.level_count + level];
       const float error = meshes.errors[p * meshes.level_count + level] * stretch * camera.focal();
       bool fine = range.count > 0;

@@ -16,6 +16,28 @@ struct alignas(64) Ellipse {
   int32_t splat;         // its place in the cloud
 };
 
+// What caps a near splat's alpha at its true peak along each ray: the twin of `_cap` in xla/blend.py.
+struct Cap {
+  float a, b, c;  // as an Ellipse's, with the true Jacobian
+  float thickness;
+};
+
+template <typename T>
+INLINE auto is_near(T w, T w_high) {
+  return w_high > w * (1 + kReach * kNear);
+}
+
+// log2 of the alpha at which a splat ends.
+INLINE F log_cut(F log_opacity, float log_min_alpha) {
+  return max(clamp(log_opacity + kLogFaintCut, kLogMinAlpha, log_min_alpha), log_opacity + kLogMinAlpha);
+}
+
+// The splats on the screen. Only the near ones have their cap written.
+struct Projected {
+  Buffer<Ellipse> ellipses;
+  std::vector<Cap> caps;
+};
+
 // Adds SH bands 1 to 3, as far as there are `count` coefficients, to `color`.
 INLINE Vecs add_harmonics(Vecs color, const float* sh, int count, const Vecs& d) {
   auto add = [&](int k, F weight) { color = color + load3(sh + 3 * k * kCluster, kCluster) * weight; };
@@ -66,10 +88,12 @@ class Projector {
         grid_(grid),
         limits_(camera_, grid),
         log_min_alpha_(log2(all(settings.min_alpha))[0]),
-        radius_clip_(settings.radius_clip) {}
+        most_gain_(settings.min_alpha - kMinAlpha),
+        radius_clip_(settings.radius_clip),
+        caps_near_(settings.caps_near) {}
 
-  // Appends the splats that touch a pixel to `ellipses`, and their depths to `keys`.
-  STAGE void project(const Candidate& candidate, const OpenBlocks& open, Buffer<Ellipse>& ellipses, Buffer<Key>& keys) {
+  // Appends the splats that touch a pixel to `out`, and their depths to `keys`.
+  STAGE void project(const Candidate& candidate, const OpenBlocks& open, Projected& out, Buffer<Key>& keys) {
     const Cluster& splats = cloud_.clusters[candidate.cluster];
     const Owner owner = cloud_.owners[candidate.cluster / kCluster];
     const Affine& to_camera = sites_[owner.site].to_camera;
@@ -84,11 +108,12 @@ class Projector {
     for (int v = 0; v < kVectors; ++v)
       if (vectors >> v & 1) vectors ^= !shows(open, v) << v;
     for (int v = 0; v < kVectors; ++v)
-      if (vectors >> v & 1) append(splats, candidate.cluster, owner, v, ellipses, keys);
+      if (vectors >> v & 1) append(splats, candidate.cluster, owner, v, out, keys);
   }
 
  private:
   static constexpr int kVectors = kCluster / kLanes;
+  static constexpr float kToExponent = -0.72134752f;  // from a squared distance in standard deviations: -log2(e) / 2
 
   // A covariance on the screen, dilated, and that of the screen with depth.
   struct Screen {
@@ -161,15 +186,17 @@ class Projector {
 
   INLINE void dim(const Cluster& splats, bool antialiased, int v) {
     Work& s = work_[v];
-    const F opacity = load(&splats.opacity[v * kLanes]);
-    const F filter = antialiased ? ((s.uu - kDilation) * (s.vv - kDilation) - s.uv * s.uv) * s.inverse : all(1.f);
-    s.log_opacity = 0.5f * log2(clamp(opacity * opacity * filter, 1e-20f, kMaxOpacity * kMaxOpacity));
+    F opacity = load(&splats.opacity[v * kLanes]);
+    if (antialiased) opacity *= sqrt(max(((s.uu - kDilation) * (s.vv - kDilation) - s.uv * s.uv) * s.inverse, 0.f));
+    opacity = clamp(opacity, 1e-10f, kMaxOpacity);
+    // What it loses by ending early is added back.
+    s.log_opacity = log2(min(max((opacity - kMinAlpha) * (1 / (1 - kFaintCut)), opacity), opacity + most_gain_));
   }
 
   // Returns whether any splat touches a pixel.
   INLINE bool bound(int v) {
     Work& s = work_[v];
-    const F reach = (s.log_opacity - log_min_alpha_) * 1.3863f;  // 2 ln 2
+    const F reach = (s.log_opacity - log_cut(s.log_opacity, log_min_alpha_)) * 1.3863f;  // 2 ln 2
     const F rx = sqrt(reach * s.uu);
     const F ry = sqrt(reach * s.vv);
     s.chosen &= max(rx, ry) > radius_clip_;
@@ -198,16 +225,18 @@ class Projector {
     return {tint(map[0]), tint(map[1]), tint(map[2])};
   }
 
-  INLINE void append(const Cluster& splats, int cluster, Owner owner, int v, Buffer<Ellipse>& ellipses,
-                     Buffer<Key>& keys) {
+  INLINE void append(const Cluster& splats, int cluster, Owner owner, int v, Projected& projected, Buffer<Key>& keys) {
     const Work& s = work_[v];
+    Buffer<Ellipse>& ellipses = projected.ellipses;
     // The densest point along each ray. The true Jacobian keeps a flat splat in its plane even off screen.
     const Screen t = on_screen(s, s.tx, s.ty, kSlopeDilation);
     const F slope = -s.w * s.w / max(t.uu * t.vv - t.uv * t.uv, 1e-4f);
     const F wx = (t.vv * t.uz - t.uv * t.vz) * slope;
     const F wy = (t.uu * t.vz - t.uv * t.uz) * slope;
     const F w_high = s.w * (1 + kReach * s.w * sqrt(max(s.zz, 0.f)));
-    const F conic = s.inverse * -0.72134752f;  // -log2(e) / 2
+    if (caps_near_ && (bits(is_near(s.w, w_high)) & s.lanes))
+      append_caps(s, s.zz * s.w * s.w + wx * t.uz + wy * t.vz, projected);
+    const F conic = s.inverse * kToExponent;
     const Vecs c = color(splats, cluster, owner, v * kLanes);
     const I place = cluster * kCluster + v * kLanes + I{0, 1, 2, 3, 4, 5, 6, 7};
     F head[8] = {s.x, s.y, s.vv * conic, -2 * s.uv * conic, s.uu * conic, s.log_opacity, s.w, wx};
@@ -229,13 +258,25 @@ class Projector {
     keys.size += count;
   }
 
+  STAGE void append_caps(const Work& s, F thickness, Projected& projected) const {
+    const Screen t = on_screen(s, s.tx, s.ty, kDilation);
+    const F conic = kToExponent / max(t.uu * t.vv - t.uv * t.uv, 1e-4f);
+    size_t index = projected.ellipses.size;
+    if (projected.caps.size() < index + kLanes) projected.caps.resize(2 * (index + kLanes));
+    each_bit(s.lanes, [&](int lane) {
+      projected.caps[index++] = {t.vv[lane] * conic[lane], -2 * t.uv[lane] * conic[lane], t.uu[lane] * conic[lane],
+                                 std::max(thickness[lane], 0.f) / kToExponent};
+    });
+  }
+
   const Cloud& cloud_;
   const View& view_;
   const SiteView* sites_;
   const Camera camera_;
   const Grid grid_;
   const Limits limits_;
-  const float log_min_alpha_, radius_clip_;
+  const float log_min_alpha_, most_gain_, radius_clip_;
+  const bool caps_near_;
   Work work_[kVectors];
 };
 

@@ -20,7 +20,7 @@ class SplatPass {
 
     begin(canvas);
     Projector projector(cloud, view, candidates_.sites.data(), grid, settings);
-    ellipses_.size = waiting_.size = 0;
+    projected_.ellipses.size = waiting_.size = 0;
     const size_t slab = std::max<size_t>(order.size / kSlabs + 1, 16);
     for (size_t first = 0; first < order.size; first += slab) {
       if (first > 0) park(canvas, candidate(first).w_high);
@@ -31,13 +31,17 @@ class SplatPass {
         if (canvas.open.touches(candidate(i).rect)) showing_.push_back(candidate(i));
       for (size_t i = 0; i < showing_.size(); ++i) {
         prefetch(cloud, showing_[std::min(i + 2, showing_.size() - 1)]);
-        projector.project(showing_[i], canvas.open, ellipses_, waiting_);
+        projector.project(showing_[i], canvas.open, projected_, waiting_);
       }
       take_nearer_than(last < order.size ? order[last].depth : ~0u);
-      sort(ready_, spare_, [&](uint32_t index) { return cloud.rank[ellipses_[index].splat]; });
-      blend(ellipses_, ready_, settings, canvas);
+      sort(ready_, spare_, [&](uint32_t index) { return cloud.rank[projected_.ellipses[index].splat]; });
+      blend(projected_, ready_, settings, canvas);
     }
-    for (int i = 0; i < grid.vectors(); ++i) canvas.blended_pixels[i].transmittance += canvas.parked[i];
+    for (int i = 0; i < grid.vectors(); ++i) {
+      Blended& blended = canvas.blended_pixels[i];
+      blended.transmittance += canvas.parked[i];
+      if (settings.fill) blended.fade_to_opaque(settings.stop);
+    }
   }
 
  private:
@@ -86,13 +90,13 @@ class SplatPass {
     ready_.size = ready - ready_.room.data();
     waiting_.size = waiting - waiting_.room.data();
     float w_high = 0;
-    for (size_t i = 0; i < waiting_.size; ++i) w_high = std::max(w_high, ellipses_[waiting_[i].index].w_high);
+    for (size_t i = 0; i < waiting_.size; ++i) w_high = std::max(w_high, projected_.ellipses[waiting_[i].index].w_high);
     waiting_w_high_ = w_high;
   }
 
   Candidates candidates_;
   std::vector<Candidate> showing_;
-  Buffer<Ellipse> ellipses_;
+  Projected projected_;
   Buffer<Key> waiting_, ready_, spare_;
   float waiting_w_high_ = 0;
 };

@@ -66,7 +66,7 @@ struct Scene {
 struct Settings {
   int32_t width, height, shadow_size;
   float mesh_error, shadow_error, min_alpha, stop, radius_clip;
-  bool fill;
+  bool fill, caps_near;
 };
 
 // Null where an output was not asked for.

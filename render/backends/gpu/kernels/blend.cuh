@@ -34,6 +34,13 @@ struct Blended {
   DEVICE float surface() const {
     return transmittance <= kSurface ? w / (kDepthFrom - fmaxf(transmittance, kDepthTo)) : 0;
   }
+  // Takes transmittance from twice `stop` down to `stop` smoothly to 0, so that no contour shows where pixels end.
+  DEVICE void fade_to_opaque(float stop) {
+    if (transmittance >= 2 * stop) return;
+    const float after = fmaxf(2 * (transmittance - stop), 0);
+    color = color * ((1 - after) / (1 - fmaxf(transmittance, stop)));
+    transmittance = after;
+  }
 };
 
 struct Workspace {
@@ -42,7 +49,7 @@ struct Workspace {
     Key bucketed[kRoom];
     struct {
       Ellipse ellipse;
-      float padding[4];  // spreads neighbours over the banks
+      Cap cap;  // read only for near splats; it also spreads neighbours over the banks
     } batch[kTileThreads];
   };
   int ends[kBuckets], warp_totals[kTileWarps];
@@ -136,17 +143,31 @@ DEVICE float peak(const Ellipse& e, float left, float right, float top, float bo
          fmaxf(power(dx, clamp(e.ridge_y * dx, top, bottom)), power(clamp(e.ridge_x * dy, left, right), dy));
 }
 
-DEVICE void paint(const Ellipse& e, float x, float y, float log_min_alpha, const Settings& settings, Blended& blended) {
+// Lowers a near splat's `power` to its true peak along a ray, and gives the inverse depth of that peak.
+DEVICE float apply_cap(const Ellipse& e, const Cap& cap, float dx, float dy, float& power) {
+  const float share = fminf((e.w_high / e.w - 1) / (kReach * kNear) - 1, 1);
+  const float exponent = fminf(cap.a * dx * dx + (cap.b * dx + cap.c * dy) * dy, 0);
+  const float plane = fmaxf(1 + (e.wx * dx + e.wy * dy) / e.w, 1e-6f);
+  const float stretch = plane * plane + cap.thickness * exponent;
+  power += share * fminf(e.log_opacity + exponent / stretch - power, 0);
+  return fminf(e.w * stretch / plane, e.w_high);
+}
+
+DEVICE void paint(const Ellipse& e, const Cap& cap, float x, float y, float log_min_alpha, const Settings& settings,
+                  Blended& blended) {
   const float dx = x - e.x;
   const float dy = y - e.y;
-  const float power = fmaf(fmaf(dy, e.c, dx * e.b), dy, fmaf(dx * e.a, dx, e.log_opacity));
-  const float w = clamp(fmaf(dy, e.wy, fmaf(dx, e.wx, e.w)), e.w * kFurthest, e.w_high);
-  const float alpha = power >= log_min_alpha && w > blended.triangle_w ? fminf(exp2f(power), kMaxAlpha) : 0;
+  float power = fmaf(fmaf(dy, e.c, dx * e.b), dy, fmaf(dx * e.a, dx, e.log_opacity));
+  float w = clamp(fmaf(dy, e.wy, fmaf(dx, e.wx, e.w)), e.w * kFurthest, e.w_high);
+  if (settings.caps_near && is_near(e.w, e.w_high)) w = apply_cap(e, cap, dx, dy, power);  // as the whole warp does
+  const bool shows = power >= log_cut(e.log_opacity, log_min_alpha) && w > blended.triangle_w;
+  const float alpha = shows ? fminf(exp2f(power), kMaxAlpha) : 0;
   const float before = blended.transmittance;
   const float left = before - before * alpha;
   const bool goes_on = left > settings.stop;
   blended.transmittance = goes_on ? left : 0;
-  blended.color = blended.color + e.color * (goes_on || settings.fill ? before - blended.transmittance : 0);
+  blended.color =
+      blended.color + e.color * (goes_on || settings.fill ? fmaxf(before - fmaxf(left, settings.stop), 0) : 0);
   blended.w = fmaf(fmaxf(fminf(before, kDepthFrom) - fmaxf(blended.transmittance, kDepthTo), 0), w, blended.w);
   if (before > kSurface) blended.site = e.site;
 }
@@ -166,9 +187,11 @@ DEVICE void paint_batch(const Workspace& work, int size, float x, float y, const
     const unsigned columns = (open | open >> 8 | open >> 16 | open >> 24) & 255;
     const float most = peak(own, left + (__ffs(columns) - 1), left + (31 - __clz(columns)), top + (__ffs(open) - 1) / 8,
                             top + (31 - __clz(open)) / 8);
-    const bool reaches = first + lane < size && most >= log_min_alpha - 0.01f;
-    for (unsigned some = __ballot_sync(kAllLanes, reaches); some; some &= some - 1)
-      paint(work.batch[first + __ffs(some) - 1].ellipse, x, y, log_min_alpha, settings, blended);
+    const bool reaches = first + lane < size && most >= log_cut(own.log_opacity, log_min_alpha) - 0.01f;
+    for (unsigned some = __ballot_sync(kAllLanes, reaches); some; some &= some - 1) {
+      const auto& splat = work.batch[first + __ffs(some) - 1];
+      paint(splat.ellipse, splat.cap, x, y, log_min_alpha, settings, blended);
+    }
   }
 }
 
@@ -198,8 +221,12 @@ DEVICE void blend(const Call& call, int world, int tile_x, int tile_y, float x, 
     }
     for (int first = 0; first < count; first += kTileThreads) {
       const int size = min(count - first, kTileThreads);
-      if (threadIdx.x < size)
-        work.batch[threadIdx.x].ellipse = call.ellipses.of(world)[unsigned(work.keys[first + threadIdx.x])];
+      if (threadIdx.x < size) {
+        const unsigned place = work.keys[first + threadIdx.x];
+        auto& own = work.batch[threadIdx.x];
+        own.ellipse = call.ellipses.of(world)[place];
+        if (call.settings.caps_near && is_near(own.ellipse.w, own.ellipse.w_high)) own.cap = call.caps.of(world)[place];
+      }
       __syncthreads();
       paint_batch(work, size, x, y, call.settings, blended);
       if (!__syncthreads_or(blended.transmittance > 0)) return;

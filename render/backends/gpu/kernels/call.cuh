@@ -11,13 +11,14 @@ struct Settings {
   int cell_bits;
   int shadow_size;
   int fill;
+  int caps_near;
   float mesh_error;
   float shadow_error;
   float min_alpha;
   float stop;
   float radius_clip;
 };
-static_assert(sizeof(Settings) == 4 * 10);
+static_assert(sizeof(Settings) == 4 * 11);
 
 // One chunk of worlds.
 struct Call {
@@ -68,6 +69,8 @@ struct Call {
   Table<ClusterMark> span_marks;
   Table<Mark> marks;
   Table<Ellipse> ellipses;
+  // no rows, or one for each ellipse, of which only those of near splats are written
+  Table<Cap> caps;
 
   Settings settings;
 };

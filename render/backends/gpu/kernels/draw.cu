@@ -30,6 +30,7 @@ extern "C" __global__ void __launch_bounds__(kTileThreads, kTileBlocks) draw_til
   Blended blended{takes_splats ? 1.f : 0.f, {0, 0, 0}, 0, w, 0};
   if (*call.wanted.of(world) > 0) blend(call, world, tile_x, tile_y, x, y, blended);
   if (!inside) return;
+  if (call.settings.fill) blended.fade_to_opaque(call.settings.stop);
 
   const int triangle = call.hits.of(world)[pixel].triangle();
   const float splat_w = blended.surface();

@@ -5,6 +5,7 @@
 
 constexpr int kChooseThreads = 512;
 constexpr int kProjectThreads = 256;
+constexpr float kToExponent = -0.72134752f;  // from a squared distance in standard deviations: -log2(e) / 2
 
 // The tangents beyond which gsplat holds the projection's Jacobian.
 struct Limits {
@@ -120,8 +121,8 @@ DEVICE Vec harmonics(const float* sh, int count, Vec d) {
   return color;
 }
 
-// Writes the ellipse only if the splat touches a pixel.
-DEVICE Mark project_splat(const Call& call, int world, const Camera& camera, int cluster, int lane, Ellipse& out,
+// Writes the ellipse at `place` only if the splat touches a pixel, and its cap only if it is near too.
+DEVICE Mark project_splat(const Call& call, int world, const Camera& camera, int cluster, int lane, int place,
                           float& w_high) {
   const Mark none{0, kNoTiles};
   const Settings& settings = call.settings;
@@ -168,10 +169,12 @@ DEVICE Mark project_splat(const Call& call, int world, const Camera& camera, int
   const Limits limits(camera, settings);
   const Screen s = on_screen(clamp(tx, limits.left, limits.right), clamp(ty, limits.top, limits.bottom), kDilation);
   const float inverse = 1 / (s.uu * s.vv - s.uv * s.uv);
-  const float opacity = splats.opacity[lane];
   const float filter = owner.antialiased ? ((s.uu - kDilation) * (s.vv - kDilation) - s.uv * s.uv) * inverse : 1;
-  const float log_opacity = 0.5f * log2f(clamp(opacity * opacity * filter, 1e-20f, kMaxOpacity * kMaxOpacity));
-  const float reach = (log_opacity - log2f(settings.min_alpha)) * 1.3863f;  // 2 ln 2
+  const float opacity = clamp(splats.opacity[lane] * sqrtf(fmaxf(filter, 0)), 1e-10f, kMaxOpacity);
+  // What it loses by ending early is added back.
+  const float log_opacity =
+      log2f(clamp((opacity - kMinAlpha) / (1 - kFaintCut), opacity, opacity + (settings.min_alpha - kMinAlpha)));
+  const float reach = (log_opacity - log_cut(log_opacity, log2f(settings.min_alpha))) * 1.3863f;  // 2 ln 2
   const float x = tx * camera.fx + camera.cx;
   const float y = ty * camera.fy + camera.cy;
   const float rx = sqrtf(reach * s.uu);
@@ -182,27 +185,35 @@ DEVICE Mark project_splat(const Call& call, int world, const Camera& camera, int
   // The densest point along each ray. The true Jacobian keeps a flat splat in its plane even off screen.
   const Screen t = on_screen(tx, ty, kSlopeDilation);
   const float slope = -w * w / fmaxf(t.uu * t.vv - t.uv * t.uv, 1e-4f);
-  const float conic = inverse * -0.72134752f;
+  const float wx = (t.vv * t.uz - t.uv * t.vz) * slope;
+  const float wy = (t.uu * t.vz - t.uv * t.uz) * slope;
+  w_high = w * (1 + kReach * w * sqrtf(fmaxf(zz, 0)));
+  if (settings.caps_near && is_near(w, w_high)) {
+    const Screen whole = on_screen(tx, ty, kDilation);
+    const float scale = kToExponent / fmaxf(whole.uu * whole.vv - whole.uv * whole.uv, 1e-4f);
+    const float thickness = fmaxf(zz * w * w + wx * t.uz + wy * t.vz, 0);
+    call.caps.of(world)[place] = {whole.vv * scale, -2 * whole.uv * scale, whole.uu * scale, thickness / kToExponent};
+  }
+  const float conic = inverse * kToExponent;
   const Vec eye = site.rotation.inverse(camera.position - site.position);
   const float* const sh = &call.sh[(long long)cluster * call.sh.columns * kCluster + lane];
   Vec c = harmonics(sh, owner.coefficients, normalize(mean - eye));
   c = {fmaxf(c.x, 0), fmaxf(c.y, 0), fmaxf(c.z, 0)};
   auto tint = [&](const float* map) { return dot(load3(map, 1), c) + map[3]; };
-  w_high = w * (1 + kReach * w * sqrtf(fmaxf(zz, 0)));
-  out = {x,
-         y,
-         s.vv * conic,
-         -2 * s.uv * conic,
-         s.uu * conic,
-         log_opacity,
-         w,
-         (t.vv * t.uz - t.uv * t.vz) * slope,
-         (t.uu * t.vz - t.uv * t.uz) * slope,
-         w_high,
-         {tint(site.color[0]), tint(site.color[1]), tint(site.color[2])},
-         owner.site,
-         s.uv / s.vv,
-         s.uv / s.uu};
+  call.ellipses.of(world)[place] = {x,
+                                    y,
+                                    s.vv * conic,
+                                    -2 * s.uv * conic,
+                                    s.uu * conic,
+                                    log_opacity,
+                                    w,
+                                    wx,
+                                    wy,
+                                    w_high,
+                                    {tint(site.color[0]), tint(site.color[1]), tint(site.color[2])},
+                                    owner.site,
+                                    s.uv / s.vv,
+                                    s.uv / s.uu};
   return {unsigned(__float_as_int(p.z)), tile_box(box.left, box.top, box.right, box.bottom, settings.cell_bits)};
 }
 
@@ -224,8 +235,7 @@ extern "C" __global__ void __launch_bounds__(kProjectThreads, 4) project(const _
   for (int i = (blockIdx.x * kProjectThreads + threadIdx.x) / 32; i < count; i += gridDim.x * kProjectThreads / 32) {
     const int place = i * kCluster + lane;
     float w_high = 0;
-    Ellipse& ellipse = call.ellipses.of(world)[place];
-    const Mark mark = project_splat(call, world, camera, call.chosen.of(world)[i], lane, ellipse, w_high);
+    const Mark mark = project_splat(call, world, camera, call.chosen.of(world)[i], lane, place, w_high);
     const ClusterMark all = warp_union({w_high, mark.tiles});
     if (all.tiles != kNoTiles) call.marks.of(world)[place] = mark;
     if (lane == 0) call.cluster_marks.of(world)[i] = all;

@@ -26,7 +26,7 @@ DEVICE void list_meshlets(const Call& call, int p, const Part& part, const Camer
   const int levels = call.levels.columns;
   const Affine to_camera = part_to_camera(part, camera);
   const float stretch = fmaxf(fmaxf(part.scale.x, part.scale.y), part.scale.z);
-  int index = levels - 1;
+  int index = min(levels - 1, int(part.coarsest));
   for (; index > 0; --index) {
     const Level level = call.levels[p * levels + index];
     const float error = call.errors[p * levels + index] * stretch * camera.focal();

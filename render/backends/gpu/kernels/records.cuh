@@ -10,10 +10,15 @@ constexpr int kExplicit = 1;
 constexpr int kCube = 2;
 constexpr float kOpaque = 0.995f;
 constexpr float kDilation = 0.3f;
+constexpr float kMinAlpha = 0.00392156862745098f;
 constexpr float kMaxAlpha = 0.999f;
 constexpr float kFrustumMargin = 0.15f;
 constexpr float kReach = 3.33f;
-constexpr float kMaxOpacity = 3.0f;
+constexpr float kMaxOpacity = 128.0f;
+constexpr float kFaintCut = 0.1f;
+constexpr float kLogFaintCut = -3.321928094887362f;
+constexpr float kLogMinAlpha = -7.994353436858858f;
+constexpr float kNear = 0.1f;
 constexpr float kSlopeDilation = 0.02f;
 constexpr float kFurthest = 0.125f;
 constexpr float kSurface = 0.5f;
@@ -45,12 +50,13 @@ struct Part {
   float shininess;
   float emission;
   float casts;
+  float coarsest;
   float texture;
   float mapping;
   Vec texture_scale;
   float texture_offset;
 };
-static_assert(sizeof(Part) == 4 * 29);
+static_assert(sizeof(Part) == 4 * 30);
 
 struct Light {
   Vec position;

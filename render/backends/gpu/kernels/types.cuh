@@ -72,6 +72,19 @@ struct alignas(16) Ellipse {
   int site;
   float ridge_x, ridge_y;  // alpha peaks at dx = ridge_x dy along a row, and at dy = ridge_y dx along a column
 };
+
+// What caps a near splat's alpha at its true peak along each ray: the twin of `_cap` in xla/blend.py.
+struct alignas(16) Cap {
+  float a, b, c;  // as an Ellipse's, with the true Jacobian
+  float thickness;
+};
+DEVICE bool is_near(float w, float w_high) { return w_high > w * (1 + kReach * kNear); }
+
+// log2 of the alpha at which a splat ends.
+DEVICE float log_cut(float log_opacity, float log_min_alpha) {
+  return fmaxf(clamp(log_opacity + kLogFaintCut, kLogMinAlpha, log_min_alpha), log_opacity + kLogMinAlpha);
+}
+
 // Cells as the bytes (left, top, 255 - right, 255 - bottom), so that a union is a bytewise minimum. A cell is
 // 2^cell_bits pixels a side: one tile, or several in a picture that is over 256 tiles wide or high.
 using TileBox = unsigned;
