@@ -118,7 +118,7 @@ def test_the_tutorial(cpu, data_dir, capsys):
     assert_trained("runs/reach", task="reach", scene=str(Path("aligned.xml").resolve()))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_training(cpu):
     shutil.copy(ROOT / "mjxsim" / "scenes" / "tabletop.xml", "my_scene.xml")
     follow("training.md")

@@ -25,6 +25,7 @@ def example(name, *arguments, **options):
     return subprocess.check_output([sys.executable, EXAMPLES / name, *arguments], text=True, env=optimised(), **options)
 
 
+@pytest.mark.long
 def test_a_policy_learns_to_lift_and_does_so_in_plain_mujoco(tmp_path):
     flags = ["--task", "lift", "--steps", 12_000, "--physics", "mujoco", "--frame-stack", 2]
     said = succeeds("train", *flags, "--out", tmp_path / "run", env=optimised())
@@ -33,6 +34,7 @@ def test_a_policy_learns_to_lift_and_does_so_in_plain_mujoco(tmp_path):
     assert int(re.search(r"rose (\S+) mm", example("drive_mujoco.py", tmp_path / "policy"))[1]) >= 100
 
 
+@pytest.mark.long
 def test_the_gallery_is_the_one_in_the_docs(tmp_path):
     example("gallery.py", tmp_path)
     for name in ("gallery.jpg", "tabletop.jpg"):

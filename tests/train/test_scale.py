@@ -48,7 +48,7 @@ def test_the_kitchens_whole_iteration_lowers_for_cuda_with_no_host_callback(gpu,
     assert f"tensor<{scan}xf32>" in program and not re.search(rf"tensor<(\d\d+|[2-9])x{scan}xf32>", program), "a copy"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_two_processes_train_one_policy_and_survive_kills_and_a_change_of_their_number(train, run, tmp_path):
     folder = tmp_path / "run"
     one_each = {"JAX_NUM_CPU_DEVICES": "1"}

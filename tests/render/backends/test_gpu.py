@@ -148,6 +148,7 @@ def test_gradients_come_from_xla(gpu):
     assert gradient(gpu) == gradient("xla")
 
 
+@pytest.mark.long
 def test_xla_on_an_accelerator_draws_again_the_chunks_that_overflow(cpu, monkeypatch):
     """Six worlds in two nested vmaps and two chunks. The first chunk looks away, and the second overflows."""
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")

@@ -52,6 +52,7 @@ def test_gradients_match_finite_differences():
         assert (ahead - back) / 4e-3 == pytest.approx(np.linalg.norm(gradient), rel=0.05), path
 
 
+@pytest.mark.long
 def test_gradients_are_finite_for_degenerate_splats_glass_and_textures():
     model, data = world(
         FRONT

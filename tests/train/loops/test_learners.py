@@ -44,10 +44,13 @@ FLOORS = {
     "iql": (-3.3, 0.3),
 }
 BLIND_CEILING = -5
-SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in ON_POLICY | OFF_POLICY if name not in ("ppo", "sac")]
+MARKS = {"sac": [], "dqn": pytest.mark.slow, "td3": pytest.mark.slow, "a2c": pytest.mark.slow}
+LEARNERS = [
+    pytest.param(name, marks=MARKS.get(name, pytest.mark.long)) for name in ON_POLICY | OFF_POLICY if name != "ppo"
+]
 
 
-@pytest.mark.parametrize("algo", ["sac", *SLOW])
+@pytest.mark.parametrize("algo", LEARNERS)
 def test_each_learns_from_pixels_and_exports(env, algo, tmp_path):
     config = configure({"algo": algo, "steps": 12_000 if algo in ON_POLICY else 1000})
     loop = (OnPolicy if algo in ON_POLICY else OffPolicy)(env, config)
@@ -73,7 +76,7 @@ def in_this_process(*arguments):
     main([str(argument) for argument in arguments])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_replay_resumes_exactly_and_a_recording_teaches(train, tmp_path):
     task = ["--task", f"{train.task}:Mine", "--scene", train.scene]
     flags = [*task, "--algo", "sac", "--steps", 1500, "--updates", 32, "--save-every", 0]

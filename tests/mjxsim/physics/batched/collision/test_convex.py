@@ -105,6 +105,7 @@ def test_a_substitute_serves_mjxs_own_stages_too(scene_of):
     np.testing.assert_allclose(state.data.qpos[0, :3], [0, 0, 0.05], atol=1e-3)
 
 
+@pytest.mark.long
 def test_unmodified_menagerie_models_pick_up_a_cylinder(data_dir, same_bits):
     spec = mujoco.MjSpec.from_file(str(data_dir / "robots/universal_robots_ur5e/ur5e.xml"))
     hand = mujoco.MjSpec.from_file(str(data_dir / "robots/robotiq_2f85/2f85.xml"))
