@@ -51,7 +51,9 @@ def quality(lod: bool, side: int, antialiased: bool) -> Quality:
     shadow_size = 1024 if side > 640 else 512 if side > 320 else FAST.shadow_size
     # Other splats do not fade as they shrink, so hundreds stack in a pixel, and their faint edges make the picture.
     min_alpha = FAST.min_alpha if antialiased else constants.MIN_ALPHA
-    return dataclasses.replace(FAST, shadow_size=shadow_size, min_alpha=min_alpha)
+    # In a tiny picture, one pixel that changes sides at an outline is all the error that there is room for.
+    mesh_error = FAST.mesh_error * min(side / 64, 1) ** 2
+    return dataclasses.replace(FAST, shadow_size=shadow_size, min_alpha=min_alpha, mesh_error=mesh_error)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -62,10 +62,11 @@ def in_float32(splats: Splats, name: str) -> Splats:
     means = splats.means
     finite = np.isfinite(means).all(1)
     if means.dtype == np.float64 and finite.any():
-        low, middle, high = np.percentile(means[finite], [1, 50, 99], axis=0)
+        middle = np.median(means[finite], axis=0)
+        width = np.ptp(np.percentile(means[finite], [1, 99], axis=0), axis=0).max()
         distance = np.abs(middle).max()
         is_coarse = np.spacing(np.float32(distance)) > _MOST_ROUNDING * np.nanmedian(splats.scales.max(1))
-        if is_coarse and distance > _FAR * (high - low).max():
+        if is_coarse and distance > _FAR * width:
             origin = np.round(middle)
             means = means - origin
             point = " ".join(f"{x:.0f}" for x in origin)

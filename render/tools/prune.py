@@ -45,7 +45,7 @@ def views_to_keep(survey: Survey, cameras: list[Pose]) -> list[Pose]:
     shaken = []
     for index in np.resize(rng.permutation(len(cameras)), count):
         position, axes, fovy = cameras[index]
-        reach = _SHAKE * min(np.linalg.norm(position - survey.centre), survey.radius)
+        reach = _SHAKE * min(float(np.linalg.norm(position - survey.centre)), survey.radius)
         turn = Rotation.from_rotvec(rng.uniform(-_SHAKE, _SHAKE, 3)).as_matrix()
         shaken.append(Pose(position + rng.uniform(-reach, reach, 3), turn @ axes, fovy))
     return shaken

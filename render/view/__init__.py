@@ -15,10 +15,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from render.maths.arrays import Array
 from render.scene.markers import Markers
 from render.scene.parts import PartTable
 from render.view.camera import Sensor, place_camera
-from render.view.inputs import Inputs, Look
+from render.view.inputs import Inputs, Look, in_float32
 from render.view.levels import coarsest_levels
 from render.view.lights import LightTable, place_lights
 from render.view.markers import with_markers
@@ -34,7 +35,7 @@ class Tables(NamedTuple):
 
     parts: PartTable
     is_cube: np.ndarray  # (textures,)
-    defaults: dict[str, np.ndarray]  # inputs.OPTIONAL_FIELDS
+    defaults: dict[str, Array]  # inputs.OPTIONAL_FIELDS
     markers: Markers
     lights: LightTable
     sky: SkyTable
@@ -56,9 +57,9 @@ class Layout:
 
 def build_view(layout: Layout, tables: Tables, inputs: Inputs, look: Look) -> View:
     """Place the camera, parts, lights, shadow cameras, sites and sky of one world."""
-    inputs = with_markers(tables.markers, tables.defaults | inputs)
+    inputs = with_markers(tables.markers, in_float32(tables.defaults) | inputs)
     camera = place_camera(layout.sensor, inputs)
-    parts = place_parts(tables.parts, tables.is_cube, inputs, camera.position, layout.textured)
+    parts = place_parts(tables.parts, jnp.asarray(tables.is_cube), inputs, camera.position, layout.textured)
     lights = place_lights(tables.lights, inputs, camera, layout.shadows_on_splats)
     parts = parts._replace(
         coarsest=coarsest_levels(tables.parts, parts, lights, camera),
