@@ -71,7 +71,7 @@ def opengl():
 KERNELS = ["cpu", "gpu", "gpu_backwards"]
 
 
-@pytest.fixture(params=[*KERNELS, "xla"])
+@pytest.fixture(params=[*KERNELS, pytest.param("xla", marks=pytest.mark.slow)])
 def backend(request):
     return "xla" if request.param == "xla" else request.getfixturevalue(request.param)
 
@@ -129,10 +129,13 @@ def private_cache(tmp_path_factory, worker_id):
     cli.cache_compiled_programs()
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if {"torch", "torchrl", "warp"} & set(item.fixturenames):
             item.add_marker("peers")
+        if item.get_closest_marker("long_on_xla") and item.callspec.params["backend"] == "xla":
+            item.add_marker("long")
 
 
 def extra(module):

@@ -15,12 +15,13 @@ from bench.measure import import_peer
 from bench.workload import Workload
 
 
+@pytest.mark.long
 def test_the_command_saves_figures_and_a_report(tmp_path, cpu):
     (tmp_path / "old.json").write_text(json.dumps(report.start("tabletop")))
     said = succeeds("bench", "detail", "--json", tmp_path / "out.json", "--compare", tmp_path / "old.json")
     results = report.load(tmp_path / "out.json")
     text = (tmp_path / "out.html").read_text()
-    assert "1 pass" in said and "0 faster" in said
+    assert "4 pass" in said and "0 faster" in said
     assert len(results["detail"][0]["psnr_db"]) == 16 and results["versions"]["jax"] == jax.__version__
     assert re.findall(r'(?:src|href)="(.{5})', text) == ["data:"]
 

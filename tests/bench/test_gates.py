@@ -22,7 +22,7 @@ def tabletop():
     return Workload("tabletop")
 
 
-@pytest.fixture(params=["tabletop", "kitchen"])
+@pytest.fixture(params=[pytest.param("tabletop", marks=pytest.mark.long), "kitchen"])
 def work(request, tabletop):
     if request.param == "tabletop":
         return tabletop
@@ -46,6 +46,7 @@ def test_the_visual_gate_passes(work, backends, cpu, gpu, opengl, monkeypatch):
     assert {row["status"] for row in rows} == {"pass"} and len(truths) == visual.VIEWS
 
 
+@pytest.mark.long
 def test_the_visual_gate_notices(tabletop, cpu, opengl):
     model = tabletop.model
     splats = tabletop.scene.splats

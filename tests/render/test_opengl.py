@@ -125,6 +125,7 @@ def test_scene(name, backend, opengl):
     assert_matches(renderer(model, data), opengl(model, width, height)(data, "eye"), 34)
 
 
+@pytest.mark.long_on_xla
 @pytest.mark.filterwarnings("ignore:the model has")
 @pytest.mark.parametrize(
     "file", ["humanoid/humanoid.xml", "shadow_hand/scene_right.xml", "barkour_v0/assets/barkour_v0_mjx.xml"]
@@ -148,6 +149,7 @@ def test_robot_from_mjx(file, backend, opengl):
     assert_matches(renderer(model, data), opengl(model, 192, 144)(data, "eye"), 34)
 
 
+@pytest.mark.long_on_xla
 def test_a_huge_solid_floor_takes_sharp_shadows_and_casts_its_own(backend):
     things = FRONT + SUN + '<body pos="0 0 0.3"><freejoint/><geom type="box" size="0.3 0.1 0.02"/></body>'
     floor = '<geom type="box" size="30 30 1" pos="0 0 -1"/>'

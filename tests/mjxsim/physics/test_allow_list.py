@@ -114,6 +114,7 @@ def by_cg(sim):
     return sim.scene.model.opt.solver == mujoco.mjtSolver.mjSOL_CG
 
 
+@pytest.mark.slow
 def test_a_step_is_c_mujocos(stepped):
     check_state(stepped)
     check_poses(stepped)

@@ -7,6 +7,7 @@ import pytest
 import mjxsim
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scene", ["tabletop", "kitchen"])
 @pytest.mark.parametrize(("task", "area"), [("reach", [0.25, 0.2]), ("lift", [0.15, 0.15])])
 def test_the_expert_succeeds_and_the_actor_is_not_told_where_the_bottle_is(request, scene, task, area):

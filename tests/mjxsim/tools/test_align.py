@@ -152,7 +152,8 @@ def test_a_doubtful_table_is_refused(tmp_path, text, words):
 def test_the_user_says_which_way_is_up_where_the_shape_does_not(tmp_path):
     pillar = random_splats(3000, degree=0, size=0.01)
     pillar.means[:] = np.random.default_rng(0).uniform(0, [2, 0.3, 0.3], (3000, 3))
-    pillar.means[:1500, 1] = 0
+    pillar.means[:1000, 1] = 0
+    pillar.means[1000:2000, 1] = 0.3
     render.save_splats(tmp_path / "scan.ply", pillar)
     (tmp_path / "scene.xml").write_text(SCENE)
     with pytest.warns(UserWarning, match="unsure which way is up.*--up"):

@@ -50,6 +50,7 @@ def page(tmp_path, chromium):
             server.send_signal(signal.SIGINT)
 
 
+@pytest.mark.slow
 def test_pose_drag_and_save(page, tmp_path):
     expect(page.get_by_text("<b>eye")).to_be_visible()
     for _ in range(60):

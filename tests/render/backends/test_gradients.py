@@ -34,6 +34,7 @@ def inputs_with(splats):
     return {"splats": splats, "site": np.zeros(6, np.float32), "cam": np.zeros(6, np.float32)}
 
 
+@pytest.mark.slow
 def test_gradients_match_finite_differences():
     # The box fills the picture, so that no outline moves: outlines of meshes have no gradient.
     model, data = world(FRONT + SUN + '<site name="s" euler="20 30 40"/><geom type="box" size="30 30 1" pos="0 0 -3"/>')

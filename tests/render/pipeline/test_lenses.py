@@ -47,6 +47,7 @@ def assert_lands(image, pixels):
         assert np.linalg.norm(centroid(np.asarray(image) * near) - pixel) < 0.25
 
 
+@pytest.mark.long_on_xla
 @pytest.mark.parametrize("name", LENSES)
 def test_markers_land_where_opencv_puts_them(name, backend):
     model, points, splats, pixels = marked(name)

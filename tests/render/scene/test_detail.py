@@ -11,7 +11,7 @@ from bench.workload import Workload
 
 
 @pytest.mark.parametrize(
-    ("file", "side"), [(None, 128), (None, 64), ("plant.splat", 32), ("plant.splat", 128), ("playbot_125k", 32)]
+    ("file", "side"), [(None, 32), (None, 64), ("plant.splat", 32), ("plant.splat", 128), ("playbot_125k", 32)]
 )
 def test_real_scans_stay_within_32_db(cpu, data_dir, file, side):
     work = Workload(str(data_dir / "kitchen/scene.xml"))

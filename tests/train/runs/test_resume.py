@@ -30,7 +30,7 @@ def events(folder):
         at += length + 16
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_kills_a_full_disk_and_damage_lose_nothing(train, run, tmp_path):
     folder, saved = tmp_path / "run", tmp_path / "run" / "checkpoints"
     resume = ["--out", folder, "--resume"]

@@ -48,6 +48,7 @@ def overlapping(model, data, rng, first, second):
             far = middle
 
 
+@pytest.mark.slow
 def test_every_pair_of_shapes_overlaps_as_in_c(scene_of):
     scene = scene_of(xml(*SHAPES, "rock"), gravity=[0, 0, 0], timestep=1e-7)
     data = mujoco.MjData(scene.model)
