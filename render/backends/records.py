@@ -83,6 +83,7 @@ CONSTANTS: dict[str, int | float] = {
     "kLogMinAlpha": math.log2(constants.MIN_ALPHA),
     "kNear": constants.NEAR,
     "kSlopeDilation": constants.SLOPE_DILATION,
+    "kSlopeRounding": constants.SLOPE_ROUNDING,
     "kFurthest": constants.FURTHEST,
     "kSurface": constants.SURFACE,
     "kDepthFrom": constants.DEPTH_FROM,

@@ -14,7 +14,8 @@ FAINT_CUT = 0.1  # a faint splat ends at this fraction of its own opacity, if th
 NEAR = 0.1
 
 # The depth of splats.
-SLOPE_DILATION = 0.02  # px^2 added when finding a splat's slope in depth, which keeps an edge-on one finite
+SLOPE_DILATION = 1e-4  # px^2 added when finding a splat's slope in depth, which keeps an edge-on one finite
+SLOPE_ROUNDING = 1e-6  # float32 cannot tell a determinant under this fraction of its diagonal's product from zero
 FURTHEST = 0.125  # no pixel of a splat has less inverse depth than this fraction of its centre's
 SURFACE = 0.5  # splats that bring transmittance down to this give a pixel its depth and site
 # Their depth is the mean inverse depth over this stretch of transmittance, which floaters and leaks do not reach.

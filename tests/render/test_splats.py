@@ -137,6 +137,25 @@ class TestWithMeshes:
         np.testing.assert_allclose(frame.color[bright][:, 1], 0.8, atol=0.02)
 
 
+def test_discs_smaller_than_a_pixel_keep_the_depth_of_their_plane(backend):
+    model, data = world('<camera name="eye" pos="0 -1 0.25" xyaxes="1 0 0 0 0.25 1" fovy="30"/>')
+    renderer = exact(model, {"world": splat_floor(half=0.4, spacing=0.005)}, backend, 32, 32)
+    pixels = np.dstack([*np.meshgrid(np.arange(32), np.arange(32)), np.ones((32, 32))])
+    rays = pixels @ np.linalg.inv(renderer.intrinsics(model)).T * [1, -1, -1] @ data.cam_xmat[0].reshape(3, 3).T
+    on_plane = -data.cam_xpos[0, 2] / rays[..., 2]
+    inside = np.abs(data.cam_xpos[0] + on_plane[..., None] * rays).max(-1) < 0.25
+    error = np.abs(renderer(model, data).depth - on_plane)[inside]
+    assert inside.sum() > 100 and np.median(error) < 0.003
+
+
+def test_a_wide_disc_seen_edge_on_has_a_depth_within_itself(backend):
+    model, data = world('<camera name="eye" pos="0 -4 0" xyaxes="1 0 1 -1 0 1" fovy="5"/>')
+    disc = plain_splats([0, 0, 0], [0.3, 0.3, 1e-8], opacity=0.99)
+    depth = np.asarray(exact(model, {"world": disc}, backend, 64, 64)(model, data).depth)
+    assert (depth > 0).sum() > 30
+    np.testing.assert_allclose(depth[depth > 0], 4, atol=1)
+
+
 def test_a_transparent_geom_lies_between_splats(kernel):
     model, data = world(
         DOWN + '<geom type="box" size="2 2 0.01" pos="0 0 0.5" rgba="1 0 0 0.3"/>',

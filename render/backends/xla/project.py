@@ -196,7 +196,8 @@ def _to_screen(
 def _depth_slopes(screen: _ScreenCovariance, w: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The change for each pixel, in x and in y, of the inverse depth of the densest point along a ray."""
     uu, uv, vv, uz, vz = screen
-    scale = -w * w / jnp.maximum(screen.determinant, 1e-4)
+    least = jnp.maximum(constants.SLOPE_ROUNDING * uu * vv, constants.SLOPE_DILATION**2)
+    scale = -w * w / jnp.maximum(screen.determinant, least)
     return (vv * uz - uv * vz) * scale, (uu * vz - uv * uz) * scale
 
 

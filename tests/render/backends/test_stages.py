@@ -222,7 +222,7 @@ def test_project_gives_the_ewa_ellipse_its_depth_plane_and_its_colour():
         jacobian = np.array([[FOCAL / z, 0, -FOCAL * x / z**2], [0, FOCAL / z, -FOCAL * y / z**2], [0, 0, 1]])
         joint = jacobian @ turn @ covariances[i] @ turn.T @ jacobian.T  # of pixel x, pixel y and depth
         dilated = joint[:2, :2] + 0.3 * np.eye(2)
-        depth_slopes = np.linalg.solve(joint[:2, :2] + 0.02 * np.eye(2), joint[:2, 2])
+        depth_slopes = np.linalg.solve(joint[:2, :2] + 1e-4 * np.eye(2), joint[:2, 2])
         antialiased = Ellipse._make(splats.rows[i])
         plain = Ellipse._make(splats.rows[32 + i])
         close([plain.x, plain.y], [8 + FOCAL * x / z, 6 + FOCAL * y / z])

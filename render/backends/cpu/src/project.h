@@ -230,7 +230,8 @@ class Projector {
     Buffer<Ellipse>& ellipses = projected.ellipses;
     // The densest point along each ray. The true Jacobian keeps a flat splat in its plane even off screen.
     const Screen t = on_screen(s, s.tx, s.ty, kSlopeDilation);
-    const F slope = -s.w * s.w / max(t.uu * t.vv - t.uv * t.uv, 1e-4f);
+    const F least = max(t.uu * t.vv * kSlopeRounding, kSlopeDilation * kSlopeDilation);
+    const F slope = -s.w * s.w / max(t.uu * t.vv - t.uv * t.uv, least);
     const F wx = (t.vv * t.uz - t.uv * t.vz) * slope;
     const F wy = (t.uu * t.vz - t.uv * t.uz) * slope;
     const F w_high = s.w * (1 + kReach * s.w * sqrt(max(s.zz, 0.f)));

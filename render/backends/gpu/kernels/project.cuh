@@ -184,7 +184,8 @@ DEVICE Mark project_splat(const Call& call, int world, const Camera& camera, int
 
   // The densest point along each ray. The true Jacobian keeps a flat splat in its plane even off screen.
   const Screen t = on_screen(tx, ty, kSlopeDilation);
-  const float slope = -w * w / fmaxf(t.uu * t.vv - t.uv * t.uv, 1e-4f);
+  const float least = fmaxf(t.uu * t.vv * kSlopeRounding, kSlopeDilation * kSlopeDilation);
+  const float slope = -w * w / fmaxf(t.uu * t.vv - t.uv * t.uv, least);
   const float wx = (t.vv * t.uz - t.uv * t.vz) * slope;
   const float wy = (t.uu * t.vz - t.uv * t.uz) * slope;
   w_high = w * (1 + kReach * w * sqrtf(fmaxf(zz, 0)));
