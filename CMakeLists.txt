@@ -34,7 +34,9 @@ endfunction()
 # Separate libraries keep the linker from sharing one copy of an inline function between instruction sets.
 library(baseline render/backends/cpu ffi.cc -O3)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  library(avx2 render/backends/cpu ffi.cc -O3 -mavx2 -mfma -mbmi -mbmi2 -mpopcnt)
+  set(AVX2 -mavx2 -mfma -mbmi -mbmi2 -mpopcnt)
+  library(avx2 render/backends/cpu ffi.cc -O3 ${AVX2})
+  library(avx512 render/backends/cpu ffi.cc -O3 ${AVX2} -mavx512vl -mavx512dq -mavx512bw -mavx512vbmi2 -mprefer-vector-width=256)
 endif()
 
 library(launcher render/backends/gpu launch.cc -O1)

@@ -17,12 +17,16 @@ _TARGET = "mjxsim_draw"
 _FOLDER = "render/backends/cpu"
 
 
+def instruction_sets() -> tuple[str, ...]:
+    """The builds of the kernel that this processor can run, the fastest last."""
+    count = load_library(_FOLDER, "baseline").mjxsim_runnable_libraries()
+    return ("baseline", "avx2", "avx512")[:count]
+
+
 @functools.cache
 def load() -> str:
     """Register the best kernel for this processor and return its name. Raises OSError if there is none."""
-    name = os.environ.get("MJXSIM_ISA")
-    if not name:
-        name = "avx2" if load_library(_FOLDER, "baseline").mjxsim_can_run_avx2() else "baseline"
+    name = os.environ.get("MJXSIM_ISA") or instruction_sets()[-1]
     jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(load_library(_FOLDER, name).mjxsim_draw), platform="cpu")
     return name
 

@@ -13,6 +13,7 @@ from pictures import BODY, EVERYTHING, FRONT, SUN, drawing, random_splats, world
 
 import render
 from bench.measure import psnr
+from render.backends.cpu import instruction_sets
 
 
 @pytest.fixture(scope="module")
@@ -96,21 +97,28 @@ def test_an_empty_scene_is_black(backend):
     assert not frame.rgb.any() and not frame.depth.any() and (frame.segmentation == -1).all()
 
 
-def test_the_portable_kernel_agrees_and_auto_falls_back(cpu, model, tmp_path):
+def test_the_portable_kernel_and_each_build_agree_and_auto_falls_back(cpu, model, tmp_path):
     script = (
         "import sys, numpy, test_batching as t\n"
         "model, data = t.world(t.FRONT + t.SUN + t.BODY)\n"
         "renderer = t.build(model, 'auto'); print(renderer.backend)\n"
-        "if renderer.backend == 'cpu': numpy.save(sys.argv[1], renderer(model, data).color)"
+        "if renderer.backend == 'cpu':\n"
+        "    frame = renderer(model, data)\n"
+        "    numpy.savez(sys.argv[1], color=frame.color, depth=frame.depth, segmentation=frame.segmentation)"
     )
 
     def run(isa):
         env = os.environ | {"MJXSIM_ISA": isa, "PYTHONPATH": os.pathsep.join([os.path.dirname(__file__), *sys.path])}
         return subprocess.run(
-            [sys.executable, "-c", script, tmp_path / "a.npy"], env=env, capture_output=True, text=True, check=True
+            [sys.executable, "-c", script, tmp_path / "a.npz"], env=env, capture_output=True, text=True, check=True
         )
 
-    assert run("baseline").stdout.split()[-1] == "cpu"
-    assert psnr(np.load(tmp_path / "a.npy"), build(model, cpu)(*world(FRONT + SUN + BODY)).color) > 55
+    fastest = build(model, cpu)(*world(FRONT + SUN + BODY))
+    for isa in instruction_sets()[:-1]:
+        assert run(isa).stdout.split()[-1] == "cpu"
+        other = np.load(tmp_path / "a.npz")
+        assert psnr(other["color"], fastest.color) > 55
+        assert np.isclose(other["depth"], fastest.depth, atol=1e-3).mean() > 0.99
+        assert (other["segmentation"] == fastest.segmentation).mean() > 0.99
     missing = run("absent")
     assert missing.stdout.split()[-1] == "xla" and missing.stderr.count("was not built") == 1

@@ -13,6 +13,7 @@ struct Vec3 {
 };
 using Vec = Vec3<float>;
 using Vecs = Vec3<F>;
+using WideVecs = Vec3<Wide>;
 
 template <typename A, typename B>
 INLINE auto operator+(const Vec3<A>& a, const Vec3<B>& b) {
@@ -43,7 +44,8 @@ INLINE Vecs cross(const Vecs& a, const Vecs& b) {
 INLINE Vecs all(const Vec& v) { return {all(v.x), all(v.y), all(v.z)}; }
 INLINE Vecs normalize(const Vecs& v) { return v * (1 / sqrt(max(dot(v, v), 1e-24f))); }
 INLINE Vecs saturate(const Vecs& v) { return {clamp(v.x, 0, 1), clamp(v.y, 0, 1), clamp(v.z, 0, 1)}; }
-INLINE Vecs select(I mask, const Vecs& a, const Vecs& b) {
+template <typename Mask, typename V>
+INLINE Vec3<V> select(Mask mask, const Vec3<V>& a, const Vec3<V>& b) {
   return {select(mask, a.x, b.x), select(mask, a.y, b.y), select(mask, a.z, b.z)};
 }
 INLINE Vecs load3(const float* p, int stride) { return {load(p), load(p + stride), load(p + 2 * stride)}; }

@@ -23,9 +23,9 @@ INLINE Vecs light_on_splats(F w, const View& view, const std::vector<Shadow>& sh
 STAGE inline void composite(const Scene& scene, const View& view, const Surface& surface, const Canvas& canvas,
                             const Shader& shader, const std::vector<Shadow>& shadows, const Layer& out) {
   const Grid grid = canvas.grid;
-  grid.each([&](int i, F x, F y) {
-    const Blended& blended = canvas.blended_pixels[i];
-    const F w = surface.w[i];
+  grid.each<F>([&](int i, F x, F y) {
+    const Blended<F> blended = canvas.vector(i);
+    const F w = surface.w(i);
     const F splat_w = blended.surface();
     const int left = x[0];
     const int top = y[0];
@@ -36,7 +36,7 @@ STAGE inline void composite(const Scene& scene, const View& view, const Surface&
         for (int column = 0; column < across; ++column)
           write(int64_t(top + row) * grid.width + left + column, kBlock * row + column);
     };
-    auto part = [&](int lane) { return w[lane] > 0 ? surface.drawn[surface.triangle[i][lane] / kCluster].part : -1; };
+    auto part = [&](int lane) { return w[lane] > 0 ? surface.drawn[surface.triangle(i)[lane] / kCluster].part : -1; };
 
     if (out.rgb || out.color) {
       Vecs behind{};
@@ -68,9 +68,11 @@ STAGE inline void composite(const Scene& scene, const View& view, const Surface&
     }
     if (out.owner)
       each_pixel([&](int64_t p, int lane) {
-        out.owner[p] = splat_w[lane] > 0
-                           ? view.parts.size + scene.cloud.owners[canvas.splats[i][lane] / (kCluster * kCluster)].site
-                           : part(lane);
+        out.owner[p] =
+            splat_w[lane] > 0
+                ? view.parts.size +
+                      scene.cloud.owners[as_vectors(canvas.splats.data())[i][lane] / (kCluster * kCluster)].site
+                : part(lane);
       });
     if (out.surface)
       each_pixel([&](int64_t p, int lane) {

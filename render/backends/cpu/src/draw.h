@@ -21,8 +21,9 @@ class Painter {
       rasterize<Pass::kPicture>(scene.meshes, view.parts, *view.camera, grid, settings.mesh_error, nullptr, surface_);
     }
     clear(canvas_, grid, out.owner, [&](int i) {
-      const I wanted = (view.behind ? behind_[i] > 0 : all(-1)) & (backdrop ? surface_.w[i] > 0 : all(-1));
-      return std::pair(wanted, surface_.w[i]);
+      const WideInts wanted =
+          (view.behind ? behind_[i] > 0 : wide(-1)) & (backdrop ? surface_.depths[i] > 0 : wide(-1));
+      return std::pair(wanted, surface_.depths[i]);
     });
     splats_.run(scene.cloud, view, settings, canvas_);
     if (backdrop) paste(*backdrop);
@@ -35,7 +36,7 @@ class Painter {
 
   // The splats alone, for worlds that share a camera and a scan. Only pixels with a triangle then need more work.
   void backdrop(const Scene& scene, const View& view, const Settings& settings, bool owners, Canvas& canvas) {
-    clear(canvas, Grid(settings.width, settings.height), owners, [](int) { return std::pair(all(-1), F{}); });
+    clear(canvas, Grid(settings.width, settings.height), owners, [](int) { return std::pair(wide(-1), Wide{}); });
     splats_.run(scene.cloud, view, settings, canvas);
   }
 
@@ -44,23 +45,23 @@ class Painter {
   template <typename Start>
   static void clear(Canvas& canvas, const Grid& grid, bool owners, Start start) {
     canvas.grid = grid;
-    canvas.blended_pixels.resize(grid.vectors());
-    canvas.splats.resize(owners ? grid.vectors() : 0);
-    Blended* const blended_pixels = canvas.blended_pixels.data();
-    grid.each([&](int i, F x, F y) {
+    canvas.blended_pixels.resize(grid.wides());
+    canvas.splats.resize(owners ? grid.wides() : 0);
+    Blended<Wide>* const blended_pixels = canvas.blended_pixels.data();
+    grid.each<Wide>([&](int i, Wide x, Wide y) {
       const auto [wanted, triangle_w] = start(i);
-      Blended& blended = blended_pixels[i];
-      blended.transmittance = keep(wanted & grid.inside(x, y), all(1.f));
+      Blended<Wide>& blended = blended_pixels[i];
+      blended.transmittance = keep(wanted & grid.inside(x, y), wide(1.f));
       blended.triangle_w = triangle_w;
-      blended.color.x = blended.color.y = blended.color.z = blended.w = F{};
+      blended.color.x = blended.color.y = blended.color.z = blended.w = Wide{};
     });
   }
 
   void paste(const Canvas& backdrop) {
     for (size_t i = 0; i < canvas_.blended_pixels.size(); ++i) {
-      Blended& own = canvas_.blended_pixels[i];
-      const Blended& shared = backdrop.blended_pixels[i];
-      const I drawn = own.triangle_w > 0;
+      Blended<Wide>& own = canvas_.blended_pixels[i];
+      const Blended<Wide>& shared = backdrop.blended_pixels[i];
+      const WideInts drawn = own.triangle_w > 0;
       own = {select(drawn, own.transmittance, shared.transmittance), select(drawn, own.color, shared.color),
              select(drawn, own.w, shared.w), own.triangle_w};
       if (!canvas_.splats.empty()) canvas_.splats[i] = select(drawn, canvas_.splats[i], backdrop.splats[i]);
@@ -68,14 +69,14 @@ class Painter {
   }
 
   void read_limits(const float* image, const Grid& grid) {
-    behind_.resize(grid.vectors());
-    grid.each([&](int i, F x, F y) {
+    behind_.resize(grid.wides());
+    grid.each<F>([&](int i, F x, F y) {
       const I inside = grid.inside(x, y);
-      behind_[i] = keep(inside, gather(image, inside & (to_int(y) * grid.width + to_int(x))));
+      as_vectors(behind_.data())[i] = keep(inside, gather(image, inside & (to_int(y) * grid.width + to_int(x))));
     });
   }
 
-  std::vector<F> behind_;
+  std::vector<Wide> behind_;
   Surface surface_;
   Canvas canvas_;
   SplatPass splats_;

@@ -137,11 +137,14 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(mjxsim_draw, mjxsim::Draw,
                                   .Attr<bool>("fill")
                                   .Attr<bool>("caps_near"));
 
-extern "C" int mjxsim_can_run_avx2() {
+// How many of the libraries baseline, avx2 and avx512, in that order, this processor can run.
+extern "C" int mjxsim_runnable_libraries() {
 #ifdef __x86_64__
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+  if (!(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2"))) return 1;
+  // VBMI2 came with Ice Lake and Zen 4, whose AVX-512 has VL, DQ and BW too.
+  return __builtin_cpu_supports("avx512vbmi2") ? 3 : 2;
 #else
-  return 0;
+  return 1;
 #endif
 }
 

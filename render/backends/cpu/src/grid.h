@@ -1,4 +1,4 @@
-// Images are stored in blocks of 4x4 pixels: two vectors, each holding two rows of four.
+// Images are stored in blocks of 4x4 pixels: two vectors, each holding two rows of four. A Wide holds one or both.
 #pragma once
 
 #include <vector>
@@ -8,6 +8,7 @@
 namespace mjxsim {
 
 constexpr int kBlock = 4;
+constexpr int kWidesInBlock = 2 / kVectorsInWide;
 
 // Inclusive, in blocks.
 struct Rect {
@@ -22,20 +23,33 @@ struct Grid {
 
   Grid() = default;
   Grid(int w, int h) : width(w), height(h), columns((w + kBlock - 1) / kBlock), rows((h + kBlock - 1) / kBlock) {}
-  int vectors() const { return 2 * columns * rows; }
+  int wides() const { return kWidesInBlock * columns * rows; }
+  INLINE int first_wide(int column, int row) const { return kWidesInBlock * (row * columns + column); }
 
-  // Pixel centres of the upper vector of a block; the lower one is two rows down.
-  static INLINE F x(int column) { return float(kBlock * column) + F{.5f, 1.5f, 2.5f, 3.5f, .5f, 1.5f, 2.5f, 3.5f}; }
-  static INLINE F y(int row) { return float(kBlock * row) + F{.5f, .5f, .5f, .5f, 1.5f, 1.5f, 1.5f, 1.5f}; }
+  // Pixel centres of the first vector of a block, from its corner. A second vector is two rows down.
+  static constexpr float kAcross[16] = {.5, 1.5, 2.5, 3.5, .5, 1.5, 2.5, 3.5, .5, 1.5, 2.5, 3.5, .5, 1.5, 2.5, 3.5};
+  static constexpr float kDown[16] = {.5, .5, .5, .5, 1.5, 1.5, 1.5, 1.5, 2.5, 2.5, 2.5, 2.5, 3.5, 3.5, 3.5, 3.5};
+  template <typename V>
+  static INLINE V x(int column) {
+    return float(kBlock * column) + load<V>(kAcross);
+  }
+  template <typename V>
+  static INLINE V y(int row) {
+    return float(kBlock * row) + load<V>(kDown);
+  }
 
-  // Calls function(vector index, x, y) for every vector.
-  template <typename Function>
+  // Calls function(index, x, y) for every vector of the type V.
+  template <typename V, typename Function>
   INLINE void each(Function function) const {
+    constexpr int kRowsInVector = sizeof(V) / sizeof(float) / kBlock;
     for (int row = 0, i = 0; row < rows; ++row)
       for (int column = 0; column < columns; ++column)
-        for (float down : {0.f, 2.f}) function(i++, x(column), y(row) + down);
+        for (int down = 0; down < kBlock; down += kRowsInVector) function(i++, x<V>(column), y<V>(row) + float(down));
   }
-  INLINE I inside(F px, F py) const { return (px < float(width)) & (py < float(height)); }
+  template <typename V>
+  INLINE auto inside(V px, V py) const {
+    return (px < float(width)) & (py < float(height));
+  }
 
   // The blocks with a pixel centre in each lane's box, as the two halves of a Rect.
   struct Cover {

@@ -13,7 +13,7 @@ struct alignas(64) Ellipse {
   float w, wx, wy, w_high;     // inverse depth = w + wx dx + wy dy, held under w_high
   Vec color;
   int32_t across, down;  // Grid::rect
-  int32_t splat;         // its place in the cloud
+  float cut;             // log2 of the alpha at which it ends
 };
 
 // What caps a near splat's alpha at its true peak along each ray: the twin of `_cap` in xla/blend.py.
@@ -27,14 +27,10 @@ INLINE auto is_near(T w, T w_high) {
   return w_high > w * (1 + kReach * kNear);
 }
 
-// log2 of the alpha at which a splat ends.
-INLINE F log_cut(F log_opacity, float log_min_alpha) {
-  return max(clamp(log_opacity + kLogFaintCut, kLogMinAlpha, log_min_alpha), log_opacity + kLogMinAlpha);
-}
-
 // The splats on the screen. Only the near ones have their cap written.
 struct Projected {
   Buffer<Ellipse> ellipses;
+  Buffer<int32_t> splats;  // the place of each in the cloud
   std::vector<Cap> caps;
 };
 
@@ -124,7 +120,7 @@ class Projector {
     unsigned lanes;
     F z, w, tx, ty, x, y;
     F xx, xy, xz, yy, yz, zz;  // the covariance in the camera's frame
-    F uu, uv, vv, inverse, log_opacity;
+    F uu, uv, vv, inverse, log_opacity, cut;
     Grid::Cover cover;
   };
 
@@ -196,7 +192,8 @@ class Projector {
   // Returns whether any splat touches a pixel.
   INLINE bool bound(int v) {
     Work& s = work_[v];
-    const F reach = (s.log_opacity - log_cut(s.log_opacity, log_min_alpha_)) * 1.3863f;  // 2 ln 2
+    s.cut = max(clamp(s.log_opacity + kLogFaintCut, kLogMinAlpha, log_min_alpha_), s.log_opacity + kLogMinAlpha);
+    const F reach = (s.log_opacity - s.cut) * 1.3863f;  // 2 ln 2
     const F rx = sqrt(reach * s.uu);
     const F ry = sqrt(reach * s.vv);
     s.chosen &= max(rx, ry) > radius_clip_;
@@ -239,23 +236,25 @@ class Projector {
       append_caps(s, s.zz * s.w * s.w + wx * t.uz + wy * t.vz, projected);
     const F conic = s.inverse * kToExponent;
     const Vecs c = color(splats, cluster, owner, v * kLanes);
-    const I place = cluster * kCluster + v * kLanes + I{0, 1, 2, 3, 4, 5, 6, 7};
     F head[8] = {s.x, s.y, s.vv * conic, -2 * s.uv * conic, s.uu * conic, s.log_opacity, s.w, wx};
-    F tail[8] = {wy, w_high, c.x, c.y, c.z, (F)s.cover.across, (F)s.cover.down, (F)place};
+    F tail[8] = {wy, w_high, c.x, c.y, c.z, (F)s.cover.across, (F)s.cover.down, s.cut};
     transpose(head);
     transpose(tail);
 
     const unsigned lanes = s.lanes;
     F* const out = reinterpret_cast<F*>(ellipses.end(kLanes + 1));
     Key* const key = keys.end(kLanes + 1);
+    int32_t* const places = projected.splats.end(kLanes + 1);
     const uint32_t base = ellipses.size;
     uint32_t count = 0;
     for (int lane = 0; lane < kLanes; ++lane) {  // every lane is written, and the unwanted are written over
       out[2 * count] = head[lane], out[2 * count + 1] = tail[lane];
       key[count] = {uint32_t(((I)s.z)[lane]), base + count};
+      places[count] = cluster * kCluster + v * kLanes + lane;
       count += lanes >> lane & 1;
     }
     ellipses.size += count;
+    projected.splats.size += count;
     keys.size += count;
   }
 

@@ -7,9 +7,12 @@ namespace mjxsim {
 
 struct Surface {
   Grid grid;
-  std::vector<F> w;         // inverse depth; 0 for nothing
-  std::vector<I> triangle;  // 32 * (index in `drawn`) + index in the meshlet; valid where w > 0
+  std::vector<Wide> depths;         // inverse depth; 0 for nothing
+  std::vector<WideInts> triangles;  // 32 * (index in `drawn`) + index in the meshlet; valid where there is a depth
   std::vector<Drawn> drawn;
+
+  INLINE F w(int vector) const { return as_vectors(depths.data())[vector]; }
+  INLINE I triangle(int vector) const { return as_vectors(triangles.data())[vector]; }
 };
 
 enum class Pass { kPicture, kPeel, kShadow };
@@ -52,9 +55,11 @@ INLINE Grid::Cover bound_triangles(const Vecs (&v)[3], const F (&w)[3], float ne
 INLINE unsigned set_up(const Vecs (&v)[3], float near, const Grid& grid, bool both_sides, Triangles& out) {
   const Vecs normal = cross(v[1] - v[0], v[2] - v[0]);
   const F det = dot(normal, v[0]);
+  const I facing = (both_sides ? abs(det) : -det) > 0;
+  if (!any(facing)) return 0;
   const F w[3] = {1 / max(v[0].z, near / 2), 1 / max(v[1].z, near / 2), 1 / max(v[2].z, near / 2)};
   out.cover = bound_triangles(v, w, near, grid);
-  const unsigned lanes = bits(out.cover.any & ((both_sides ? abs(det) : -det) > 0));
+  const unsigned lanes = bits(out.cover.any & facing);
   if (!lanes) return 0;
   const F sign = select(det < 0, all(-1.f), all(1.f));
   // Sum times difference is exactly opposite for the neighbour across the edge, so no pixel falls between them.
@@ -85,37 +90,37 @@ INLINE void narrow(const Triangles& t, int lane, int row, int& left, int& right)
 }
 
 template <Pass pass>
-INLINE void fill(const Triangles& t, int lane, int32_t id, const Camera& camera, const F* behind, Surface& surface) {
-  auto spread = [lane](const Vecs& v) { return all(Vec{v.x[lane], v.y[lane], v.z[lane]}); };
-  const Vecs e0 = spread(t.edges[0]);
-  const Vecs e1 = spread(t.edges[1]);
-  const Vecs e2 = spread(t.edges[2]);
-  const Vecs plane = spread(t.w);
+INLINE void fill(const Triangles& t, int lane, int32_t id, const Camera& camera, const Wide* behind, Surface& surface) {
+  auto spread = [lane](const Vecs& v) { return WideVecs{wide(v.x[lane]), wide(v.y[lane]), wide(v.z[lane])}; };
+  const WideVecs e0 = spread(t.edges[0]);
+  const WideVecs e1 = spread(t.edges[1]);
+  const WideVecs e2 = spread(t.edges[2]);
+  const WideVecs plane = spread(t.w);
   const float w_low = t.w_low[lane];
   const float w_high = t.w_high[lane];
   const float w_near = 1 / camera.near;
   const float w_far = 1 / camera.far;
   const Rect rect = t.cover[lane];
-  const int columns = surface.grid.columns;
-  F* const depths = surface.w.data();
-  I* const ids = surface.triangle.data();
+  const Grid grid = surface.grid;
+  Wide* const depths = surface.depths.data();
+  WideInts* const ids = surface.triangles.data();
   for (int row = rect.top; row <= rect.bottom; ++row) {
     int left = rect.left;
     int right = rect.right;
     if (right - left > 3) narrow(t, lane, row, left, right);
     for (int column = left; column <= right; ++column) {
-      for (int half = 0; half < 2; ++half) {
-        const int i = 2 * (row * columns + column) + half;
-        const F x = Grid::x(column);
-        const F y = Grid::y(row) + 2.f * half;
-        auto at = [&](const Vecs& f) { return fma(f.x, x, fma(f.y, y, f.z)); };
-        const F w = clamp(at(plane), w_low, w_high);
-        const F old = depths[i];
-        I hit = (min(min(at(e0), at(e1)), at(e2)) >= 0) & (w <= w_near);
+      for (int half = 0; half < kWidesInBlock; ++half) {
+        const int i = grid.first_wide(column, row) + half;
+        const Wide x = Grid::x<Wide>(column);
+        const Wide y = Grid::y<Wide>(row) + 2.f * half;
+        auto at = [&](const WideVecs& f) { return fma(f.x, x, fma(f.y, y, f.z)); };
+        const Wide w = clamp(at(plane), w_low, w_high);
+        const Wide old = depths[i];
+        WideInts hit = (min(min(at(e0), at(e1)), at(e2)) >= 0) & (w <= w_near);
         if constexpr (pass == Pass::kPeel) hit &= w < behind[i];
         if constexpr (pass != Pass::kShadow) {
           hit &= (w >= w_far) & (w > old * (1 - kCoincident));
-          ids[i] = select(hit, all(id), ids[i]);
+          ids[i] = select(hit, wide(id), ids[i]);
         }
         depths[i] = max(keep(hit, w), old);
       }
@@ -125,10 +130,10 @@ INLINE void fill(const Triangles& t, int lane, int32_t id, const Camera& camera,
 
 template <Pass pass>
 STAGE void rasterize(const Meshes& meshes, Span<const Part> parts, const Camera& camera, const Grid& grid,
-                     float tolerance, const F* behind, Surface& surface) {
+                     float tolerance, const Wide* behind, Surface& surface) {
   surface.grid = grid;
-  surface.w.assign(grid.vectors(), F{});
-  if (pass != Pass::kShadow) surface.triangle.resize(grid.vectors());
+  surface.depths.assign(grid.wides(), Wide{});
+  if (pass != Pass::kShadow) surface.triangles.resize(grid.wides());
   choose_meshlets(meshes, parts, camera, grid, tolerance, pass == Pass::kShadow, surface.drawn);
   const Mat intrinsics{{camera.fx, 0, camera.cx}, {0, camera.fy, camera.cy}, {0, 0, 1}};
   Affine to_screen{};

@@ -30,13 +30,13 @@ class Shader {
   // The colour of the lanes `wanted` of one vector of `surface`.
   STAGE Vecs shade(const Surface& surface, int vector, I wanted, F x, F y) const {
     Vecs color{};
-    const I triangle = surface.triangle[vector] & wanted;
+    const I triangle = surface.triangle(vector) & wanted;
     const I part = each_lane<I>([&](int i) { return surface.drawn[triangle[i] / kCluster].part; });
     const I meshlet = each_lane<I>([&](int i) { return surface.drawn[triangle[i] / kCluster].meshlet; });
     while (any(wanted)) {
       const int p = part[__builtin_ctz(bits(wanted))];
       const I lanes = wanted & (part == p);
-      color = select(lanes, shade_part(p, meshlet, triangle & (kCluster - 1), surface.w[vector], x, y), color);
+      color = select(lanes, shade_part(p, meshlet, triangle & (kCluster - 1), surface.w(vector), x, y), color);
       wanted &= ~lanes;
     }
     return color;

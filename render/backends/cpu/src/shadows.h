@@ -39,7 +39,7 @@ struct ShadowMap {
     const F own = 1 / (p.z - texel * kDepthBias);
     auto open = [&](I column, I row) {
       const I index = (row >> 2) * (16 * map.grid.columns) + ((row & 3) << 2) + (column >> 2 << 4) + (column & 3);
-      return keep(gather(reinterpret_cast<const float*>(map.w.data()), index) <= own, all(1.f));
+      return keep(gather(reinterpret_cast<const float*>(map.depths.data()), index) <= own, all(1.f));
     };
     auto mix = [](F a, F b, F weight) { return a + (b - a) * weight; };
     const F upper = mix(open(u.low, v.low), open(u.high, v.low), u.weight);

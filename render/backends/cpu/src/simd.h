@@ -1,4 +1,4 @@
-// Eight lanes of float or int, in the vector extensions of GCC and Clang. The only file that knows about AVX2.
+// Lanes of float or int, in the vector extensions of GCC and Clang. The only file that knows about AVX2 and AVX-512.
 #pragma once
 
 #include <cstdint>
@@ -21,8 +21,9 @@ INLINE F all(float x) { return F{x, x, x, x, x, x, x, x}; }
 INLINE I all(int32_t x) { return I{x, x, x, x, x, x, x, x}; }
 INLINE F to_float(I x) { return __builtin_convertvector(x, F); }
 INLINE I to_int(F x) { return __builtin_convertvector(x, I); }  // x must be in range: clamp it first
-INLINE F load(const float* p) {
-  F x;
+template <typename V = F>
+INLINE V load(const float* p) {
+  V x;
   std::memcpy(&x, p, sizeof x);
   return x;
 }
@@ -100,12 +101,68 @@ INLINE void transpose(F* m) {
 }
 #endif
 
+// The widest vectors that the processor has. Blending and filling triangles work in these, and all else in eight lanes.
+#ifdef __AVX512VBMI2__
+typedef float Wide __attribute__((vector_size(64)));
+typedef int32_t WideInts __attribute__((vector_size(64)));
+
+// Without a mask, GCC 12 warns of an uninitialised value in its own header.
+INLINE Wide min(Wide a, Wide b) { return _mm512_maskz_min_ps(0xFFFF, a, b); }
+INLINE Wide max(Wide a, Wide b) { return _mm512_maskz_max_ps(0xFFFF, a, b); }
+INLINE Wide fma(Wide a, Wide b, Wide c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE Wide select(WideInts mask, Wide a, Wide b) { return mask ? a : b; }
+INLINE WideInts select(WideInts mask, WideInts a, WideInts b) { return mask ? a : b; }
+INLINE Wide keep(WideInts mask, Wide x) { return mask ? x : Wide{}; }
+INLINE bool any_above(Wide a, Wide b) { return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ); }
+
+// Writes function(position) for the lowest eight set bits, with any value where there are fewer, and clears those bits.
+template <typename Function>
+INLINE void take_eight_bits(uint64_t& mask, int32_t* out, Function function) {
+  const __m512i positions =
+      _mm512_set_epi64(0x3F3E3D3C3B3A3938, 0x3736353433323130, 0x2F2E2D2C2B2A2928, 0x2726252423222120,
+                       0x1F1E1D1C1B1A1918, 0x1716151413121110, 0x0F0E0D0C0B0A0908, 0x0706050403020100);
+  const __m512i packed = _mm512_maskz_compress_epi8(mask, positions);
+  const I values = function((I)_mm256_cvtepu8_epi32(__m128i{packed[0], packed[1]}));
+  std::memcpy(out, &values, sizeof values);
+  mask = _pdep_u64(~0xFFull, mask);
+}
+#else
+using Wide = F;
+using WideInts = I;
+
+INLINE bool any_above(Wide a, Wide b) { return bits(a > b); }
+
+template <typename Function>
+INLINE void take_eight_bits(uint64_t& mask, int32_t* out, Function function) {
+  for (int i = 0; i < 8; ++i, mask &= mask - 1) out[i] = function(__builtin_ctzll(mask | 1ull << 63));
+}
+#endif
+
+constexpr int kVectorsInWide = sizeof(Wide) / sizeof(F);
+
+INLINE Wide wide(float x) { return x - Wide{}; }
+INLINE WideInts wide(int32_t x) { return x - WideInts{}; }
+
+// The same lanes, eight at a time.
+INLINE F* as_vectors(Wide* x) { return reinterpret_cast<F*>(x); }
+INLINE const F* as_vectors(const Wide* x) { return reinterpret_cast<const F*>(x); }
+INLINE const I* as_vectors(const WideInts* x) { return reinterpret_cast<const I*>(x); }
+
 INLINE bool any(I mask) { return bits(mask) != 0; }
 INLINE I select(I mask, I a, I b) { return (I)select(mask, (F)a, (F)b); }
 INLINE F keep(I mask, F x) { return (F)(mask & (I)x); }
-INLINE F min(F a, float b) { return min(a, all(b)); }
-INLINE F max(F a, float b) { return max(a, all(b)); }
-INLINE F clamp(F x, float low, float high) { return min(max(x, low), high); }
+template <typename V>
+INLINE V min(V a, float b) {
+  return min(a, b - V{});
+}
+template <typename V>
+INLINE V max(V a, float b) {
+  return max(a, b - V{});
+}
+template <typename V>
+INLINE V clamp(V x, float low, float high) {
+  return min(max(x, low), high);
+}
 INLINE F abs(F x) { return (F)((I)x & 0x7FFFFFFF); }
 INLINE F ceil(F x) { return -floor(-x); }
 
@@ -121,12 +178,14 @@ INLINE void each_bit(uint64_t mask, Function function) {
 }
 
 // 2^x to 1e-4 of its value, for x in -126..126. Exact at whole numbers.
-INLINE F exp2(F x) {
-  const F shifted = x + 12582912.0f;  // 1.5 * 2^23: the sum's low bits are x, rounded
-  const F f = x - (shifted - 12582912.0f);
-  const F p = fma(fma(fma(all(0.05500893f), f, all(0.24221096f)), f, all(0.69328293f)), f, all(1.0f));
-  typedef uint32_t U __attribute__((vector_size(32)));
-  return (F)((U)p + ((U)shifted << 23));
+template <typename V>
+INLINE V exp2(V x) {
+  typedef uint32_t Bits __attribute__((vector_size(sizeof(V))));
+  const V shifted = x + 12582912.0f;  // 1.5 * 2^23: the sum's low bits are x, rounded
+  const V f = x - (shifted - 12582912.0f);
+  V p = 0.05500893f - V{};
+  for (float coefficient : {0.24221096f, 0.69328293f, 1.0f}) p = fma(p, f, coefficient - V{});
+  return (V)((Bits)p + ((Bits)shifted << 23));
 }
 
 // log2(x) to 2e-6, for normal x > 0.

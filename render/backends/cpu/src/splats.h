@@ -20,7 +20,7 @@ class SplatPass {
 
     begin(canvas);
     Projector projector(cloud, view, candidates_.sites.data(), grid, settings);
-    projected_.ellipses.size = waiting_.size = 0;
+    projected_.ellipses.size = projected_.splats.size = waiting_.size = 0;
     const size_t slab = std::max<size_t>(order.size / kSlabs + 1, 16);
     for (size_t first = 0; first < order.size; first += slab) {
       if (first > 0) park(canvas, candidate(first).w_high);
@@ -34,11 +34,11 @@ class SplatPass {
         projector.project(showing_[i], canvas.open, projected_, waiting_);
       }
       take_nearer_than(last < order.size ? order[last].depth : ~0u);
-      sort(ready_, spare_, [&](uint32_t index) { return cloud.rank[projected_.ellipses[index].splat]; });
+      sort(ready_, spare_, [&](uint32_t index) { return cloud.rank[projected_.splats[index]]; });
       blend(projected_, ready_, settings, canvas);
     }
-    for (int i = 0; i < grid.vectors(); ++i) {
-      Blended& blended = canvas.blended_pixels[i];
+    for (int i = 0; i < grid.wides(); ++i) {
+      Blended<Wide>& blended = canvas.blended_pixels[i];
       blended.transmittance += canvas.parked[i];
       if (settings.fill) blended.fade_to_opaque(settings.stop);
     }
@@ -50,12 +50,11 @@ class SplatPass {
   Candidate& candidate(size_t i) { return candidates_.list[candidates_.order[i].index]; }
 
   static void begin(Canvas& canvas) {
-    canvas.parked.assign(canvas.grid.vectors(), F{});
+    canvas.parked.assign(canvas.grid.wides(), Wide{});
     canvas.open.reset(canvas.grid);
-    const Blended* blended = canvas.blended_pixels.data();
     for (int row = 0; row < canvas.grid.rows; ++row)
-      for (int column = 0; column < canvas.grid.columns; ++column, blended += 2)
-        if (any(blended[0].transmittance + blended[1].transmittance > 0)) canvas.open.set(column, row, true);
+      for (int column = 0; column < canvas.grid.columns; ++column)
+        if (canvas.is_open(column, row)) canvas.open.set(column, row, true);
   }
 
   // Sets aside the pixels whose triangle is nearer than every splat to come, so that their blocks can close.
@@ -63,17 +62,14 @@ class SplatPass {
     w_high = std::max(w_high, waiting_w_high_);
     const Grid& grid = canvas.grid;
     canvas.open.each([&](int column, int row) {
-      I open{};
-      for (int i = 2 * (row * grid.columns + column), end = i + 2; i < end; ++i) {
-        Blended& blended = canvas.blended_pixels[i];
-        const I hidden = blended.triangle_w >= w_high;
-        if (any(hidden)) {
-          canvas.parked[i] += keep(hidden, blended.transmittance);
-          blended.transmittance = keep(~hidden, blended.transmittance);
-        }
-        open |= blended.transmittance > 0;
+      for (int i = grid.first_wide(column, row), end = i + kWidesInBlock; i < end; ++i) {
+        Blended<Wide>& blended = canvas.blended_pixels[i];
+        if (!any_above(blended.triangle_w, Wide{})) continue;
+        const Wide hidden = keep(blended.triangle_w >= w_high, blended.transmittance);
+        canvas.parked[i] += hidden;
+        blended.transmittance -= hidden;
       }
-      if (!any(open)) canvas.open.set(column, row, false);
+      if (!canvas.is_open(column, row)) canvas.open.set(column, row, false);
     });
   }
 
