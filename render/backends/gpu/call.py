@@ -127,8 +127,8 @@ def _room_for_clusters(scene: Scene, settings: Settings, shadow_maps: int, world
         return min(every, math.ceil(settings.capacity / CLUSTER))
     if settings.quality.exact or worlds * _scratch(scene, settings, shadow_maps, every).nbytes <= _scratch_budget():
         return every
-    # With levels of detail, what is in view follows the pixels and not the scan.
-    return min(every, 4096 + settings.width * settings.height // 8)
+    # With levels of detail, what is in view follows the pixels more than the scan.
+    return min(every, 4096 + settings.width * settings.height // 8 + every // 16)
 
 
 def _chunk(worlds: int, scratch: Scratch) -> int:

@@ -24,10 +24,10 @@ def capacities(scene: Scene, settings: Settings) -> Capacities:
     triangles = len(scene.meshes.slots) * CLUSTER
     casters = triangles
     splats = scene.cloud.rank.size
-    if not quality.exact:  # with levels of detail, what is drawn follows the pixels
+    if not quality.exact:  # with levels of detail, what is drawn follows the pixels more than the scan
         triangles = min(triangles, 65_536 + 2 * TILE**2 * tiles)
         casters = min(casters, TILE**2 * shadow_tiles // 2)
-        splats = min(splats, 65_536 + 6 * TILE**2 * tiles)
+        splats = min(splats, 65_536 + 6 * TILE**2 * tiles + splats // 16)
     # Small primitives meet a few tiles each; large ones are few in any one tile.
     return Capacities(
         triangles=triangles + 128 * tiles,

@@ -9,9 +9,12 @@ from jax.sharding import PartitionSpec
 from pictures import BODY, DOWN, EVERYTHING, FRONT, SUN, drawing, plain_splats, random_splats, world, worlds
 from PIL import Image
 
+import mjxsim
 import render
+from bench.enlarge import more_splats
 from bench.measure import psnr
 from bench.workload import Workload
+from mjxsim.keyframes import posed
 from render import backends
 from render.backends import xla
 from render.backends.gpu import self_check
@@ -108,6 +111,15 @@ def test_capacity_counts_splats_in_view_and_flags_only_the_worlds_that_overflow(
         return jax.vmap(drawing(model), (None, 0))(renderer, batch).overflow.tolist()
 
     assert overflows(600) == [False, True] and overflows(1024) == [False, False]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("backend", ["gpu", "xla"], indirect=True)
+def test_the_default_capacity_holds_a_dense_scan_in_a_small_picture(backend, monkeypatch):
+    monkeypatch.setattr(render.backends.gpu.call, "_MOST_SCRATCH", 1 << 26)  # as if there were many worlds
+    scene = more_splats(mjxsim.load_scene("tabletop"))
+    renderer = render.Renderer(scene.model, scene.splats, "front", width=64, height=64, backend=backend)
+    assert not renderer(scene.model, posed(scene.model, "home")).overflow
 
 
 @pytest.mark.parametrize("scenes_outermost", [True, False])
