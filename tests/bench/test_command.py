@@ -23,7 +23,7 @@ def test_the_command_saves_figures_and_a_report(tmp_path, cpu):
     text = (tmp_path / "out.html").read_text()
     assert "4 pass" in said and "0 faster" in said
     assert len(results["detail"][0]["psnr_db"]) == 16 and results["versions"]["jax"] == jax.__version__
-    assert re.findall(r'(?:src|href)="(.{5})', text) == ["data:"]
+    assert re.findall(r'(?:src|href)="(.{5})', text) == 4 * ["data:"]
 
 
 def test_mistakes_are_named_before_anything_runs(tmp_path):
