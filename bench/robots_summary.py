@@ -12,6 +12,7 @@ SECTION = "robots_summary"
 _FIGURES = {
     "error in qpos after 25 steps": ("robots", "error"),
     "C's own sensitivity": ("robots", "sensitivity"),
+    "poses of 8 from which C blows up": ("robots", "blow_ups"),
     "time, as a ratio to C's": ("robots", "times_c"),
     "first step, s": ("robots", "first_step_s"),
     "picture against OpenGL, dB": ("robot_pictures", "rgb_psnr_db"),

@@ -193,6 +193,7 @@ SECTIONS = {
         [
             Column("engine", "physics"),
             Column("contacts", "contacts"),
+            Column("poses that blow up", "blow_ups"),
             Column("error", "error"),
             Column("C's sensitivity", "sensitivity"),
             Column("C, microseconds", "c_us_per_world_step"),

@@ -2,6 +2,8 @@
 
 The poses are those with the most contacts that random controls reach. Error is the largest in qpos after 25 steps.
 Beside it stands C's own sensitivity: how far it ends from itself when its start is nudged by float32's rounding.
+From some poses C itself blows up, and restarts without a word. There is no qpos to compare then: exactly those worlds
+must be reported as diverged.
 """
 
 import dataclasses
@@ -27,6 +29,7 @@ _POSES = 8
 _WORLDS = 32
 _SAMPLES = 5
 _STATE = ("time", "qpos", "qvel", "act", "history", "qacc_warmstart", "ctrl", "mocap_pos", "mocap_quat", "plugin_state")
+_BLOW_UPS = (mujoco.mjtWarning.mjWARN_BADQPOS, mujoco.mjtWarning.mjWARN_BADQVEL, mujoco.mjtWarning.mjWARN_BADQACC)
 
 Start = dict[str, np.ndarray]  # the fields of _STATE, in float32
 
@@ -63,20 +66,24 @@ def run(work: Workload, robot: str, folder: str) -> Iterator[Row]:
             _in_c(model, scratch, start)
 
     ours, theirs = seconds_in_turns([step_ours, step_c], range(_SAMPLES + 1))
-    found = np.asarray(step_ours(0).data.qpos[:_POSES])
+    end = step_ours(0)
+    found = np.asarray(end.data.qpos[:_POSES])
+    blows_up = np.array([_blows_up(model, start) for start in starts])
     wanted = np.stack([_in_c(model, scratch, start) for start in starts])
     nudged = np.stack([_in_c(model, scratch, _nudged(start, rng)) for start in starts])
-    error = np.abs(found - wanted).max(1, initial=0)
-    sensitivity = np.abs(nudged - wanted).max(1, initial=0)
+    error = np.abs(found - wanted)[~blows_up].max(1, initial=0)
+    sensitivity = np.abs(nudged - wanted)[~blows_up].max(1, initial=0)
 
-    is_right = (error <= np.maximum(MOST_ERROR, MOST_SENSITIVITIES * sensitivity)).all()
+    is_close = (error <= np.maximum(MOST_ERROR, MOST_SENSITIVITIES * sensitivity)).all()
+    is_right = is_close and np.array_equal(end.diverged[:_POSES], blows_up)
     times_c = paired_ratio(ours, theirs)
     yield {
         "config": config,
         "physics": sim.physics,
         "contacts": float(np.mean([pose.ncon for pose in poses])),
-        "error": float(error.max()),
-        "sensitivity": float(sensitivity.max()),
+        "blow_ups": int(blows_up.sum()),
+        "error": float(error.max(initial=0)),
+        "sensitivity": float(sensitivity.max(initial=0)),
         "c_us_per_world_step": 1e6 * float(np.median(theirs)) / _WORLDS / STEPS,
         "times_c": times_c,
         "first_step_s": first_step_s,
@@ -90,6 +97,12 @@ def _in_c(model: mujoco.MjModel, data: mujoco.MjData, start: Start) -> np.ndarra
         setattr(data, name, value)
     mujoco.mj_step(model, data, STEPS)
     return data.qpos.copy()
+
+
+def _blows_up(model: mujoco.MjModel, start: Start) -> bool:
+    data = mujoco.MjData(model)
+    _in_c(model, data, start)
+    return any(data.warning[kind].number for kind in _BLOW_UPS)
 
 
 def _nudged(start: Start, rng: np.random.Generator) -> Start:

@@ -47,7 +47,9 @@ def test_the_sweep_of_robots_judges_each_scene(cpu, opengl, tmp_path):
     can = '<body pos="0 0 0.2"><freejoint/><geom type="cylinder" size="0.1 0.1" euler="30 0 0"/></body>'
     broken = '<mujoco><asset><mesh file="gone.stl"/></asset></mujoco>'
     whole = f'<mujoco><worldbody><light pos="0 0 2"/><geom type="plane" size="1 1 1"/>{can}</worldbody></mujoco>'
-    for robot, text in (("broken", broken), ("can", whole)):
+    spring = '<body pos="1 0 1"><joint type="slide" stiffness="1e7" springref="1"/><geom size="0.1"/></body>'
+    unstable = whole.replace(can, can + spring)
+    for robot, text in (("broken", broken), ("can", whole), ("unstable", unstable)):
         (folder / robot).mkdir(parents=True)
         (folder / robot / "scene.xml").write_text(text)
 
@@ -55,7 +57,8 @@ def test_the_sweep_of_robots_judges_each_scene(cpu, opengl, tmp_path):
         main(["robots"])
     main(["robots", "--menagerie", str(folder), "--json", str(tmp_path / "out.json")])  # Its status depends on times.
     results = report.load(tmp_path / "out.json")
-    skipped, measured = results["robots"]
+    skipped, measured, blown_up = results["robots"]
+    assert (measured["blow_ups"], blown_up["blow_ups"], blown_up["error"]) == (0, 8, 0)
     assert skipped["status"] == "skipped" and "gone.stl" in skipped["reason"]
     assert measured["physics"] == "mujoco" and measured["contacts"] >= 1 and measured["error"] < 1e-6
     assert results["robot_pictures"][1]["rgb_psnr_db"] > 25
