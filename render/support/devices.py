@@ -16,6 +16,7 @@ T = TypeVar("T")
 _AXIS = "worlds"
 _SPLIT = PartitionSpec(_AXIS)
 _WHOLE = PartitionSpec()
+_LARGE_BYTES = 1 << 16
 
 
 def usable_cores() -> int:
@@ -76,6 +77,8 @@ def put(leaf: Any, sharding: jax.sharding.Sharding) -> Any:
         return leaf
     if isinstance(leaf, jax.Array) and leaf.sharding == sharding:
         return leaf
+    if _can_be_shared(leaf, sharding):
+        leaf = jax.device_get(leaf)  # a view, which JAX hands to every device where it would copy the array
     if sharding.is_fully_addressable or _spans_processes(leaf):
         return jax.device_put(leaf, sharding)
     if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
@@ -92,6 +95,14 @@ def fetch(tree: T) -> T:
         for index, whole in _all_gather(tuple(jax.devices()))(scattered).items():
             leaves[index] = whole
     return jax.tree.unflatten(structure, jax.device_get(leaves))
+
+
+def _can_be_shared(leaf: jax.Array | np.ndarray, sharding: jax.sharding.Sharding) -> bool:
+    """Whether this is a large array, such as a scan, that CPU devices can all read from one place."""
+    if not isinstance(leaf, jax.Array) or jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key) or leaf.weak_type:
+        return False
+    on_cpus = all(device.platform == "cpu" for device in leaf.devices() | sharding.device_set)
+    return on_cpus and sharding.is_fully_replicated and len(leaf.devices()) == 1 and leaf.nbytes >= _LARGE_BYTES
 
 
 def _spans_processes(leaf: object) -> bool:

@@ -8,7 +8,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mjxsim import Scene
 from mjxsim.sim import Sim
-from render.support.devices import use_every_core
+from render.support.devices import place, use_every_core
 
 SLIDER = """<mujoco><worldbody><camera name="top" pos="0 0 1"/>
 <body><joint name="rail" type="slide" axis="1 0 0"/><geom size="0.1" mass="1"/></body></worldbody>
@@ -48,3 +48,7 @@ with jax.transfer_guard("disallow"):
 assert sim._jit_render._cache_size() == 1
 assert [shard.data.shape for shard in depth.addressable_shards] == [(2, 32, 32)] * 2
 assert np.any(depth[0] != depth[3])
+
+first, second = (shard.data for shard in place(jnp.arange(100_000.0), worlds=4, shared=True).addressable_shards)
+assert first.unsafe_buffer_pointer() == second.unsafe_buffer_pointer(), "CPU devices must share one copy of a scan"
+np.testing.assert_array_equal(second, np.arange(100_000.0))
