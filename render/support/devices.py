@@ -101,7 +101,7 @@ def _can_be_shared(leaf: jax.Array | np.ndarray, sharding: jax.sharding.Sharding
     """Whether this is a large array, such as a scan, that CPU devices can all read from one place."""
     if not isinstance(leaf, jax.Array) or jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key) or leaf.weak_type:
         return False
-    on_cpus = all(device.platform == "cpu" for device in leaf.devices() | sharding.device_set)
+    on_cpus = jax.default_backend() == "cpu"
     return on_cpus and sharding.is_fully_replicated and len(leaf.devices()) == 1 and leaf.nbytes >= _LARGE_BYTES
 
 
