@@ -68,8 +68,7 @@ def run(work: Workload, robot: str, folder: str) -> Iterator[Row]:
     ours, theirs = seconds_in_turns([step_ours, step_c], range(_SAMPLES + 1))
     end = step_ours(0)
     found = np.asarray(end.data.qpos[:_POSES])
-    blows_up = np.array([_blows_up(model, start) for start in starts])
-    wanted = np.stack([_in_c(model, scratch, start) for start in starts])
+    wanted, blows_up = map(np.array, zip(*(_reference(model, start) for start in starts), strict=True))
     nudged = np.stack([_in_c(model, scratch, _nudged(start, rng)) for start in starts])
     error = np.abs(found - wanted)[~blows_up].max(1, initial=0)
     sensitivity = np.abs(nudged - wanted)[~blows_up].max(1, initial=0)
@@ -99,10 +98,11 @@ def _in_c(model: mujoco.MjModel, data: mujoco.MjData, start: Start) -> np.ndarra
     return data.qpos.copy()
 
 
-def _blows_up(model: mujoco.MjModel, start: Start) -> bool:
+def _reference(model: mujoco.MjModel, start: Start) -> tuple[np.ndarray, bool]:
+    """The qpos that C MuJoCo reaches, and whether it blew up on the way."""
     data = mujoco.MjData(model)
-    _in_c(model, data, start)
-    return any(data.warning[kind].number for kind in _BLOW_UPS)
+    qpos = _in_c(model, data, start)
+    return qpos, any(data.warning[kind].number for kind in _BLOW_UPS)
 
 
 def _nudged(start: Start, rng: np.random.Generator) -> Start:
