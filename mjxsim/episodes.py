@@ -113,7 +113,9 @@ def finish_step(
         info["privileged"] = jnp.nan_to_num(privileged, posinf=0, neginf=0)
     final_obs = None
     if spec.final_obs:
-        final_obs = _observe(spec, before_reset, _render(spec, before_reset, cameras), stepped=True)[1]
+        # Unless a world has restarted, the frames would be the same again.
+        last_frames = jax.lax.cond(restart.any(), lambda: _render(spec, before_reset, cameras), lambda: frames)
+        final_obs = _observe(spec, before_reset, last_frames, stepped=True)[1]
     return state, dataclasses.replace(outcome, obs=obs, info=info, final_obs=final_obs)
 
 

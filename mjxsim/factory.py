@@ -45,7 +45,8 @@ def make(
         action_delay: (fewest, most) steps. Each episode applies its actions late by a number drawn from this inclusive
             range.
         auto_reset: Whether the step that ends an episode starts the next.
-        final_obs: Whether `Step.final_obs` gives the observation before that reset, at the cost of a second render.
+        final_obs: Whether `Step.final_obs` gives the observation before that reset, at the cost of a second render in
+            steps that end an episode.
         physics: The engine: "auto", "mjx", "warp", "mujoco" or "mjx-stock", as for `Sim`.
 
     Returns:
@@ -61,6 +62,8 @@ def make(
         scene = _scene_of(task)
     if not isinstance(scene, Scene):
         scene = load_scene(scene)
+    if type(task).edit_scene is not Task.edit_scene:
+        scene = scene._edited(task.edit_scene)
     task.prepare(scene)
     _check_attributes(task)
 

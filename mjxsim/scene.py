@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import mujoco
@@ -11,7 +11,7 @@ import render
 from mjxsim.scenes import BUILT_IN
 from render.splats import checked
 from render.support.errors import UserError
-from render.support.names import find
+from render.support.names import find, names
 
 BUILT_IN_SCENES = tuple(BUILT_IN)
 """The names that `load_scene` takes in place of a file."""
@@ -34,6 +34,7 @@ class Scene:
 
     model: mujoco.MjModel
     splats: dict[str, render.Splats]
+    _spec: mujoco.MjSpec | None = dataclasses.field(default=None, init=False, repr=False)
 
     @classmethod
     def from_spec(cls, spec: mujoco.MjSpec, splats: Mapping[str, render.Splats] | None = None) -> "Scene":
@@ -48,10 +49,7 @@ class Scene:
         Returns:
             The scene, with the scales applied.
         """
-        try:
-            model = spec.compile()
-        except ValueError as error:
-            raise UserError(_one_line(error)) from None
+        model = _compile(spec)
         given = {site: checked(value, f"the splats of site {site!r}") for site, value in (splats or {}).items()}
         files = _splat_files(spec)
         sites = {*files, *given}
@@ -64,7 +62,24 @@ class Scene:
         by_site = {site: render.load_splats(path, axes=axes.get(site)) for site, path in unread.items()} | given
         for site, scale in scales.items():
             by_site[site] = by_site[site].transform(scale=scale)
-        return cls(model, by_site)
+        return cls(model, by_site)._made_from(spec.copy())
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"model": self.model, "splats": self.splats}  # an MjSpec cannot be pickled
+
+    def _made_from(self, spec: mujoco.MjSpec) -> "Scene":
+        object.__setattr__(self, "_spec", spec)
+        return self
+
+    def _edited(self, edit: Callable[[mujoco.MjSpec], None]) -> "Scene":
+        """The scene after `edit` has changed a copy of its MJCF."""
+        if self._spec is None:
+            raise UserError("this task edits the scene's MJCF, so get the Scene from load_scene or Scene.from_spec")
+        spec = self._spec.copy()
+        edit(spec)
+        model = _compile(spec)
+        sites = {"world", *names(model, "site")}
+        return Scene(model, {site: splats for site, splats in self.splats.items() if site in sites})._made_from(spec)
 
 
 def load_scene(source: str | os.PathLike[str]) -> Scene:
@@ -86,6 +101,13 @@ def load_scene(source: str | os.PathLike[str]) -> Scene:
         return Scene.from_spec(mujoco.MjSpec.from_file(str(path.absolute())))
     except ValueError as error:  # MuJoCo's parser raises these
         raise UserError(f"{path}: {_one_line(error)}") from None
+
+
+def _compile(spec: mujoco.MjSpec) -> mujoco.MjModel:
+    try:
+        return spec.compile()
+    except ValueError as error:
+        raise UserError(_one_line(error)) from None
 
 
 def _splat_files(spec: mujoco.MjSpec) -> dict[str, Path]:

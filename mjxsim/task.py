@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import mujoco
 from jax.typing import ArrayLike
 from jaxtyping import PyTree
 from mujoco import mjx
@@ -21,8 +22,9 @@ class _MissingMethod(UserError, NotImplementedError):
 class Task:
     """A task, written for one world. Subclass it, and `mjxsim.make` runs it in many.
 
-    A subclass must set `action_size` and `max_steps`, and define `control` and `evaluate`. Every method but `prepare`
-    and `describe` runs under jit and vmap. `memory` is any pytree that the task keeps through an episode.
+    A subclass must set `action_size` and `max_steps`, and define `control` and `evaluate`. Every method but
+    `edit_scene`, `prepare` and `describe` runs under jit and vmap. `memory` is any pytree that the task keeps through
+    an episode.
 
     Attributes:
         scene: An MJCF file, which is looked for beside the task's own file first, or a built-in scene's name.
@@ -31,7 +33,8 @@ class Task:
         action_size: The entries of an action.
         max_steps: The steps after which an episode is truncated.
         substeps: The physics timesteps in a step.
-        training: Defaults for the flags of `mjxsim train`, such as "steps".
+        training: Defaults for the flags of `mjxsim train`, such as "steps". Under a learner's name, such as "sac", is a
+            dict of defaults for that learner alone.
     """
 
     scene: str = "tabletop"
@@ -41,6 +44,13 @@ class Task:
     max_steps: int
     substeps: int = 50
     training: dict[str, Any] = {}  # noqa: RUF012
+
+    def edit_scene(self, spec: mujoco.MjSpec) -> None:
+        """Optional: add the task's own objects to whatever scene it runs in. `make` calls it before `prepare`.
+
+        Args:
+            spec: A copy of the scene's MJCF, to change in place. The splats of a site that is deleted go with it.
+        """
 
     def prepare(self, scene: Scene) -> None:
         """Look up ids and constants. `make` calls it once, on its own copy of the task.
@@ -127,7 +137,8 @@ class Task:
 
         Returns:
             A tuple of the reward (a scalar), whether the episode has terminated (a bool), info (a dict of arrays that
-            holds the scalar "success"), and memory with the structure and shapes of `reset`'s.
+            holds the scalar "success"), and memory with the structure and shapes of `reset`'s. The trainer logs and
+            scores every scalar in info.
         """
         raise _MissingMethod(f"{type(self).__name__} must define evaluate")
 

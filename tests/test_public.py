@@ -28,11 +28,17 @@ def signature(function):
 
 
 def public():
-    for module in map(importlib.import_module, ("render", "render.effects", "mjxsim", "mjxsim.tasks", "mjxsim.gym")):
+    for module in map(
+        importlib.import_module, ("render", "render.effects", "mjxsim", "mjxsim.tasks", "mjxsim.gym", "train")
+    ):
         for name in module.__all__:
             thing, path = getattr(module, name), f"{module.__name__}.{name}"
             yield path + (signature(thing) if callable(thing) else "")
-            ours = [kind for kind in getattr(thing, "__mro__", ()) if kind.__module__.startswith(("render", "mjxsim"))]
+            ours = [
+                kind
+                for kind in getattr(thing, "__mro__", ())
+                if kind.__module__.startswith(("render", "mjxsim", "train"))
+            ]
             for member in sorted({m for kind in ours for m in (*vars(kind), *inspect.get_annotations(kind))}):
                 if not member.startswith(("_", "tree_")) or member in ("__call__", "__getitem__", "__len__"):
                     value = getattr(thing, member, None)

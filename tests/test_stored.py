@@ -19,13 +19,15 @@ import numpy as np
 import pytest
 from commands import untimed
 
-from train import fit
+from train import training
 from train.loops.build import prepare
+from train.loops.video import Videos
 from train.networks import actor_inputs
+from train.policy import Policy
 from train.replay.buffer import ReplayBuffer
 from train.runs import checkpoints, migrations, schema
 from train.runs.logs import read_rows
-from train.runs.run import Run
+from train.runs.stored import StoredRun
 
 STORED = Path(__file__).parent / "stored"
 INTERRUPTED = {"reach": "format-1-interrupted", "sac": "format-1-interrupted", "td3": "format-2"}
@@ -37,19 +39,23 @@ def unpack(archive, folder):
 
 def interrupted_run(name, folder):
     unpack(INTERRUPTED[name], folder)
-    return Run.open(folder / name), json.loads((folder / "expected.json").read_text())[name]
+    return StoredRun.open(folder / name), json.loads((folder / "expected.json").read_text())[name]
 
 
 def restore_whole(run, loop):
     """Restore, and check that every stored array was taken and that nothing else was."""
     stored = checkpoints.load(run).arrays
-    step, progress = fit.restore(run, loop)
-    restored = schema.to_arrays(fit.snapshot(progress, loop.save()))
+    step, progress = training.restore(run, loop)
+    restored = schema.to_arrays(training.snapshot(progress, loop.save()))
     assert restored.keys() == stored.keys()
     for name, array in restored.items():
         np.testing.assert_array_equal(array, stored[name], err_msg=name, strict=True)
     assert step == read_rows(run.folder)[-1]["step"] and not run.changed(loop.env)
     return progress
+
+
+def acts(loop, progress):
+    return Policy(progress.learner.params, loop)(progress.worlds.obs)[0]
 
 
 def assert_holds(arrays, expected):
@@ -67,11 +73,11 @@ def test_every_archive_is_tested():
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
 def test_a_run_of_format_1_opens_whole(cpu, tmp_path, algo):
     unpack("format-1", tmp_path)
-    run = Run.open(tmp_path / algo)
+    run = StoredRun.open(tmp_path / algo)
     expected = json.loads((tmp_path / "actions.json").read_text())[algo]
     env, loop = prepare(run.config)
     progress = restore_whole(run, loop)
-    np.testing.assert_allclose(loop.greedy(progress.learner.params, progress.worlds.obs), expected, atol=1e-5)
+    np.testing.assert_allclose(acts(loop, progress), np.clip(expected, -1, 1), atol=1e-5)
     # The stored worlds are those that the stored pictures show.
     again = env.reset(jax.random.key(0), progress.worlds.state, np.zeros(2, bool))[1]
     np.testing.assert_allclose(again["privileged"], progress.worlds.obs["privileged"], atol=1e-6)
@@ -97,9 +103,9 @@ def test_an_interrupted_run_opens_whole_and_goes_on_as_it_would_have(cpu, tmp_pa
     run, expected = interrupted_run(name, tmp_path)
     _, loop = prepare(run.config)
     progress = restore_whole(run, loop)
-    np.testing.assert_allclose(loop.greedy(progress.learner.params, progress.worlds.obs), expected["greedy"], atol=1e-5)
+    np.testing.assert_allclose(acts(loop, progress), np.clip(expected["greedy"], -1, 1), atol=1e-5)
 
-    fit.train(run, loop, began=0.0)
+    training.train(run, loop, began=0.0, videos=Videos(loop.env))
     # The rows follow from pictures, and the levels of detail of scans and meshes are not those of the stored runs.
     tolerance = {"reach": 1e-2, "sac": 3e-3, "td3": 1e-3}[name]
     for row, expected_row in zip(untimed(run.folder), expected["rows"], strict=True):

@@ -37,7 +37,8 @@ def joined(coordinator: str | None, num_processes: int | None, process_id: int |
     from_flags = any(flag is not None for flag in (coordinator, num_processes, process_id))
     if from_flags:
         _check_flags(coordinator, num_processes, process_id)
-    elif int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) == 1:
+    alone = not from_flags and int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) == 1
+    if alone or jax.distributed.is_initialized():  # by an earlier run of the same script
         yield
         return
 

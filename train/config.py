@@ -5,7 +5,10 @@ import math
 from typing import TypeVar
 
 from render.support.errors import UserError
+from render.support.user_code import names_a_class
 from train.algorithms import OFF_POLICY, ON_POLICY
+from train.networks.choice import BUILT_IN
+from train.networks.encoders import MIN_IMAGE_SIDE
 
 T = TypeVar("T")
 
@@ -13,11 +16,17 @@ _ON_POLICY = tuple(ON_POLICY)
 _OFF_POLICY = tuple(OFF_POLICY)
 _ALGOS = _ON_POLICY + _OFF_POLICY
 _SAMPLERS = ("uniform", "epochs", "prioritized", "slices")
+_MIN_ATOMS = 11
 
 
 def flag_of(field: str) -> str:
     """The flag that sets a field of Config, such as "--frame-stack" for "frame_stack"."""
     return "--" + field.replace("_", "-")
+
+
+def is_pickled(value: str) -> bool:
+    """Whether a task, scene or network was given as a Python object. Its value then names a file in the run."""
+    return value.partition(":")[0] in ("task.pkl", "scene.pkl", "network.pkl")
 
 
 def _flag(default: T, text: str, algos: tuple[str, ...] = _ALGOS) -> T:
@@ -60,6 +69,18 @@ class Config:
     memmap: bool = _flag(False, "Keep the replay buffer in memory-mapped files.", _OFF_POLICY)
     data: str = _flag("", "A recording to learn from, in place of the run's own steps.", _OFF_POLICY)
     save_every: float = _flag(30.0, "Seconds between checkpoints, at most.")
+    video_every: float = _flag(120.0, "Seconds between videos of the policy so far; 0 for none.")
+    network: str = _flag("keypoints", f"The encoder: {', '.join(BUILT_IN)}, or file.py:Class for a Flax module.")
+    weights: str = _flag("", "resnet18's weights: a .safetensors file or its folder, in place of a download.")
+    freeze: bool = _flag(False, "Do not train resnet18, or your own encoder.")
+    memory: str = _flag("none", "The policy's memory: none or gru.", _ON_POLICY)
+    image_size: int = _flag(0, "Average pictures down until no side is longer than this; 0 for never.")
+    shift: int = _flag(0, "In training, move each picture at random by up to this many of the network's pixels.")
+    normalize: bool = _flag(False, "Standardise all observations but pictures by their running mean and variance.")
+    init: str = _flag("", "A run to fine-tune: its networks, and its task and scene unless others are given.")
+    target_entropy: float = _flag(-1.0, "The entropy to keep, for each entry of an action.", ("sac",))
+    critics: str = _flag("min", "How the two critics are combined: min or mean.", ("sac",))
+    atoms: int = _flag(0, "Make the critics distributional, over this many returns; 0 for plain ones.", ("sac",))
 
     def __post_init__(self) -> None:
         self._require("algo", self.algo in _ALGOS, f"one of {', '.join(_ALGOS)}")
@@ -76,9 +97,30 @@ class Config:
         self._require("entropy", self.entropy >= 0, "0 or more")
         self._require("teacher", self.teacher >= 0, "0 or more")
         self._require("save_every", self.save_every >= 0, "0 or more")
+        self._require("video_every", self.video_every >= 0, "0 or more")
+        self._require("critics", self.critics in ("min", "mean"), "min or mean")
+        self._require("target_entropy", self.target_entropy < math.log(2), "under 0.69, that of uniform actions")
+        self._require("atoms", self.atoms == 0 or self.atoms >= _MIN_ATOMS, f"0, or at least {_MIN_ATOMS}")
+        if self.atoms:
+            self._require("critics", self.critics == "mean", "mean with --atoms")
+        self._check_network()
         if self.algo in _ON_POLICY:
-            divides = self.rollout % self.minibatches == 0
-            self._require("minibatches", divides, f"a divisor of --rollout ({self.rollout})")
+            # A minibatch is some steps of every world, or with memory every step of some worlds.
+            whole = "rollout" if self.memory == "none" else "worlds"
+            divides = getattr(self, whole) % self.minibatches == 0
+            self._require("minibatches", divides, f"a divisor of --{whole} ({getattr(self, whole)})")
+
+    def _check_network(self) -> None:
+        known = self.network in BUILT_IN or names_a_class(self.network) or is_pickled(self.network)
+        self._require("network", known, f"one of {', '.join(BUILT_IN)}, or file.py:Class")
+        self._require("memory", self.memory in ("none", "gru"), "none or gru")
+        least = MIN_IMAGE_SIDE
+        self._require("image_size", self.image_size == 0 or self.image_size >= least, f"0, or at least {least}")
+        self._require("shift", self.shift >= 0, "0 or more")
+        if self.weights and self.network != "resnet18":
+            raise UserError("--weights has no effect without --network resnet18")
+        if self.freeze and self.network in ("keypoints", "cnn"):
+            raise UserError(f"--freeze is for resnet18 or your own encoder; {self.network} begins untrained")
 
     def _require(self, field: str, holds: bool, rule: str) -> None:
         if not holds:

@@ -1,16 +1,24 @@
 """Defaults: from the flags that were given to a whole Config."""
 
 import dataclasses
+import difflib
 import math
+import numbers
+import os
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import jax
 
+import mjxsim
 from mjxsim.tasks import find_task
+from render.support import devices
 from render.support.errors import UserError
 from train.algorithms import OFF_POLICY, ON_POLICY
-from train.config import Config, flag_of
+from train.config import Config, flag_of, is_pickled
 from train.runs import paths
+from train.runs.objects import Objects
 
 Settings = dict[str, Any]
 """Some of Config's fields by name, each with a value of that field's type."""
@@ -29,10 +37,32 @@ _LEARNER_DEFAULTS: dict[str, Settings] = {
     **{algo: {"worlds": 16, "learning_rate": 2e-3} for algo in OFF_POLICY},
 }
 
+# A minibatch holds whole rollouts, and memory is learned only across one.
+_MEMORY_DEFAULTS: Settings = {"worlds": 32, "rollout": 16, "minibatches": 4}
 
-def configure(flags: Settings) -> Config:
+_WITHOUT_TEACHER = "without_teacher"  # in a task's `training`: for PPO, if it has a teacher by default and that is off
+_NETWORK_FLAGS = ("network", "freeze", "memory", "image_size", "normalize", "frame_stack", "critics", "atoms")
+_MAY_CHANGE = ("save_every", "video_every")  # when a run is resumed
+_NO_OBJECTS: Objects = MappingProxyType({})
+
+
+def checked_settings(arguments: Mapping[str, object]) -> Settings:
+    """Keyword arguments from Python, as the flags of those names would give them."""
+    settings = {}
+    for name, value in arguments.items():
+        if name not in _FIELDS:
+            close = difflib.get_close_matches(name, _FIELDS, n=1)
+            advice = f"did you mean {close[0]!r}?" if close else "see `mjxsim train --help`"
+            raise UserError(f"{name!r} is not a flag; {advice}")
+        settings[name] = _as_flag_value(name, value)
+    return settings
+
+
+def configure(flags: Settings, objects: Objects = _NO_OBJECTS) -> Config:
     """A new run's config: the flags, over the defaults of the task and the learner, over Config's own."""
-    of_task = _task_defaults(flags.get("task", Config.task))
+    task_name = flags.get("task", Config.task)
+    task = objects.get("task") or find_task(task_name)
+    of_task, by_learner = _task_defaults(task_name, task)
     tuned_for: str = of_task.get("algo", Config.algo)
     algo: str = flags.get("algo", tuned_for)
     _refuse_unread(flags, algo)
@@ -45,57 +75,89 @@ def configure(flags: Settings) -> Config:
         defaults = {name: value for name, value in of_task.items() if _reads(algo, name)} | of_learner
     if algo in OFF_POLICY and tuned_for not in OFF_POLICY:
         defaults["steps"] = math.ceil(defaults.get("steps", Config.steps) / _REPLAY_SAVING)
+    defaults |= by_learner.get(algo, {})
+    if flags.get("teacher") == 0:
+        defaults |= by_learner.get(_WITHOUT_TEACHER, {})
+
+    recurrent = (defaults | flags).get("memory") == "gru"
+    if recurrent:
+        defaults = _MEMORY_DEFAULTS | defaults
     if "worlds" not in flags:
         defaults |= _scale_to_devices(defaults.get("worlds", Config.worlds), defaults.get("steps", Config.steps), algo)
+    if recurrent:
+        worlds = (defaults | flags)["worlds"]
+        mesh = devices.mesh_for(worlds)
+        defaults["minibatches"] = math.gcd(defaults["minibatches"], worlds // (mesh.size if mesh else 1))
     return Config(**paths.absolute(defaults | flags))
 
 
+def inherited(earlier: Config, flags: Settings) -> Settings:
+    """What a run takes from the one in its `--init`: the learner, the network and, unless it has one, the task."""
+    stored = dataclasses.asdict(earlier)
+    algo = flags.get("algo", earlier.algo)
+    names = ["algo", *_NETWORK_FLAGS]
+    if "task" not in flags:
+        names += ["task", "scene", "option"]
+    if flags.get("network", earlier.network) != earlier.network:
+        names.remove("freeze")
+    return {name: stored[name] for name in names if _reads(algo, name)}
+
+
 def resumed(config: Config, flags: Settings) -> Config:
-    """A resumed run's config. Flags may only repeat it, or say where its files are; those are compared later."""
+    """A resumed run's config. Flags may repeat it, add steps, or say where its files are; those are compared later."""
     stored = dataclasses.asdict(config)
     flags = paths.absolute(flags)
     if flags.get("physics") == "auto":  # The run keeps the engine that it got.
         flags["physics"] = config.physics
-    movable = {"scene"} | (paths.files(stored).keys() & paths.files(flags).keys())
-    if paths.class_name(flags.get("task", "")) != paths.class_name(config.task):
-        movable.discard("task")
+    if flags.get("steps", config.steps) < config.steps:
+        raise UserError(f"--steps counts all of a run's steps, so it cannot fall below the {config.steps} that it has")
+    free = {"scene", "steps", *_MAY_CHANGE} | (paths.files(stored).keys() & paths.files(flags).keys())
+    for name in ("task", "network"):
+        if name in flags and is_pickled(stored[name]):
+            free.add(name)
+        if paths.class_name(flags.get(name, "")) != paths.class_name(stored[name]):
+            free.discard(name)
     for name, value in flags.items():
-        if value != stored[name] and name not in movable:
+        if value != stored[name] and name not in free:
             raise UserError(f"{flag_of(name)} was {stored[name]!r} when the run began, and cannot change")
-    paths.require_present(stored | flags, ("task", "scene", "data"))
+    paths.require_present(stored | flags, ("task", "scene", "network", "data"))
     return dataclasses.replace(config, **flags)
 
 
-def _task_defaults(task: str) -> Settings:
-    """The task's `training`, over a discount that suits the length of its episodes."""
-    task_class = find_task(task)
+def _task_defaults(name: str, task: mjxsim.Task | type[mjxsim.Task]) -> tuple[Settings, dict[str, Settings]]:
+    """The task's `training` over a discount that suits its episodes' length, and its dicts for single learners."""
     defaults: Settings = {}
-    max_steps = getattr(task_class, "max_steps", None)
+    max_steps = getattr(task, "max_steps", None)
     if isinstance(max_steps, int) and max_steps > 0:
         gamma = round(1 - _HORIZONS_PER_EPISODE / max_steps, 3)
         defaults["gamma"] = min(max(gamma, _MIN_GAMMA), Config.gamma)
-    for name, value in task_class.training.items():
-        if name not in _FIELDS:
-            raise UserError(f"{task}: `training` has {name!r}, which is not a flag; see `mjxsim train --help`")
-        defaults[name] = _as_flag_value(task, name, value)
-    return defaults
+    learners = task.training.keys() & {*ON_POLICY, *OFF_POLICY, _WITHOUT_TEACHER}
+    try:
+        defaults |= checked_settings({key: value for key, value in task.training.items() if key not in learners})
+        return defaults, {learner: checked_settings(dict(task.training[learner])) for learner in learners}
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{name}: in `training`, {error}") from None
 
 
-def _as_flag_value(task: str, name: str, value: object) -> int | float | str | tuple[str, ...]:
-    """An entry of a task's `training`, as its flag would give it."""
-    kind = _FIELDS[name].type
+def _as_flag_value(name: str, value: object) -> int | float | str | tuple[str, ...]:
+    field = _FIELDS[name]
+    kind = field.type
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
     if isinstance(value, bool | str):
         if kind in (bool, str) and isinstance(value, kind):
             return value
-    elif isinstance(value, int | float):
-        least = 0 if name == "seed" else 1
-        if kind is int and float(value).is_integer() and value >= least:
-            return int(value)
+    elif isinstance(value, numbers.Real) and math.isfinite(value):
+        least = 0 if field.default == 0 else 1
+        if kind is int and float(value).is_integer() and float(value) >= least:
+            return int(float(value))
         if kind is float:
             return float(value)
-    elif isinstance(value, list | tuple) and name == "option":
+    elif isinstance(value, Mapping) and name == "option":
+        return tuple(f"{key}={entry}" for key, entry in value.items())
+    elif isinstance(value, list | tuple) and name == "option" and all(isinstance(entry, str) for entry in value):
         return tuple(value)
-    raise UserError(f"{task}: `training` has {name}={value!r}, which {flag_of(name)} would not take")
+    raise UserError(f"{name}={value!r} is not what {flag_of(name)} takes")
 
 
 def _reads(algo: str, name: str) -> bool:

@@ -1,74 +1,195 @@
 """Exporting a policy as policy.onnx and policy.json, which run without mjxsim. It needs the `export` extra."""
 
+import contextlib
+import functools
+import logging
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax
+import jax2onnx
 import mujoco
 import numpy as np
+import onnx
 import onnxruntime
-from jaxtyping import PyTree
+from jax.extend import core
 
 import mjxsim
 from render.support.errors import UserError
 from render.support.files import write_atomically
 from render.support.names import names
 from train.config import Config
-from train.loops.base import Loop
+from train.jaxprs import replacing
+from train.loops.progress import waiting
 from train.networks import actor_inputs
-from train.networks.onnx_actor import to_onnx
-from train.policy import load_policy
+from train.policy import Policy
 from train.runs import paths
 from train.runs.folders import write_json
-from train.runs.run import Run
 
-FORMAT = 1
-_TOLERANCE = 1e-5  # between onnxruntime's actions and the policy's
+_FORMAT = 1
+_FORMAT_WITH_MEMORY = 2  # which a program that knows only format 1 cannot run
+_OPSET = 21
+_TOLERANCE = 1e-4  # between onnxruntime's actions and the policy's
+_TRIAL_STEPS = 3
 
 
-def export_policy(run: Run, config: Config, env: mjxsim.Env, loop: Loop, folder: Path) -> float:
-    """Write the run's newest policy in `folder`, if onnxruntime acts as it does.
+class Ports(NamedTuple):
+    """The names of a model's inputs and outputs. ONNX wants them all to differ, and an observation's come first."""
+
+    observations: list[str]
+    action: str
+    carry: str | None
+    next_carry: str | None
+
+    @classmethod
+    def of(cls, observations: list[str], has_memory: bool) -> "Ports":
+        def unused(name: str) -> str:
+            while name in observations:
+                name += "_"
+            return name
+
+        if has_memory:
+            return cls(observations, unused("action"), unused("carry"), unused("next_carry"))
+        return cls(observations, unused("action"), None, None)
+
+    @property
+    def inputs(self) -> list[str]:
+        return self.observations if self.carry is None else [*self.observations, self.carry]
+
+    @property
+    def outputs(self) -> list[str]:
+        return [self.action] if self.next_carry is None else [self.action, self.next_carry]
+
+
+def export_policy(policy: Policy, step: int, config: Config, env: mjxsim.Env, folder: Path) -> float:
+    """Write the policy in `folder`, if onnxruntime acts as it does.
 
     Args:
-        run: The run that holds the policy.
-        config: What `env` and `loop` were made from.
+        policy: The policy.
+        step: That of its checkpoint.
+        config: What `env` was made from.
         env: The environment that policy.json describes.
-        loop: The learner that the policy belongs to.
         folder: Made if it is absent.
 
     Returns:
         The largest difference between onnxruntime's actions and the policy's.
     """
-    step, params = load_policy(run, loop)
-    actor_params, head = loop.actor(jax.device_get(params))
-    graph = to_onnx(actor_params, head, actor_inputs(env.observation_spec), env.action_size)
-    error = _action_error(graph, env, loop, params)
-    if np.isnan(error) or error > _TOLERANCE:
+    spec = actor_inputs(env.observation_spec)
+    carry = policy.start(1)
+    ports = Ports.of(sorted(spec), has_memory=carry is not None)
+    with waiting("converting the policy to ONNX"):
+        model = to_onnx(policy, spec, ports)
+    with waiting("compiling the task, to compare onnxruntime with the policy"):
+        error = _action_error(model, ports, policy, env)
+    if not error <= _TOLERANCE:
         raise UserError(f"onnxruntime's actions differ from the policy's by {error:.1e}, so nothing was written")
 
     task = paths.brief({"task": config.task})["task"]
-    header = {"format": FORMAT, "task": task, "option": config.option, "step": step}
+    about = {"format": _FORMAT, "task": task, "option": config.option, "step": step} | _describe_env(env, ports)
+    if carry is not None:
+        about["format"] = _FORMAT_WITH_MEMORY
+        about["memory"] = {"input": ports.carry, "output": ports.next_carry, "size": carry.shape[1], "start": 0}
     folder.mkdir(parents=True, exist_ok=True)
-    write_json(folder / "policy.json", header | _describe_env(env))
-    write_atomically(folder / "policy.onnx", graph)
+    write_json(folder / "policy.json", about)
+    write_atomically(folder / "policy.onnx", model)
     return error
 
 
-def _action_error(graph: bytes, env: mjxsim.Env, loop: Loop, params: PyTree) -> float:
-    _, obs = env.reset(jax.random.key(0))
-    with jax.default_matmul_precision("highest"):
-        expected = np.clip(loop.greedy(params, obs), -1, 1)
-    (found,) = onnxruntime.InferenceSession(graph).run(None, jax.device_get(actor_inputs(obs)))
-    return float(np.abs(expected - found).max())
+def to_onnx(policy: Policy, spec: dict[str, jax.ShapeDtypeStruct], ports: Ports) -> bytes:
+    """A serialised ONNX model of the policy, for batches of any size of observations like `spec`."""
+    policy = jax.device_get(policy)
+    rows = [spec[name] for name in ports.observations]
+    if ports.carry is not None:
+        rows.append(jax.eval_shape(lambda: policy.start(1)[0]))  # type: ignore[index]
+
+    def act_in_one_world(*inputs: jax.Array) -> list[jax.Array]:
+        batch = {name: entry[None] for name, entry in zip(ports.inputs, inputs, strict=True)}
+        carry = None if ports.carry is None else batch.pop(ports.carry)
+        return [output[0] for output in jax.tree.leaves(policy._act(batch, carry, None))]
+
+    # Traced first, so that jax2onnx meets only JAX's primitives and not Flax's layers, which it replaces with its own.
+    act = replacing(jax.lax.reduce_window_max_p, _max_pool, act_in_one_world)
+    traced = core.jaxpr_as_fun(jax.make_jaxpr(act)(*rows))
+    try:
+        with _quiet_converter():
+            model = jax2onnx.to_onnx(traced, rows, model_name="one_world", opset=_OPSET)
+        assert isinstance(model, onnx.ModelProto)
+        _for_each_world(model, ports)
+        onnx.checker.check_model(model)
+        serialised = model.SerializeToString()
+        zeros = {name: np.zeros((1, *row.shape), row.dtype) for name, row in zip(ports.inputs, rows, strict=True)}
+        onnxruntime.InferenceSession(serialised).run(None, zeros)
+    except Exception as error:  # both libraries raise many kinds
+        cause = " ".join(str(error).split())[:300]
+        raise UserError(f"jax2onnx cannot convert this network ({type(error).__name__}: {cause})") from error
+    return serialised
 
 
-def _describe_env(env: mjxsim.Env) -> dict[str, object]:
+def _max_pool(params: dict[str, Any], x: jax.Array) -> jax.Array:
+    """By slices. jax2onnx would pool over every axis at once, which onnxruntime refuses."""
+    edges = [(*edges, dilation - 1) for edges, dilation in zip(params["padding"], params["base_dilation"], strict=True)]
+    x = jax.lax.pad(x, x.dtype.type(-np.inf), edges)
+    windows = zip(params["window_dimensions"], params["window_strides"], params["window_dilation"], strict=True)
+    for axis, (size, stride, dilation) in enumerate(windows):
+        starts = x.shape[axis] - (size - 1) * dilation  # how many places a window can begin at
+        slices = [jax.lax.slice_in_dim(x, at * dilation, at * dilation + starts, stride, axis) for at in range(size)]
+        x = functools.reduce(jax.lax.max, slices)
+    return x
+
+
+def _for_each_world(model: onnx.ModelProto, ports: Ports) -> None:
+    """Put the graph of one world in a Scan over a batch. Many networks cannot be converted for a batch of any size."""
+
+    def batched(name: str, value: onnx.ValueInfoProto) -> onnx.ValueInfoProto:
+        tensor = value.type.tensor_type
+        shape: list[str | int] = ["batch", *(side.dim_value for side in tensor.shape.dim)]
+        return onnx.helper.make_tensor_value_info(name, tensor.elem_type, shape)
+
+    body = onnx.compose.add_prefix_graph(model.graph, "mjxsim:")  # so that no observation has the name of a value
+    scan = onnx.helper.make_node("Scan", ports.inputs, ports.outputs, body=body, num_scan_inputs=len(ports.inputs))
+    inputs = [batched(name, value) for name, value in zip(ports.inputs, body.input, strict=True)]
+    outputs = [batched(name, value) for name, value in zip(ports.outputs, body.output, strict=True)]
+    model.graph.CopyFrom(onnx.helper.make_graph([scan], "policy", inputs, outputs))
+
+
+@contextlib.contextmanager
+def _quiet_converter() -> Iterator[None]:
+    """Its serialiser warns of each value whose type is left for onnxruntime to infer."""
+    logger = logging.getLogger("onnx_ir")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+def _action_error(model: bytes, ports: Ports, policy: Policy, env: mjxsim.Env) -> float:
+    """Over a few sets of first observations, with each side's own carry."""
+    session = onnxruntime.InferenceSession(model)
+    carry = policy.start(env.sim.worlds)
+    memory = {} if ports.carry is None else {ports.carry: np.asarray(carry)}
+    errors = []
+    for step in range(_TRIAL_STEPS):
+        _, obs = env.reset(jax.random.key(step))
+        obs = jax.tree.map(np.nan_to_num, jax.device_get(actor_inputs(obs)))
+        with jax.default_matmul_precision("highest"):
+            expected, carry = policy(obs, carry)
+        found, *next_carry = session.run(None, obs | memory)
+        memory = dict(zip(memory, next_carry, strict=True))
+        errors.append(np.abs(expected - found).max())
+    return float(np.max(errors))
+
+
+def _describe_env(env: mjxsim.Env, ports: Ports) -> dict[str, object]:
     """What a robot needs to know to feed the policy and to apply its actions."""
     model = env.sim.scene.model
     inputs = actor_inputs(env.observation_spec)
     return {
         "control_period": env.dt,
         "inputs": {name: {"shape": spec.shape, "dtype": str(spec.dtype)} for name, spec in inputs.items()},
-        "output": {"name": "action", "size": env.action_size, "range": [-1, 1]},
+        "output": {"name": ports.action, "size": env.action_size, "range": [-1, 1]},
         "frame_stack": {"frames": env.frame_stack, "axis": "channels", "order": "oldest first"},
         "cameras": {name: _describe_camera(env, name) for name in env.cameras},
         "joints": names(model, "joint"),

@@ -1,137 +1,102 @@
-"""Training in a run folder, with the logs and checkpoints that let it survive being stopped."""
+"""`fit`: training from Python. `mjxsim train` is a thin layer over it."""
 
 import contextlib
-import signal
+import dataclasses
+import os
 import time
-import warnings
-from collections.abc import Iterator
-from types import FrameType
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
-import jax
-import numpy as np
-from jaxtyping import PyTree
+import mjxsim
+from render.support.cli import cache_compiled_programs
+from render.support.errors import UserError
+from train import cluster, launch
+from train.defaults import checked_settings
+from train.loops.build import prepare
+from train.loops.scoring import EPISODES, evaluate, success_line
+from train.loops.video import Videos
+from train.run import Run
+from train.runs import objects, wandb_log
+from train.runs.folders import write_json
+from train.runs.logs import Row
+from train.training import train
 
-from train import cluster
-from train.loops.base import Loop, Progress
-from train.loops.meters import Timers
-from train.loops.progress import progress_bar
-from train.loops.rollout import Worlds
-from train.runs import checkpoints, schema
-from train.runs.logs import Log
-from train.runs.run import Run
 
-_KILLED_BY_SIGNAL = 128  # a shell's exit status for that, before the signal's number is added
-
-
-def train(run: Run, loop: Loop, began: float) -> PyTree:
-    """Train from the run's newest checkpoint, or else from the start.
+def fit(
+    task: str | mjxsim.Task | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    on_iteration: Callable[[Row], object] | None = None,
+    wandb: str | None = None,
+    time_phases: bool = False,
+    coordinator: str | None = None,
+    num_processes: int | None = None,
+    process_id: int | None = None,
+    **flags: Any,
+) -> Run:
+    """Train a policy, score it and draw its video.
 
     Args:
-        run: The run's folder and flags.
-        loop: The learner and its worlds.
-        began: The `time.monotonic()` at which the command started, from which "perf/elapsed" counts.
+        task: A `mjxsim.Task`, a built-in task's name or "file.py:Class". By default it is "reach", or the task of the
+            run that is resumed or fine-tuned.
+        out: The run's folder, which must be new or empty; by default the first runs/TASK-N that is unused.
+        resume: Carry on the run in `out`. With more `steps`, that makes a finished run longer.
+        on_iteration: Called with each row of metrics.jsonl. If it raises an error, the run is saved and stops.
+        wandb: Also log to this Weights & Biases project.
+        time_phases: Log the times of the policy, the physics and the rendering apart.
+        coordinator: For several processes, "HOST:PORT" where process 0 listens. Under srun it is not needed.
+        num_processes: How many processes there are.
+        process_id: Which process this is, from 0.
+        **flags: Any other flag of `mjxsim train`, such as `algo="sac"` or `frame_stack=2`; None leaves one out. Also,
+            `scene` may be a `mjxsim.Scene`, `network` a Flax module (Linen or NNX), `init` a `Run`, and `option`
+            a dict.
 
     Returns:
-        The last parameters.
+        The finished run.
 
     Raises:
-        SystemExit: After saving a checkpoint, on Ctrl-C or SIGTERM.
+        ValueError: If a flag, the task or the network is wrong, or the run cannot learn.
+        KeyboardInterrupt: On Ctrl-C, once a checkpoint is saved.
     """
-    config = run.config
-    steps_per_iteration = config.worlds * config.rollout
-    last_step = config.iterations * steps_per_iteration
-    step, progress = restore(run, loop)
-    cluster.lead(run.write_config)  # its files may have moved, and have just proved to be the same
-    if step >= last_step:
-        print("the run has taken all its steps; scoring it again", flush=True)
-        return progress.learner.params
+    began = time.monotonic()
+    if resume and out is None:
+        raise UserError("--resume needs --out RUN")
+    if wandb:
+        wandb_log.require_installed()
+    if isinstance(flags.get("init"), Run):
+        flags["init"] = flags["init"].folder
+    settings, given = objects.separate(flags | {"task": task})
+    settings = checked_settings(settings)
+    cache_compiled_programs()
 
-    timers = Timers()
-    saved_at = time.monotonic()
-    with _leaders_log(run, step) as log, progress_bar(last_step) as advance, _stop_signals() as signals:
-        if log is not None:
-            began -= log.last.get("perf/elapsed", 0)
-        for iteration in range(step // steps_per_iteration, config.iterations):
-            progress, row = loop.iterate(progress, iteration, timers)
-            step = (iteration + 1) * steps_per_iteration
-            cluster.lead(Log.add, log, row | {"perf/elapsed": time.monotonic() - began})
-            advance(step, row)
+    with cluster.joined(coordinator, num_processes, process_id), contextlib.ExitStack() as held:
+        opening = launch.opened(None if out is None else Path(out), resume, settings, given)
+        stored = cluster.lead(held.enter_context, opening)
+        given = objects.load(stored.folder, stored.config, given)
+        env, loop = prepare(stored.config, time_phases, given)
+        held.callback(loop.close)
+        if loop.config != stored.config:  # it names the engine that "auto" took
+            stored = dataclasses.replace(stored, config=loop.config)
+            cluster.lead(stored.write_config)
+        cluster.lead(stored.claim, env)
 
-            # Save if one more iteration would leave more than `save_every` seconds unsaved.
-            iteration_seconds = steps_per_iteration / row["perf/steps_per_second"]
-            due_here = time.monotonic() - saved_at + iteration_seconds > config.save_every
-            stop_signal, due = cluster.largest(max(signals, default=0), due_here)
-            if stop_signal or due or step == last_step:
-                saved_at = time.monotonic()
-                cluster.lead(Log.sync, log)
-                checkpoints.save(run, step, snapshot(progress, loop.save()))
-            if stop_signal:
-                print(f"saved step {step}; go on with --out {run.folder} --resume", flush=True)
-                raise SystemExit(_KILLED_BY_SIGNAL + stop_signal)
-    _print_time_shares(timers)
-    return progress.learner.params
-
-
-def restore(run: Run, loop: Loop) -> tuple[int, Progress]:
-    """The step and the progress of the newest whole checkpoint, or step 0 and a fresh start."""
-    empty_replay = loop.open(run.folder)
-    checkpoint = cluster.lead(checkpoints.load_for_resuming, run)
-    loop.compile_soon()
-    fresh = loop.start()
-    if checkpoint is None:
-        loop.restore(empty_replay)
-        return 0, fresh
-
-    stored = schema.read_snapshot(checkpoint, snapshot(fresh, empty_replay), run.folder)
-    loop.restore(stored.replay)
-    device_count = checkpoint.manifest.devices
-    if device_count != jax.device_count():
-        warnings.warn(
-            f"the run had {device_count} devices, so from here its numbers will differ a little", stacklevel=1
-        )
-    print(f"resuming from step {checkpoint.step}", flush=True)
-    learner = fresh.learner._replace(params=stored.params, optimizer=stored.optimizer)
-    worlds = Worlds(state=stored.state, obs=stored.obs, totals=stored.totals)
-    return checkpoint.step, Progress(learner, worlds)
-
-
-def snapshot(progress: Progress, replay: dict[str, np.ndarray]) -> schema.Snapshot:
-    """The contents of a checkpoint. `replay` is what `Loop.open` or `Loop.save` gave."""
-    return schema.Snapshot(
-        params=progress.learner.params,
-        optimizer=progress.learner.optimizer,
-        state=progress.worlds.state,
-        obs=progress.worlds.obs,
-        totals=progress.worlds.totals,
-        replay=replay,
-    )
-
-
-def _leaders_log(run: Run, step: int) -> contextlib.AbstractContextManager[Log | None]:
-    if cluster.leads():
-        return contextlib.closing(Log(run.folder, step))
-    return contextlib.nullcontext()
-
-
-def _print_time_shares(timers: Timers) -> None:
-    total = sum(timers.totals.values())
-    if total:
-        shares = [f"{phase} {seconds / total:.0%}" for phase, seconds in timers.totals.items()]
-        print("time after compiling:", ", ".join(shares))
-
-
-@contextlib.contextmanager
-def _stop_signals() -> Iterator[list[int]]:
-    """Collect the first Ctrl-C or SIGTERM in a list. A second one acts at once."""
-    received: list[int] = []
-
-    def note(number: int, _: FrameType | None) -> None:
-        received.append(number)
-        signal.signal(number, earlier_handlers[signal.Signals(number)])
-
-    earlier_handlers = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield received
-    finally:
-        for number, handler in earlier_handlers.items():
-            signal.signal(number, handler)
+        config = stored.config
+        folder = stored.folder
+        scene = config.scene or env.task.scene
+        print(f"training {config.task} in {scene}, with physics {config.physics}; the run is {folder}", flush=True)
+        callbacks = [on_iteration] if on_iteration and cluster.leads() else []
+        if wandb and cluster.leads():
+            callbacks.append(held.enter_context(wandb_log.logging_to(wandb, stored)))
+        videos = Videos(env)
+        try:
+            step, params = train(stored, loop, began, videos, callbacks)
+            scores, poses = evaluate(env, loop, params, config.seed, EPISODES, blind=False)
+            print(success_line(scores), flush=True)
+            cluster.lead(write_json, folder / "eval.json", scores | {"step": step})
+            videos.write(poses, folder / "videos" / "final.mp4")
+        except OSError as error:
+            raise UserError(f"{error}; if the disk is full, make room, then use --out {folder} --resume") from error
+        print(f"finished in {time.monotonic() - began:.0f} s; the run is {folder}")
+    return Run(stored, config, given, _prepared=(env, loop))

@@ -1,19 +1,21 @@
 """Opening the run folder for training: a new run or a resumed one, locked against other processes."""
 
 import contextlib
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from render.support.errors import UserError
 from train.config import Config
-from train.defaults import Settings, configure, resumed
-from train.runs.folders import is_free, locked
+from train.defaults import Settings, configure, inherited, resumed
+from train.runs import objects
+from train.runs.folders import is_free, locked, require_idle
 from train.runs.logs import read_rows
-from train.runs.run import Run, unused_folder
+from train.runs.stored import StoredRun, unused_folder
 
 
 @contextlib.contextmanager
-def open_run(out: Path | None, resume: bool, settings: Settings) -> Iterator[Run]:
+def opened(out: Path | None, resume: bool, settings: Settings, given: objects.Objects) -> Iterator[StoredRun]:
     """The run to train, locked.
 
     Args:
@@ -21,33 +23,51 @@ def open_run(out: Path | None, resume: bool, settings: Settings) -> Iterator[Run
         resume: Carry on the run in `out`. With settings and an empty folder it starts one, so that a job that may be
             stopped can repeat one command line.
         settings: The fields of Config that the user gave.
+        given: The objects that some of those stand for.
     """
-    folder = out or unused_folder(settings.get("task", Config.task))
-    if not resume or (settings and is_free(folder)):
-        with _new_run(folder, configure(settings)) as run:
-            yield run
-    else:
-        stored = Run.open(folder).config
-        with locked(folder):
-            yield Run(folder, resumed(stored, settings))
+    if out is not None and resume and not (settings and is_free(out)):
+        stored = StoredRun.open(out).config
+        with locked(out):
+            yield StoredRun(out, resumed(stored, settings))
+        return
+
+    if "task" in given and "scene" not in settings:
+        settings = settings | {"scene": objects.scene_file_of(given["task"])}
+    if settings.get("init"):
+        earlier = StoredRun.open(Path(settings["init"]))
+        settings = inherited(earlier.config, settings) | settings
+        named = {name: settings[name] for name in ("task", "scene", "network") if name in settings}
+        given = objects.load(earlier.folder, Config(**named), given)
+    config = configure(settings, given)
+    with _new_run(out or unused_folder(config.task), config) as run:
+        objects.save(run.folder, given)
+        yield run
 
 
 @contextlib.contextmanager
-def _new_run(folder: Path, config: Config) -> Iterator[Run]:
+def _new_run(folder: Path, config: Config) -> Iterator[StoredRun]:
     """A run that is removed again if it fails before it has logged anything."""
     existed = folder.exists()
+    require_idle(folder)
     _require_free(folder)  # before the lock, which would leave a file in a folder that is not ours
     with locked(folder):
         _require_free(folder)  # another process may have come first
         try:
-            yield Run.create(folder, config)
+            yield StoredRun.create(folder, config)
         except Exception:
             if not read_rows(folder):
-                for file in folder.iterdir():
-                    file.unlink()
+                _empty(folder)
                 if not existed:
                     folder.rmdir()
             raise
+
+
+def _empty(folder: Path) -> None:
+    for path in folder.iterdir():
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
 
 
 def _require_free(folder: Path) -> None:

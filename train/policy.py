@@ -1,29 +1,91 @@
-"""Loading a run's trained policy."""
+"""A trained policy, and loading its parameters from a run."""
+
+import dataclasses
 
 import jax
-from jaxtyping import PyTree
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
 
 from render.support.errors import UserError
 from train.loops.base import Loop
-from train.runs import checkpoints, schema
-from train.runs.run import Run
+from train.networks import Obs, Params, actor_inputs
+from train.runs import best, checkpoints, schema
+from train.runs.stored import StoredRun
 
 
-def load_policy(run: Run, loop: Loop) -> tuple[int, PyTree]:
-    """Load the parameters of a run's newest checkpoint.
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """A trained policy, from `Run.policy`. It is a pytree of its weights, and works inside your `jit` and `scan`."""
+
+    _params: Params
+    _loop: Loop = dataclasses.field(metadata={"static": True})
+
+    def start(self, worlds: int) -> jax.Array | None:
+        """The first carry: None, unless the policy has memory.
+
+        Args:
+            worlds: The size of the batches that will follow.
+        """
+        return self._loop.start_carry(worlds)
+
+    def __call__(
+        self, obs: Obs, carry: jax.Array | None = None, first: ArrayLike | None = None
+    ) -> tuple[jax.Array, jax.Array | None]:
+        """Choose each world's action, without exploration.
+
+        Args:
+            obs: A batch of observations, as an `Env` gives them. "privileged" is not needed, and is never read.
+            carry: From `start` or the last call.
+            first: (worlds,) bool, where an episode has just begun, so that the carry is forgotten. By default nowhere.
+
+        Returns:
+            The action (worlds, action_size) in [-1, 1], and the carry for the next call.
+        """
+        return _act(self, obs, carry, first)
+
+    def _act(self, obs: Obs, carry: jax.Array | None, first: ArrayLike | None) -> tuple[jax.Array, jax.Array | None]:
+        loop = self._loop
+        obs = _checked(obs, actor_inputs(loop.observation_spec))
+        worlds = len(next(iter(obs.values())))
+        if carry is None and loop.config.memory != "none":
+            raise UserError("this policy has memory, so give it a carry: policy(obs, policy.start(worlds), first)")
+        first = jnp.zeros(worlds, bool) if first is None else jnp.asarray(first, bool)
+        if first.shape != (worlds,):
+            raise UserError(f"first must have the shape ({worlds},), not {first.shape}")
+        action, carry = loop.greedy(self._params, loop.see(self._params, obs, carry, first))
+        return jnp.clip(action, -1, 1), carry
+
+
+_act = jax.jit(Policy._act)
+
+
+def _checked(obs: Obs, spec: dict[str, jax.ShapeDtypeStruct]) -> Obs:
+    """The entries of `spec`. An image of floats in place of bytes would be taken for another picture."""
+    for name, wanted in spec.items():
+        entry = obs.get(name)
+        wrong_dtype = entry is not None and (entry.dtype == np.uint8) != (wanted.dtype == np.uint8)
+        if entry is None or entry.shape[1:] != wanted.shape or wrong_dtype:
+            found = "absent" if entry is None else f"{entry.dtype}{list(entry.shape)}"
+            shape = ", ".join(["worlds", *map(str, wanted.shape)])
+            raise UserError(f"the policy needs obs[{name!r}] as {wanted.dtype}[{shape}], and it is {found}")
+    return {name: obs[name] for name in spec}
+
+
+def load_parameters(run: StoredRun, loop: Loop, checkpoint: str = "last") -> tuple[int, Params]:
+    """Load the parameters of a run's policy.
 
     Args:
         run: The run, finished or not.
         loop: A loop for the run's learner. Its worlds, scene and physics may differ from the run's.
+        checkpoint: "last" or "best".
 
     Returns:
         The checkpoint's step, and its parameters on the loop's devices.
     """
-    checkpoint = checkpoints.load(run)
-    if checkpoint is None:
-        raise UserError(f"{run.folder}: the run has no usable checkpoint yet")
-    specs = loop.env.observation_spec
-    one_world = {name: jax.ShapeDtypeStruct((1, *spec.shape), spec.dtype) for name, spec in specs.items()}
-    shapes = jax.eval_shape(loop.init, jax.random.key(0), one_world).params
-    params = schema.read_parameters(checkpoint, shapes, run.folder)
-    return checkpoint.step, loop.replicate(params)
+    stored = best.load(run.folder) if checkpoint == "best" else checkpoints.load(run)
+    if stored is None:
+        raise UserError(f"{run.folder}: the run has no usable {'best ' if checkpoint == 'best' else ''}checkpoint yet")
+    params = schema.read_parameters(stored, loop.parameter_shapes(), run.folder)
+    return stored.step, loop.replicate(params)

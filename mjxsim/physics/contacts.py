@@ -97,3 +97,21 @@ def _slot_forces(model: mjx.Model, data: mjx.Data) -> jax.Array:
         tangential = jnp.where((contact.dim > 1)[:, None], tangential, 0)
         local = jnp.concatenate([rows.sum(-1, keepdims=True), tangential], -1)
     return (local[..., None] * contact.frame).sum(-2)
+
+
+def squeeze(model: mjx.Model, data: mjx.Data, body: int, root: int) -> jax.Array:
+    """The newtons of a robot's contact forces on a body that cancel each other, as in a grasp and not in a push.
+
+    Args:
+        model: The episode's model.
+        data: One world's data.
+        body: The id of the body.
+        root: The id of the robot's first body.
+    """
+    bodies = np.asarray(model.geom_bodyid)
+    geoms = data._impl.contact.geom
+    is_body = jnp.asarray(bodies == body)[geoms]
+    is_robot = jnp.asarray(np.asarray(model.body_rootid)[bodies] == root)[geoms]
+    sign = (is_robot[:, 0] & is_body[:, 1]).astype(float) - (is_body[:, 0] & is_robot[:, 1])
+    forces = sign[:, None] * _slot_forces(model, data)
+    return jnp.linalg.norm(forces, axis=1).sum() - jnp.linalg.norm(forces.sum(0))

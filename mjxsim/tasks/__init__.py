@@ -1,12 +1,15 @@
-"""The built-in tasks, and `find_task`, which looks a task up by name.
+"""The built-in tasks, what they are built on, and `find_task`, which looks a task up by name.
 
-`cartpole.py` is the one to copy. `reach.py` and `lift.py` share `table.py`, and the hand controller in `arm.py`. A new
-built-in task is named in `finding.py` and exported here.
+`cartpole.py` is the one to copy. The tasks with an arm build on `table.py`, which drives the controller in `arm.py`
+through one of `motions.py`; `gripper.py` adds fingers. A new built-in task is named in `finding.py` and exported here.
 """
 
+from mjxsim.tasks.arm import Arm
 from mjxsim.tasks.cartpole import Cartpole
 from mjxsim.tasks.finding import find_task
 from mjxsim.tasks.lift import Lift
 from mjxsim.tasks.reach import Reach
+from mjxsim.tasks.stack import Stack
+from mjxsim.tasks.table import TableTask
 
-__all__ = ["Cartpole", "Lift", "Reach", "find_task"]
+__all__ = ["Arm", "Cartpole", "Lift", "Reach", "Stack", "TableTask", "find_task"]

@@ -1,11 +1,13 @@
-"""A velocity controller for the hand of any arm, and the look-ups that fit a task to any scene."""
+"""A velocity controller for any arm, and the look-ups that fit a task to any scene."""
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from jax.typing import ArrayLike
 from mujoco import mjx
 
+from mjxsim.keyframes import home_keyframe, posed
 from render.support.errors import UserError
 from render.support.names import find, names
 
@@ -32,24 +34,31 @@ def free_joint_address(model: mujoco.MjModel, body: int) -> int:
 
 
 class Arm:
-    """The position servos between the world and a site, driven by that site's velocity.
+    """The position servos between the world and a site, driven by the velocity of that site or of the joints.
+
+    Make one in `Task.prepare`. Its methods are for one world, and work under `jit`.
 
     Args:
         model: The scene's model.
-        site: The name of the site on the hand, with or without a prefix.
-        home: The data at the starting pose.
+        site: The name of the site on the hand, with or without a prefix such as "arm/".
+        keyframe: The home pose; by default "home", or the scene's first keyframe.
 
     Attributes:
-        actuators: (joints,) the ids of the servos.
-        home_ctrl: (nu,) the controls at the starting pose.
+        actuators: (joints,) the ids of the servos. Every array of joints is in their order.
+        home_ctrl: (nu,) the controls at the home pose, which any other actuators are held at.
         home_position: (3,) the site's position there, in metres.
     """
 
-    def __init__(self, model: mujoco.MjModel, site: str, home: mujoco.MjData) -> None:
+    actuators: np.ndarray
+    home_ctrl: np.ndarray
+    home_position: np.ndarray
+
+    def __init__(self, model: mujoco.MjModel, site: str, keyframe: str | None = None) -> None:
+        home = posed(model, keyframe or home_keyframe(model))
         self._site = find_by_suffix(model, "site", site)
         self._body = int(model.site_bodyid[self._site])
         if not model.nu == model.nout == model.nactuator:
-            raise UserError("the built-in tasks need a robot whose actuators each have one control")
+            raise UserError("an Arm needs a robot whose actuators each have one control")
         self.actuators = _actuators_that_move(model, self._body)
 
         # A <position> actuator has gainprm (kp, 0, 0) and biasprm (0, -kp, -kv).
@@ -77,7 +86,7 @@ class Arm:
         }
 
     def describe(self) -> dict[str, object]:
-        """What `drive` needs, as JSON values in the order of the joints."""
+        """What a real robot needs to be driven alike, as JSON values, for `Task.describe`."""
         return self._names | {
             "stiffness": self._stiffness.tolist(),
             "lead": self._lead.tolist(),
@@ -85,24 +94,84 @@ class Arm:
         }
 
     def position(self, data: mjx.Data) -> jax.Array:
-        """The site's position (3,) in the world, in metres."""
+        """The site's position (3,) in the world, in metres.
+
+        Args:
+            data: One world's data.
+        """
         return data.site_xpos[self._site]
 
-    def velocity(self, model: mjx.Model, data: mjx.Data) -> jax.Array:
-        """The site's velocity (3,) in the world, in m/s."""
-        linear_jacobian = self._jacobian(model, data)[:3]
-        return (linear_jacobian * data.qvel[self._dofs][None]).sum(1)
+    def rotation(self, data: mjx.Data) -> jax.Array:
+        """The site's rotation matrix (3, 3), whose columns are its axes in the world.
 
-    def drive(self, model: mjx.Model, data: mjx.Data, velocity: jax.Array, dt: float) -> jax.Array:
-        """The ctrl that moves the site at `velocity` for `dt` seconds, and turns it back to how it faces at home."""
-        axes = data.site_xmat[self._site].T
-        rotation_error = 0.5 * jnp.cross(axes, self._home_axes).sum(0)
-        jacobian = self._jacobian(model, data)
-        twist = jnp.concatenate([velocity, rotation_error / (_STEPS_TO_TURN_BACK * dt)])
-        joint_speeds = _damped_least_squares(jacobian, twist)
+        Args:
+            data: One world's data.
+        """
+        return data.site_xmat[self._site]
+
+    def velocity(self, model: mjx.Model, data: mjx.Data) -> jax.Array:
+        """The site's velocity (3,) in the world, in m/s.
+
+        Args:
+            model: The episode's model.
+            data: One world's data.
+        """
+        linear_jacobian = self._jacobian(model, data)[:3]
+        return (linear_jacobian * self.joint_velocities(data)[None]).sum(1)
+
+    def joint_positions(self, data: mjx.Data) -> jax.Array:
+        """(joints,) in radians, or in metres for a slide.
+
+        Args:
+            data: One world's data.
+        """
+        return data.qpos[self._qpos_addresses]
+
+    def joint_velocities(self, data: mjx.Data) -> jax.Array:
+        """(joints,) in rad/s, or in m/s for a slide.
+
+        Args:
+            data: One world's data.
+        """
+        return data.qvel[self._dofs]
+
+    def drive(
+        self, model: mjx.Model, data: mjx.Data, velocity: ArrayLike, dt: float, spin: ArrayLike | None = None
+    ) -> jax.Array:
+        """The ctrl (nu,) that moves and turns the site.
+
+        Args:
+            model: The episode's model.
+            data: The data before the step.
+            velocity: (3,) along the world's axes, in m/s.
+            dt: The seconds for which the ctrl is held.
+            spin: (3,) the angular velocity about the world's axes, in rad/s. Without it, the site turns back to how it
+                faces at home.
+        """
+        if spin is None:
+            spin = self._spin_to_home(data, dt)
+        return self.drive_joints(data, self._inverse_kinematics(model, data, velocity, spin), dt)
+
+    def drive_joints(self, data: mjx.Data, velocities: ArrayLike, dt: float) -> jax.Array:
+        """The ctrl (nu,) that moves each joint at its own velocity, and makes up for gravity.
+
+        Args:
+            data: The data before the step.
+            velocities: (joints,) in rad/s, or in m/s for a slide.
+            dt: The seconds for which the ctrl is held.
+        """
         sag = (data.qfrc_bias - data.qfrc_gravcomp)[self._dofs] / self._stiffness
-        targets = data.qpos[self._qpos_addresses] + joint_speeds * (self._lead + dt / 2) + sag
+        targets = self.joint_positions(data) + jnp.asarray(velocities) * (self._lead + dt / 2) + sag
         return jnp.asarray(self.home_ctrl).at[self.actuators].set(targets)
+
+    def _spin_to_home(self, data: mjx.Data, dt: float) -> jax.Array:
+        rotation_error = 0.5 * jnp.cross(self.rotation(data).T, self._home_axes).sum(0)
+        return rotation_error / (_STEPS_TO_TURN_BACK * dt)
+
+    def _inverse_kinematics(self, model: mjx.Model, data: mjx.Data, velocity: ArrayLike, spin: ArrayLike) -> jax.Array:
+        """The joints' velocities that give the site's."""
+        twist = jnp.concatenate([jnp.asarray(velocity), jnp.asarray(spin)])
+        return _damped_least_squares(self._jacobian(model, data), twist)
 
     def _jacobian(self, model: mjx.Model, data: mjx.Data) -> jax.Array:
         """(6, joints): linear rows, then angular."""

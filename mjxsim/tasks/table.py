@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from jaxtyping import PyTree
 from mujoco import mjx
 
 import render
@@ -13,10 +14,10 @@ from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.scene import Scene
 from mjxsim.task import Task
 from mjxsim.tasks.arm import Arm, find_by_suffix, free_joint_address
+from mjxsim.tasks.motions import MOTIONS, POSITION_UNIT
 from render.maths import rotations
+from render.support.errors import UserError
 
-MAX_SPEED = 0.5  # m/s along each axis at a full action
-POSITION_UNIT = 0.1  # metres; positions are observed in these
 _STEP_SECONDS = 0.05
 
 # The hand stays in a box around its start and its goal at home, with these margins in metres.
@@ -32,15 +33,40 @@ _MATERIAL_COLOUR_JITTER = 0.1
 
 
 class TableTask(Task):
-    """A task whose first three actions are the pinch point's velocity along the world's axes.
+    """The base of tasks with an arm, a wrist camera and a free body on a table. A subclass need only add `evaluate`.
 
-    The goal is a point above the object. The arguments are documented on `Reach` and `Lift`.
+    The goal is a point above the object. An action begins with the arm's entries, as `motion` lays them out; a subclass
+    may use more by raising `action_size`, in which it counts 3 for the arm. The observation holds each camera's image,
+    "proprio", and "privileged", which adds the way to the goal. There is no memory.
+
+    The scene needs an arm of position servos and a free body. Names match with or without a prefix such as "arm/". A
+    subclass's `cameras` add to the one named here, or give that one other options.
+
+    Args:
+        camera: The camera that the policy sees through.
+        pinch: The site between the fingers.
+        target: The free body.
+        keyframe: Where the arm starts; by default "home", or the scene's first keyframe.
+        size: The width and height of that camera's image, in pixels.
+        vary: Whether each episode draws its own colours, lights, camera mounting and tint of the scans.
+        motion: What the action moves. "translation": the pinch point along the world's axes (3), in units of 0.5 m/s,
+            while the hand keeps facing as it does at the keyframe. "pose": that, and the hand about those axes (3), in
+            units of 1.5 rad/s. "joints": each joint, in units of 1 rad/s.
+
+    Attributes:
+        object_range: The metres in x and y by which the object may start off its place at the keyframe.
+        goal_height: The goal's height over the object's centre of mass, in metres.
+        margin_below: The metres that the pinch point may go under the goal, unless `motion` is "joints".
+        arm: The arm's controller, after `prepare`.
     """
 
+    action_size = 3
+    max_steps = 50
     substeps = 0  # as many as take _STEP_SECONDS, unless a subclass sets it
-    _object_range: tuple[float, float]  # metres in x and y by which the object may be off its place at home
-    _goal_height: float  # metres over the object's centre
-    _margin_below: float  # metres that the hand may go under the goal
+    object_range: tuple[float, float] = (0.08, 0.08)
+    goal_height: float = 0.0
+    margin_below: float = 0.02
+    arm: Arm
 
     def __init__(
         self,
@@ -50,7 +76,11 @@ class TableTask(Task):
         keyframe: str | None = None,
         size: int = 64,
         vary: bool = False,
+        motion: str = "translation",
     ) -> None:
+        if motion not in MOTIONS:
+            raise UserError(f"motion must be one of {', '.join(MOTIONS)}, not {motion!r}")
+        self._motion_name = motion
         self._camera_name = camera
         self._pinch_name = pinch
         self._target_name = target
@@ -68,16 +98,54 @@ class TableTask(Task):
         self._dt = self.substeps * model.opt.timestep
 
         home = posed(model, self.keyframe)
-        self._arm = Arm(model, self._pinch_name, home)
+        self.arm = Arm(model, self._pinch_name, self.keyframe)
         self._target = find_by_suffix(model, "body", self._target_name)
         self._target_address = free_joint_address(model, self._target)
         self._target_up = home.xmat[self._target].reshape(3, 3)[2].astype(np.float32)  # in the object's frame
-        self._home_goal = (home.xipos[self._target] + [0, 0, self._goal_height]).astype(np.float32)
+        self._home_goal = (home.xipos[self._target] + [0, 0, self.goal_height]).astype(np.float32)
 
-        lower_margin = np.array([*_MARGIN_XY, self._margin_below], np.float32)
+        lower_margin = np.array([*_MARGIN_XY, self.margin_below], np.float32)
         upper_margin = np.array([*_MARGIN_XY, _MARGIN_ABOVE], np.float32)
-        self._workspace_low = np.minimum(self._home_goal, self._arm.home_position) - lower_margin
-        self._workspace_high = np.maximum(self._home_goal, self._arm.home_position) + upper_margin
+        low = np.minimum(self._home_goal, self.arm.home_position) - lower_margin
+        high = np.maximum(self._home_goal, self.arm.home_position) + upper_margin
+        self._motion = MOTIONS[self._motion_name](self.arm, self._dt, self._home_goal, low, high)
+        if self._motion_name != "translation":
+            self.action_size = type(self).action_size - TableTask.action_size + self._motion.size
+
+    def reset(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, PyTree]:
+        """Move the object at random, within `object_range`."""
+        data, _ = self._place_object(key, data)
+        return data, None
+
+    def control(self, model: mjx.Model, data: mjx.Data, memory: PyTree, action: jax.Array) -> tuple[jax.Array, PyTree]:
+        """Drive the arm by the first entries of the action, and hold any other actuator as it is at the keyframe."""
+        return self._motion.drive(model, data, action[: self._motion.size]), memory
+
+    def observe(
+        self, key: jax.Array, model: mjx.Model, data: mjx.Data, memory: PyTree, frames: dict[str, render.Frame]
+    ) -> dict[str, jax.Array]:
+        """The images, the hand's state as "proprio", and that with the way to the goal as "privileged"."""
+        images = super().observe(key, model, data, memory, frames)
+        proprio = self._motion.proprio(model, data)
+        privileged = jnp.concatenate([proprio, self.to_goal(data) / POSITION_UNIT])
+        return images | {"proprio": proprio, "privileged": privileged}
+
+    def object_position(self, data: mjx.Data) -> jax.Array:
+        """The object's centre of mass (3,) in the world, in metres.
+
+        Args:
+            data: One world's data.
+        """
+        return data.xipos[self._target]
+
+    def to_goal(self, data: mjx.Data) -> jax.Array:
+        """(3,) from the pinch point to the goal, in metres.
+
+        Args:
+            data: One world's data.
+        """
+        goal = self.object_position(data).at[2].add(self.goal_height)
+        return goal - self.arm.position(data)
 
     def randomize(self, key: jax.Array, model: mjx.Model) -> mjx.Model:
         if not self._vary:
@@ -106,27 +174,7 @@ class TableTask(Task):
         return render.Look(color={site: _random_tint(jax.random.fold_in(key, i)) for i, site in enumerate(sites)})
 
     def describe(self) -> dict[str, Any]:
-        return {
-            "action": {
-                "velocity": {
-                    "index": [0, 1, 2],
-                    "meaning": "the site's velocity along the world's x, y and z",
-                    "scale": MAX_SPEED,
-                    "low": self._workspace_low.tolist(),
-                    "high": self._workspace_high.tolist(),
-                },
-            },
-            "proprio": {
-                "position": {
-                    "index": [0, 1, 2],
-                    "meaning": "(the site's position - offset) / scale",
-                    "scale": POSITION_UNIT,
-                    "offset": self._home_goal.tolist(),
-                },
-                "velocity": {"index": [3, 4, 5], "meaning": "the site's velocity / scale", "scale": MAX_SPEED},
-            },
-            "arm": self._arm.describe(),
-        }
+        return self._motion.describe() | {"arm": self.arm.describe()}
 
     def _camera_options(self, model: mujoco.MjModel) -> dict[str, dict[str, Any]]:
         """The policy's camera first, and then those of a subclass, all by their full names."""
@@ -137,29 +185,11 @@ class TableTask(Task):
         return cameras
 
     def _place_object(self, key: jax.Array, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
-        """The data with the object moved at random, and what `_to_goal` will give once its poses follow."""
-        shift = jnp.array(self._object_range) * jax.random.uniform(key, (2,), minval=-1)
+        """The data with the object moved at random, and what `to_goal` will give once its poses follow."""
+        shift = jnp.array(self.object_range) * jax.random.uniform(key, (2,), minval=-1)
         xy = slice(self._target_address, self._target_address + 2)
         moved = data.replace(qpos=data.qpos.at[xy].add(shift))
-        return moved, self._to_goal(data).at[:2].add(shift)
-
-    def _drive(self, model: mjx.Model, data: mjx.Data, action: jax.Array) -> jax.Array:
-        """The ctrl for an action. In a step, the hand goes at most halfway to a wall of its workspace."""
-        lowest = (self._workspace_low - self._arm.position(data)) / (2 * self._dt)
-        highest = (self._workspace_high - self._arm.position(data)) / (2 * self._dt)
-        velocity = jnp.clip(action[:3] * MAX_SPEED, lowest, highest)
-        return self._arm.drive(model, data, velocity, self._dt)
-
-    def _proprio(self, model: mjx.Model, data: mjx.Data) -> jax.Array:
-        """(6,): the pinch point's position and velocity, scaled."""
-        position = (self._arm.position(data) - self._home_goal) / POSITION_UNIT
-        velocity = self._arm.velocity(model, data) / MAX_SPEED
-        return jnp.concatenate([position, velocity])
-
-    def _to_goal(self, data: mjx.Data) -> jax.Array:
-        """(3,): from the pinch point to the goal, in metres."""
-        goal = data.xipos[self._target].at[2].add(self._goal_height)
-        return goal - self._arm.position(data)
+        return moved, self.to_goal(data).at[:2].add(shift)
 
 
 def _random_tint(key: jax.Array) -> jax.Array:

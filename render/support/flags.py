@@ -28,12 +28,12 @@ _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _RULE = re.compile(r"^ *[-─├┤╰╯]{4,} *$", re.MULTILINE)  # tyro draws in ASCII unless the output is UTF-8
 
 
-def _positive(text: str) -> int:
+def _whole(text: str, least: int) -> int:
     with contextlib.suppress(ValueError):
         value = float(text)
-        if value >= 1 and value.is_integer():
+        if value >= least and value.is_integer():
             return int(value)
-    raise ValueError(f"expected a whole number above 0, not {text!r}")
+    raise ValueError(f"expected a whole number {'above 0' if least else 'from 0'}, not {text!r}")
 
 
 def _finite(text: str) -> float:
@@ -54,8 +54,11 @@ def _number(metavar: str, convert: Callable[[str], float]) -> PrimitiveConstruct
     )
 
 
-Positive = Annotated[int, _number("INT", _positive)]
+Positive = Annotated[int, _number("INT", lambda text: _whole(text, least=1))]
 """A whole number above zero, which may be written as 1e6 or 1_000_000."""
+
+Whole = Annotated[int, _number("INT", lambda text: _whole(text, least=0))]
+"""Likewise, but it may be zero."""
 
 Finite = Annotated[float, _number("FLOAT", _finite)]
 """A number that is neither infinite nor NaN."""

@@ -11,6 +11,8 @@ import imageio_ffmpeg
 import numpy as np
 from numpy.typing import ArrayLike
 
+from render.support.files import drafted
+
 
 def grid(images: ArrayLike) -> np.ndarray:
     """(N, H, W, 3) as one picture, as near to square as whole rows allow."""
@@ -22,17 +24,19 @@ def grid(images: ArrayLike) -> np.ndarray:
 
 
 def write_video(path: Path, pictures: Iterable[np.ndarray], fps: float) -> None:
-    """Write an .mp4 as the pictures come."""
+    """Write an .mp4 as the pictures come. It gets its name only once it is whole."""
     rest = iter(pictures)
     first = next(rest)
     height, width, _ = first.shape
     source = f"-f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {fps} -i -".split()
     codec = ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p", "-crf", "20", "-preset", "veryfast"]
-    # imageio's own writer forks in a way that can deadlock once JAX has started its threads.
-    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-loglevel", "fatal", *source, *codec, f"file:{path}"]
-    with contextlib.suppress(BrokenPipeError), subprocess.Popen(command, stdin=subprocess.PIPE) as ffmpeg:
-        assert ffmpeg.stdin is not None
-        for picture in itertools.chain([first], rest):
-            ffmpeg.stdin.write(picture.tobytes())
-    if ffmpeg.wait():
-        raise OSError(f"{path}: ffmpeg could not write the video")
+    with drafted(path) as draft:
+        # imageio's own writer forks in a way that can deadlock once JAX has started its threads.
+        command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-xerror", "-loglevel", "fatal", *source, *codec]
+        command += ["-f", "mp4", f"file:{draft}"]
+        with contextlib.suppress(BrokenPipeError), subprocess.Popen(command, stdin=subprocess.PIPE) as ffmpeg:
+            assert ffmpeg.stdin is not None
+            for picture in itertools.chain([first], rest):
+                ffmpeg.stdin.write(picture.tobytes())
+        if ffmpeg.wait():
+            raise OSError(f"{path}: ffmpeg could not write the video")

@@ -77,3 +77,26 @@ class Faulty(Slider):
     def evaluate(self, model, data, memory):
         reward, *rest = super().evaluate(model, data, memory)
         return jnp.where(data.qpos.sum() * 1e3 % 1 < 0.005, jnp.nan, reward), *rest
+
+
+class Remember(Slider):
+    """The camera shows the spot in the first step alone, and the puck cannot move until `WAIT` steps later."""
+
+    WAIT = 10
+    max_steps = WAIT + 6
+    training = {"gamma": 0.9}  # noqa: RUF012
+
+    def control(self, model, data, memory, action):
+        return jnp.where(self._is_free(data), 2 * action, 0), action
+
+    def observe(self, key, model, data, memory, frames):
+        obs = super().observe(key, model, data, memory, frames)
+        privileged = jnp.append(obs["privileged"], data.time)
+        return obs | {"top": jnp.where(data.time == 0, obs["top"], 0), "privileged": privileged}
+
+    def evaluate(self, model, data, memory):
+        reward, *rest = super().evaluate(model, data, memory)
+        return jnp.where(self._is_free(data), reward, 0), *rest
+
+    def _is_free(self, data):
+        return data.time > 0.1 * self.WAIT - 0.05

@@ -5,16 +5,18 @@ from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import PyTree
 
-from train.networks import Params
+from train.networks import Params, resnet
 
 Stats = dict[str, jax.Array]  # scalars, under the names that they are logged by
 Tree = TypeVar("Tree")
 
 MIN_CHUNK_ROWS = 128  # a batch is never cut finer
 _MAX_CHUNK_ROWS = 512  # beyond this, a layer's activations fall out of a CPU's cache
+_PRETRAINED_RATE = 0.01  # of the learning rate; at the whole of it, a few updates would undo ImageNet's weights
 
 
 class Learner(NamedTuple):
@@ -27,6 +29,15 @@ class Learner(NamedTuple):
 def zero_non_finite(batch: Tree) -> Tree:
     """The batch with 0 for every NaN and infinity, since a weight of zero does not hide those from the gradient."""
     return jax.tree.map(lambda x: jnp.where(jnp.isfinite(x), x, 0) if x.dtype.kind == "f" else x, batch)
+
+
+def apply_updates(params: Params, updates: PyTree) -> Params:
+    """`optax.apply_updates`, with smaller steps for pretrained weights."""
+
+    def scale(path: jax.tree_util.KeyPath, update: jax.Array) -> jax.Array:
+        return update * _PRETRAINED_RATE if jax.tree_util.DictKey(resnet.NAME) in path else update
+
+    return optax.apply_updates(params, jax.tree.map_with_path(scale, updates))  # type: ignore[return-value]
 
 
 def weighted_means(terms: dict[str, jax.Array], weight: jax.Array) -> Stats:

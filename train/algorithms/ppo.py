@@ -11,6 +11,7 @@ import optax
 from train.algorithms.gradients import (
     Learner,
     Stats,
+    apply_updates,
     chunked_value_and_grad,
     mean_over_devices,
     weighted_means,
@@ -49,7 +50,7 @@ class Hyperparameters(Protocol):
 class Transition(NamedTuple):
     """What a rollout keeps of each step. Every array is (time, worlds, ...)."""
 
-    obs: Obs
+    obs: Obs  # as the networks saw it
     action: jax.Array
     log_prob: jax.Array  # of the action, as the rollout computed it
     reward: jax.Array
@@ -59,10 +60,11 @@ class Transition(NamedTuple):
     next_obs: Obs  # what the critic sees of the next state, before any reset
     expert_action: jax.Array | None = None  # with --teacher
     recomputed_log_prob: jax.Array | None = None  # with --true-on-policy; otherwise the update computes it
+    raw_vectors: Obs | None = None  # the entries that --normalize tracks, as the environment gave them
 
 
 class Sample(NamedTuple):
-    """Rows for the loss. Every array is (N, ...)."""
+    """Rows for the loss. Every array is (N, ...), or for a recurrent agent (N, time, ...)."""
 
     obs: Obs
     action: jax.Array
@@ -153,8 +155,11 @@ class PPO:
         def minibatch_step(learner: Learner, rows: jax.Array) -> tuple[Learner, Stats]:
             return self.descend(learner, jax.tree.map(lambda x: x[rows], samples), axes)
 
-        order = _shuffled_rows(key, config.epochs, reward.shape, axes)
-        minibatches = order.reshape(config.epochs * config.minibatches, -1)
+        if self.agent.recurrent:
+            minibatches = _shuffled_sequences(key, config.epochs, config.minibatches, reward.shape)
+        else:
+            order = _shuffled_rows(key, config.epochs, reward.shape, axes)
+            minibatches = order.reshape(config.epochs * config.minibatches, -1)
         learner, stats = jax.lax.scan(minibatch_step, learner, minibatches)
 
         _, target_variance = _centre(target, axes)
@@ -170,7 +175,7 @@ class PPO:
         (loss, stats), grads = mean_over_devices(chunked_value_and_grad(self.loss, learner.params, batch), axes)
         updates, optimizer_state = self.optimizer.update(grads, learner.optimizer, learner.params)
         stats |= {"loss": loss, "grad_norm": optax.tree.norm(grads)}
-        return Learner(optax.apply_updates(learner.params, updates), optimizer_state), stats
+        return Learner(apply_updates(learner.params, updates), optimizer_state), stats
 
     def loss(self, params: Params, batch: Sample) -> tuple[jax.Array, Stats]:
         """The clipped surrogate, the value error, the entropy bonus and, with a teacher, behaviour cloning."""
@@ -235,3 +240,14 @@ def _shuffled_rows(key: jax.Array, epochs: int, shape: tuple[int, ...], axes: tu
         return times * worlds + world
 
     return jax.vmap(of_world, out_axes=2)(jnp.arange(worlds))
+
+
+def _shuffled_sequences(key: jax.Array, epochs: int, minibatches: int, shape: tuple[int, ...]) -> jax.Array:
+    """Indices (epochs * minibatches, worlds / minibatches, time) into a flattened rollout: all steps of some worlds.
+
+    A minibatch takes every so-manyth world, which are the same ones however the worlds are split over devices.
+    """
+    time, worlds = shape
+    groups = jnp.arange(time * worlds).reshape(time, -1, minibatches).T
+    order = jax.vmap(lambda key: jax.random.permutation(key, minibatches))(jax.random.split(key, epochs))
+    return groups[order.ravel()]

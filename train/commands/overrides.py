@@ -1,12 +1,12 @@
 """The flags with which eval, export and record put a run's policy in other worlds than it was trained in."""
 
 import dataclasses
+from pathlib import Path
 from typing import Annotated
 
 from tyro.conf import UseAppendAction, arg
 
-from train.config import Config
-from train.runs import paths
+from train.run import Run, open_run
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,15 +21,10 @@ class Overrides:
     """The physics engine: auto, mjx, warp, mujoco or mjx-stock."""
     option: Annotated[UseAppendAction[tuple[str, ...]], arg(metavar="NAME=VALUE")] = ()
     """An argument of the task's constructor, over the run's."""
+    network: str | None = None
+    """file.py:Class, if the run's own encoder has moved or could not be stored."""
+    checkpoint: str = "last"
+    """Which policy to use: last, or best by training episodes."""
 
-    def apply(self, config: Config) -> Config:
-        """`config` with the flags that were given. The files that it keeps must still be there."""
-        flags = {"task": self.task, "scene": self.scene, "physics": self.physics}
-        given = {name: value for name, value in flags.items() if value}
-        kept = tuple(name for name in ("task", "scene") if name not in given)
-        paths.require_present(dataclasses.asdict(config), kept)
-        return dataclasses.replace(config, option=(*config.option, *self.option), **paths.absolute(given))
-
-    def accounts_for(self, change: str) -> bool:
-        """Whether the user asked for a change of the "task" or the "scene"."""
-        return bool(self.task or self.option) if change == "task" else bool(self.scene)
+    def open(self, folder: Path) -> Run:
+        return open_run(folder, **dataclasses.asdict(self))

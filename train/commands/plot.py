@@ -6,12 +6,8 @@ from typing import Annotated
 
 from tyro.conf import Positional, UseAppendAction, arg
 
-from render.support.errors import UserError
-from render.support.flags import check_output, parse_flags
-from train.plot import plot_runs
-from train.runs.run import Run
-
-_DEFAULT_KEYS = ("rollout/success_rate", "rollout/reward")
+from render.support.flags import parse_flags
+from train.run import DEFAULT_CURVES, plot
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +18,7 @@ class PlotFlags:
     """The runs' folders."""
     key: Annotated[
         UseAppendAction[tuple[str, ...]],
-        arg(help=f"A key of metrics.jsonl. If none is given, {' and '.join(_DEFAULT_KEYS)}."),
+        arg(help=f"A key of metrics.jsonl. If none is given, {' and '.join(DEFAULT_CURVES)}."),
     ] = ()
     out: Path = Path("curves.png")
     """The figure: a .png, .svg or .pdf."""
@@ -30,8 +26,5 @@ class PlotFlags:
 
 def main(arguments: list[str]) -> None:
     flags = parse_flags(PlotFlags, "mjxsim train plot", arguments)
-    if not flags.runs:
-        raise UserError("name at least one run's folder; see `mjxsim train plot --help`")
-    check_output(flags.out, (".png", ".svg", ".pdf"))
-    plot_runs([Run.open(folder) for folder in flags.runs], flags.key or _DEFAULT_KEYS, flags.out)
+    plot(flags.runs, flags.out, flags.key or DEFAULT_CURVES)
     print(f"wrote {flags.out}")

@@ -10,10 +10,7 @@ from render.support.errors import UserError
 from render.support.flags import Finite, Positive, parse_flags
 from train.commands.overrides import Overrides
 from train.config import Config
-from train.defaults import configure
-from train.record import record
-from train.runs.folders import is_free
-from train.runs.run import Run
+from train.run import record
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -37,13 +34,19 @@ class RecordFlags:
 
 def main(arguments: list[str]) -> None:
     flags = parse_flags(RecordFlags, "mjxsim train record", arguments)
-    if flags.noise < 0:
-        raise UserError(f"--noise must be 0 or more, not {flags.noise}")
-    if not is_free(flags.out):
-        raise UserError(f"--out {flags.out} is not empty, and a recording is never overwritten; choose another")
-    run = Run.open(flags.run) if flags.run else None
-    config = run.config if run else configure({"task": flags.overrides.task or Config.task})
-    worlds = flags.worlds or min(config.worlds, flags.episodes)
-    config = dataclasses.replace(flags.overrides.apply(config), seed=flags.seed, worlds=worlds)
-    dataset = record(config, run, flags.out, flags.episodes, flags.noise)
-    print(f"wrote {dataset.episodes} episodes, {dataset.success_rate:.0%} successful, in {flags.out}")
+    overrides = flags.overrides
+    own = {
+        "out": flags.out,
+        "episodes": flags.episodes,
+        "noise": flags.noise,
+        "worlds": flags.worlds,
+        "seed": flags.seed,
+    }
+    if flags.run:
+        dataset = record(overrides.open(flags.run), **own)  # type: ignore[arg-type]
+    elif overrides.network or overrides.checkpoint != Overrides.checkpoint:
+        raise UserError("--network and --checkpoint have no effect without a run")
+    else:
+        where = {"scene": overrides.scene, "physics": overrides.physics, "option": overrides.option}
+        dataset = record(overrides.task or Config.task, **own, **where)  # type: ignore[arg-type]
+    print(f"wrote {dataset['episodes']} episodes, {dataset['success_rate']:.0%} successful, in {flags.out}")

@@ -1,28 +1,18 @@
 """`mjxsim train`: train a policy, or hand over to eval, export, plot or record."""
 
-import contextlib
 import dataclasses
 import importlib
-import time
 from pathlib import Path
 from typing import Annotated
 
 from tyro.conf import UseAppendAction, arg
 
 from render.support.errors import UserError
-from render.support.flags import Finite, Positive, parse_flags
-from train import cluster
-from train.commands.evaluate import report
+from render.support.flags import Finite, Positive, Whole, parse_flags
 from train.config import Config
 from train.defaults import Settings
-from train.fit import train
-from train.launch import open_run
-from train.loops import video
-from train.loops.build import prepare
-from train.loops.scoring import EPISODES, evaluate
-from train.runs.run import Run
+from train.fit import fit
 
-# By name, so that training loads neither matplotlib nor onnx.
 _SUBCOMMANDS = {
     "eval": "train.commands.evaluate",
     "export": "train.commands.export",
@@ -62,7 +52,9 @@ class TrainFlags:
     out: Annotated[Path | None, arg(metavar="RUN")] = None
     """The run's folder, which must be new or empty. If unset, runs/TASK-N."""
     resume: bool = False
-    """Carry on the run in --out."""
+    """Carry on the run in --out. With more --steps, that makes a finished run longer."""
+    wandb: Annotated[str | None, arg(metavar="PROJECT")] = None
+    """Also log to this Weights & Biases project."""
     time_phases: bool = False
     """Log the times of the policy, the physics and the rendering."""
     cluster: ClusterFlags
@@ -77,8 +69,8 @@ def _with_config_flags() -> type[TrainFlags]:
     fields = []
     for field in dataclasses.fields(Config):
         kind, left_out = _FLAG_TYPES[field.type]
-        if field.name == "seed":  # the one whole number that may be 0
-            kind = int | None
+        if field.type is int and field.default == 0:
+            kind = Whole | None
         hint = None if field.default in ("", left_out) else f"(default: {field.default})"
         annotation = Annotated[kind, arg(help=field.metadata["help"], help_behavior_hint=hint)]  # type: ignore[valid-type]
         fields.append((field.name, annotation, dataclasses.field(default=left_out)))
@@ -92,7 +84,7 @@ def given_settings(flags: TrainFlags) -> Settings:
     for field in dataclasses.fields(Config):
         _, left_out = _FLAG_TYPES[field.type]
         value = getattr(flags, field.name)
-        if value != left_out:
+        if value is not left_out and value != ():
             settings[field.name] = value
     return settings
 
@@ -101,39 +93,18 @@ def main(arguments: list[str]) -> None:
     if arguments and not arguments[0].startswith("-"):
         _run_subcommand(arguments[0], arguments[1:])
         return
-    began = time.monotonic()
     flags = parse_flags(_with_config_flags(), "mjxsim train", arguments)
-    if flags.resume and flags.out is None:
-        raise UserError("--resume needs --out RUN")
-    with (
-        cluster.joined(flags.cluster.coordinator, flags.cluster.num_processes, flags.cluster.process_id),
-        contextlib.ExitStack() as held_by_leader,
-    ):
-        run = cluster.lead(held_by_leader.enter_context, open_run(flags.out, flags.resume, given_settings(flags)))
-        _train_and_score(run, began, flags.time_phases)
+    fit(
+        out=flags.out,
+        resume=flags.resume,
+        wandb=flags.wandb,
+        time_phases=flags.time_phases,
+        **dataclasses.asdict(flags.cluster),
+        **given_settings(flags),
+    )
 
 
 def _run_subcommand(name: str, arguments: list[str]) -> None:
     if name not in _SUBCOMMANDS:
         raise UserError(f"unknown command {name!r}; use one of {', '.join(_SUBCOMMANDS)}, or only flags to train")
     importlib.import_module(_SUBCOMMANDS[name]).main(arguments)
-
-
-def _train_and_score(run: Run, began: float, time_phases: bool) -> None:
-    folder = run.folder
-    env, loop = prepare(run.config, time_phases)
-    config = loop.config  # which names the engine that "auto" took
-    if config != run.config:
-        run = Run(folder, config)
-        cluster.lead(run.write_config)
-    cluster.lead(run.claim, env)
-    scene = config.scene or env.task.scene
-    print(f"training {config.task} in {scene}, with physics {config.physics}; the run is {folder}", flush=True)
-    try:
-        params = train(run, loop, began)
-        scores, poses = evaluate(env, loop, params, config.seed, EPISODES, blind=False)
-        cluster.lead(report, scores, folder / "eval.json")
-        video.write(env, poses, folder / "videos" / "final.mp4")
-    except OSError as error:
-        raise UserError(f"{error}; if the disk is full, make room, then use --out {folder} --resume") from None
-    print(f"finished in {time.monotonic() - began:.0f} s; the run is {folder}")

@@ -7,7 +7,8 @@
     rollout.py      A policy's steps in every world, as one compiled program.
     scoring.py      Evaluation; video.py draws its first episodes.
     meters.py       Episode statistics and timers; progress.py shows them.
-    programs.py     Compiling ahead of time, in the background.
+    health.py       Warning of NaNs, and stopping a run that cannot learn.
+    programs.py     Compiling ahead of time, in the background; convolutions.py keeps those fast on a CPU.
 
 A new learner needs nothing here: see `train.algorithms`.
 """

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
@@ -14,12 +15,16 @@ import mjxsim
 from render.support import devices, memory
 from train.algorithms.gradients import Learner, Stats, Tree
 from train.config import Config
+from train.loops.health import Health
 from train.loops.meters import Timers, memory_mib, summarise
 from train.loops.programs import BY_WORLD, REPLICATED, Program
 from train.loops.rollout import Choice, Exploration, Rollout, Worlds
-from train.networks import ExportedActor, Obs, Params
+from train.networks import Encoder, Obs, Params
+from train.networks import memory as recurrent
+from train.networks.inputs import Inputs
 
 _ACTIVATION_BYTES = 14  # that XLA plans for a gradient pass, for each byte of picture
+KEYPOINTS = Encoder()
 
 
 class Progress(NamedTuple):
@@ -51,39 +56,43 @@ class Loop(abc.ABC):
         env: The environment.
         config: The run's flags.
         time_phases: Time the policy, physics and rendering apart, for which a rollout must go step by step.
+        encoder: The encoder that `config.network` names.
     """
 
     needs_final_obs = False  # whether `experience` reads the observation from before a reset
 
-    def __init__(self, env: mjxsim.Env, config: Config, time_phases: bool = False) -> None:
+    def __init__(
+        self, env: mjxsim.Env, config: Config, time_phases: bool = False, encoder: Encoder = KEYPOINTS
+    ) -> None:
         self.env = env
         self.config = config
+        self.observation_spec = env.observation_spec
+        self.inputs = Inputs(config.image_size, config.shift, config.normalize, encoder.frozen)
+        self._health = Health()
         # Only a policy that is a program of its own can be run again bit for bit.
         self._stepwise = time_phases or config.true_on_policy
         self.rollout = Rollout(env, self, self._stepwise)
-        self._init = Program(self.init, config.worlds, (REPLICATED, BY_WORLD), REPLICATED, rarely_run=True)
+        self._init = Program(
+            self.init, "the networks", config.worlds, (REPLICATED, BY_WORLD), REPLICATED, rarely_run=True
+        )
 
     # What each kind of loop supplies.
 
     @abc.abstractmethod
-    def init(self, key: jax.Array, obs: Obs) -> Learner:
-        """A new learner for observations like these."""
+    def _new_learner(self, key: jax.Array, seen: Obs) -> Learner:
+        """A learner for observations that have passed through `inputs`."""
 
     @abc.abstractmethod
-    def choose(self, params: Params, obs: Obs, key: jax.Array, exploration: Exploration) -> Choice:
+    def choose(self, params: Params, worlds: Worlds, key: jax.Array, exploration: Exploration) -> Choice:
         """Each world's action in a rollout."""
 
     @abc.abstractmethod
-    def experience(self, env: mjxsim.Env, before: Worlds, choice: Choice, step: mjxsim.Step) -> PyTree:
+    def experience(self, env: mjxsim.Env, params: Params, before: Worlds, choice: Choice, step: mjxsim.Step) -> PyTree:
         """The data that the learner needs from one step of every world."""
 
     @abc.abstractmethod
-    def greedy(self, params: Params, obs: Obs) -> jax.Array:
-        """Each world's action, without exploration."""
-
-    @abc.abstractmethod
-    def actor(self, params: Params) -> ExportedActor:
-        """The part of the parameters that export needs."""
+    def greedy(self, params: Params, seen: Obs) -> tuple[jax.Array, jax.Array | None]:
+        """Each world's action without exploration, and the next carry, for what `see` gave."""
 
     @abc.abstractmethod
     def _exploration(self, iteration: int) -> Exploration:
@@ -104,10 +113,37 @@ class Loop(abc.ABC):
     def restore(self, arrays: dict[str, np.ndarray]) -> None:  # noqa: B027
         """Go back to the moment at which `save` returned these arrays."""
 
+    def close(self) -> None:  # noqa: B027
+        """Free what `open` took. The loop can still act and be scored."""
+
     def _compile_update_soon(self, learner: Learner, experience: PyTree, key: jax.Array) -> None:  # noqa: B027
         """Begin compiling the update for arguments of these shapes."""
 
+    def with_parameters(self, learner: Learner, params: Params) -> Learner:
+        """A new learner that starts from other parameters."""
+        return learner._replace(params=params)
+
     # What all loops share.
+
+    def init(self, key: jax.Array, obs: Obs) -> Learner:
+        """A new learner for observations like these."""
+        fixed = self.inputs.init(key, obs)
+        first = jnp.ones(len(next(iter(obs.values()))), bool)
+        learner = self._new_learner(key, self.see(fixed, obs, self.start_carry(len(first)), first))
+        return learner._replace(params=learner.params | fixed)
+
+    def parameter_shapes(self) -> Params:
+        """The parameters, with a shape and dtype in place of each array."""
+        key = jax.eval_shape(jax.random.key, 0)
+        return self._init.result_shapes(key, self.rollout.shapes_of_worlds().obs).params
+
+    def start_carry(self, worlds: int) -> jax.Array | None:
+        """The memory of a policy that has seen nothing yet, or None if it is not recurrent."""
+        return jnp.zeros((worlds, recurrent.SIZE), jnp.float32) if self.config.memory == "gru" else None
+
+    def see(self, params: Params, obs: Obs, carry: jax.Array | None, first: jax.Array) -> Obs:
+        """An observation as the trained networks take it."""
+        return recurrent.with_memory(self.inputs(params, obs), carry, first)
 
     def compile_soon(self) -> None:
         """Begin compiling an iteration, so that it goes on while the worlds are reset."""
@@ -144,6 +180,7 @@ class Loop(abc.ABC):
         if row["rollout/contact_overflow"]:
             remedy = "raise nconmax, and njmax or memory, in the scene's <size>"
             warnings.warn(f"the physics had no room to simulate or to report some contacts; {remedy}", stacklevel=1)
+        self._health.check(iteration * transitions, episodes, stats)
         return Progress(learner, worlds), row
 
     def replicate(self, tree: Tree) -> Tree:
@@ -156,11 +193,16 @@ class Loop(abc.ABC):
 
     def _require_memory(self, stored: int, in_gradient: int, remedy: str) -> None:
         """Refuse if `stored` observations cannot fit beside a gradient pass over `in_gradient` of them."""
-        obs_bytes = sum(spec.size * spec.dtype.itemsize for spec in self.env.observation_spec.values())
+        obs_bytes = self._observation_bytes()
         # The overhead counts, because XLA aborts the process if one device runs out while the others wait for it.
         needed = obs_bytes * (stored + _ACTIVATION_BYTES * in_gradient) + memory.overhead()
         what = f"learning from observations of {obs_bytes / 2**10:,.0f} KiB"
         memory.require(needed, what, f"use smaller pictures, or {remedy}")
+
+    def _observation_bytes(self) -> int:
+        """Of one world, once its pictures have been averaged down."""
+        obs = jax.eval_shape(self.inputs.shrink, self.rollout.shapes_of_worlds().obs)
+        return sum(entry.size * entry.dtype.itemsize for entry in obs.values()) // self.config.worlds
 
     def _run_keys(self) -> _RunKeys:
         worlds, network, iterations = jax.random.split(jax.random.key(self.config.seed), 3)

@@ -3,6 +3,9 @@
 import ast
 import dataclasses
 import inspect
+from types import MappingProxyType
+
+import jax
 
 import mjxsim
 from mjxsim.tasks import find_task
@@ -12,24 +15,53 @@ from train.config import Config
 from train.loops.base import Loop
 from train.loops.off_policy import OffPolicy
 from train.loops.on_policy import OnPolicy
+from train.loops.progress import waiting
 from train.networks import actor_inputs
+from train.networks.choice import choose_encoder
+from train.networks.custom import Spec
+from train.networks.inputs import Inputs
+from train.runs.objects import Objects
 
 _BOOLEANS = {"true": True, "false": False}
+_NO_OBJECTS: Objects = MappingProxyType({})
 
 
-def prepare(config: Config, time_phases: bool = False) -> tuple[mjxsim.Env, Loop]:
-    """The environment that the flags describe, and the loop that trains `config.algo` in it."""
-    env = make_env(config)
-    if not actor_inputs(env.observation_spec):
+def prepare(config: Config, time_phases: bool = False, objects: Objects = _NO_OBJECTS) -> tuple[mjxsim.Env, Loop]:
+    """The environment that the flags describe, and the loop that trains `config.algo` in it.
+
+    Args:
+        config: The flags.
+        time_phases: As for `Loop`.
+        objects: The task, the scene and the network, if the flags only stand for them.
+    """
+    env = _make_env(config, objects)
+    with waiting("tracing the task"):
+        seen = actor_inputs(env.observation_spec)
+    if not seen:
         raise UserError(f"task {config.task} observes nothing that an actor may see; add a camera or proprio")
+    encoder = choose_encoder(objects.get("network", config.network), config.freeze, _as_seen(seen, config), config.seed)
     loop_class = OnPolicy if config.algo in ON_POLICY else OffPolicy
-    return env, loop_class(env, dataclasses.replace(config, physics=env.sim.physics), time_phases)
+    return env, loop_class(env, dataclasses.replace(config, physics=env.sim.physics), time_phases, encoder)
 
 
-def make_env(config: Config) -> mjxsim.Env:
-    task_class = find_task(config.task)
-    task = task_class(**_task_arguments(task_class, config.option))
-    return mjxsim.make(task, config.worlds, config.scene or None, config.frame_stack, physics=config.physics)
+def _make_env(config: Config, objects: Objects) -> mjxsim.Env:
+    task = objects.get("task")
+    if task is None:
+        task_class = find_task(config.task)
+        task = task_class(**_task_arguments(task_class, config.option))
+    elif config.option:
+        raise UserError("--option is for a task that is given by name; this one was given as an object")
+    scene = objects.get("scene", config.scene or None)
+    with waiting("loading the scene, and building its levels of detail"):
+        return mjxsim.make(task, config.worlds, scene, config.frame_stack, physics=config.physics)
+
+
+def _as_seen(spec: Spec, config: Config) -> Spec:
+    """One world's observation as an encoder gets it."""
+    inputs = Inputs(config.image_size, normalize=config.normalize)
+    batch = {name: jax.ShapeDtypeStruct((1, *entry.shape), entry.dtype) for name, entry in spec.items()}
+    seen = jax.eval_shape(lambda obs: inputs(inputs.init(jax.random.key(0), obs), obs), batch)
+    return {name: jax.ShapeDtypeStruct(entry.shape[1:], entry.dtype) for name, entry in seen.items()}
 
 
 def _task_arguments(task_class: type[mjxsim.Task], options: tuple[str, ...]) -> dict[str, object]:

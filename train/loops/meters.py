@@ -67,32 +67,52 @@ class EpisodeSteps(NamedTuple):
     invalid: Array
     overflow: Array
     contact_overflow: Array
+    info: dict[str, Array]  # the task's own scalars
+    faults: dict[str, Array]  # by source: whether the step met a NaN or an infinity there
 
 
-def count_step(totals: jax.Array, step: mjxsim.Step) -> tuple[jax.Array, EpisodeSteps]:
+def count_step(totals: jax.Array, step: mjxsim.Step, faults: dict[str, jax.Array]) -> tuple[jax.Array, EpisodeSteps]:
     """On the device, add a step to `totals` (2, worlds): the reward and the length of each world's episode so far."""
     totals = totals + jnp.stack([step.reward, jnp.ones_like(step.reward)])
     ended = step.terminated | step.truncated
     flags = {name: step.info.get(name, jnp.zeros_like(ended)) for name in _COUNTED_FLAGS}
     episodes = EpisodeSteps(
-        reward=totals[0], length=totals[1], success=step.info["success"], ended=ended, truncated=step.truncated, **flags
+        reward=totals[0],
+        length=totals[1],
+        success=step.info["success"],
+        ended=ended,
+        truncated=step.truncated,
+        info=dict(_own_scalars(step.info)),
+        faults=dict(faults),
+        **flags,
     )
     return jnp.where(ended[None], 0, totals), episodes
+
+
+def _own_scalars(info: dict[str, jax.Array]) -> dict[str, jax.Array]:
+    own = {name: value for name, value in info.items() if name not in (*_COUNTED_FLAGS, "success", "privileged")}
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="/"): value.reshape(-1).astype(jnp.float32)
+        for path, value in jax.tree.leaves_with_path(own)
+        if value.size == len(value)
+    }
 
 
 def summarise(episodes: EpisodeSteps) -> dict[str, float]:
     """A rollout's counts, and means over the episodes that ended in it. The means are absent if none did."""
     finished = episodes.ended & ~episodes.invalid
-    averaged = {
-        "reward": episodes.reward,
-        "episode_length": episodes.length,
-        "success_rate": episodes.success,
-        "truncated_ratio": episodes.truncated,
+    at_the_end = {
+        "rollout/reward": episodes.reward,
+        "rollout/episode_length": episodes.length,
+        "rollout/success_rate": episodes.success,
+        "rollout/truncated_ratio": episodes.truncated,
+        **{f"info/{name}": values for name, values in episodes.info.items()},
     }
-    row = {}
-    if finished.any():
-        for name, values in averaged.items():
-            row[f"rollout/{name}"] = float(np.mean(values[finished], dtype=float))
+    over_all_steps = {f"info_per_step/{name}": values for name, values in episodes.info.items()}
+    row: dict[str, float] = {}
+    for averaged, counted in ((at_the_end, finished), (over_all_steps, ~episodes.invalid)):
+        if counted.any():
+            row |= {name: float(np.mean(values[counted], dtype=float)) for name, values in averaged.items()}
     for name in _COUNTED_FLAGS:
         row[f"rollout/{name}"] = float(getattr(episodes, name).sum())
     row["rollout/episodes"] = int(finished.sum())

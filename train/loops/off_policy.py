@@ -1,5 +1,6 @@
 """The off-policy loop: add a rollout to the replay buffer, then learn from batches drawn from all of it."""
 
+import dataclasses
 import functools
 from pathlib import Path
 
@@ -7,16 +8,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jaxtyping import PyTree
 
 import mjxsim
 from render.support import devices
-from train.algorithms import OFF_POLICY
+from train.algorithms import OFF_POLICY, sac
 from train.algorithms.common import Batch, Noise
-from train.algorithms.gradients import Learner, Stats, zero_non_finite
+from train.algorithms.gradients import Learner, Stats, apply_updates, zero_non_finite
 from train.config import Config
-from train.loops.base import Loop
-from train.loops.rollout import Choice, Exploration, Worlds, unstack
-from train.networks import ExportedActor, Nets, Obs, Params
+from train.loops.base import KEYPOINTS, Loop
+from train.loops.programs import BY_WORLD, REPLICATED, Program
+from train.loops.rollout import Choice, Exploration, Worlds
+from train.networks import Encoder, Nets, Obs, Params
+from train.networks.inputs import learned
 from train.replay.buffer import ReplayBuffer
 from train.replay.storage import Rows
 from train.replay.transitions import rows_of, stack_frames
@@ -24,34 +28,52 @@ from train.replay.transitions import rows_of, stack_frames
 _TAU = 0.02  # Polyak averaging: the share of the way that the target networks move at each update
 _EXPLORATION_FRACTION = 0.25  # the share of the run over which epsilon falls from 1 to 0
 _FINAL_RATE_FRACTION = 0.1  # of the learning rate, which its cosine decay ends at
+_DRAWN_BYTES = 64 << 20  # of batches that are drawn at once, and learned from in one call
+_SHIFTING = 1 << 20  # folded into an update's key, so that shifts and actions draw other numbers
 
 
 class OffPolicy(Loop):
     """The loop of the learners in `OFF_POLICY`. With `--data` it learns from a recording alone."""
 
-    def __init__(self, env: mjxsim.Env, config: Config, time_phases: bool = False) -> None:
-        super().__init__(env, config, time_phases)
+    def __init__(
+        self, env: mjxsim.Env, config: Config, time_phases: bool = False, encoder: Encoder = KEYPOINTS
+    ) -> None:
         self._online = not config.data
+        self.needs_final_obs = self._online
+        super().__init__(env, config, time_phases, encoder)
         self._algorithm = OFF_POLICY[config.algo]
-        self._nets = Nets.for_pixels(env.action_size, self._algorithm.critics)
+        if config.algo == "sac":
+            self._algorithm = sac.algorithm(sac.Variant(config.target_entropy, config.critics == "mean"))
+        critics_see_images = self._algorithm.critics > 0 and "privileged" not in env.observation_spec
+        encoder = encoder._replace(shared=encoder.shared and critics_see_images)
+        self._nets = Nets.for_pixels(env.action_size, self._algorithm.critics, encoder, config.atoms)
         self._optimizer = _optimizer(config, self._algorithm.policy_delay)
+        self._splits_evenly = devices.divides(config.batch, config.worlds)
+        in_specs = (REPLICATED, BY_WORLD if self._splits_evenly else REPLICATED, REPLICATED, REPLICATED)
+        self._update = Program(self.update, "the learner's update", config.worlds, in_specs, REPLICATED)
 
-    def init(self, key: jax.Array, obs: Obs) -> Learner:
-        params = self._nets.init(key, obs)
+    def _new_learner(self, key: jax.Array, seen: Obs) -> Learner:
+        params = self._nets.init(key, seen)
         return Learner(params, {"adam": self._optimizer.init(params), "target": params})
 
-    @functools.partial(jax.jit, static_argnums=0)
-    def greedy(self, params: Params, obs: Obs) -> jax.Array:
-        return self._nets.greedy(params, obs)
+    def with_parameters(self, learner: Learner, params: Params) -> Learner:
+        return Learner(params, learner.optimizer | {"target": learned(params)})
 
-    def actor(self, params: Params) -> ExportedActor:
-        return ExportedActor(params["actor"], head="tanh" if self._algorithm.critics else self._nets.choices)
+    def greedy(self, params: Params, seen: Obs) -> tuple[jax.Array, None]:
+        return self._nets.greedy(params, seen), None
 
     def open(self, folder: Path) -> dict[str, np.ndarray]:
         batch = self.config.batch  # each row holds an observation and the next
         self._require_memory(stored=2 * batch, in_gradient=batch, remedy="a smaller --batch")
         self._buffer = ReplayBuffer(self.env, self.config, folder)
+        most = max(min(_DRAWN_BYTES // (2 * batch * self._observation_bytes()), self.config.updates), 1)
+        if self._buffer.replay.sampler.uses_td_errors:  # each draw depends on the update before
+            most = 1
+        self._updates_at_once = next(n for n in range(most, 0, -1) if self.config.updates % n == 0)
         return self._buffer.arrays()
+
+    def close(self) -> None:
+        vars(self).pop("_buffer", None)
 
     def save(self) -> dict[str, np.ndarray]:
         self._buffer.save()
@@ -61,12 +83,16 @@ class OffPolicy(Loop):
         self._buffer.restore(arrays)
 
     @functools.partial(jax.jit, static_argnums=0)
-    def choose(self, params: Params, obs: Obs, key: jax.Array, exploration: Exploration) -> Choice:
-        exploring = self._algorithm.explore(self._nets, params, obs, Noise(key), exploration.epsilon)
-        return Choice(jnp.where(exploration.enabled, exploring, self._nets.greedy(params, obs)))
+    def choose(self, params: Params, worlds: Worlds, key: jax.Array, exploration: Exploration) -> Choice:
+        seen = self.inputs(params, worlds.obs)
+        exploring = self._algorithm.explore(self._nets, params, seen, Noise(key), exploration.epsilon)
+        return Choice(jnp.where(exploration.enabled, exploring, self._nets.greedy(params, seen)))
 
-    def experience(self, env: mjxsim.Env, before: Worlds, choice: Choice, step: mjxsim.Step) -> Rows:
-        return rows_of(env, before.state, before.obs, choice.action, step) if self._online else {}
+    def experience(self, env: mjxsim.Env, params: Params, before: Worlds, choice: Choice, step: mjxsim.Step) -> Rows:
+        if step.final_obs is None:
+            return {}
+        step = dataclasses.replace(step, final_obs=self.inputs.shrink(step.final_obs))
+        return rows_of(env, before.state, self.inputs.shrink(before.obs), choice.action, step)
 
     def _exploration(self, iteration: int) -> Exploration:
         epsilon = max(1 - iteration / self.config.iterations / _EXPLORATION_FRACTION, 0.0)
@@ -77,46 +103,70 @@ class OffPolicy(Loop):
         config = self.config
         replay = self._buffer.replay
         if self._online:
-            for rows in unstack(experience):
-                replay.extend(rows)
+            replay.extend(_flatten_steps(experience))
         if not replay.ready or config.updates == 0:
             return learner, {}
 
         rng = np.random.default_rng([config.seed, iteration])
-        splits_evenly = devices.divides(config.batch, config.worlds)
         history: list[Stats] = []
-        for number in range(config.updates):
-            positions, batch = replay.sample(rng, config.batch)
-            batch = devices.place(batch, config.worlds, shared=not splits_evenly)
-            learner, stats, td_errors = self._update(learner, batch, key, number)
+        for first in range(0, config.updates, self._updates_at_once):
+            positions, batches = replay.sample(rng, config.batch, self._updates_at_once)
+            batches = devices.place(batches, config.worlds, shared=not self._splits_evenly)
+            learner, stats, td_errors = self._update(learner, batches, self.replicate(key), first)
             if replay.sampler.uses_td_errors:
-                replay.sampler.update_priorities(positions, devices.fetch(td_errors))
-            # Waiting for the update before keeps the queue short: a long one holds memory, and can stall CPU devices.
+                replay.sampler.update_priorities(positions.ravel(), np.ravel(devices.fetch(td_errors)))
+            # Waiting for the call before keeps the queue short: a long one holds memory, and can stall CPU devices.
             if history:
                 history[-1] = jax.device_get(history[-1])
             history.append(stats)
         return learner, jax.tree.map(lambda *values: np.mean(values), *jax.device_get(history))
 
-    @functools.partial(jax.jit, static_argnums=0)
-    def _update(self, learner: Learner, batch: Batch, key: jax.Array, number: int) -> tuple[Learner, Stats, jax.Array]:
-        """One step of the optimiser and of the target networks. The last result is each row's TD error."""
+    def update(self, learner: Learner, batches: Batch, key: jax.Array, first: int) -> tuple[Learner, Stats, jax.Array]:
+        """The pure function that is compiled: an update for each of `batches` (rows, updates, ...).
+
+        Returns:
+            The learner, and for each update its statistics and each row's TD error.
+        """
+
+        def step(learner: Learner, inputs: tuple[PyTree, jax.Array]) -> tuple[Learner, tuple[Stats, jax.Array]]:
+            batch, number = inputs
+            return self._descend(learner, batch, jax.random.fold_in(key, number))
+
+        batches = jax.tree.map(lambda x: x.swapaxes(0, 1), batches)
+        learner, (stats, td_errors) = jax.lax.scan(step, learner, (batches, first + jnp.arange(len(batches.reward))))
+        return learner, stats, td_errors
+
+    def _descend(self, learner: Learner, batch: Batch, key: jax.Array) -> tuple[Learner, tuple[Stats, jax.Array]]:
+        """One step of the optimiser and of the target networks."""
+        batch = zero_non_finite(stack_frames(batch))
+        untrained = self.inputs.track(learner.params, self.inputs.vectors(batch.obs))
+        obs_key, next_key = jax.random.split(jax.random.fold_in(key, _SHIFTING))
+        batch = batch._replace(
+            obs=self.inputs(untrained, self.inputs.shift(obs_key, batch.obs)),
+            next_obs=self.inputs(untrained, self.inputs.shift(next_key, batch.next_obs)),
+        )
+        params = learned(learner.params)
         target = learner.optimizer["target"]
-        noise = Noise(jax.random.fold_in(key, number))
-        inputs = zero_non_finite(stack_frames(batch))
 
         def loss(params: Params) -> tuple[jax.Array, tuple[Stats, jax.Array]]:
-            return self._algorithm.total(self._nets, params, target, inputs, noise, self.config.gamma, self._online)
+            return self._algorithm.total(self._nets, params, target, batch, Noise(key), self.config.gamma, self._online)
 
-        grads, (stats, td_errors) = jax.grad(loss, has_aux=True)(learner.params)
-        updates, adam_state = self._optimizer.update(grads, learner.optimizer["adam"], learner.params)
-        params = optax.apply_updates(learner.params, updates)
-        target = optax.incremental_update(params, target, _TAU)
+        grads, (stats, td_errors) = jax.grad(loss, has_aux=True)(params)
+        updates, adam_state = self._optimizer.update(grads, learner.optimizer["adam"], params)
+        params = apply_updates(params, updates)
+        optimizer = {"adam": adam_state, "target": optax.incremental_update(params, target, _TAU)}
 
         stats["grad_norm"] = optax.tree.norm(grads)
         if "alpha_loss" in stats:
             stats["alpha"] = jnp.exp(params["log_alpha"])
-        td_errors = jnp.where(batch.weight > 0, td_errors, 0)
-        return Learner(params, {"adam": adam_state, "target": target}), stats, td_errors
+        return Learner(params | untrained, optimizer), (stats, jnp.where(batch.weight > 0, td_errors, 0))
+
+
+def _flatten_steps(steps: Rows) -> Rows:
+    """Columns (time, worlds, ...) as rows in the order of their positions. On a CPU they come to the host."""
+    if jax.default_backend() == "cpu":
+        steps = devices.fetch(steps)
+    return {name: column.reshape(-1, *column.shape[2:]) for name, column in steps.items()}
 
 
 def _optimizer(config: Config, policy_delay: int) -> optax.GradientTransformation:

@@ -11,72 +11,89 @@ import mjxsim
 from render.support import devices
 from render.support.errors import UserError
 from train.algorithms import ON_POLICY
-from train.algorithms.gradients import MIN_CHUNK_ROWS, Learner, Stats
+from train.algorithms.gradients import MIN_CHUNK_ROWS, Learner, Stats, zero_non_finite
 from train.algorithms.ppo import Transition, log_prob
 from train.config import Config
-from train.loops.base import Loop
+from train.loops.base import KEYPOINTS, Loop
 from train.loops.programs import BY_STEP_AND_WORLD, REPLICATED, Program
 from train.loops.rollout import Choice, Exploration, Worlds, unstack
-from train.networks import Agent, ExportedActor, Obs, Params, critic_inputs
+from train.networks import Agent, Encoder, Obs, Params, critic_inputs
+from train.networks.agents import Acting
+from train.networks.inputs import fixed, learned
 
 _UPDATE_IN_SPECS = (REPLICATED, BY_STEP_AND_WORLD, REPLICATED)  # the learner, the rollout and the key
+_SHIFTING = 1 << 20  # folded into a step's key, so that shifts and actions draw other numbers
 
 
 class OnPolicy(Loop):
     """The loop of the learners in `ON_POLICY`."""
 
-    def __init__(self, env: mjxsim.Env, config: Config, time_phases: bool = False) -> None:
+    def __init__(
+        self, env: mjxsim.Env, config: Config, time_phases: bool = False, encoder: Encoder = KEYPOINTS
+    ) -> None:
         if config.teacher and type(env.task).expert is mjxsim.Task.expert:
             raise UserError(f"--teacher imitates the task's expert method, and {config.task} has none")
         # Without privileged state, the critic bootstraps from the last picture.
         self.needs_final_obs = "privileged" not in env.observation_spec
-        super().__init__(env, config, time_phases)
-        self._algorithm = ON_POLICY[config.algo](Agent(env.action_size), config)
-        self._update = Program(self.update, config.worlds, _UPDATE_IN_SPECS, REPLICATED)
+        recurrent = config.memory == "gru"
+        mesh = devices.mesh_for(config.worlds)
+        if recurrent and mesh is not None and config.worlds // mesh.size % config.minibatches:
+            each = f"the {config.worlds // mesh.size} worlds on each of {mesh.size} devices"
+            raise UserError(f"with --memory gru, --minibatches must divide {each}")
+        super().__init__(env, config, time_phases, encoder)
+        self._algorithm = ON_POLICY[config.algo](Agent(env.action_size, encoder.trained, recurrent), config)
+        self._update = Program(self.update, "the learner's update", config.worlds, _UPDATE_IN_SPECS, REPLICATED)
 
-    def init(self, key: jax.Array, obs: Obs) -> Learner:
-        return self._algorithm.init(key, obs)
+    def _new_learner(self, key: jax.Array, seen: Obs) -> Learner:
+        return self._algorithm.init(key, seen)
 
-    def greedy(self, params: Params, obs: Obs) -> jax.Array:
-        mean, _ = self._policy(params, obs)
-        return mean
-
-    def actor(self, params: Params) -> ExportedActor:
-        return ExportedActor(params["params"]["actor"], head="clip")
+    def greedy(self, params: Params, seen: Obs) -> tuple[jax.Array, jax.Array | None]:
+        mean, _, carry = self._algorithm.agent.run(learned(params), Agent.act, seen)
+        return mean, carry
 
     def open(self, folder: Path) -> dict[str, np.ndarray]:
         rows = self.config.worlds * self.config.rollout  # each stored twice: as collected, and in the update
-        chunk_rows = min(rows // self.config.minibatches, MIN_CHUNK_ROWS)
+        chunk_rows = rows // self.config.minibatches
+        if self.config.memory == "none":
+            chunk_rows = min(chunk_rows, MIN_CHUNK_ROWS)
         self._require_memory(stored=2 * rows, in_gradient=chunk_rows, remedy="fewer --worlds")
         return {}
 
-    def choose(self, params: Params, obs: Obs, key: jax.Array, exploration: Exploration) -> Choice:
-        mean, log_std = self._policy(params, obs)
+    def choose(self, params: Params, worlds: Worlds, key: jax.Array, exploration: Exploration) -> Choice:
+        seen = self._see_shifted(params, worlds, key, exploration.enabled)
+        mean, log_std, carry = self._policy(params, seen)
         action = _sample(mean, log_std, key, exploration.enabled)
-        return Choice(action, _log_prob(mean, log_std, action))
+        return Choice(action, _log_prob(mean, log_std, action), seen, carry)
 
-    def experience(self, env: mjxsim.Env, before: Worlds, choice: Choice, step: mjxsim.Step) -> Transition:
-        assert choice.log_prob is not None
+    def experience(
+        self, env: mjxsim.Env, params: Params, before: Worlds, choice: Choice, step: mjxsim.Step
+    ) -> Transition:
+        assert choice.log_prob is not None and choice.seen is not None
+        next_obs = critic_inputs(step.final_obs or step.info)  # the info holds the privileged state before a reset
         return Transition(
-            obs=before.obs,
+            obs=choice.seen,
             action=choice.action,
             log_prob=choice.log_prob,
             reward=step.reward,
             terminated=step.terminated,
             truncated=step.truncated,
             valid=~step.info["invalid"],
-            next_obs=critic_inputs(step.final_obs or step.info),  # the info holds the privileged state before a reset
+            next_obs=self.see(params, next_obs, choice.carry, first=jnp.zeros_like(step.terminated)),
             expert_action=env.expert(before.state) if self.config.teacher else None,
+            raw_vectors=self.inputs.vectors(before.obs),
         )
 
     def update(self, learner: Learner, steps: Transition, key: jax.Array) -> tuple[Learner, Stats]:
         """The pure function that is compiled. Each device learns from its own worlds."""
+        vectors = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), zero_non_finite(steps.raw_vectors))
+        untrained = self.inputs.track(learner.params, vectors)
+
         mesh = devices.mesh_for(self.config.worlds)
-        if mesh is None:
-            return self._algorithm.update(learner, steps, key, axes=())
-        on_each = functools.partial(self._algorithm.update, axes=mesh.axis_names)
-        sharded = jax.shard_map(on_each, mesh=mesh, in_specs=_UPDATE_IN_SPECS, out_specs=REPLICATED, check_vma=False)
-        return sharded(learner, steps, key)
+        update = functools.partial(self._algorithm.update, axes=() if mesh is None else mesh.axis_names)
+        if mesh is not None:
+            update = jax.shard_map(update, mesh=mesh, in_specs=_UPDATE_IN_SPECS, out_specs=REPLICATED, check_vma=False)
+        learner, stats = update(learner._replace(params=learned(learner.params)), steps, key)
+        return learner._replace(params=learner.params | untrained), stats
 
     def _exploration(self, iteration: int) -> Exploration:
         return Exploration(enabled=True)
@@ -95,13 +112,30 @@ class OnPolicy(Loop):
         """Sums round alike only in the same program at the same batch shape, so this uses the rollout's programs."""
         log_probs = []
         for obs, action in devices.place(unstack((steps.obs, steps.action)), self.config.worlds):
-            mean, log_std = self._policy(params, obs)
+            mean, log_std, _ = self._policy(params, obs)
             log_probs.append(_log_prob(mean, log_std, action))
         return jnp.stack(log_probs)
 
     @functools.partial(jax.jit, static_argnums=0)
-    def _policy(self, params: Params, obs: Obs) -> tuple[jax.Array, jax.Array]:
-        return devices.spread(lambda obs, params: self._algorithm.policy(params, obs), obs, shared=(params,))
+    def _see_shifted(self, params: Params, worlds: Worlds, key: jax.Array, exploring: bool) -> Obs:
+        """The policy acts on the shifted pictures that it will learn from, so that it stays on-policy."""
+        obs = self.inputs.shrink(worlds.obs)
+        if self.config.shift:
+            shifted = self.inputs.shift(jax.random.fold_in(key, _SHIFTING), obs)
+            obs = jax.tree.map(functools.partial(jnp.where, exploring), shifted, obs)
+
+        def on_device(obs: Obs, carry: jax.Array | None, first: jax.Array, params: Params) -> Obs:
+            return self.see(params, obs, carry, first)
+
+        return devices.spread(on_device, obs, worlds.carry, worlds.first, shared=(fixed(params),))
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def _policy(self, params: Params, seen: Obs) -> Acting:
+        def on_device(seen: Obs, params: Params) -> Acting:
+            mean, log_std, carry = self._algorithm.agent.run(params, Agent.act, seen)
+            return Acting(mean, jnp.broadcast_to(log_std, mean.shape), carry)
+
+        return devices.spread(on_device, seen, shared=(learned(params),))
 
 
 @jax.jit

@@ -9,6 +9,8 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
 from render.support import devices
+from train.loops.convolutions import with_fast_convolutions
+from train.loops.progress import waiting
 
 Result = TypeVar("Result")
 
@@ -25,6 +27,7 @@ class Program(Generic[Result]):
 
     Args:
         function: What is compiled.
+        what: Its name for the user, who may have to wait for it: "the rollout".
         worlds: The number of worlds, which decides the devices.
         in_specs: For each argument, a PartitionSpec or a pytree of them.
         out_specs: Likewise for the result.
@@ -34,35 +37,44 @@ class Program(Generic[Result]):
     def __init__(
         self,
         function: Callable[..., Result],
+        what: str,
         worlds: int,
         in_specs: tuple[PyTree, ...],
         out_specs: PyTree,
         rarely_run: bool = False,
     ) -> None:
+        if not rarely_run:
+            function = with_fast_convolutions(function)
         mesh = devices.mesh_for(worlds)
         if mesh is None:
             self._jitted = jax.jit(function)
         else:
             inputs, outputs = jax.tree.map(lambda spec: NamedSharding(mesh, spec), (in_specs, out_specs))
             self._jitted = jax.jit(function, in_shardings=inputs, out_shardings=outputs)
+        self._what = what
         self._rarely_run = rarely_run
         self._compiled: Future[jax.stages.Compiled] | None = None
 
     def result_shapes(self, *arguments: object) -> Result:
         """The result, with a shape and dtype in place of each array. The arguments may be such shapes too."""
-        return self._jitted.eval_shape(*arguments)
+        with waiting(f"tracing {self._what}"):
+            return self._jitted.eval_shape(*arguments)
 
     def compile_soon(self, *arguments: object) -> Future[jax.stages.Compiled]:
         """Trace at once, so that a task's mistakes show here, and compile in the background. Shapes will do."""
         if self._compiled is None:
             options = _quick_cpu_options() if self._rarely_run and jax.default_backend() == "cpu" else {}
-            lowered = self._jitted.lower(*arguments)
+            with waiting(f"tracing {self._what}"):
+                lowered = self._jitted.lower(*arguments)
             self._compiled = _COMPILERS.submit(lowered.compile, options)  # type: ignore[arg-type]
         return self._compiled
 
     def __call__(self, *arguments: object) -> Result:
-        compiled = self.compile_soon(*arguments).result()
-        return compiled(*arguments)
+        compiling = self.compile_soon(*arguments)
+        if not compiling.done():
+            with waiting(f"compiling {self._what}"):
+                compiling.result()
+        return compiling.result()(*arguments)
 
 
 def _quick_cpu_options() -> dict[str, str | bool | int]:

@@ -1,13 +1,34 @@
-"""The progress display: a bar on a terminal, and an occasional line anywhere else."""
+"""The progress display: a bar on a terminal, and an occasional line anywhere else. Long waits say what they are."""
 
 import contextlib
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator
 
 from rich import progress
 
 _SECONDS_BETWEEN_LINES = 15.0
+_SILENT_SECONDS = 3.0  # of a wait, before it is named
+
+
+@contextlib.contextmanager
+def waiting(what: str) -> Iterator[None]:
+    """Print what is going on, such as "compiling the rollout", if the block takes long, and again now and then."""
+    began = time.monotonic()
+    ended = threading.Event()
+
+    def report() -> None:
+        pause = _SILENT_SECONDS
+        while not ended.wait(pause):
+            print(f"{what}, {time.monotonic() - began:.0f} s so far", flush=True)
+            pause = _SECONDS_BETWEEN_LINES
+
+    threading.Thread(target=report, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
 
 
 @contextlib.contextmanager
@@ -20,7 +41,7 @@ def progress_bar(total: int) -> Iterator[Callable[[int, dict[str, float]], None]
         progress.TextColumn("{task.description}"),
     )
     with progress.Progress(*columns, refresh_per_second=1) as bar:
-        task = bar.add_task("compiling", total=total)
+        task = bar.add_task("", total=total)
         last_printed = -math.inf
         success = "-"  # a rollout in which no episode ended leaves it as it was
 

@@ -11,7 +11,7 @@ from jaxtyping import PyTree
 import mjxsim
 from render.support import devices
 from train.algorithms.gradients import Tree
-from train.loops import meters, video
+from train.loops import health, meters, video
 from train.loops.meters import Result
 from train.loops.programs import BY_STEP_AND_WORLD, BY_WORLD, REPLICATED, Program
 from train.networks import Obs, Params
@@ -23,6 +23,12 @@ class Worlds(NamedTuple):
     state: mjxsim.EnvState
     obs: Obs
     totals: jax.Array  # (2, worlds): the reward and the length of each world's episode so far
+    carry: jax.Array | None = None  # a recurrent policy's memory
+
+    @property
+    def first(self) -> jax.Array:
+        """(worlds,): where an episode has just begun."""
+        return self.state.steps == 0
 
 
 class Exploration(NamedTuple):
@@ -33,10 +39,12 @@ class Exploration(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """Each world's action and, from an on-policy learner, its log-probability."""
+    """Each world's action. The rest is from on-policy learners alone."""
 
     action: jax.Array
     log_prob: jax.Array | None = None
+    seen: Obs | None = None  # the observation as the networks saw it
+    carry: jax.Array | None = None  # for the next step
 
 
 class Steps(NamedTuple):
@@ -52,9 +60,13 @@ class Collector(Protocol):
 
     needs_final_obs: bool
 
-    def choose(self, params: Params, obs: Obs, key: jax.Array, exploration: Exploration) -> Choice: ...
+    def start_carry(self, worlds: int) -> jax.Array | None: ...
 
-    def experience(self, env: mjxsim.Env, before: Worlds, choice: Choice, step: mjxsim.Step) -> PyTree: ...
+    def choose(self, params: Params, worlds: Worlds, key: jax.Array, exploration: Exploration) -> Choice: ...
+
+    def experience(
+        self, env: mjxsim.Env, params: Params, before: Worlds, choice: Choice, step: mjxsim.Step
+    ) -> PyTree: ...
 
 
 class _Caller(Protocol):
@@ -63,7 +75,7 @@ class _Caller(Protocol):
     def __call__(self, phase: str, function: Callable[..., Result], *arguments: object) -> Result: ...
 
 
-_WORLDS_SPECS = Worlds(state=BY_WORLD, obs=BY_WORLD, totals=BY_STEP_AND_WORLD)  # type: ignore[arg-type]
+_WORLDS_SPECS = Worlds(state=BY_WORLD, obs=BY_WORLD, totals=BY_STEP_AND_WORLD, carry=BY_WORLD)  # type: ignore[arg-type]
 
 
 class Rollout:
@@ -80,14 +92,24 @@ class Rollout:
         self._collector = collector
         self._stepwise = stepwise
         worlds = env.sim.worlds
-        self._reset = Program(reset, worlds, (REPLICATED, REPLICATED), _WORLDS_SPECS, rarely_run=True)
+
+        def reset(env: mjxsim.Env, key: jax.Array) -> Worlds:
+            state, obs = env.reset(key)
+            return Worlds(state, obs, jnp.zeros((2, worlds), jnp.float32), collector.start_carry(worlds))
+
+        self._reset = Program(
+            reset, "the task's reset", worlds, (REPLICATED, REPLICATED), _WORLDS_SPECS, rarely_run=True
+        )
         self._scan = Program(
             self.rollout,
+            "the rollout (the policy, the task, the physics and the cameras)",
             worlds,
             in_specs=(REPLICATED, REPLICATED, _WORLDS_SPECS, REPLICATED, REPLICATED),
             out_specs=(_WORLDS_SPECS, BY_STEP_AND_WORLD),
         )
-        self._stack: Program[Steps] = Program(stack, worlds, (BY_WORLD,), BY_STEP_AND_WORLD, rarely_run=True)
+        self._stack: Program[Steps] = Program(
+            stack, "the rollout", worlds, (BY_WORLD,), BY_STEP_AND_WORLD, rarely_run=True
+        )
         self._record = jax.jit(self._record_step)
 
     def reset(self, key: jax.Array) -> Worlds:
@@ -129,26 +151,23 @@ class Rollout:
     def _step(
         self, timed: _Caller, env: mjxsim.Env, params: Params, exploration: Exploration, before: Worlds, key: jax.Array
     ) -> tuple[Worlds, Steps]:
-        choice = timed("policy", self._collector.choose, params, before.obs, key, exploration)
+        choice = timed("policy", self._collector.choose, params, before, key, exploration)
         state, step = timed("physics", env.act, before.state, choice.action)
+        diverged = state.sim.diverged
         state, step = timed("render", env.observe, state, step)
-        totals, record = self._record(env, before, choice, step)
-        return Worlds(state, step.obs, totals), record
+        totals, record = self._record(env, params, before, choice, step, diverged)
+        return Worlds(state, step.obs, totals, choice.carry), record
 
     def _record_step(
-        self, env: mjxsim.Env, before: Worlds, choice: Choice, step: mjxsim.Step
+        self, env: mjxsim.Env, params: Params, before: Worlds, choice: Choice, step: mjxsim.Step, diverged: jax.Array
     ) -> tuple[jax.Array, Steps]:
-        totals, episodes = meters.count_step(before.totals, step)
-        experience = self._collector.experience(env, before, choice, step)
+        faults = health.find_faults(before.obs, choice.action, diverged, step)
+        totals, episodes = meters.count_step(before.totals, step, faults)
+        experience = self._collector.experience(env, params, before, choice, step)
         return totals, Steps(experience, episodes, video.poses_of(before.state))
 
     def _replicate(self, keys: jax.Array) -> jax.Array:
         return devices.place(keys, self.env.sim.worlds, shared=True)
-
-
-def reset(env: mjxsim.Env, key: jax.Array) -> Worlds:
-    state, obs = env.reset(key)
-    return Worlds(state, obs, totals=jnp.zeros((2, env.sim.worlds), jnp.float32))
 
 
 def stack(steps: list[Tree]) -> Tree:

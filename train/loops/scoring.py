@@ -1,7 +1,7 @@
 """Evaluation: the scores of a policy that acts greedily, on episodes that training never saw."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from render.support import devices
 from train.algorithms.gradients import Tree
 from train.loops.base import Loop
 from train.loops.meters import EpisodeSteps, Timers
+from train.loops.progress import waiting
 from train.loops.rollout import Exploration, Rollout
 from train.loops.video import Poses
 from train.networks import Params
@@ -20,9 +21,11 @@ from train.networks import Params
 EPISODES = 128  # that are scored by default
 _EVALUATION_STREAM = 1 << 30  # folded into the seed, so that no episode repeats one from training
 
+Scores = dict[str, Any]  # as in eval.json
+
 
 class Evaluation(NamedTuple):
-    scores: dict[str, float]  # as in eval.json
+    scores: Scores
     poses: Poses  # of the first episodes, for a video
 
 
@@ -48,18 +51,25 @@ def evaluate(env: mjxsim.Env, loop: Loop, params: Params, seed: int, episodes: i
     batches = []
     for number in range(math.ceil(episodes / env.sim.worlds)):
         key = jax.random.fold_in(jax.random.key(seed), _EVALUATION_STREAM + number)
-        batches.append(_first_episodes(rollout, params, key, loop.config.rollout))
+        with waiting(f"scoring, from episode {number * env.sim.worlds + 1} of {episodes}"):
+            batches.append(_first_episodes(rollout, params, key, loop.config.rollout))
     last_steps = _concatenate([batch.last_steps for batch in batches])
     last_steps = jax.tree.map(lambda x: x[:episodes], last_steps)
     scores = {
-        "success_rate": float(np.mean(last_steps.success, dtype=float)),
-        "reward": float(np.mean(last_steps.reward, dtype=float)),
-        "episode_length": float(np.mean(last_steps.length, dtype=float)),
+        "success_rate": _mean(last_steps.success),
+        "reward": _mean(last_steps.reward),
+        "episode_length": _mean(last_steps.length),
         "episodes": episodes,
         "invalid": int(last_steps.invalid.sum()),
         "blind": blind,
+        **{f"info/{name}": _mean(values[~last_steps.invalid]) for name, values in last_steps.info.items()},
     }
     return Evaluation(scores, batches[0].poses)
+
+
+def success_line(scores: Scores) -> str:
+    note = ", blind" if scores["blind"] else ""
+    return f"success {scores['success_rate']:.1%} over {scores['episodes']} fresh episodes{note}"
 
 
 def _first_episodes(rollout: Rollout, params: Params, key: jax.Array, rollout_length: int) -> _FirstEpisodes:
@@ -79,6 +89,12 @@ def _first_episodes(rollout: Rollout, params: Params, key: jax.Array, rollout_le
         last_steps=jax.tree.map(lambda x: x[end_times, np.arange(len(end_times))], episodes),
         poses=jax.tree.map(lambda x: x[: end_times.max() + 1], poses),
     )
+
+
+def _mean(values: np.ndarray) -> float | None:
+    """None stands for what JSON cannot hold."""
+    mean = float(np.mean(values, dtype=float)) if len(values) else math.nan
+    return mean if math.isfinite(mean) else None
 
 
 def _concatenate(trees: list[Tree]) -> Tree:

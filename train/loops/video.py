@@ -18,6 +18,7 @@ from render.support.video import grid, write_video
 from render.view.inputs import DATA_FIELDS
 from train import cluster
 from train.loops.programs import BY_WORLD, REPLICATED, Program
+from train.loops.progress import waiting
 
 _WORLDS_SHOWN = 4  # at once, in a grid
 _CLIPS = 3  # one after another, each of other worlds
@@ -42,50 +43,55 @@ def poses_of(state: mjxsim.EnvState) -> Poses:
     return devices.spread(lambda poses: jax.tree.map(lambda x: x[: _CLIPS * _WORLDS_SHOWN], poses), poses)
 
 
-def write(env: mjxsim.Env, poses: Poses, path: Path) -> None:
-    """Write a video from a camera that the policy does not use, if there is one, beside up to three that it does.
+class Videos:
+    """Videos from a camera that the policy does not use, if there is one, beside up to three that it does."""
 
-    Every process of a job must call this. A scene with no camera gives no video.
+    def __init__(self, env: mjxsim.Env) -> None:
+        self._env = env
+        # By index, since such a camera may have no name.
+        every_camera = names(env.sim.scene.model, "camera")
+        spectators = [index for index, name in enumerate(every_camera) if name not in env.cameras]
+        self._cameras: list[int | str] = [*spectators[:1], *list(env.cameras)[:_POLICY_CAMERAS]]
+        # A batch that spans processes must divide over all their devices.
+        batch = _WORLDS_SHOWN if jax.process_count() == 1 else math.lcm(_WORLDS_SHOWN, jax.device_count())
+        self._batch = min(batch, env.sim.worlds)
 
-    Args:
-        env: The environment.
-        poses: NumPy arrays (time, worlds, ...).
-        path: The .mp4 to write.
-    """
-    model = env.sim.scene.model
-    # By index, since such a camera may have no name.
-    spectators = [index for index, name in enumerate(names(model, "camera")) if name not in env.cameras]
-    cameras: list[int | str] = [*spectators[:1], *list(env.cameras)[:_POLICY_CAMERAS]]
-    if not cameras:
-        return
-    frames = _frames(env, [_renderer(env, camera) for camera in cameras], poses)
-    if cluster.leads():
-        path.parent.mkdir(exist_ok=True)
-        write_video(path, frames, 1 / env.dt)
-    else:
-        for _ in frames:  # the other processes draw their share
-            pass
+        def draw_video(renderers: list[render.Renderer], poses: Poses) -> list[jax.Array]:
+            return [env.sim.render(renderer, poses.state, poses.look).rgb for renderer in renderers]
 
+        self._draw = Program(draw_video, "the video", self._batch, (REPLICATED, BY_WORLD), BY_WORLD, rarely_run=True)
 
-def _frames(env: mjxsim.Env, renderers: list[render.Renderer], poses: Poses) -> Iterator[np.ndarray]:
-    """The video's frames: for each camera a grid of worlds, side by side."""
-    length, worlds = poses.state.diverged.shape
-    # A batch that spans processes must divide over all their devices.
-    batch = _WORLDS_SHOWN if jax.process_count() == 1 else math.lcm(_WORLDS_SHOWN, jax.device_count())
-    batch = min(batch, worlds)
-    # Placed once, or every frame would copy the scene to each device.
-    renderers = devices.place(renderers, batch, shared=True)
+    def write(self, poses: Poses, path: Path, clips: int = _CLIPS) -> None:
+        """Write a video, unless the scene has no camera. Every process of a job must call this.
 
-    def draw_video(renderers: list[render.Renderer], poses: Poses) -> list[jax.Array]:
-        return [env.sim.render(renderer, poses.state, poses.look).rgb for renderer in renderers]
+        Args:
+            poses: NumPy arrays (time, worlds, ...).
+            path: The .mp4 to write.
+            clips: The most groups of worlds that are shown.
+        """
+        if not self._cameras:
+            return
+        frames = self._frames(poses, clips)
+        with waiting(f"drawing {path}"):
+            if cluster.leads():
+                path.parent.mkdir(exist_ok=True)
+                write_video(path, frames, 1 / self._env.dt)
+            else:
+                for _ in frames:  # the other processes draw their share
+                    pass
 
-    draw = Program(draw_video, batch, (REPLICATED, BY_WORLD), BY_WORLD, rarely_run=True)
-    for clip in range(min(_CLIPS, worlds // batch)):
-        for time in range(length):
-            index = np.s_[time, clip * batch : (clip + 1) * batch]
-            moment = devices.place(jax.tree.map(operator.itemgetter(index), poses), batch)
-            by_camera = devices.fetch(draw(renderers, moment))
-            yield np.concatenate([grid(images[:_WORLDS_SHOWN]) for images in by_camera], axis=1)
+    def _frames(self, poses: Poses, clips: int) -> Iterator[np.ndarray]:
+        """For each camera a grid of worlds, side by side."""
+        length, worlds = poses.state.diverged.shape
+        batch = self._batch
+        # Placed once, or every frame would copy the scene to each device.
+        renderers = devices.place([_renderer(self._env, camera) for camera in self._cameras], batch, shared=True)
+        for clip in range(min(clips, worlds // batch)):
+            for time in range(length):
+                index = np.s_[time, clip * batch : (clip + 1) * batch]
+                moment = devices.place(jax.tree.map(operator.itemgetter(index), poses), batch)
+                by_camera = devices.fetch(self._draw(renderers, moment))
+                yield np.concatenate([grid(images[:_WORLDS_SHOWN]) for images in by_camera], axis=1)
 
 
 def _renderer(env: mjxsim.Env, camera: int | str) -> render.Renderer:

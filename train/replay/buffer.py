@@ -10,9 +10,10 @@ import mjxsim
 from render.support.errors import UserError
 from train import cluster
 from train.config import Config
-from train.replay import samplers, shards, storage
+from train.networks.inputs import Inputs
+from train.replay import finals, samplers, shards, storage
 from train.replay.dataset import Dataset, require_matching_shapes
-from train.replay.transitions import Replay, stacked_names
+from train.replay.transitions import OBS_PREFIX, Replay, stacked_names
 from train.runs.identity import differences
 
 
@@ -44,13 +45,13 @@ class ReplayBuffer:
         else:
             ring = storage.in_device_memory(capacity)
         frame_stacks = dict.fromkeys(stacked_names(env, env.observation_spec), config.frame_stack)
-        self.replay = Replay(ring, worlds, frame_stacks)
+        self.replay = Replay(ring, worlds, frame_stacks, env.task.max_steps)
         self.replay.sampler = samplers.named(config.sampler, self.replay.ages, worlds, config.slice_length)
 
         if recording:
             if recording.option != list(config.option) or differences(recording.identity, env):
                 warnings.warn(f"{config.data} was recorded with another scene, task or --option", stacklevel=1)
-            self._load_recording(recording, env, frame_stacks)
+            self._load_recording(recording, env, frame_stacks, Inputs(config.image_size))
 
     def arrays(self) -> dict[str, np.ndarray]:
         """What a checkpoint holds of the buffer. The rows themselves are in files of their own."""
@@ -63,7 +64,7 @@ class ReplayBuffer:
         ring = self.replay.ring
         # The checkpoint before this one is kept too, and needs its rows.
         keep_from = self._written_at_last_save - ring.capacity
-        cluster.lead(shards.save, self._folder, ring, keep_from)
+        cluster.lead(shards.save, self._folder, self.replay, keep_from)
         self._written_at_last_save = ring.written
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
@@ -79,14 +80,19 @@ class ReplayBuffer:
             cluster.lead(shards.discard_from, self._folder, written)
             self._written_at_last_save = written
         for name, array in self.replay.sampler.state.items():
-            array[...] = arrays[name]
+            array[: len(arrays[name])] = arrays[name]  # the ring is larger if the run has been made longer
 
-    def _load_recording(self, recording: Dataset, env: mjxsim.Env, frame_stacks: dict[str, int]) -> None:
+    def _load_recording(
+        self, recording: Dataset, env: mjxsim.Env, frame_stacks: dict[str, int], inputs: Inputs
+    ) -> None:
         folder = Path(self._data)
         for span in cluster.lead(shards.covering, folder, 0, recording.rows):
             rows = cluster.lead(shards.read, folder, span)
             if span.first == 0:
                 require_matching_shapes(folder, rows, env, frame_stacks)
+            for prefix in (OBS_PREFIX, finals.PREFIX):
+                obs = {name.removeprefix(prefix): rows[name] for name in rows if name.startswith(prefix)}
+                rows |= {prefix + name: np.asarray(entry) for name, entry in inputs.shrink(obs).items()}
             self.replay.extend(rows)
 
     def _load_own_rows(self, written: int) -> None:

@@ -11,7 +11,7 @@ from render.support.files import read_versioned
 from train.replay.storage import Rows
 from train.replay.transitions import OBS_PREFIX
 
-FORMAT = 1
+FORMAT = 2  # format 1 has no final observations
 
 
 @dataclasses.dataclass(frozen=True)

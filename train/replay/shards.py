@@ -1,4 +1,7 @@
-"""Shards: rows in files. FIRST-STOP.npz holds the rows from position FIRST up to STOP, an array to a column."""
+"""Shards: rows in files. FIRST-STOP.npz holds the rows from position FIRST up to STOP, an array to a column.
+
+The columns of final observations are stored only for the rows that have one.
+"""
 
 import os
 import re
@@ -10,7 +13,9 @@ import jax
 import numpy as np
 
 from render.support.errors import UserError
-from train.replay.storage import Ring, Rows
+from train.replay import finals
+from train.replay.storage import Rows
+from train.replay.transitions import Replay
 
 _SHARD_BYTES = 256 << 20  # about
 
@@ -38,6 +43,8 @@ def spans(folder: Path) -> list[Span]:
 def write(folder: Path, first: int, rows: Rows) -> None:
     """Write one shard, whose first row has the position `first`. It gets its name only once it is whole on the disk."""
     folder.mkdir(exist_ok=True)
+    final_columns = _final_columns(rows)
+    rows = rows | {name: column[finals.timed_out(rows)] for name, column in final_columns.items()}
     draft = folder / "unfinished"
     with draft.open("wb") as file:
         np.savez(file, **rows)
@@ -51,12 +58,19 @@ def read(folder: Path, span: Span) -> Rows:
     try:
         with np.load(path) as file:
             rows = dict(file)
-    except (ValueError, zipfile.BadZipFile, EOFError) as error:
+        for name, column in _final_columns(rows).items():
+            rows[name] = np.zeros((len(rows["age"]), *column.shape[1:]), column.dtype)
+            rows[name][finals.timed_out(rows)] = column
+    except (ValueError, KeyError, IndexError, zipfile.BadZipFile, EOFError) as error:
         raise Unreadable(f"{path}: damaged ({error})") from None
     count = span.stop - span.first
     if "age" not in rows or any(column.shape[:1] != (count,) for column in rows.values()):
         raise Unreadable(f"{path}: damaged (its rows do not match its name)")
     return rows
+
+
+def _final_columns(rows: Rows) -> Rows:
+    return {name: column for name, column in rows.items() if name.startswith(finals.PREFIX)}
 
 
 def covering(folder: Path, first: int, stop: int) -> list[Span]:
@@ -74,15 +88,16 @@ def covering(folder: Path, first: int, stop: int) -> list[Span]:
     return found
 
 
-def save(folder: Path, ring: Ring, keep_from: int) -> None:
-    """Write the rows of the ring that no shard holds yet, and delete the shards that lie wholly before `keep_from`."""
+def save(folder: Path, replay: Replay, keep_from: int) -> None:
+    """Write the rows that no shard holds yet, and delete the shards that lie wholly before `keep_from`."""
+    ring = replay.ring
     saved_until = max((span.stop for span in spans(folder)), default=0)
-    one_row = ring.take(np.zeros(1, int))
+    one_row = replay.rows(np.zeros(1, int))
     row_bytes = sum(column.nbytes for column in one_row.values())
     shard_rows = max(_SHARD_BYTES // row_bytes, 1)
     for first in range(max(ring.oldest, saved_until), ring.written, shard_rows):
         positions = np.arange(first, min(first + shard_rows, ring.written))
-        write(folder, first, jax.device_get(ring.take(positions)))
+        write(folder, first, jax.device_get(replay.rows(positions)))
     for span in spans(folder):
         if span.stop <= keep_from:
             span.path(folder).unlink()

@@ -46,10 +46,7 @@ class Ring:
     def extend(self, rows: Rows) -> None:
         count = len(next(iter(rows.values())))
         if not self._columns:
-            row_bytes = sum(column.nbytes for column in rows.values()) / count
-            self._require_memory(self.capacity * row_bytes)
-            for name, column in rows.items():
-                self._columns[name] = self._allocate((self.capacity, *column.shape[1:]), column.dtype)
+            self._allocate_like(rows)
 
         start = max(count - self.capacity, 0)  # earlier rows would be overwritten at once
         while start < count:  # twice, if the rows wrap around the end
@@ -62,10 +59,25 @@ class Ring:
             start = stop
         self.written += count
 
+    def put(self, slots: np.ndarray, rows: Rows) -> None:
+        """Write each row in a slot of the caller's choice. A row whose slot is `capacity` is left out."""
+        if not self._columns:
+            self._allocate_like(rows)
+        self._scatter(slots, rows)
+
+    def like(self, capacity: int) -> "Ring":
+        """An empty ring that is kept in the same kind of memory."""
+        return type(self)(capacity, self._folder)
+
     def take(self, positions: np.ndarray, names: list[str] | None = None) -> Rows:
         """The rows at these positions, with every column or only those in `names`."""
         columns = {name: self._columns[name] for name in names or self._columns}
         return self._read(columns, positions % self.capacity)
+
+    def _allocate_like(self, rows: Rows) -> None:
+        self._require_memory(self.capacity * sum(column.nbytes / len(column) for column in rows.values()))
+        for name, column in rows.items():
+            self._columns[name] = self._allocate((self.capacity, *column.shape[1:]), column.dtype)
 
     def _require_memory(self, size: float) -> None:
         if self._folder is None:
@@ -83,6 +95,11 @@ class Ring:
         for name, column in rows.items():
             self._columns[name][slot : slot + len(column)] = column
 
+    def _scatter(self, slots: np.ndarray, rows: Rows) -> None:
+        kept = slots < self.capacity
+        for name, column in rows.items():
+            self._columns[name][slots[kept]] = np.asarray(column)[kept]
+
     def _read(self, columns: Rows, slots: np.ndarray) -> Rows:
         return {name: column.take(slots, 0) for name, column in columns.items()}
 
@@ -98,6 +115,9 @@ class DeviceRing(Ring):
 
     def _write(self, slot: int, rows: Rows) -> None:
         self._columns = _write_in_place(self._columns, slot, jax.device_put(rows, jax.local_devices()[0]))
+
+    def _scatter(self, slots: np.ndarray, rows: Rows) -> None:
+        self._columns = _scatter_in_place(self._columns, slots, jax.device_put(rows, jax.local_devices()[0]))
 
     def _read(self, columns: Rows, slots: np.ndarray) -> Rows:
         return _gather(columns, slots)
@@ -117,6 +137,11 @@ def _require(size: float, limit: int | None) -> None:
 @functools.partial(jax.jit, donate_argnums=0)
 def _write_in_place(columns: Rows, slot: int, rows: Rows) -> Rows:
     return jax.tree.map(lambda column, new: jax.lax.dynamic_update_slice_in_dim(column, new, slot, 0), columns, rows)
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _scatter_in_place(columns: Rows, slots: jax.Array, rows: Rows) -> Rows:
+    return jax.tree.map(lambda column, new: column.at[slots].set(new, mode="drop"), columns, rows)
 
 
 @jax.jit

@@ -1,7 +1,7 @@
 """Transitions: from an environment's steps to rows, and from rows to a learner's batches.
 
-Position p + worlds is the step after position p. Each frame is stored once: the next observation is the next step's,
-and a stack of frames is put together when it is drawn.
+Position p + worlds is the step after position p. Each frame is stored once: the next observation is the next step's
+unless time ran out, and a stack of frames is put together when it is drawn.
 """
 
 from collections.abc import Collection
@@ -15,6 +15,7 @@ import mjxsim
 from render.support import devices
 from train.algorithms.common import Batch
 from train.networks import Obs
+from train.replay import finals
 from train.replay.samplers import Uniform
 from train.replay.storage import Ring, Rows
 
@@ -35,10 +36,13 @@ def stacked_names(env: mjxsim.Env, entries: Collection[str]) -> list[str]:
 
 def rows_of(env: mjxsim.Env, state: mjxsim.EnvState, obs: Obs, action: jax.Array, step: mjxsim.Step) -> Rows:
     """A row for each world, from one step and the state and observation before it. These are a recording's columns."""
-    rows = {OBS_PREFIX + name: entry for name, entry in obs.items()}
-    for name in stacked_names(env, obs):
-        channels = obs[name].shape[-1] // env.frame_stack
-        rows[OBS_PREFIX + name] = obs[name][..., -channels:]  # the newest frame
+    assert step.final_obs is not None
+    rows: Rows = {}
+    for prefix, entries in ((OBS_PREFIX, obs), (finals.PREFIX, step.final_obs)):
+        rows |= {prefix + name: entry for name, entry in entries.items()}
+        for name in stacked_names(env, entries):
+            channels = entries[name].shape[-1] // env.frame_stack
+            rows[prefix + name] = entries[name][..., -channels:]  # the newest frame
     return rows | {
         "action": action,
         "reward": step.reward,
@@ -57,19 +61,21 @@ class Replay:
         ring: The storage.
         worlds: The rows that one step adds.
         frame_stacks: The number of frames in each entry of the observation that has more than one.
+        max_steps: The length of an episode that times out.
 
     Attributes:
         ages: For each slot, the steps that its episode had taken before it.
         sampler: Uniform, unless it is replaced before the first rows come.
     """
 
-    def __init__(self, ring: Ring, worlds: int, frame_stacks: dict[str, int]) -> None:
+    def __init__(self, ring: Ring, worlds: int, frame_stacks: dict[str, int], max_steps: int) -> None:
         self.ring = ring
         self.worlds = worlds
         self.ages = np.zeros(ring.capacity, np.int32)
         self.sampler = Uniform(ring.capacity)
         self._frame_stacks = frame_stacks
         self._truncated = np.ones(ring.capacity, bool)
+        self._finals = finals.Finals(ring, worlds, max_steps)
 
     @property
     def ready(self) -> bool:
@@ -79,11 +85,16 @@ class Replay:
     def extend(self, rows: Rows) -> None:
         """Add whole steps of every world."""
         ring = self.ring
-        ring.extend(rows if jax.process_count() == 1 else devices.fetch(rows))
-        ages, truncated = devices.fetch((rows["age"], rows["truncated"]))
-        slots = np.arange(ring.written - len(ages), ring.written) % ring.capacity
-        self.ages[slots] = ages
-        self._truncated[slots] = truncated
+        if jax.process_count() > 1:
+            rows = devices.fetch(rows)
+        final_columns = {name: column for name, column in rows.items() if name.startswith(finals.PREFIX)}
+        ring.extend({name: column for name, column in rows.items() if name not in final_columns})
+        flags = devices.fetch({name: rows[name] for name in ("age", "truncated", "invalid")})
+        positions = np.arange(ring.written - len(flags["age"]), ring.written)
+        self.ages[positions % ring.capacity] = flags["age"]
+        self._truncated[positions % ring.capacity] = flags["truncated"]
+        if final_columns:
+            self._finals.add(positions, final_columns, finals.timed_out(flags))
 
         first = ring.oldest
         if first > 0:  # the earlier frames of the oldest rows' stacks have been overwritten
@@ -92,46 +103,54 @@ class Replay:
         stop = ring.written - self.worlds  # the newest step has no next observation yet
         self.sampler.allow(first, stop)
 
-    def sample(self, rng: np.random.Generator, count: int) -> Drawn:
-        positions = self.sampler.draw(rng, count)
-        # What followed a truncated step is not stored, so nothing can be learned from it.
-        truncated = self._truncated[positions % self.ring.capacity]
-        weight = np.where(truncated, 0, self.sampler.weights(positions))
-        if weight.any():
-            weight /= weight.max()
+    def rows(self, positions: np.ndarray) -> Rows:
+        """The rows at these positions, as `extend` takes them."""
+        return self.ring.take(positions) | self._finals.take(positions)
+
+    def sample(self, rng: np.random.Generator, count: int, batches: int = 1) -> Drawn:
+        """Draw several batches at once. Every array is (count, batches, ...)."""
+        drawn = [self.sampler.draw(rng, count) for _ in range(batches)]
+        positions = np.stack(drawn, axis=1)
+        has_final = self._finals.holds(positions)
+        # What followed any other truncated step is not known, so nothing can be learned from it.
+        unknown = self._truncated[positions % self.ring.capacity] & ~has_final
+        weight = np.where(unknown, 0, np.stack([self.sampler.weights(one) for one in drawn], axis=1))
+        weight /= np.maximum(weight.max(0), np.finfo(np.float32).tiny)
+
+        obs = self._observations(positions)
+        next_obs = self._next_frames(positions, has_final)
+        for name in self._frame_stacks:
+            next_obs[name] = [*obs[name][1:], next_obs[name]]
         rows = self.ring.take(positions, ["action", "reward", "terminated"])
-        batch = Batch(
-            obs=self._observations(positions),
-            action=rows["action"],
-            reward=rows["reward"],
-            terminated=rows["terminated"],
-            next_obs=self._observations(positions + self.worlds),
-            weight=weight,  # type: ignore[arg-type]
-        )
+        batch = Batch(obs, rows["action"], rows["reward"], rows["terminated"], next_obs, weight)  # type: ignore[arg-type]
         return Drawn(positions, batch)
+
+    def _observed(self) -> list[str]:
+        return [column.removeprefix(OBS_PREFIX) for column in self.ring.names if column.startswith(OBS_PREFIX)]
+
+    def _frames(self, name: str, positions: np.ndarray) -> jax.Array | np.ndarray:
+        return self.ring.take(positions, [OBS_PREFIX + name])[OBS_PREFIX + name]
 
     def _observations(self, positions: np.ndarray) -> Rows:
         ages = self.ages[positions % self.ring.capacity]
-
-        def earlier(column: str, steps_back: int) -> jax.Array | np.ndarray:
-            # An episode's first frame stands in for those before it.
-            frame_positions = positions - self.worlds * np.minimum(steps_back, ages)
-            return self.ring.take(frame_positions, [column])[column]
-
         obs: Rows = {}
-        for column in self.ring.names:
-            if not column.startswith(OBS_PREFIX):
-                continue
-            name = column.removeprefix(OBS_PREFIX)
-            if name in self._frame_stacks:
-                obs[name] = [earlier(column, steps_back) for steps_back in reversed(range(self._frame_stacks[name]))]
-            else:
-                obs[name] = earlier(column, 0)
+        for name in self._observed():
+            # An episode's first frame stands in for those before it.
+            steps_back = [np.minimum(back, ages) for back in reversed(range(self._frame_stacks.get(name, 1)))]
+            frames = [self._frames(name, positions - self.worlds * back) for back in steps_back]
+            obs[name] = frames if name in self._frame_stacks else frames[0]
         return obs
+
+    def _next_frames(self, positions: np.ndarray, has_final: np.ndarray) -> Rows:
+        frames = {name: self._frames(name, positions + self.worlds) for name in self._observed()}
+        if not has_final.any():
+            return frames
+        final = self._finals.take(positions)
+        return {name: finals.where(has_final, final[finals.PREFIX + name], frame) for name, frame in frames.items()}
 
 
 def stack_frames(batch: Batch) -> Batch:
-    """A drawn batch with each list of frames joined along the channels. Call it on the device."""
+    """One of the drawn batches with each list of frames joined along the channels. Call it on the device."""
 
     def join(entry: jax.Array | list[jax.Array]) -> jax.Array:
         if not isinstance(entry, list):

@@ -22,9 +22,11 @@ import orbax.checkpoint as ocp
 from render.support import devices
 from render.support.errors import UserError
 from train import cluster
+from train.config import Config
+from train.networks.choice import BUILT_IN
 from train.runs import migrations, schema
-from train.runs.run import Run
 from train.runs.schema import Checkpoint, Manifest, Snapshot
+from train.runs.stored import StoredRun
 
 _STEPS_KEPT = 2
 _METADATA_BYTES = 1 << 20  # more than orbax writes beside the arrays
@@ -42,13 +44,15 @@ def steps(folder: Path) -> list[int]:
         return sorted(manager.all_steps(), reverse=True)
 
 
-def save(run: Run, step: int, snapshot: Snapshot) -> None:
+def save(run: StoredRun, step: int, snapshot: Snapshot) -> None:
     """Save a checkpoint. Every process must call this, since each holds some of the worlds."""
-    manifest = Manifest(
-        network=schema.NETWORK, learner=run.config.algo, engine=run.config.physics, devices=jax.device_count()
-    )
     arrays = devices.fetch(schema.to_arrays(snapshot))
-    cluster.lead(write, run.checkpoints, Checkpoint(step, manifest, arrays))
+    cluster.lead(write, run.checkpoints, Checkpoint(step, manifest_of(run.config), arrays))
+
+
+def manifest_of(config: Config) -> Manifest:
+    network = config.network if config.network in BUILT_IN else schema.CUSTOM
+    return Manifest(network=network, learner=config.algo, engine=config.physics, devices=jax.device_count())
 
 
 def write(folder: Path, checkpoint: Checkpoint) -> None:
@@ -72,7 +76,7 @@ def write(folder: Path, checkpoint: Checkpoint) -> None:
         raise OSError(f"{folder}: cannot save a checkpoint ({_one_line(error)})") from None
 
 
-def load(run: Run) -> Checkpoint | None:
+def load(run: StoredRun) -> Checkpoint | None:
     """The newest checkpoint that is whole, if there is one. Damaged ones are passed over with a warning."""
     for step in steps(run.checkpoints):
         try:
@@ -85,7 +89,7 @@ def load(run: Run) -> Checkpoint | None:
     return None
 
 
-def load_for_resuming(run: Run) -> Checkpoint | None:
+def load_for_resuming(run: StoredRun) -> Checkpoint | None:
     """As `load`, but set the damaged checkpoints aside, since training will save those steps again."""
     checkpoint = load(run)
     saved_steps = steps(run.checkpoints)
@@ -101,7 +105,7 @@ def load_for_resuming(run: Run) -> Checkpoint | None:
     return checkpoint
 
 
-def _read(run: Run, step: int) -> Checkpoint:
+def _read(run: StoredRun, step: int) -> Checkpoint:
     step_folder = run.checkpoints / str(step)
     with _manager(run.checkpoints) as manager:
         if not (step_folder / "manifest").exists():

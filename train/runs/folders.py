@@ -40,5 +40,14 @@ def locked(folder: Path) -> Iterator[None]:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise UserError(f"{folder}: another process is training in it; stop that one first") from None
+            raise UserError(
+                f"{folder}: another process is training in it; stop that one, or choose another --out"
+            ) from None
         yield
+
+
+def require_idle(folder: Path) -> None:
+    """Refuse a folder that another process has locked. Nothing is created."""
+    if (folder / _LOCK).exists():
+        with locked(folder):
+            pass

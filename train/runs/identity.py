@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import sys
+import types
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -37,8 +38,13 @@ _ROUNDING = 2e-6  # of an array's norm; float32 gives a twentieth of this
 Identity = dict[str, Any]  # JSON, as `identity` gives it
 
 
-def identity(env: mjxsim.Env) -> Identity:
+def identity(env: mjxsim.Env, task_is_object: bool = False) -> Identity:
     """The identity of an Env's scene and task.
+
+    Args:
+        env: The environment.
+        task_is_object: Whether the task was given from Python. Its file may then be a script that trains, which users
+            edit for other reasons, or there may be none. So only its own methods and attributes count.
 
     Returns:
         "scene", a digest of the model and of which scans it has; "task", a digest of the task's sizes and source; and
@@ -50,13 +56,19 @@ def identity(env: mjxsim.Env) -> Identity:
         scene += [site, scan.antialiased, str(scan.sh.shape)]
         arrays = (scan.means, scan.quats, scan.scales, scan.opacities, scan.sh)
         fingerprints += [_fingerprint(array) for array in arrays]
-    task: list[ArrayLike | str] = [env.task.action_size, env.task.max_steps, env.dt, *_user_sources(env.task)]
-    return {"scene": _digest(scene), "task": _digest(task), "scans": fingerprints}
+    code = _members(env.task) if task_is_object else _user_sources(env.task)
+    task: list[ArrayLike | str] = [env.task.action_size, env.task.max_steps, env.dt, *code]
+    return {"scene": _digest(scene), "task": _digest(task), "scans": fingerprints, "task_is_object": task_is_object}
+
+
+def source_digest(file: Path) -> str:
+    """A digest of a Python file, without its comments or layout."""
+    return _digest([_source(file)])
 
 
 def differences(stored: Identity, env: mjxsim.Env) -> list[str]:
     """Which of "scene" and "task" are not as they were when `identity` gave `stored`."""
-    current = identity(env)
+    current = identity(env, stored.get("task_is_object", False))
     changed = []
     if stored["scene"] != current["scene"] or not _same_scans(stored, current):
         changed.append("scene")
@@ -77,8 +89,38 @@ def _user_sources(task: mjxsim.Task) -> list[str]:
     for task_class in type(task).__mro__:
         file = getattr(sys.modules.get(task_class.__module__), "__file__", None)
         if file and not task_class.__module__.startswith("mjxsim."):
-            sources.append(ast.unparse(ast.parse(Path(file).read_bytes())))
+            sources.append(_source(Path(file)))
     return sources
+
+
+def _source(file: Path) -> str:
+    return ast.unparse(ast.parse(file.read_bytes()))
+
+
+def _members(task: mjxsim.Task) -> list[str]:
+    """The methods of the user's own classes, and the numbers and strings among the task's public attributes."""
+    members: dict[str, object] = {}
+    for task_class in reversed(type(task).__mro__[:-1]):
+        if not task_class.__module__.startswith("mjxsim."):
+            members |= {f"{task_class.__name__}.{name}": value for name, value in vars(task_class).items()}
+    members |= {name: value for name, value in vars(task).items() if not name.startswith("_")}
+    found = []
+    for name, value in sorted(members.items()):
+        if isinstance(value, types.FunctionType):
+            found += [name, *_instructions(value.__code__)]
+        elif isinstance(value, int | float | str) and ".__" not in name:
+            found += [name, repr(value)]
+    return found
+
+
+def _instructions(code: types.CodeType) -> list[str]:
+    found = [code.co_code.hex(), *code.co_names]
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            found += _instructions(constant)
+        elif not isinstance(constant, frozenset):  # whose order changes between processes
+            found.append(repr(constant))
+    return found
 
 
 def _digest(values: Iterable[ArrayLike | str]) -> str:

@@ -6,6 +6,7 @@ import math
 import os
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -36,20 +37,39 @@ _EVENTS = "events.out.tfevents."
 
 
 def read_rows(folder: Path) -> list[Row]:
-    """A run's rows of metrics, up to the first line that a kill or a full disk cut short."""
-    rows = []
-    for line in _lines(folder / _METRICS):
-        if not line.endswith(b"\n"):
-            break
-        try:
-            rows.append(json.loads(line))
-        except ValueError:
-            break
-    return rows
+    """A run's rows of metrics. A damaged line is passed over with a warning, and an unfinished one without."""
+    rows = [_parse(line) for line in _whole_lines(folder)]
+    damaged = [str(number) for number, row in enumerate(rows, 1) if row is None]
+    if damaged:
+        warnings.warn(f"{folder / _METRICS}: damaged, and passed over: line {', '.join(damaged)}", stacklevel=1)
+    return [row for row in rows if row is not None]
 
 
-def _lines(path: Path) -> list[bytes]:
-    return path.read_bytes().splitlines(keepends=True) if path.exists() else []
+def _whole_lines(folder: Path) -> list[bytes]:
+    """Without their newlines."""
+    path = folder / _METRICS
+    *lines, _ = path.read_bytes().split(b"\n") if path.exists() else [b""]
+    return lines
+
+
+def _parse(line: bytes) -> Row | None:
+    try:
+        row = json.loads(line)
+    except ValueError:
+        return None
+    is_row = isinstance(row, dict) and isinstance(row.get("step"), int) and 0 <= row["step"] < 2**63
+    return row if is_row and all(isinstance(value, int | float | None) for value in row.values()) else None
+
+
+def _lines_until(lines: list[bytes], step: int) -> int:
+    """How many lines are of the work up to `step`. Looking from the end, no damaged line hides those after it."""
+    steps = [row and row["step"] for row in map(_parse, lines)]
+    if step in steps:
+        return len(steps) - steps[::-1].index(step)
+    count = len(steps)
+    while count and (steps[count - 1] or 0) > step:
+        count -= 1
+    return count if step else 0
 
 
 class Log:
@@ -60,32 +80,32 @@ class Log:
         step: The step to go on from. Later rows are dropped: no checkpoint holds that work, so it will be done again.
 
     Attributes:
-        last: The newest row, or an empty one.
+        rows: Those so far.
     """
 
     def __init__(self, folder: Path, step: int) -> None:
-        rows = [row for row in read_rows(folder) if row["step"] <= step]
-        self.last: Row = rows[-1] if rows else {}
-
-        kept_lines = _lines(folder / _METRICS)[: len(rows)]
+        lines = _whole_lines(folder)
+        kept = lines[: _lines_until(lines, step)]
         self._metrics = (folder / _METRICS).open("a+b", buffering=0)
-        self._metrics.truncate(sum(len(line) for line in kept_lines))
+        self._metrics.truncate(sum(len(line) + 1 for line in kept))
+        self.rows = read_rows(folder)
 
         for old_events in folder.glob(_EVENTS + "*"):
             old_events.unlink()
         self._events = RecordWriter(str(folder.absolute() / f"{_EVENTS}{int(time.time())}.mjxsim"))
         self._events.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
-        for row in rows:
+        for row in self.rows:
             self._add_event(row)
 
     def add(self, row: Row) -> None:
         """Append a row to both files."""
-        self.last = {name: value if math.isfinite(value) else None for name, value in row.items()}
-        unwritten = (json.dumps(self.last) + "\n").encode()
+        row = {name: value if math.isfinite(value) else None for name, value in row.items()}
+        unwritten = (json.dumps(row) + "\n").encode()
         while unwritten:  # a full disk first takes part of a line, and only then says so
             count = self._metrics.write(unwritten)
             unwritten = unwritten[count:]
-        self._add_event(self.last)
+        self.rows.append(row)
+        self._add_event(row)
         self._events.flush()
 
     def sync(self) -> None:

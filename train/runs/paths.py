@@ -1,4 +1,4 @@
-"""The flags that name files: a task, a scene and a recording. A run that moves with them finds them again."""
+"""The flags that name files, such as a task and a scene. A run that moves with them finds them again."""
 
 import os
 from collections.abc import Callable
@@ -7,8 +7,11 @@ from typing import Any
 
 from mjxsim import BUILT_IN_SCENES
 from render.support.errors import UserError
+from render.support.user_code import names_a_class
+from train.config import is_pickled
 
 Flags = dict[str, Any]  # some or all of Config's fields, by name
+_CLASS_FLAGS = ("task", "network")  # which may be "file.py:Class"
 
 
 def class_name(task: str) -> str:
@@ -17,16 +20,15 @@ def class_name(task: str) -> str:
 
 
 def files(flags: Flags) -> dict[str, Path]:
-    """The files that the flags name, under "task", "scene" and "data". Built-in tasks and scenes have none."""
+    """The files that the flags name, by flag. What is built in, or pickled in the run, has none."""
     found = {}
-    task_file = flags.get("task", "").rpartition(":")[0]
-    if task_file.endswith(".py"):
-        found["task"] = Path(task_file)
-    if flags.get("scene") and flags["scene"] not in BUILT_IN_SCENES:
-        found["scene"] = Path(flags["scene"])
-    if flags.get("data"):
-        found["data"] = Path(flags["data"])
-    return found
+    for name in _CLASS_FLAGS:
+        if names_a_class(flags.get(name, "")):
+            found[name] = Path(flags[name].rpartition(":")[0])
+    scene = flags.get("scene")
+    if scene and scene not in BUILT_IN_SCENES and not is_pickled(scene):
+        found["scene"] = Path(scene)
+    return found | {name: Path(flags[name]) for name in ("data", "init", "weights") if flags.get(name)}
 
 
 def absolute(flags: Flags) -> Flags:
@@ -59,6 +61,6 @@ def require_present(flags: Flags, names: tuple[str, ...]) -> None:
 
 def _map_files(flags: Flags, change: Callable[[Path], Path]) -> Flags:
     changed = {name: str(change(file)) for name, file in files(flags).items()}
-    if "task" in changed:
-        changed["task"] += ":" + class_name(flags["task"])
+    for name in changed.keys() & _CLASS_FLAGS:
+        changed[name] += ":" + class_name(flags[name])
     return flags | changed

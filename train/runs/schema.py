@@ -1,12 +1,14 @@
 """Checkpoint format 2: a manifest, and the name of every array.
 
     parameters/PARAMETER                          the networks, by Flax's names
+    parameters/inputs/...                         running statistics and a frozen encoder, if there are any
     target/PARAMETER                              their slow copy, for learners with replay
     optimizer/GROUP/adam/count                    GROUP is actor or critic
     optimizer/GROUP/adam/{mu,nu}/PARAMETER
     optimizer/GROUP/schedule/count
     optimizer/GROUP/accumulator/...               for an actor that is updated less often than its critics
     observation/NAME, totals                      each world's last observation, and its episode's reward and length
+    carry                                         a recurrent policy's memory of each world
     replay/NAME                                   the replay buffer's position and its sampler's state
     episode/, task/, look/, physics/, engine/     see `mjxsim.EnvState.to_arrays`
 
@@ -26,9 +28,11 @@ from jaxtyping import PyTree
 import mjxsim
 from render.support import devices
 from render.support.errors import UserError
+from train.networks.choice import BUILT_IN
+from train.networks.inputs import learned
 
 FORMAT = 2
-NETWORK = "keypoints"  # the kind of network that train.networks builds
+CUSTOM = "custom"  # in a manifest, any network of the user's own
 # The stored name for each label that a learner gives to `optax.partition`.
 _GROUPS = {"actor": "actor", "critic": "critic", "rest": "critic"}
 _OPTAX_STATES = (optax.PartitionState, optax.MultiStepsState, optax.ScaleByAdamState, optax.ScaleByScheduleState)
@@ -80,6 +84,7 @@ class Snapshot(NamedTuple):
     obs: dict[str, jax.Array]
     totals: jax.Array
     replay: dict[str, np.ndarray]
+    carry: jax.Array | None = None
 
 
 def to_arrays(snapshot: Snapshot) -> Arrays:
@@ -94,6 +99,18 @@ def to_arrays(snapshot: Snapshot) -> Arrays:
 
     _map_training(collect, snapshot)
     return arrays
+
+
+def parameter_arrays(params: PyTree) -> Arrays:
+    """The parameters alone, under their stored names."""
+    arrays: Arrays = {}
+    _map_parameters(arrays.setdefault, params)
+    return arrays
+
+
+def replace_parameters(params: PyTree, arrays: Arrays) -> PyTree:
+    """The parameters, with those that `arrays` names replaced, on the same devices."""
+    return _map_parameters(lambda name, like: _place_like(arrays.get(name, like), like), params)
 
 
 def read_snapshot(checkpoint: Checkpoint, like: Snapshot, run_folder: Path) -> Snapshot:
@@ -117,14 +134,15 @@ def read_parameters(checkpoint: Checkpoint, like: PyTree, run_folder: Path) -> P
 
 
 def _require_known_network(manifest: Manifest) -> None:
-    if manifest.network != NETWORK:
+    if manifest.network not in (*BUILT_IN, CUSTOM):
         raise UserError(f"its network is of the kind {manifest.network!r}, which this mjxsim lacks; upgrade mjxsim")
 
 
 def _reader(arrays: Arrays) -> Visit:
     def look_up(name: str, like: Array) -> Array:
-        if name not in arrays or arrays[name].shape != np.shape(like):
-            raise UserError(f"saved with another shape of {name}; the task or the scene has changed")
+        may_have_grown = name.startswith("replay/")  # with a run that is made longer
+        if name not in arrays or (arrays[name].shape != np.shape(like) and not may_have_grown):
+            raise UserError(f"saved with another shape of {name}; the task, the scene or the network has changed")
         return arrays[name]
 
     return look_up
@@ -140,11 +158,12 @@ def _map_training(visit: Visit, snapshot: Snapshot) -> Snapshot:
     """Visit every array but those of the EnvState, which names its own."""
     return Snapshot(
         params=_map_parameters(visit, snapshot.params),
-        optimizer=_map_optimizer(visit, snapshot.optimizer, snapshot.params),
+        optimizer=_map_optimizer(visit, snapshot.optimizer, learned(snapshot.params)),
         state=snapshot.state,
         obs=_map_tree(visit, "observation", snapshot.obs),
         totals=visit("totals", snapshot.totals),  # type: ignore[arg-type]
         replay=_map_tree(visit, "replay", snapshot.replay),
+        carry=_map_tree(visit, "carry", snapshot.carry),
     )
 
 

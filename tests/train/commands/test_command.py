@@ -11,13 +11,12 @@ import onnxruntime
 import pytest
 from commands import command, parsed
 
+from train import open_run
 from train.commands import train as train_command
 from train.config import Config
-from train.loops.build import prepare
-from train.plot import curves, group_seeds
-from train.policy import load_policy
+from train.curves import curves, group_seeds
 from train.runs.logs import read_rows
-from train.runs.run import Run
+from train.runs.stored import StoredRun
 
 PUBLISHED = """train/train_rollout_logprob_abs_diff train/train_rollout_kl train/ppo_kl train/pg_clipfrac
 train/grad_norm train/entropy train/explained_variance rollout/reward rollout/episode_length rollout/truncated_ratio
@@ -48,7 +47,7 @@ def test_the_run_folder_is_whole(run):
     assert rows[-1].keys() >= set(PUBLISHED.split())
     assert sum(rows[-1][f"perf/{phase}_share"] for phase in ("rollout", "update")) == pytest.approx(1)
     assert max(row["train/train_rollout_logprob_abs_diff"] for row in rows) < 1e-5
-    assert Run.open(run).config.frame_stack == 2 and (run / "videos" / "final.mp4").stat().st_size > 1000
+    assert StoredRun.open(run).config.frame_stack == 2 and (run / "videos" / "final.mp4").stat().st_size > 1000
 
 
 def test_train_knows_which_flags_were_given():
@@ -76,7 +75,7 @@ def test_plot_groups_seeds(run, tmp_path):
     other = shutil.copytree(run, tmp_path / "other")
     rows = [row | {"rollout/reward": 1.0} for row in read_rows(run)[:10]]
     (other / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    steps, values = curves([Run.open(run), Run.open(other)], "rollout/reward")
+    steps, values = curves([StoredRun.open(run), StoredRun.open(other)], "rollout/reward")
     assert steps[-1] == 5120 and (values[1] == 1).all()
     np.testing.assert_array_equal(values[0], [row["rollout/reward"] for row in read_rows(run)[:10]])
     main("plot", run, other, "--out", tmp_path / "a.png")
@@ -87,7 +86,7 @@ def test_plot_groups_seeds(run, tmp_path):
 
 def test_plot_labels_say_only_what_differs():
     flags = [{}, {"seed": 1}, {"algo": "iql", "data": "/far/a"}, {"algo": "iql", "data": "/far/b", "option": ("x=1",)}]
-    groups = group_seeds([Run(Path("run"), Config(task="/far/mine.py:Mine", **own)) for own in flags])
+    groups = group_seeds([StoredRun(Path("run"), Config(task="/far/mine.py:Mine", **own)) for own in flags])
     assert {label: len(runs) for label, runs in groups.items()} == {
         "Mine ppo": 2,
         "Mine iql, data a": 1,
@@ -95,6 +94,7 @@ def test_plot_labels_say_only_what_differs():
     }
 
 
+@pytest.mark.slow
 def test_the_export_runs_under_onnxruntime_alone(run, tmp_path):
     main("export", run, "--out", tmp_path)
     about, rng = json.loads((tmp_path / "policy.json").read_text()), np.random.default_rng(0)
@@ -102,9 +102,10 @@ def test_the_export_runs_under_onnxruntime_alone(run, tmp_path):
     assert about["control_period"] == pytest.approx(0.1) and about["joints"] == ["puck", "spot"]
     assert about["inputs"]["top"] == {"shape": [16, 16, 6], "dtype": "uint8"} and "privileged" not in about["inputs"]
     assert about["cameras"]["top"]["intrinsics"][0] == pytest.approx([8 / np.tan(np.radians(25)), 0, 7.5])
-    env, loop = prepare(Run.open(run).config)
+    opened = open_run(run)
+    env = opened.env
     obs = {"top": np.array(env.reset(jax.random.key(5))[1]["top"]), "proprio": rng.normal(0, 0.3, (64, 1)).astype("f4")}
-    expected = np.clip(loop.greedy(load_policy(Run.open(run), loop)[1], obs), -1, 1)
+    expected = opened.policy()(obs)[0]
     np.testing.assert_allclose(
         onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(None, obs)[0], expected, atol=1e-5
     )

@@ -3,9 +3,6 @@
 import json
 import signal
 
-import jax
-import numpy as np
-import onnxruntime
 import pytest
 import slider
 from commands import stop, untimed
@@ -20,8 +17,6 @@ from train.loops.meters import Timers
 from train.loops.off_policy import OffPolicy
 from train.loops.on_policy import OnPolicy
 from train.loops.scoring import evaluate
-from train.networks import actor_inputs
-from train.networks.onnx_actor import to_onnx
 from train.runs.logs import read_rows
 
 
@@ -51,7 +46,7 @@ LEARNERS = [
 
 
 @pytest.mark.parametrize("algo", LEARNERS)
-def test_each_learns_from_pixels_and_exports(env, algo, tmp_path):
+def test_each_learns_from_pixels(env, algo, tmp_path):
     config = configure({"algo": algo, "steps": 12_000 if algo in ON_POLICY else 1000})
     loop = (OnPolicy if algo in ON_POLICY else OffPolicy)(env, config)
     loop.open(tmp_path)
@@ -65,11 +60,6 @@ def test_each_learns_from_pixels_and_exports(env, algo, tmp_path):
     blind = evaluate(env, loop, params, seed=0, episodes=64, blind=True).scores
     assert seeing["reward"] > least_reward and seeing["success_rate"] > least_success_rate
     assert blind["reward"] < BLIND_CEILING
-
-    actor = loop.actor(jax.device_get(params))
-    graph = to_onnx(actor.params, actor.head, actor_inputs(env.observation_spec), action_size=1)
-    (action,) = onnxruntime.InferenceSession(graph).run(None, actor_inputs(jax.device_get(progress.worlds.obs)))
-    np.testing.assert_allclose(action, np.clip(loop.greedy(params, progress.worlds.obs), -1, 1), atol=1e-5)
 
 
 def in_this_process(*arguments):
@@ -92,7 +82,7 @@ def test_replay_resumes_exactly_and_a_recording_teaches(train, tmp_path):
 
     in_this_process("record", whole, "--out", data, "--episodes", 200)
     about = json.loads((data / "dataset.json").read_text())
-    assert about["format"] == 1 and about["episodes"] >= 200
+    assert about["format"] == 2 and about["episodes"] >= 200
     in_this_process(*task, "--algo", "cql", "--data", data, "--steps", 500, "--out", offline)
     assert json.loads((offline / "eval.json").read_text())["reward"] > -2
 

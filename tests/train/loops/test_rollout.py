@@ -20,6 +20,7 @@ from train.loops.meters import Timers, summarise
 from train.loops.on_policy import OnPolicy
 from train.loops.rollout import Exploration
 from train.loops.scoring import evaluate
+from train.policy import Policy
 
 CONFIG = Config(worlds=6, rollout=8, minibatches=2, epochs=1)
 
@@ -102,7 +103,7 @@ def test_scores_are_of_each_worlds_first_episode_on_the_mean_action(loop):
     totals = np.zeros((2, CONFIG.worlds))
     for time in range(len(poses.state.diverged)):
         np.testing.assert_allclose(poses.state.data.geom_xpos[time], state.sim.data.geom_xpos, atol=1e-5)
-        state, step = loop.env.step(state, loop.greedy(params, obs))
+        state, step = loop.env.step(state, Policy(params, loop)(obs)[0])
         obs = step.obs
         totals += [running * step.reward, running]
         running &= ~np.asarray(step.terminated | step.truncated)

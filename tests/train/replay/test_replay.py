@@ -7,6 +7,7 @@ import slider
 
 import mjxsim
 from render.support.errors import UserError
+from train.algorithms.common import Batch
 from train.config import Config
 from train.replay import samplers, shards, storage
 from train.replay.transitions import Replay, rows_of, stack_frames
@@ -79,30 +80,61 @@ def test_slices_stay_within_an_episode():
         too_long.draw(np.random.default_rng(0), 6)
 
 
-def test_transitions_are_what_the_env_gave_though_frames_are_stored_once(cpu):
+@pytest.mark.parametrize("ring", [storage.Ring, storage.DeviceRing])
+def test_transitions_are_what_the_env_gave_though_frames_are_stored_once(cpu, tmp_path, ring):
     rng = np.random.default_rng(0)
-    env = mjxsim.make(slider.Slider(fence=0.08), 2, slider.scene(), frame_stack=3)
-    replay = Replay(storage.Ring(40), 2, {"top": 3})
+    env = mjxsim.make(slider.Slider(fence=0.08), 2, slider.scene(), frame_stack=3, final_obs=True)
+    replay = Replay(ring(40), 2, {"top": 3}, env.task.max_steps)
     state, obs = env.reset(jax.random.key(0))
     seen = []
-    for _ in range(33):
+    for _ in range(53):
         action = rng.uniform(-1, 1, (2, 1)).astype(np.float32)
         after, step = env.step(state, action)
         replay.extend(rows_of(env, state, obs, action, step))
-        seen.append((obs, action, step.reward, step.terminated, step.obs, ~step.truncated))
+        seen.append((Batch(obs, action, step.reward, step.terminated, step.final_obs, np.ones(2)), step.truncated))
         state, obs = after, step.obs
-    positions, batch = replay.sample(rng, 500)
-    expected = jax.tree.map(lambda *x: np.concatenate(x)[positions], *seen)
-    jax.tree.map(np.testing.assert_array_equal, tuple(stack_frames(batch)), expected)
-    assert batch.terminated.any() and not batch.weight.all() and len(set(positions)) == 34
-    assert replay.ring.take(positions)["obs/top"].shape == (500, 16, 16, 3)
+
+    shards.save(tmp_path, replay, keep_from=0)
+    (span,) = shards.spans(tmp_path)
+    restored = Replay(ring(40), 2, {"top": 3}, env.task.max_steps)
+    restored.ring.written = span.first
+    restored.extend(shards.read(tmp_path, span))
+    for each in (replay, restored):
+        positions, batches = each.sample(rng, 500)
+        batch = stack_frames(jax.tree.map(lambda x: x[:, 0], batches))
+        expected, truncated = jax.tree.map(lambda *x, at=positions[:, 0]: np.concatenate(x)[at], *seen)
+        assert batch.terminated.any() and truncated.any() and len(np.unique(positions)) == 34
+        goes_on = ~expected.terminated  # after the others, nothing is read
+        batch = batch._replace(next_obs={name: x[goes_on] for name, x in batch.next_obs.items()})
+        expected = expected._replace(next_obs={name: x[goes_on] for name, x in expected.next_obs.items()})
+        jax.tree.map(np.testing.assert_array_equal, batch, expected)
+
+    stored = np.load(span.path(tmp_path))
+    assert stored["obs/top"].shape == (40, 16, 16, 3) and len(stored["final/top"]) == stored["truncated"].sum() < 8
+
+
+def plain_rows(count, truncated=False):
+    rows = dict.fromkeys(("invalid", "terminated"), np.zeros(count, bool))
+    rows |= dict.fromkeys(("obs/x", "action", "reward"), np.ones(count))
+    return rows | {"truncated": np.full(count, truncated), "age": np.arange(count)}
+
+
+def test_a_truncated_step_teaches_nothing_only_if_what_followed_is_unknown():
+    replay = Replay(storage.Ring(8), 1, {}, max_steps=1)
+    replay.extend(plain_rows(1, truncated=True))  # as format 1 stored it
+    replay.extend(plain_rows(1, truncated=True) | {"final/x": np.full(1, 7.0)})
+    replay.extend(plain_rows(1, truncated=True) | {"final/x": np.full(1, np.nan), "invalid": np.ones(1, bool)})
+    replay.extend(plain_rows(2) | {"final/x": np.full(2, 9.0)})
+    positions, batch = replay.sample(np.random.default_rng(0), 100)
+    np.testing.assert_array_equal(batch.weight, np.array([0, 1, 0, 1])[positions])
+    np.testing.assert_array_equal(batch.next_obs["x"], np.array([1, 7, 1, 1])[positions])
 
 
 def test_missing_and_damaged_files_are_named(tmp_path):
-    ring = storage.Ring(8)
+    replay = Replay(storage.Ring(8), 1, {}, max_steps=9)
     for _ in range(3):
-        ring.extend({"age": np.arange(4)})
-        shards.save(tmp_path, ring, 0)
+        replay.extend(plain_rows(4))
+        shards.save(tmp_path, replay, 0)
     assert shards.covering(tmp_path, 5, 12) == [(4, 8), (8, 12)]
     (tmp_path / "4-8.npz").write_bytes((tmp_path / "4-8.npz").read_bytes()[:-9])
     with pytest.raises(UserError, match=r"4-8\.npz: damaged"):

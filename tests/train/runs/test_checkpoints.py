@@ -10,8 +10,8 @@ import pytest
 
 from train.config import Config
 from train.runs import checkpoints
-from train.runs.run import Run
 from train.runs.schema import Checkpoint, Manifest
+from train.runs.stored import StoredRun
 
 MANIFEST = Manifest(network="keypoints", learner="ppo", engine="mjx", devices=1)
 
@@ -45,7 +45,7 @@ def names(run):
 
 @pytest.fixture
 def saved(tmp_path):
-    run = Run(tmp_path, Config())
+    run = StoredRun(tmp_path, Config())
     write(run, 8)
     write(run, 16)
     return run

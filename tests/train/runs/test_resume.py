@@ -18,7 +18,7 @@ from train.commands.train import main
 from train.defaults import resumed
 from train.runs import checkpoints
 from train.runs.logs import read_rows
-from train.runs.run import Run
+from train.runs.stored import StoredRun
 
 
 def events(folder):
@@ -97,7 +97,7 @@ def test_changes_are_refused(train, run, tmp_path):
 
 
 def test_a_run_keeps_the_engine_that_it_got(run):
-    config = Run.open(run).config
+    config = StoredRun.open(run).config
     assert config.physics == "mjx"
     in_c = dataclasses.replace(config, physics="mujoco")
     assert resumed(in_c, {}) == resumed(in_c, {"physics": "auto"}) == in_c
@@ -115,9 +115,9 @@ def test_a_project_can_move(train, run, tmp_path, capsys):
         return folder, [shutil.copy(file, tmp_path / name) for file in (train.task, train.scene)]
 
     (_, originals), (folder, (task, scene)) = project("first"), project("second")
-    config = Run.open(folder).config
+    config = StoredRun.open(folder).config
     assert (config.task, config.scene) == (f"{task}:Mine", scene)
-    assert Run.open(shutil.copytree(folder, tmp_path / "alone" / "a" / "b")).config.scene == originals[1]
+    assert StoredRun.open(shutil.copytree(folder, tmp_path / "alone" / "a" / "b")).config.scene == originals[1]
 
     Path(task).write_text(train.task.read_text() + "    substeps = 20\n")
     with pytest.raises(ValueError, match=r"the task changed.*--task"):
@@ -127,7 +127,7 @@ def test_a_project_can_move(train, run, tmp_path, capsys):
     with pytest.raises(ValueError, match=r"my_task.py is gone.*--task"):
         main(["eval", str(folder)])
     main(["--out", str(folder), "--resume", "--task", f"{folder}/task.py:Mine"])
-    assert "has taken all its steps" in capsys.readouterr().out and Run.open(folder).config.task.endswith(
+    assert "has taken all its steps" in capsys.readouterr().out and StoredRun.open(folder).config.task.endswith(
         "a/task.py:Mine"
     )
     assert (folder / "eval.json").read_text() == (run / "eval.json").read_text()

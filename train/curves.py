@@ -17,7 +17,7 @@ from render.support.files import write_atomically
 from train.config import Config
 from train.runs import paths
 from train.runs.logs import read_rows
-from train.runs.run import Run
+from train.runs.stored import StoredRun
 
 _PANEL_WIDTH = 5  # inches
 _PANEL_HEIGHT = 3.4
@@ -32,7 +32,7 @@ class Curves(NamedTuple):
     values: np.ndarray  # (runs, steps)
 
 
-def plot_runs(runs: list[Run], keys: Sequence[str], out: Path) -> None:
+def plot_runs(runs: list[StoredRun], keys: Sequence[str], out: Path) -> None:
     """Write a figure with a panel for each metric in `keys`, in the format that the suffix of `out` names."""
     groups = group_seeds(runs)
     labels = [_legend_entry(label, len(seeds), len(keys)) for label, seeds in groups.items()]
@@ -53,7 +53,7 @@ def _legend_entry(label: str, seeds: int, panels: int) -> str:
     return textwrap.fill(f"{label} ({count})", _LEGEND_CHARACTERS_PER_PANEL * panels)
 
 
-def _draw_panel(panel: Axes, key: str, groups: list[list[Run]]) -> None:
+def _draw_panel(panel: Axes, key: str, groups: list[list[StoredRun]]) -> None:
     for seeds in groups:
         steps, values = curves(seeds, key)
         panel.plot(steps, values.mean(0))
@@ -62,11 +62,11 @@ def _draw_panel(panel: Axes, key: str, groups: list[list[Run]]) -> None:
     panel.locator_params(axis="x", nbins=5)
 
 
-def group_seeds(runs: list[Run]) -> dict[str, list[Run]]:
+def group_seeds(runs: list[StoredRun]) -> dict[str, list[StoredRun]]:
     """The runs that differ only in their seed, under a label that says how they differ from the others."""
-    by_config: dict[Config, list[Run]] = {}
+    by_config: dict[Config, list[StoredRun]] = {}
     for run in runs:
-        config = dataclasses.replace(run.config, seed=0, save_every=1)  # how often a run saves changes nothing
+        config = dataclasses.replace(run.config, seed=0, save_every=1, video_every=0)  # the last two change nothing
         by_config.setdefault(config, []).append(run)
 
     labels = [_label(config, list(by_config)) for config in by_config]
@@ -88,7 +88,7 @@ def _label(config: Config, configs: list[Config]) -> str:
     return ", ".join([f"{paths.class_name(config.task)} {config.algo}", *options, *settings])
 
 
-def curves(runs: list[Run], key: str) -> Curves:
+def curves(runs: list[StoredRun], key: str) -> Curves:
     """The metric `key` at every step that any of the runs logged, as far as the shortest run goes."""
     logged = [_logged(run, key) for run in runs]
     steps = np.unique(np.concatenate([own_steps for own_steps, _ in logged]))
@@ -96,7 +96,7 @@ def curves(runs: list[Run], key: str) -> Curves:
     return Curves(steps, np.array([np.interp(steps, own_steps, values) for own_steps, values in logged]))
 
 
-def _logged(run: Run, key: str) -> np.ndarray:
+def _logged(run: StoredRun, key: str) -> np.ndarray:
     """(2, rows): the steps at which a run logged `key`, and its values."""
     rows = read_rows(run.folder)
     points = [(row["step"], row[key]) for row in rows if row.get(key) is not None]

@@ -9,16 +9,15 @@ from pathlib import Path
 import mjxsim
 from render.support.errors import UserError
 from render.support.files import read_versioned, write_atomically
-from train.config import Config
+from train.config import Config, is_pickled
 from train.runs import paths
 from train.runs.folders import write_json
-from train.runs.identity import differences, identity
+from train.runs.identity import differences, identity, source_digest
 from train.runs.logs import read_rows
 
-FORMAT = 1  # of config.json; checkpoints have their own
+FORMAT = 2  # of config.json; checkpoints have their own. Format 1 lacks some flags, and means their defaults.
 _CONFIG = "config.json"
 _IDENTITY = "identity.json"
-_TASK_COPY = "task.py"
 
 
 def unused_folder(task: str) -> Path:
@@ -28,8 +27,8 @@ def unused_folder(task: str) -> Path:
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
-    """A training run.
+class StoredRun:
+    """The files of a training run.
 
     Attributes:
         folder: Where it is stored.
@@ -40,14 +39,14 @@ class Run:
     config: Config
 
     @classmethod
-    def create(cls, folder: Path, config: Config) -> "Run":
+    def create(cls, folder: Path, config: Config) -> "StoredRun":
         """Begin a run in a folder that exists."""
         run = cls(folder, config)
         run.write_config()
         return run
 
     @classmethod
-    def open(cls, folder: Path) -> "Run":
+    def open(cls, folder: Path) -> "StoredRun":
         """Read a run's flags, following any files that have moved along with it."""
         if not (folder / _CONFIG).is_file():
             raise UserError(f"{folder}: not a run folder, since it has no {_CONFIG}")
@@ -68,42 +67,50 @@ class Run:
         stored = {"format": FORMAT, "folder": str(self.folder.resolve()), **dataclasses.asdict(self.config)}
         write_json(self.folder / _CONFIG, stored)
 
-    def changed(self, env: mjxsim.Env) -> list[str]:
-        """Which of "scene" and "task" differ from when the run began."""
+    def changed(self, env: mjxsim.Env, config: Config | None = None) -> list[str]:
+        """Which of "scene", "task" and "network" differ from when the run began. `config` is by default its own."""
         path = self.folder / _IDENTITY
         if not path.exists():
             return []
         try:
             stored = json.loads(path.read_text(encoding="utf-8"))
-            return differences(stored, env)
+            changed = differences(stored, env)
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{path}: damaged ({error}); delete it to go on without this check") from None
+        network_file = _files(config or self.config).get("network")
+        if network_file and stored.get("network") not in (None, source_digest(network_file)):
+            changed.append("network")
+        return changed
 
     def claim(self, env: mjxsim.Env) -> None:
-        """Record the scene and the task, or refuse if they are not those of the run so far."""
+        """Record the scene, the task and the network, or refuse if they are not those of the run so far."""
         # Until a row is logged, the user may be mending a first mistake.
         if read_rows(self.folder):
             self.require_unchanged(self.changed(env), "undo that, or start a new run")
             if (self.folder / _IDENTITY).exists():
                 return
-        write_json(self.folder / _IDENTITY, identity(env))
-        task_file = paths.files(dataclasses.asdict(self.config)).get("task")
-        if task_file is not None:
-            write_atomically(self.folder / _TASK_COPY, task_file.read_bytes())
+        files = _files(self.config)
+        network = {"network": source_digest(files["network"])} if "network" in files else {}
+        write_json(self.folder / _IDENTITY, identity(env, is_pickled(self.config.task)) | network)
+        for name in files.keys() & {"task", "network"}:
+            write_atomically(self.folder / f"{name}.py", files[name].read_bytes())
 
     def require_unchanged(self, changed: list[str], remedy: str) -> None:
-        """Refuse, with this remedy, if `changed` names the scene or the task."""
+        """Refuse, with this remedy, if anything has `changed`."""
         if not changed:
             return
         problem = f"the {' and the '.join(changed)} changed since this run began"
-        if "task" in changed and (self.folder / _TASK_COPY).exists():
-            problem += f" (its {_TASK_COPY} is the task as it was)"
+        for name in changed:
+            if (self.folder / f"{name}.py").exists():
+                problem += f" (its {name}.py is the {name} as it was)"
         raise UserError(f"{self.folder}: {problem}; {remedy}")
 
-    def warn_if_changed(self, env: mjxsim.Env, config: Config) -> list[str]:
-        """Warn of a changed scene or task, and return which changed. `config` is what `env` was made from."""
-        changed = self.changed(env)
-        names = {"task": config.task, "scene": config.scene or env.task.scene}
-        for what in changed:
+    def warn_if_changed(self, env: mjxsim.Env, config: Config) -> None:
+        """Warn of a changed scene, task or network. `config` is what `env` was made from."""
+        names = {"task": config.task, "scene": config.scene or env.task.scene, "network": config.network}
+        for what in self.changed(env, config):
             warnings.warn(f"the {what}, {names[what]}, is not as it was when {self.folder} was trained", stacklevel=1)
-        return changed
+
+
+def _files(config: Config) -> dict[str, Path]:
+    return paths.files(dataclasses.asdict(config))

@@ -4,8 +4,9 @@ import dataclasses
 import hashlib
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,43 +14,48 @@ import numpy as np
 
 import mjxsim
 from render.support.errors import UserError
-from train.config import Config
-from train.loops.build import prepare
-from train.policy import load_policy
+from train.config import Config, is_pickled
+from train.loops.progress import waiting
+from train.policy import Policy
 from train.replay import dataset, shards
 from train.replay.storage import Rows
 from train.replay.transitions import rows_of
 from train.runs import paths
 from train.runs.folders import locked, write_json
 from train.runs.identity import identity
-from train.runs.run import Run
-
-Policy = Callable[[mjxsim.EnvState, dict[str, jax.Array]], jax.Array]
-"""From the worlds' state and observations to (worlds, action_size) actions."""
 
 _STEPS_PER_SHARD = 32
 _RECORDING_STREAM = 1 << 29  # folded into the seed, so that no episode repeats one from training or scoring
 
 
-def record(config: Config, run: Run | None, folder: Path, episodes: int, noise: float) -> dataset.Dataset:
+class Actor(NamedTuple):
+    """Who acts in a recording."""
+
+    name: str
+    policy: Policy | None  # or the task's expert
+
+
+def record(config: Config, env: mjxsim.Env, actor: Actor, folder: Path, episodes: int, noise: float) -> dataset.Dataset:
     """Record episodes in `folder`, and return what its dataset.json says.
 
     Args:
-        config: The task, the worlds and the seed.
-        run: The run whose newest policy acts, or None for the task's expert.
+        config: What `env` was made from, and the seed.
+        env: The environment.
+        actor: Chooses the actions.
         folder: A new or empty folder.
         episodes: At least this many are recorded.
         noise: The standard deviation of the Gaussian noise that is added to each action.
     """
-    env, policy = _env_and_policy(config, run)
+    if actor.policy is None and type(env.task).expert is mjxsim.Task.expert:
+        raise UserError(f"{config.task} has no expert; train a policy, and give its run")
     # Each world owes as many episodes, or those that fail early would crowd out the rest.
     owed = np.full(env.sim.worlds, math.ceil(episodes / env.sim.worlds))
     successes: list[bool] = []
     digest = hashlib.sha256()
     unwritten: list[Rows] = []
     rows_written = 0
-    with locked(folder):
-        for rows in _transitions(env, policy, noise, config.seed):
+    with locked(folder), waiting(f"compiling the task, and recording {episodes} episodes"):
+        for rows in _transitions(env.replace(final_obs=True), actor.policy, noise, config.seed):
             digest.update(rows["action"].tobytes() + rows["reward"].tobytes())
             counted = (rows["terminated"] | rows["truncated"]) & (owed > 0)
             successes.extend(rows["success"][counted])
@@ -67,8 +73,8 @@ def record(config: Config, run: Run | None, folder: Path, episodes: int, noise: 
         recorded = dataset.Dataset(
             task=paths.brief({"task": config.task})["task"],
             option=list(config.option),
-            identity=identity(env),
-            source=run.folder.resolve().name if run else "expert",
+            identity=identity(env, is_pickled(config.task)),
+            source=actor.name,
             noise=noise,
             worlds=config.worlds,
             rows=rows_written,
@@ -80,23 +86,16 @@ def record(config: Config, run: Run | None, folder: Path, episodes: int, noise: 
     return recorded
 
 
-def _env_and_policy(config: Config, run: Run | None) -> tuple[mjxsim.Env, Policy]:
-    env, loop = prepare(config)
-    if run is None:
-        if type(env.task).expert is mjxsim.Task.expert:
-            raise UserError(f"{config.task} has no expert; train a policy, and give its run")
-        return env, lambda state, obs: env.expert(state)
-    run.warn_if_changed(env, config)
-    _, params = load_policy(run, loop)
-    return env, lambda state, obs: loop.greedy(params, obs)
-
-
-def _transitions(env: mjxsim.Env, policy: Policy, noise: float, seed: int) -> Iterator[Rows]:
+def _transitions(env: mjxsim.Env, policy: Policy | None, noise: float, seed: int) -> Iterator[Rows]:
     """One row for each world, step after step without end."""
     reset_key, noise_key = jax.random.split(jax.random.fold_in(jax.random.key(seed), _RECORDING_STREAM))
     state, obs = env.reset(reset_key)
+    carry = None if policy is None else policy.start(env.sim.worlds)
     for count in itertools.count(1):
-        action = policy(state, obs)
+        if policy is None:
+            action = env.expert(state)
+        else:
+            action, carry = policy(obs, carry, first=state.steps == 0)
         action += noise * jax.random.normal(jax.random.fold_in(noise_key, count), action.shape)
         action = jnp.clip(action, -1, 1)
         next_state, step = env.step(state, action)

@@ -1,0 +1,170 @@
+"""The task "stack"."""
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from mujoco import mjx
+
+import render
+from mjxsim.keyframes import home_keyframe, posed
+from mjxsim.physics.contacts import contact_force
+from mjxsim.scene import Scene
+from mjxsim.task import Evaluation
+from mjxsim.tasks.arm import find_by_suffix, free_joint_address
+from mjxsim.tasks.gripper import SAC_RECIPE, GripperTask
+from render.support.errors import UserError
+
+_RED = "red_block"
+_BLUE = "blue_block"
+_COLOURS = {_RED: [0.85, 0.12, 0.1, 1], _BLUE: [0.1, 0.25, 0.9, 1]}
+_MASS = 0.05  # kilograms
+_ANY_BIT = 2**31 - 1  # of contype and conaffinity, so that a block touches all that touches anything
+
+# Lengths are in metres.
+_SIDE = 0.04
+_CLEARED_RADIUS = 0.25  # around the point under the hand, from which the scene's own loose objects are taken away
+_APART = (0.09, 0.12)  # the least and the most between the blocks' centres at the start
+_HELD_DISTANCE = 0.025  # between the pinch point and the red block
+_CLEARANCE = 0.02  # with which the red block is to be carried over the blue one
+_STACKED_SIDEWAYS = 0.015
+_STACKED_HEIGHT = 0.004
+
+_RESTING_SPEED = 0.02  # m/s
+_TOUCHING_FORCE = 0.01  # newtons
+
+
+class Stack(GripperTask):
+    """Put a red block on a blue one, and let go.
+
+    The task adds two 4 cm cubes to the scene, on the surface under the hand, and takes away any free body within 25 cm
+    of that spot. They start 9 to 12 cm apart, in any direction.
+
+    The action and "proprio" are `Lift`'s, and "privileged" is (14,). Success is the red block at rest on the blue one
+    at the end, within 1.5 cm of its middle, and touched by nothing else.
+
+    Args:
+        camera: The camera that the policy sees through.
+        pinch: The site between the fingers.
+        keyframe: Where the arm starts; by default "home", or the scene's first keyframe.
+        size: The width and height of that camera's image, in pixels.
+        vary: Whether each episode draws its own colours, lights, camera mounting and tint of the scans.
+        motion: What the action moves, as for `TableTask`.
+    """
+
+    max_steps = 64
+    training = {"algo": "sac", "gamma": 0.9, "sac": SAC_RECIPE | {"steps": 256_000}}  # noqa: RUF012
+    object_range = (0.03, 0.03)  # of the point midway between the blocks
+    goal_height = 0.004
+    margin_below = 0.004
+
+    def __init__(
+        self,
+        camera: str = "wrist",
+        pinch: str = "pinch",
+        keyframe: str | None = None,
+        size: int = 64,
+        vary: bool = False,
+        motion: str = "translation",
+    ) -> None:
+        super().__init__(camera, pinch, _RED, keyframe, size, vary, motion)
+
+    def edit_scene(self, spec: mujoco.MjSpec) -> None:
+        model = spec.compile()
+        home = posed(model, self.keyframe or home_keyframe(model))
+        hand = find_by_suffix(model, "site", self._pinch_name)
+        spot = _surface_under(model, home, hand)
+
+        robot = model.body_rootid[model.site_bodyid[hand]]
+        loose = model.jnt_bodyid[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]
+        in_the_way = [body for body in loose if np.linalg.norm(home.xpos[body] - spot) < _CLEARED_RADIUS]
+        for body in [spec.bodies[index] for index in in_the_way if index != robot]:
+            spec.delete(body)
+
+        _add_block(spec, _RED, np.add(spot, [0, 0, _SIDE / 2]))
+        _add_block(spec, _BLUE, np.add(spot, [_APART[0], 0, _SIDE / 2]))
+
+    def prepare(self, scene: Scene) -> None:
+        super().prepare(scene)
+        model = scene.model
+        self._blue = model.body(_BLUE).id
+        self._blue_address = free_joint_address(model, self._blue)
+        self._red_dof = int(model.body_dofadr[self._target])
+
+    def reset(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
+        middle_key, angle_key, apart_key = jax.random.split(key, 3)
+        data, grip = super().reset(middle_key, model, data)
+        angle = jax.random.uniform(angle_key, maxval=2 * jnp.pi)
+        apart = jax.random.uniform(apart_key, minval=_APART[0], maxval=_APART[1])
+        to_red = apart / 2 * jnp.array([jnp.cos(angle), jnp.sin(angle)])
+
+        red_xy = slice(self._target_address, self._target_address + 2)
+        blue_xy = slice(self._blue_address, self._blue_address + 2)
+        middle = data.qpos[red_xy]
+        qpos = data.qpos.at[red_xy].set(middle + to_red).at[blue_xy].set(middle - to_red)
+        return data.replace(qpos=qpos), grip
+
+    def observe(
+        self, key: jax.Array, model: mjx.Model, data: mjx.Data, memory: jax.Array, frames: dict[str, render.Frame]
+    ) -> dict[str, jax.Array]:
+        obs = super().observe(key, model, data, memory, frames)
+        to_top = self._to_top(data) / _SIDE
+        sideways = jnp.linalg.norm(to_top[:2], keepdims=True)
+        return obs | {"privileged": jnp.concatenate([obs["privileged"], to_top, sideways])}
+
+    def evaluate(self, model: mjx.Model, data: mjx.Data, memory: jax.Array) -> Evaluation:
+        grip = memory
+        to_top = self._to_top(data)
+        sideways = jnp.linalg.norm(to_top[:2])
+        stacked = (sideways < _STACKED_SIDEWAYS) & (jnp.abs(to_top[2]) < _STACKED_HEIGHT)
+        from_others = contact_force(model, data, body1=_RED) - contact_force(model, data, body1=_RED, body2=_BLUE)
+        untouched = jnp.linalg.norm(from_others) < _TOUCHING_FORCE
+        resting = jnp.linalg.norm(data.qvel[self._red_dof : self._red_dof + 3]) < _RESTING_SPEED
+        success = stacked & untouched & resting
+
+        # Each stage pays more than the one before: reach, grasp, raise, carry, put down and let go.
+        grasping, grasped = self._grasping_reward(model, data, grip)
+        clearance = jnp.clip(sideways - _STACKED_SIDEWAYS / 2, 0, _CLEARANCE)
+        raised = jnp.clip(1 - jnp.abs(to_top[2] + clearance) / (_SIDE + _CLEARANCE), 0, 1)
+        carrying = raised * (0.3 + 0.5 * jnp.exp(-sideways / 0.05))
+        held = jnp.linalg.norm(self.to_goal(data)) < _HELD_DISTANCE
+        letting_go = 1.5 + (1 - grip) + jnp.where(success, 0.5, 0)
+        reward = jnp.where(stacked, letting_go, grasping + jnp.where(held, carrying, 0))
+        return reward, False, {"success": success, "grasped": grasped, "stacked": stacked}, memory
+
+    def _to_top(self, data: mjx.Data) -> jax.Array:
+        """(3,): from the red block to its place on the blue one, in metres."""
+        return data.xipos[self._blue].at[2].add(_SIDE) - self.object_position(data)
+
+
+def _surface_under(model: mujoco.MjModel, data: mujoco.MjData, site: int) -> np.ndarray:
+    """The first point straight under a site of a geom that is fixed to the world and collides."""
+    start = data.site_xpos[site]
+    down = np.array([0.0, 0.0, -1.0])
+    is_solid = (model.geom_contype | model.geom_conaffinity) != 0
+    is_fixed = model.body_weldid[model.geom_bodyid] == 0
+    # Rays go by groups, and pass through what is invisible. `model` is a throwaway.
+    model.geom_group[:] = is_solid & is_fixed
+    model.geom_rgba[:, 3] = 1
+    model.geom_matid[:] = -1
+    only_group_1 = np.array([0, 1, 0, 0, 0, 0], np.uint8)
+    distance = mujoco.mj_ray(model, data, start, down, only_group_1, True, -1, None)
+    if distance < 0:
+        raise UserError(f"stack puts its blocks under site {model.site(site).name!r}, and no fixed geom collides there")
+    return start + distance * down
+
+
+def _add_block(spec: mujoco.MjSpec, name: str, position: np.ndarray) -> None:
+    body = spec.worldbody.add_body(name=name, pos=position)
+    body.add_freejoint(name=name)
+    body.add_geom(
+        name=name,
+        type=mujoco.mjtGeom.mjGEOM_BOX,
+        size=[_SIDE / 2] * 3,
+        mass=_MASS,
+        rgba=_COLOURS[name],
+        material="",
+        group=0,
+        contype=_ANY_BIT,
+        conaffinity=_ANY_BIT,
+    )

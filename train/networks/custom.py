@@ -1,0 +1,106 @@
+"""The user's own encoder, Linen or NNX, as a module among ours."""
+
+import inspect
+import traceback
+from collections.abc import Callable
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import PyTree
+
+from render.support.errors import UserError
+from render.support.user_code import find_class
+from train.networks.encoders import Encode, Obs, Params
+
+Module = nn.Module | nnx.Module
+Spec = dict[str, jax.ShapeDtypeStruct]  # of one world's observation
+
+NAME = "Custom"  # of the module, wherever it lies among the parameters
+_TRIAL_BATCHES = (1, 7)
+
+
+class _Pure(NamedTuple):
+    """A module as functions of its variables: "params", and others that are not trained, such as batch statistics."""
+
+    init: Callable[[jax.Array, Obs], Params]
+    apply: Callable[[Params, Obs], jax.Array]
+
+
+class _Adopted(nn.Module):
+    pure: _Pure
+
+    @nn.compact
+    def __call__(self, obs: Obs) -> jax.Array:
+        variables = self.variable("params", "variables", lambda: self.pure.init(self.make_rng("params"), obs)).value
+        untrained = jax.lax.stop_gradient({name: value for name, value in variables.items() if name != "params"})
+        return self.pure.apply(variables | untrained, obs).astype(jnp.float32)
+
+
+def from_file(name: str, spec: Spec, seed: int) -> Module:
+    """Construct "file.py:Class". It is given `rngs` and `observation_spec` if it has parameters of those names."""
+    module_class = find_class(name, (nn.Module, nnx.Module), "Flax module")
+    signature = inspect.signature(module_class.__init__)  # type: ignore[misc]
+    offered = {"rngs": nnx.Rngs(seed), "observation_spec": spec}
+    arguments = {key: value for key, value in offered.items() if key in signature.parameters}
+    try:
+        signature.bind("self", **arguments)
+    except TypeError as error:
+        raise UserError(f"--network {name}: {error}; only rngs and observation_spec are given to it") from None
+    return module_class(**arguments)
+
+
+def adopt(module: Module, spec: Spec) -> Encode:
+    """The module as an encoder, once it has been seen to turn a batch of such observations into features."""
+    pure = _pure_linen(module) if isinstance(module, nn.Module) else _pure_nnx(module)
+    for batch in _TRIAL_BATCHES:
+        _check(type(module).__name__, pure, spec, batch)
+    return lambda obs: _Adopted(pure, name=NAME)(obs)
+
+
+def _pure_linen(module: nn.Module) -> _Pure:
+    return _Pure(init=lambda key, obs: dict(module.init(key, obs)), apply=module.apply)  # type: ignore[arg-type]
+
+
+def _pure_nnx(module: nnx.Module) -> _Pure:
+    """It starts from the weights that it has, and runs in evaluation mode."""
+    module = nnx.clone(module)
+    module.eval()
+
+    def is_float(path: PyTree, variable: PyTree) -> bool:
+        return all(jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in jax.tree.leaves(variable))
+
+    graph, params, statistics, *constants = nnx.split(module, nnx.Param, is_float, ...)
+
+    def init(key: jax.Array, obs: Obs) -> Params:
+        return {"params": nnx.to_pure_dict(params), "statistics": nnx.to_pure_dict(statistics)}
+
+    def apply(variables: Params, obs: Obs) -> jax.Array:
+        trained = jax.tree.unflatten(jax.tree.structure(params), jax.tree.leaves(variables["params"]))
+        untrained = jax.tree.unflatten(jax.tree.structure(statistics), jax.tree.leaves(variables["statistics"]))
+        return nnx.merge(graph, trained, untrained, *constants, copy=True)(obs)
+
+    return _Pure(init, apply)
+
+
+def _check(name: str, pure: _Pure, spec: Spec, batch: int) -> None:
+    obs = {key: jax.ShapeDtypeStruct((batch, *entry.shape), entry.dtype) for key, entry in spec.items()}
+    given = ", ".join(f"{key!r} {entry.dtype}{list(entry.shape)}" for key, entry in obs.items())
+    try:
+        features = jax.eval_shape(lambda obs: pure.apply(pure.init(jax.random.key(0), obs), obs), obs)
+    except Exception as error:  # whatever the user's code raises
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+        raise UserError(f"the network {name} fails on a dict of {given}{_users_line(error)}: {cause}") from error
+    shape = getattr(features, "shape", None)
+    if shape is None or len(shape) != 2 or shape[0] != batch or shape[1] == 0:
+        found = f"a {type(features).__name__}" if shape is None else shape
+        raise UserError(f"the network {name} must return features ({batch}, F) for a dict of {given}, not {found}")
+
+
+def _users_line(error: Exception) -> str:
+    """Where in the user's own code an error was raised."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if "site-packages" not in frame.filename and frame.filename != __file__]
+    return f", at {own[-1].filename}:{own[-1].lineno}" if own else ""

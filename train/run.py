@@ -1,0 +1,234 @@
+"""A run from Python: opening it, and all that the subcommands of `mjxsim train` do with it."""
+
+import dataclasses
+import functools
+import importlib.util
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import mjxsim
+from render.support.cli import cache_compiled_programs
+from render.support.errors import UserError
+from render.support.flags import check_output
+from train import recording
+from train.config import Config
+from train.defaults import checked_settings, configure
+from train.loops.base import Loop
+from train.loops.build import prepare
+from train.loops.scoring import EPISODES, Scores, evaluate
+from train.networks.custom import Module
+from train.policy import Policy, load_parameters
+from train.runs import objects, paths
+from train.runs.folders import is_free
+from train.runs.logs import Row, read_rows
+from train.runs.stored import StoredRun
+
+PathLike = str | os.PathLike[str]
+
+DEFAULT_CURVES = ("rollout/success_rate", "rollout/reward")
+_CHECKPOINTS = ("last", "best")
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """A training run, finished or not. Get one from `fit` or `open_run`."""
+
+    _stored: StoredRun
+    _config: Config  # with what the user put in place of the run's own
+    _objects: objects.Objects
+    _checkpoint: str = "last"
+    _asked_changes: frozenset[str] = frozenset()  # of "task", "scene" and "network"
+    _prepared: tuple[mjxsim.Env, Loop] | None = None
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r})"
+
+    @property
+    def folder(self) -> Path:
+        """Where the run is stored."""
+        return self._stored.folder
+
+    @property
+    def flags(self) -> dict[str, Any]:
+        """Every flag that it was trained with, as in config.json."""
+        return dataclasses.asdict(self._stored.config)
+
+    @property
+    def env(self) -> mjxsim.Env:
+        """The environment that it is scored in."""
+        env, _ = self._env_and_loop
+        return env
+
+    def metrics(self) -> list[Row]:
+        """The rows of metrics.jsonl so far, one for each iteration."""
+        return read_rows(self.folder)
+
+    def policy(self) -> Policy:
+        """The trained policy."""
+        _, loop = self._env_and_loop
+        _, params = load_parameters(self._stored, loop, self._checkpoint)
+        return Policy(params, loop)
+
+    def evaluate(self, episodes: int = EPISODES, *, blind: bool = False, lod: bool = True) -> Scores:
+        """Score the policy on episodes that training never drew.
+
+        Args:
+            episodes: How many.
+            blind: Show the policy black images.
+            lod: With False, draw every splat and triangle.
+
+        Returns:
+            What `mjxsim train eval --json` writes: "success_rate", "reward", "episode_length", "episodes", "invalid",
+            "blind", the checkpoint's "step", and "info/NAME" for each scalar of the task's info.
+        """
+        _require_count("episodes", episodes)
+        env, loop = self._env_and_loop
+        step, params = load_parameters(self._stored, loop, self._checkpoint)
+        if not lod:
+            cameras = env.task.cameras.items()
+            env = env.replace(cameras={name: env.sim.camera(name, **own | {"lod": False}) for name, own in cameras})
+        return evaluate(env, loop, params, self._config.seed, episodes, blind).scores | {"step": step}
+
+    def export(self, out: PathLike) -> float:
+        """Write the policy as policy.onnx and policy.json, which run without mjxsim. It needs the `export` extra.
+
+        Args:
+            out: A folder that holds no policy yet. It is made if it is absent.
+
+        Returns:
+            The largest difference between onnxruntime's actions and the policy's.
+        """
+        folder = Path(out)
+        if not all(importlib.util.find_spec(package) for package in ("jax2onnx", "onnx", "onnxruntime")):
+            raise UserError('export needs jax2onnx and onnxruntime; install them with: pip install "mjxsim[export]"')
+        if folder.is_file() or (folder / "policy.onnx").exists():
+            raise UserError(f"--out {folder} is a file or holds a policy, which is never overwritten; choose another")
+
+        from train.export import export_policy  # it imports those optional packages
+
+        env, loop = self._env_and_loop
+        # A change that the user did not ask for would make policy.json describe what was never trained.
+        unasked = [what for what in self._stored.changed(env, self._config) if what not in self._asked_changes]
+        remedy = "undo that, or name what changed with --task, --scene or --network to export it as it is now"
+        self._stored.require_unchanged(unasked, remedy)
+        step, params = load_parameters(self._stored, loop, self._checkpoint)
+        return export_policy(Policy(params, loop), step, self._config, env, folder)
+
+    @functools.cached_property
+    def _env_and_loop(self) -> tuple[mjxsim.Env, Loop]:
+        return self._prepared or self._prepare(self._config)
+
+    def _prepare(self, config: Config) -> tuple[mjxsim.Env, Loop]:
+        paths.require_present(dataclasses.asdict(config), ("task", "scene", "network"))
+        env, loop = prepare(config, objects=objects.load(self.folder, config, self._objects))
+        self._stored.warn_if_changed(env, config)
+        return env, loop
+
+
+def open_run(
+    folder: PathLike,
+    *,
+    checkpoint: str = "last",
+    task: str | mjxsim.Task | None = None,
+    scene: PathLike | mjxsim.Scene | None = None,
+    network: str | Module | None = None,
+    physics: str | None = None,
+    option: Mapping[str, object] | Sequence[str] = (),
+) -> Run:
+    """Open a run. Using its policy runs its task's code, so open only runs that you trust.
+
+    Args:
+        folder: The run's folder.
+        checkpoint: Which policy to use: the "last", or the "best" by training episodes.
+        task: A task in place of the run's.
+        scene: A scene in place of the run's.
+        network: The run's own encoder, if its file has moved or it could not be stored.
+        physics: An engine in place of the run's.
+        option: Arguments of the task's constructor over the run's, as a dict or as "NAME=VALUE" strings.
+    """
+    if checkpoint not in _CHECKPOINTS:
+        raise UserError(f"--checkpoint must be {' or '.join(_CHECKPOINTS)}, not {checkpoint!r}")
+    stored = StoredRun.open(Path(folder))
+    overrides = {"task": task, "scene": scene, "network": network, "physics": physics, "option": option or None}
+    settings, given = objects.separate(overrides)
+    settings = paths.absolute(checked_settings(settings))
+    asked = {"task" if name == "option" else name for name in settings}
+    inherited = () if "task" in given else stored.config.option
+    settings["option"] = (*inherited, *settings.get("option", ()))
+    cache_compiled_programs()
+    return Run(stored, dataclasses.replace(stored.config, **settings), given, checkpoint, frozenset(asked))
+
+
+def record(
+    source: Run | str | mjxsim.Task,
+    out: PathLike,
+    episodes: int = 256,
+    *,
+    noise: float = 0.3,
+    worlds: int | None = None,
+    seed: int = 0,
+    **flags: Any,
+) -> dict[str, Any]:
+    """Save episodes for offline learning, which `fit(data=out)` reads.
+
+    Args:
+        source: A run, whose policy acts; or a task, whose expert does.
+        out: A new or empty folder.
+        episodes: At least this many are recorded.
+        noise: The standard deviation of the Gaussian noise that is added to actions.
+        worlds: How many are stepped together; by default as in training, but no more than `episodes`.
+        seed: Seeds the worlds and the noise.
+        **flags: With a task, its `scene`, `physics` and `option`, as for `fit`. A run has them from `open_run`.
+
+    Returns:
+        What the recording's dataset.json holds.
+    """
+    folder = Path(out)
+    _require_count("episodes", episodes)
+    if not noise >= 0:
+        raise UserError(f"--noise must be 0 or more, not {noise}")
+    if not is_free(folder):
+        raise UserError(f"--out {folder} is not empty, and a recording is never overwritten; choose another")
+    unknown = flags.keys() - (set() if isinstance(source, Run) else {"scene", "physics", "option"})
+    if unknown:
+        raise UserError(f"record does not take {min(unknown)!r} with this source")
+
+    def for_recording(config: Config) -> Config:
+        own = checked_settings({"seed": seed, "worlds": worlds or min(config.worlds, episodes)})
+        return dataclasses.replace(config, **own, minibatches=1)  # which divides any number of worlds
+
+    if isinstance(source, Run):
+        config = for_recording(source._config)
+        env, loop = source._prepare(config)
+        _, params = load_parameters(source._stored, loop, source._checkpoint)
+        actor = recording.Actor(source.folder.resolve().name, Policy(params, loop))
+    else:
+        settings, given = objects.separate(flags | {"task": source})
+        config = for_recording(configure(checked_settings(settings), given))
+        env, _ = prepare(config, objects=given)
+        actor = recording.Actor("expert", policy=None)
+    return dataclasses.asdict(recording.record(config, env, actor, folder, episodes, noise))
+
+
+def plot(runs: Sequence[Run | PathLike], out: PathLike = "curves.png", keys: Sequence[str] = DEFAULT_CURVES) -> None:
+    """Draw learning curves. Runs that differ only in their seed are one curve, in a band from the least to the most.
+
+    Args:
+        runs: Runs, or their folders.
+        out: The figure: a .png, .svg or .pdf.
+        keys: Keys of metrics.jsonl, each of which gets a panel.
+    """
+    from train.curves import plot_runs  # only here, since matplotlib is slow to import
+
+    if not runs or isinstance(runs, str) or isinstance(keys, str):
+        raise UserError("name at least one run's folder; from Python, give runs and keys as lists")
+    check_output(Path(out), (".png", ".svg", ".pdf"))
+    folders = [run.folder if isinstance(run, Run) else Path(run) for run in runs]
+    plot_runs([StoredRun.open(folder) for folder in folders], keys, Path(out))
+
+
+def _require_count(name: str, value: object) -> None:
+    if not isinstance(value, int) or value < 1:
+        raise UserError(f"{name} must be a whole number above 0, not {value!r}")

@@ -1,0 +1,103 @@
+"""A task, scene or network that was given as a Python object. The run keeps a pickle of it, which its flag names."""
+
+import contextlib
+import dataclasses
+import inspect
+import pickle
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+import mjxsim
+from render.support.errors import UserError
+from render.support.files import write_atomically
+from train import cluster
+from train.config import Config, is_pickled
+from train.networks.custom import Module
+from train.runs.paths import Flags
+
+Objects = Mapping[str, Any]  # by the name of the flag
+
+_KINDS: dict[str, Any] = {"task": mjxsim.Task, "scene": mjxsim.Scene, "network": Module}
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+def separate(arguments: Flags) -> tuple[Flags, Objects]:
+    """The flags that are not None, with the name of a pickle in place of each object; and those objects."""
+    flags = {name: value for name, value in arguments.items() if value is not None}
+    objects = {}
+    for name, kind in _KINDS.items():
+        value = flags.get(name)
+        if isinstance(value, type):
+            raise UserError(f"{name} must be a name or an instance, such as {value.__name__}(), not a class")
+        if isinstance(value, kind):
+            objects[name] = value
+            flags[name] = f"{name}.pkl:{type(value).__name__}"
+    return flags, objects
+
+
+def scene_file_of(task: mjxsim.Task) -> str:
+    """The task's own scene, if that is a file. An unpickled task no longer knows the folder that it was written in."""
+    task_file = getattr(sys.modules.get(type(task).__module__), "__file__", None)
+    folders = [Path(task_file).parent, Path.cwd()] if task_file else [Path.cwd()]
+    candidates = [folder / task.scene for folder in folders] if isinstance(task.scene, str | Path) else []
+    return next((str(file) for file in candidates if file.is_file()), "")
+
+
+def save(folder: Path, objects: Objects) -> None:
+    """Pickle the objects, with the code of the user's own classes. One that cannot be pickled gives a warning."""
+    for name, value in objects.items():
+        try:
+            with _own_modules_by_value(type(value)):
+                data = cloudpickle.dumps(value)
+        except (pickle.PicklingError, TypeError, AttributeError) as error:
+            remedy = f"so give it again, as {name}=..., to open or resume this run"
+            warnings.warn(f"the {name} cannot be stored ({error}), {remedy}", stacklevel=1)
+        else:
+            holds_bytecode = cloudpickle.__name__.encode() in data
+            write_atomically(folder / f"{name}.pkl", pickle.dumps((_PYTHON if holds_bytecode else None, data)))
+
+
+def load(folder: Path, config: Config, given: Objects) -> Objects:
+    """Every object that `config` names: those that are `given`, and the rest from the run's pickles."""
+    flags = dataclasses.asdict(config)
+    missing = [name for name in _KINDS if is_pickled(flags[name]) and name not in given]
+    return {**given, **{name: _unpickle(folder / f"{name}.pkl", name) for name in missing}}
+
+
+def _unpickle(path: Path, name: str) -> object:
+    try:
+        python, data = pickle.loads(cluster.lead(path.read_bytes))
+        if python not in (None, _PYTHON):
+            raise ValueError(f"it holds the code of Python {python}")
+        return pickle.loads(data)
+    except Exception as error:  # unpickling runs the user's imports
+        remedy = f"give the {name} again, with --{name} or {name}=..."
+        raise UserError(f"{path} cannot be loaded ({type(error).__name__}: {error}); {remedy}") from None
+
+
+@contextlib.contextmanager
+def _own_modules_by_value(kind: type) -> Iterator[None]:
+    """Store the modules of the user's own classes whole, since another script may be unable to import them."""
+    modules = {inspect.getmodule(base) for base in kind.__mro__}
+    registered = cloudpickle.list_registry_pickle_by_value()
+    own = [
+        module
+        for module in modules
+        if module is not None
+        and module.__name__.partition(".")[0] != mjxsim.__name__
+        and module.__name__ not in registered
+        and module.__name__ not in sys.stdlib_module_names
+        and "site-packages" not in (getattr(module, "__file__", None) or "")
+    ]
+    for module in own:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in own:
+            cloudpickle.unregister_pickle_by_value(module)
