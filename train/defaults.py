@@ -29,6 +29,12 @@ _HORIZONS_PER_EPISODE = 4  # the discount's horizon is 1 / (1 - gamma) steps
 _MIN_GAMMA = 0.7
 _WORLDS_PER_GPU = 1024
 _REPLAY_SAVING = 6  # a learner that reuses its steps takes this many times fewer
+_MIN_REPLAY_STEPS = 4096
+
+# Keypoints give positions from the start, and any other encoder must first learn to. So where defaults were tuned for
+# keypoints, it gets more steps at a lower rate.
+_OTHER_ENCODER_STEPS = 4
+_OTHER_ENCODER_RATE = 1e-3
 
 # What each learner changes of Config's defaults, which are PPO's.
 _LEARNER_DEFAULTS: dict[str, Settings] = {
@@ -74,10 +80,14 @@ def configure(flags: Settings, objects: Objects = _NO_OBJECTS) -> Config:
     else:
         defaults = {name: value for name, value in of_task.items() if _reads(algo, name)} | of_learner
     if algo in OFF_POLICY and tuned_for not in OFF_POLICY:
-        defaults["steps"] = math.ceil(defaults.get("steps", Config.steps) / _REPLAY_SAVING)
+        steps = defaults.get("steps", Config.steps)
+        defaults["steps"] = max(math.ceil(steps / _REPLAY_SAVING), min(steps, _MIN_REPLAY_STEPS))
     defaults |= by_learner.get(algo, {})
     if flags.get("teacher") == 0:
         defaults |= by_learner.get(_WITHOUT_TEACHER, {})
+    if defaults.get("network", Config.network) == Config.network != flags.get("network", Config.network):
+        defaults["steps"] = defaults.get("steps", Config.steps) * _OTHER_ENCODER_STEPS
+        defaults["learning_rate"] = min(defaults.get("learning_rate", Config.learning_rate), _OTHER_ENCODER_RATE)
 
     recurrent = (defaults | flags).get("memory") == "gru"
     if recurrent:

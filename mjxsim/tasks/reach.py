@@ -25,7 +25,7 @@ class Reach(TableTask):
 
     action_size = 3
     max_steps = 24
-    training = {"gamma": 0.7}  # noqa: RUF012
+    training = {"steps": 9216, "worlds": 32, "minibatches": 4, "gamma": 0.7}  # noqa: RUF012
     object_range = (0.13, 0.105)
     goal_height = 0.14
     margin_below = 0.04

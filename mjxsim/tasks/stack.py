@@ -53,7 +53,7 @@ class Stack(GripperTask):
     """
 
     max_steps = 64
-    training = {"algo": "sac", "gamma": 0.9, "sac": SAC_RECIPE | {"steps": 256_000}}  # noqa: RUF012
+    training = {"algo": "sac", "gamma": 0.9, "sac": SAC_RECIPE | {"steps": 204_800, "batch": 128}}  # noqa: RUF012
     object_range = (0.03, 0.03)  # of the point midway between the blocks
     goal_height = 0.004
     margin_below = 0.004

@@ -73,7 +73,7 @@ class Loop(abc.ABC):
         self._stepwise = time_phases or config.true_on_policy
         self.rollout = Rollout(env, self, self._stepwise)
         self._init = Program(
-            self.init, "the networks", config.worlds, (REPLICATED, BY_WORLD), REPLICATED, rarely_run=True
+            self.init, "the networks", config.worlds, (REPLICATED, BY_WORLD), REPLICATED, optimisation=0
         )
 
     # What each kind of loop supplies.

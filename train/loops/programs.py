@@ -31,7 +31,8 @@ class Program(Generic[Result]):
         worlds: The number of worlds, which decides the devices.
         in_specs: For each argument, a PartitionSpec or a pytree of them.
         out_specs: Likewise for the result.
-        rarely_run: Skip XLA's optimisations on a CPU, where they would cost more than they save.
+        optimisation: How hard a CPU's compiler tries. With 0 it takes a third of the time, for a program that is rarely
+            run. With 1 it takes two thirds, and physics is no slower than with the default.
     """
 
     def __init__(
@@ -41,9 +42,9 @@ class Program(Generic[Result]):
         worlds: int,
         in_specs: tuple[PyTree, ...],
         out_specs: PyTree,
-        rarely_run: bool = False,
+        optimisation: int | None = None,
     ) -> None:
-        if not rarely_run:
+        if optimisation != 0:
             function = with_fast_convolutions(function)
         mesh = devices.mesh_for(worlds)
         if mesh is None:
@@ -52,7 +53,7 @@ class Program(Generic[Result]):
             inputs, outputs = jax.tree.map(lambda spec: NamedSharding(mesh, spec), (in_specs, out_specs))
             self._jitted = jax.jit(function, in_shardings=inputs, out_shardings=outputs)
         self._what = what
-        self._rarely_run = rarely_run
+        self._optimisation = optimisation
         self._compiled: Future[jax.stages.Compiled] | None = None
 
     def result_shapes(self, *arguments: object) -> Result:
@@ -63,7 +64,7 @@ class Program(Generic[Result]):
     def compile_soon(self, *arguments: object) -> Future[jax.stages.Compiled]:
         """Trace at once, so that a task's mistakes show here, and compile in the background. Shapes will do."""
         if self._compiled is None:
-            options = _quick_cpu_options() if self._rarely_run and jax.default_backend() == "cpu" else {}
+            options = _compiler_options(self._optimisation)
             with waiting(f"tracing {self._what}"):
                 lowered = self._jitted.lower(*arguments)
             self._compiled = _COMPILERS.submit(lowered.compile, options)  # type: ignore[arg-type]
@@ -77,9 +78,10 @@ class Program(Generic[Result]):
         return compiling.result()(*arguments)
 
 
-def _quick_cpu_options() -> dict[str, str | bool | int]:
-    """XLA's options that cut compiling for a CPU to a third."""
-    options: dict[str, str | bool | int] = {"xla_backend_optimization_level": 0}
-    if jax.__version_info__ < (0, 11):  # later versions have only the slow emitters
+def _compiler_options(optimisation: int | None) -> dict[str, str | bool | int]:
+    if optimisation is None or jax.default_backend() != "cpu":
+        return {}
+    options: dict[str, str | bool | int] = {"xla_backend_optimization_level": optimisation}
+    if optimisation == 0 and jax.__version_info__ < (0, 11):  # later versions have only the slow emitters
         options["xla_cpu_use_fusion_emitters"] = False
     return options

@@ -98,7 +98,7 @@ class Rollout:
             return Worlds(state, obs, jnp.zeros((2, worlds), jnp.float32), collector.start_carry(worlds))
 
         self._reset = Program(
-            reset, "the task's reset", worlds, (REPLICATED, REPLICATED), _WORLDS_SPECS, rarely_run=True
+            reset, "the task's reset", worlds, (REPLICATED, REPLICATED), _WORLDS_SPECS, optimisation=0
         )
         self._scan = Program(
             self.rollout,
@@ -106,9 +106,10 @@ class Rollout:
             worlds,
             in_specs=(REPLICATED, REPLICATED, _WORLDS_SPECS, REPLICATED, REPLICATED),
             out_specs=(_WORLDS_SPECS, BY_STEP_AND_WORLD),
+            optimisation=1,
         )
         self._stack: Program[Steps] = Program(
-            stack, "the rollout", worlds, (BY_WORLD,), BY_STEP_AND_WORLD, rarely_run=True
+            stack, "the rollout", worlds, (BY_WORLD,), BY_STEP_AND_WORLD, optimisation=0
         )
         self._record = jax.jit(self._record_step)
 

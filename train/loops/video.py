@@ -59,7 +59,7 @@ class Videos:
         def draw_video(renderers: list[render.Renderer], poses: Poses) -> list[jax.Array]:
             return [env.sim.render(renderer, poses.state, poses.look).rgb for renderer in renderers]
 
-        self._draw = Program(draw_video, "the video", self._batch, (REPLICATED, BY_WORLD), BY_WORLD, rarely_run=True)
+        self._draw = Program(draw_video, "the video", self._batch, (REPLICATED, BY_WORLD), BY_WORLD, optimisation=0)
 
     def write(self, poses: Poses, path: Path, clips: int = _CLIPS) -> None:
         """Write a video, unless the scene has no camera. Every process of a job must call this.
