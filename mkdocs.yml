@@ -9,6 +9,7 @@ nav:
   - tutorial.md
   - tasks.md
   - training.md
+  - networks.md
   - scaling.md
   - rendering.md
   - physics.md

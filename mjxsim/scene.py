@@ -1,6 +1,7 @@
 """Scenes: plain MJCF, and the Gaussian splats that are attached to its sites."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -34,7 +35,8 @@ class Scene:
 
     model: mujoco.MjModel
     splats: dict[str, render.Splats]
-    _spec: mujoco.MjSpec | None = dataclasses.field(default=None, init=False, repr=False)
+    # Gives the MJCF afresh, for a task to edit. A file is read again, since its spec holds a copy of every mesh.
+    _new_spec: Callable[[], mujoco.MjSpec] | None = dataclasses.field(default=None, init=False, repr=False)
 
     @classmethod
     def from_spec(cls, spec: mujoco.MjSpec, splats: Mapping[str, render.Splats] | None = None) -> "Scene":
@@ -49,6 +51,10 @@ class Scene:
         Returns:
             The scene, with the scales applied.
         """
+        return cls._load(spec, splats)._made_by(spec.copy().copy)
+
+    @classmethod
+    def _load(cls, spec: mujoco.MjSpec, splats: Mapping[str, render.Splats] | None = None) -> "Scene":
         model = _compile(spec)
         given = {site: checked(value, f"the splats of site {site!r}") for site, value in (splats or {}).items()}
         files = _splat_files(spec)
@@ -62,24 +68,25 @@ class Scene:
         by_site = {site: render.load_splats(path, axes=axes.get(site)) for site, path in unread.items()} | given
         for site, scale in scales.items():
             by_site[site] = by_site[site].transform(scale=scale)
-        return cls(model, by_site)._made_from(spec.copy())
+        return cls(model, by_site)
 
     def __getstate__(self) -> dict[str, object]:
         return {"model": self.model, "splats": self.splats}  # an MjSpec cannot be pickled
 
-    def _made_from(self, spec: mujoco.MjSpec) -> "Scene":
-        object.__setattr__(self, "_spec", spec)
+    def _made_by(self, new_spec: Callable[[], mujoco.MjSpec]) -> "Scene":
+        object.__setattr__(self, "_new_spec", new_spec)
         return self
 
     def _edited(self, edit: Callable[[mujoco.MjSpec], None]) -> "Scene":
         """The scene after `edit` has changed a copy of its MJCF."""
-        if self._spec is None:
+        if self._new_spec is None:
             raise UserError("this task edits the scene's MJCF, so get the Scene from load_scene or Scene.from_spec")
-        spec = self._spec.copy()
+        spec = self._new_spec()
         edit(spec)
         model = _compile(spec)
         sites = {"world", *names(model, "site")}
-        return Scene(model, {site: splats for site, splats in self.splats.items() if site in sites})._made_from(spec)
+        kept = {site: splats for site, splats in self.splats.items() if site in sites}
+        return Scene(model, kept)._made_by(spec.copy)
 
 
 def load_scene(source: str | os.PathLike[str]) -> Scene:
@@ -97,8 +104,9 @@ def load_scene(source: str | os.PathLike[str]) -> Scene:
     path = Path(source)
     if not path.is_file():
         raise UserError(f"{path}: no such scene file; give an MJCF file or one of {', '.join(BUILT_IN)}")
+    read = functools.partial(mujoco.MjSpec.from_file, str(path.absolute()))
     try:
-        return Scene.from_spec(mujoco.MjSpec.from_file(str(path.absolute())))
+        return Scene._load(read())._made_by(read)
     except ValueError as error:  # MuJoCo's parser raises these
         raise UserError(f"{path}: {_one_line(error)}") from None
 

@@ -13,10 +13,10 @@ import render
 
 
 def each(language):
-    """training.md needs what its commands write, so test_docs_commands.py runs it."""
+    """Two pages need what the commands of training.md write, so test_docs_commands.py runs them."""
     return pytest.mark.parametrize(
         "page",
-        [page for page in PAGES if blocks(page, language) and page.name != "training.md"],
+        [page for page in PAGES if blocks(page, language) and page.name not in ("training.md", "networks.md")],
         ids=lambda page: page.name,
     )
 

@@ -1,5 +1,6 @@
 """The docs' shell blocks, run line by line as written, with flags added that keep training short."""
 
+import functools
 import glob
 import json
 import re
@@ -20,6 +21,7 @@ from scipy.spatial import KDTree
 
 import mjxsim
 import render
+import train
 from mjxsim.__main__ import _dispatch
 from mjxsim.tools.placement import placement
 from render.tools.planes import find_planes
@@ -74,7 +76,7 @@ def follow(name, **stand_ins):
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("train.commands.train.EPISODES", 4)
+    monkeypatch.setattr("train.fitting.EPISODES", 4)
 
 
 def test_every_other_command_parses():
@@ -119,7 +121,7 @@ def test_the_tutorial(cpu, data_dir, capsys):
 
 
 @pytest.mark.long
-def test_training(cpu):
+def test_training(cpu, monkeypatch):
     shutil.copy(ROOT / "mjxsim" / "scenes" / "tabletop.xml", "my_scene.xml")
     follow("training.md")
     assert_trained("runs/lift", task="lift", algo="ppo", scene=str(Path("my_scene.xml").resolve()))
@@ -130,9 +132,13 @@ def test_training(cpu):
 
     exported = read_json("policy/policy.json")
     assert (exported["task"], exported["step"]) == ("lift", 192)
-    found = {}
-    exec("".join(blocks(ROOT / "docs" / "training.md", "python")), found)
-    assert found["action"].shape == (1, 4) and (np.abs(found["action"]) <= 1).all()
+    assert_trained("runs/tuned", task="lift", scene="tabletop", init=str(Path("runs/lift").resolve()))
+    monkeypatch.setattr(train, "fit", functools.partial(train.fit, physics="mujoco", worlds=4, steps=192))
+    for page, shape in (("training.md", (4, 3)), ("networks.md", (1, 4))):
+        found = {"__name__": "__main__"}
+        exec("".join(blocks(ROOT / "docs" / page, "python")), found)
+        assert found["action"].shape == shape and (np.abs(found["action"]) <= 1).all()
+    assert read_json("small/policy.json")["inputs"].keys() == {"wrist", "proprio"}
 
     for folder, task, source in (("data/expert", "reach", "expert"), ("data/policy", "lift", "lift")):
         dataset = read_json(f"{folder}/dataset.json")

@@ -4,6 +4,9 @@ format-1.zip              finished PPO and DQN runs, a recording, and the runs' 
 format-1-interrupted.zip  reach with PPO and cartpole with SAC and --memmap, both stopped by SIGTERM; an export of the
                           SAC run; and the names and shapes of TD3's optimiser
 format-2.zip              cartpole with TD3 on physics="mujoco", stopped by SIGTERM
+format-2-networks.zip     config.json of format 2, with pickled tasks: reach with a CNN, memory, --image-size and
+                          --normalize, with its export; cartpole with SAC, --atoms, final observations and best.npz;
+                          and a recording of format 2. Its expected.npz has their policies' actions.
 
 Each expected.json was recorded by the code that wrote the runs. It has their greedy actions, some of their arrays, the
 norms of their parameters and optimisers, and the rows that that code logged when it resumed them.
@@ -19,13 +22,14 @@ import numpy as np
 import pytest
 from commands import untimed
 
-from train import training
+import mjxsim
+from train import open_run, training
 from train.loops.build import prepare
 from train.loops.video import Videos
 from train.networks import actor_inputs
 from train.policy import Policy
 from train.replay.buffer import ReplayBuffer
-from train.runs import checkpoints, migrations, schema
+from train.runs import checkpoints, migrations, objects, schema
 from train.runs.logs import read_rows
 from train.runs.stored import StoredRun
 
@@ -67,7 +71,7 @@ def assert_holds(arrays, expected):
 
 
 def test_every_archive_is_tested():
-    assert {path.stem for path in STORED.iterdir()} == {"format-1", *INTERRUPTED.values()}
+    assert {path.stem for path in STORED.iterdir()} == {"format-1", "format-2-networks", *INTERRUPTED.values()}
 
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])
@@ -132,3 +136,31 @@ def test_an_export_of_format_1_acts_as_its_run_does(tmp_path):
     assert about["inputs"].keys() == actor_inputs(obs).keys() and about["step"] == expected["step"]
     session = onnxruntime.InferenceSession(tmp_path / "export" / "policy.onnx")
     np.testing.assert_allclose(session.run(None, actor_inputs(obs))[0], expected["greedy"], atol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:the run had 2 devices")
+@pytest.mark.parametrize("name", ["reach", "sac"])
+def test_a_run_from_python_with_other_networks_opens_whole(cpu, tmp_path, name):
+    unpack("format-2-networks", tmp_path)
+    expected = np.load(tmp_path / "expected.npz")
+    run = StoredRun.open(tmp_path / name)
+    given = objects.load(run.folder, run.config, {})
+    task = {"reach": mjxsim.tasks.Reach(size=32, motion="pose"), "sac": mjxsim.tasks.Cartpole()}[name]
+    assert type(given["task"]) is type(task) and vars(given["task"]) == vars(task)
+    env, loop = prepare(run.config, objects=given)
+    learner, worlds = restore_whole(run, loop)
+    action, _ = Policy(learner.params, loop)(worlds.obs, worlds.carry)
+    np.testing.assert_allclose(action, expected[name], atol=1e-5)
+
+    if name == "reach":
+        session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "export" / "policy.onnx")
+        inputs = jax.device_get(actor_inputs(worlds.obs) | {"carry": worlds.carry})
+        np.testing.assert_allclose(session.run(["action"], inputs)[0], expected[name], atol=1e-5)
+    else:
+        best = open_run(run.folder, checkpoint="best").policy()
+        np.testing.assert_allclose(best(worlds.obs)[0], expected["best"], atol=1e-5)
+        recorded = ReplayBuffer(env, dataclasses.replace(run.config, data=str(tmp_path / "recording")), tmp_path).replay
+        for replay in (loop._buffer.replay, recorded):
+            positions, batch = replay.sample(np.random.default_rng(0), 5000)
+            assert replay.ring.take(positions)["truncated"].any() and batch.weight.all()

@@ -14,12 +14,27 @@ Where things go, from the bottom up:
     launch.py      Starting or resuming a run. `cluster.py` joins the processes of a job.
     policy.py      A trained policy, for `export.py`, `recording.py` and users.
     curves.py      Learning curves.
-    run.py, fit.py What users call.
+    run.py         What users call on a run, and fitting.py what they call to train one.
     commands/      Flags and printing.
 """
 
-from train.fit import fit
-from train.policy import Policy
-from train.run import Run, open_run, plot, record
+import importlib as _importlib
+import typing as _typing
+
+if _typing.TYPE_CHECKING:
+    from train.fitting import fit
+    from train.policy import Policy
+    from train.run import Run, open_run, plot, record
 
 __all__ = ["Policy", "Run", "fit", "open_run", "plot", "record"]
+
+
+def __getattr__(name: str) -> object:
+    """The public names load on first use, so that the benchmarks can import a learner without the whole trainer."""
+    if name not in __all__:
+        raise AttributeError(f"module 'train' has no attribute {name!r}")
+    return getattr(_importlib.import_module("train.fitting" if name == "fit" else "train.run"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

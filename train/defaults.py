@@ -66,39 +66,55 @@ def checked_settings(arguments: Mapping[str, object]) -> Settings:
 
 def configure(flags: Settings, objects: Objects = _NO_OBJECTS) -> Config:
     """A new run's config: the flags, over the defaults of the task and the learner, over Config's own."""
+    defaults = _of_task_and_learner(flags, objects)
+    defaults |= _for_the_network(defaults, flags)
+    if "worlds" not in flags:
+        defaults |= _scale_to_devices(defaults["worlds"], defaults["steps"], defaults["algo"])
+    chosen = defaults | flags
+    if chosen["memory"] == "gru" and "minibatches" not in flags:
+        mesh = devices.mesh_for(chosen["worlds"])
+        chosen["minibatches"] = math.gcd(chosen["minibatches"], chosen["worlds"] // (mesh.size if mesh else 1))
+    return Config(**paths.absolute(chosen))
+
+
+def _of_task_and_learner(flags: Settings, objects: Objects) -> Settings:
+    """A default for every field."""
     task_name = flags.get("task", Config.task)
-    task = objects.get("task") or find_task(task_name)
-    of_task, by_learner = _task_defaults(task_name, task)
+    of_task, by_learner = _task_defaults(task_name, objects.get("task") or find_task(task_name))
+    if "task" in objects:  # it has been constructed already
+        of_task.pop("option", None)
     tuned_for: str = of_task.get("algo", Config.algo)
     algo: str = flags.get("algo", tuned_for)
     _refuse_unread(flags, algo)
 
+    defaults = dataclasses.asdict(Config())
+    if (of_task | flags).get("memory") == "gru":
+        defaults |= _MEMORY_DEFAULTS
     # A task's defaults come before a learner's only if they were tuned for that learner.
     of_learner = _LEARNER_DEFAULTS.get(algo, {})
     if algo == tuned_for:
-        defaults = of_learner | of_task
+        defaults |= of_learner | of_task
     else:
-        defaults = {name: value for name, value in of_task.items() if _reads(algo, name)} | of_learner
+        defaults |= {name: value for name, value in of_task.items() if _reads(algo, name)} | of_learner
     if algo in OFF_POLICY and tuned_for not in OFF_POLICY:
-        steps = defaults.get("steps", Config.steps)
+        steps = defaults["steps"]
         defaults["steps"] = max(math.ceil(steps / _REPLAY_SAVING), min(steps, _MIN_REPLAY_STEPS))
     defaults |= by_learner.get(algo, {})
     if flags.get("teacher") == 0:
         defaults |= by_learner.get(_WITHOUT_TEACHER, {})
-    if defaults.get("network", Config.network) == Config.network != flags.get("network", Config.network):
-        defaults["steps"] = defaults.get("steps", Config.steps) * _OTHER_ENCODER_STEPS
-        defaults["learning_rate"] = min(defaults.get("learning_rate", Config.learning_rate), _OTHER_ENCODER_RATE)
+    return defaults | {"algo": algo}
 
-    recurrent = (defaults | flags).get("memory") == "gru"
-    if recurrent:
-        defaults = _MEMORY_DEFAULTS | defaults
-    if "worlds" not in flags:
-        defaults |= _scale_to_devices(defaults.get("worlds", Config.worlds), defaults.get("steps", Config.steps), algo)
-    if recurrent:
-        worlds = (defaults | flags)["worlds"]
-        mesh = devices.mesh_for(worlds)
-        defaults["minibatches"] = math.gcd(defaults["minibatches"], worlds // (mesh.size if mesh else 1))
-    return Config(**paths.absolute(defaults | flags))
+
+def _for_the_network(defaults: Settings, flags: Settings) -> Settings:
+    """The defaults that follow from the choice of networks."""
+    chosen = defaults | flags
+    changes: Settings = {}
+    if defaults["network"] == "keypoints" and chosen["network"] != "keypoints":
+        changes["steps"] = defaults["steps"] * _OTHER_ENCODER_STEPS
+        changes["learning_rate"] = min(defaults["learning_rate"], _OTHER_ENCODER_RATE)
+    if chosen["atoms"]:
+        changes["critics"] = "mean"
+    return changes
 
 
 def inherited(earlier: Config, flags: Settings) -> Settings:
@@ -107,10 +123,10 @@ def inherited(earlier: Config, flags: Settings) -> Settings:
     algo = flags.get("algo", earlier.algo)
     names = ["algo", *_NETWORK_FLAGS]
     if "task" not in flags:
-        names += ["task", "scene", "option"]
+        names += ["task", "scene", "option", "teacher"]
     if flags.get("network", earlier.network) != earlier.network:
         names.remove("freeze")
-    return {name: stored[name] for name in names if _reads(algo, name)}
+    return {name: stored[name] for name in names if _reads(algo, name) and _reads(earlier.algo, name)}
 
 
 def resumed(config: Config, flags: Settings) -> Config:

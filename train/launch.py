@@ -28,11 +28,15 @@ def opened(out: Path | None, resume: bool, settings: Settings, given: objects.Ob
     if out is not None and resume and not (settings and is_free(out)):
         stored = StoredRun.open(out).config
         with locked(out):
-            yield StoredRun(out, resumed(stored, settings))
+            config = resumed(stored, settings)
+            if not read_rows(out):  # the user may be mending a first mistake
+                objects.save(out, given)
+            yield StoredRun(out, config)
         return
 
-    if "task" in given and "scene" not in settings:
-        settings = settings | {"scene": objects.scene_file_of(given["task"])}
+    scene_file = objects.scene_file_of(given["task"]) if "task" in given else ""
+    if scene_file:
+        settings = {"scene": scene_file} | settings
     if settings.get("init"):
         earlier = StoredRun.open(Path(settings["init"]))
         settings = inherited(earlier.config, settings) | settings

@@ -206,7 +206,10 @@ def record(
         actor = recording.Actor(source.folder.resolve().name, Policy(params, loop))
     else:
         settings, given = objects.separate(flags | {"task": source})
-        config = for_recording(configure(checked_settings(settings), given))
+        settings = checked_settings(settings)
+        options = settings.pop("option", ())
+        config = for_recording(configure(settings, given))
+        config = dataclasses.replace(config, option=(*config.option, *options))
         env, _ = prepare(config, objects=given)
         actor = recording.Actor("expert", policy=None)
     return dataclasses.asdict(recording.record(config, env, actor, folder, episodes, noise))

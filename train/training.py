@@ -64,7 +64,9 @@ def train(
             began -= log.rows[-1].get("perf/elapsed", 0)
         for iteration in range(step // steps_per_iteration, config.iterations):
             acting = progress.learner.params
-            progress, row = loop.iterate(progress, iteration, timers)
+            doing = "taking" if timers.totals else "compiling and taking"
+            with waiting(f"{doing} iteration {iteration + 1}", patient=True):
+                progress, row = loop.iterate(progress, iteration, timers)
             saver.consider(cluster.lead(_log_and_score, log, row, began), step, acting)
             step += steps_per_iteration
             advance(step, row)

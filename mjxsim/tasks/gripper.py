@@ -68,18 +68,20 @@ class GripperTask(TableTask):
         unseen = obs["privileged"][len(obs["proprio"]) :]
         return obs | {"proprio": proprio, "privileged": jnp.concatenate([proprio, unseen])}
 
-    def _grasping_reward(self, model: mjx.Model, data: mjx.Data, grip: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Up to 0.65 for coming over the object with open fingers and closing them on it; and whether it is grasped."""
+    def _is_grasped(self, model: mjx.Model, data: mjx.Data) -> jax.Array:
+        return squeeze(model, data, self._target, self._robot) > _GRASPING_FORCE
+
+    def _grasping_reward(self, data: mjx.Data, grip: jax.Array, grasped: jax.Array) -> jax.Array:
+        """Up to 0.65 for coming over the object with open fingers, and closing them on it."""
         to_goal = self.to_goal(data)
         distance = jnp.linalg.norm(to_goal)
         sideways = jnp.linalg.norm(to_goal[:2])
         from_afar = 0.15 * (1 - jnp.tanh(distance / 0.25))
         from_near = 0.1 * jnp.exp(-distance / 0.05) + 0.1 * jnp.exp(-sideways / 0.04)
 
-        grasped = squeeze(model, data, self._target, self._robot) > _GRASPING_FORCE
         aligned = jnp.where(grasped, 1, jax.nn.sigmoid((_ALIGNED_DISTANCE - distance) / 0.003))
         fingers = 0.05 * (1 - grip) + 0.2 * aligned * grip
-        return from_afar + from_near + fingers + jnp.where(grasped, 0.1, 0), grasped
+        return from_afar + from_near + fingers + jnp.where(grasped, 0.1, 0)
 
     def describe(self) -> dict[str, Any]:
         description = super().describe()

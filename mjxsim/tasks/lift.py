@@ -49,7 +49,8 @@ class Lift(GripperTask):
     def evaluate(self, model: mjx.Model, data: mjx.Data, memory: jax.Array) -> Evaluation:
         height = self._height(data)
         held = jnp.linalg.norm(self.to_goal(data)) < _HELD_DISTANCE
-        grasping, grasped = self._grasping_reward(model, data, grip=memory)
+        grasped = self._is_grasped(model, data)
+        grasping = self._grasping_reward(data, memory, grasped)
         lifting = 0.6 * jnp.clip(height / _REWARDED_HEIGHT, 0, 1)
         reward = grasping + jnp.where(held, lifting, 0)
 

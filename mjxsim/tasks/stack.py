@@ -1,5 +1,7 @@
 """The task "stack"."""
 
+import warnings
+
 import jax
 import jax.numpy as jnp
 import mujoco
@@ -40,7 +42,7 @@ class Stack(GripperTask):
     The task adds two 4 cm cubes to the scene, on the surface under the hand, and takes away any free body within 25 cm
     of that spot. They start 9 to 12 cm apart, in any direction.
 
-    The action and "proprio" are `Lift`'s, and "privileged" is (14,). Success is the red block at rest on the blue one
+    The action and "proprio" are `Lift`'s, and "privileged" is (15,). Success is the red block at rest on the blue one
     at the end, within 1.5 cm of its middle, and touched by nothing else.
 
     Args:
@@ -79,6 +81,8 @@ class Stack(GripperTask):
         loose = model.jnt_bodyid[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]
         in_the_way = [body for body in loose if np.linalg.norm(home.xpos[body] - spot) < _CLEARED_RADIUS]
         for body in [spec.bodies[index] for index in in_the_way if index != robot]:
+            if body.name not in _COLOURS:  # it has been through here before
+                warnings.warn(f"stack takes away the body {body.name!r}, which is where its blocks go", stacklevel=1)
             spec.delete(body)
 
         _add_block(spec, _RED, np.add(spot, [0, 0, _SIDE / 2]))
@@ -110,27 +114,35 @@ class Stack(GripperTask):
         obs = super().observe(key, model, data, memory, frames)
         to_top = self._to_top(data) / _SIDE
         sideways = jnp.linalg.norm(to_top[:2], keepdims=True)
-        return obs | {"privileged": jnp.concatenate([obs["privileged"], to_top, sideways])}
+        # Without this flag, a critic takes open fingers to be as bad here as they are anywhere else.
+        stacked = jnp.where(self._is_stacked(data), 2.0, 0.0)[None]
+        return obs | {"privileged": jnp.concatenate([obs["privileged"], to_top, sideways, stacked])}
 
     def evaluate(self, model: mjx.Model, data: mjx.Data, memory: jax.Array) -> Evaluation:
         grip = memory
         to_top = self._to_top(data)
         sideways = jnp.linalg.norm(to_top[:2])
-        stacked = (sideways < _STACKED_SIDEWAYS) & (jnp.abs(to_top[2]) < _STACKED_HEIGHT)
+        stacked = self._is_stacked(data)
         from_others = contact_force(model, data, body1=_RED) - contact_force(model, data, body1=_RED, body2=_BLUE)
         untouched = jnp.linalg.norm(from_others) < _TOUCHING_FORCE
         resting = jnp.linalg.norm(data.qvel[self._red_dof : self._red_dof + 3]) < _RESTING_SPEED
         success = stacked & untouched & resting
 
         # Each stage pays more than the one before: reach, grasp, raise, carry, put down and let go.
-        grasping, grasped = self._grasping_reward(model, data, grip)
+        grasped = self._is_grasped(model, data)
+        # Any grip that holds pays the same. A policy that is paid to squeeze never tries opening its fingers.
+        grasping = self._grasping_reward(data, jnp.where(grasped, 1, grip), grasped)
         clearance = jnp.clip(sideways - _STACKED_SIDEWAYS / 2, 0, _CLEARANCE)
         raised = jnp.clip(1 - jnp.abs(to_top[2] + clearance) / (_SIDE + _CLEARANCE), 0, 1)
         carrying = raised * (0.3 + 0.5 * jnp.exp(-sideways / 0.05))
         held = jnp.linalg.norm(self.to_goal(data)) < _HELD_DISTANCE
-        letting_go = 1.5 + (1 - grip) + jnp.where(success, 0.5, 0)
+        letting_go = 1.5 + 3 * (1 - grip) + jnp.where(success, 0.5, 0)
         reward = jnp.where(stacked, letting_go, grasping + jnp.where(held, carrying, 0))
-        return reward, False, {"success": success, "grasped": grasped, "stacked": stacked}, memory
+        return reward, False, {"success": success, "grasped": grasped, "stacked": stacked, "grip": grip}, memory
+
+    def _is_stacked(self, data: mjx.Data) -> jax.Array:
+        to_top = self._to_top(data)
+        return (jnp.linalg.norm(to_top[:2]) < _STACKED_SIDEWAYS) & (jnp.abs(to_top[2]) < _STACKED_HEIGHT)
 
     def _to_top(self, data: mjx.Data) -> jax.Array:
         """(3,): from the red block to its place on the blue one, in metres."""

@@ -97,7 +97,7 @@ def test_default_batches_suit_the_devices(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(jax, "device_count", lambda: 3)
     assert configure({}).worlds == 3072 and configure({}).iterations == on_cpu.iterations
-    assert configure({"worlds": 64}) == on_cpu and configure({"steps": 5}).steps == 5
+    assert configure({"worlds": on_cpu.worlds}) == on_cpu and configure({"steps": 5}).steps == 5
 
 
 @pytest.mark.parametrize(("driver", "install"), [("echo GPU 0: A6000", '".[cuda]"'), ("exit 9", '"."')])

@@ -11,7 +11,7 @@ from render.support.errors import UserError
 from render.support.flags import Finite, Positive, Whole, parse_flags
 from train.config import Config
 from train.defaults import Settings
-from train.fit import fit
+from train.fitting import fit
 
 _SUBCOMMANDS = {
     "eval": "train.commands.evaluate",

@@ -1,5 +1,6 @@
 """Ahead-of-time compilation: functions that are compiled once, in the background, while other work goes on."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
@@ -79,7 +80,8 @@ class Program(Generic[Result]):
 
 
 def _compiler_options(optimisation: int | None) -> dict[str, str | bool | int]:
-    if optimisation is None or jax.default_backend() != "cpu":
+    user_chose = "xla_backend_optimization_level" in os.environ.get("XLA_FLAGS", "")
+    if optimisation is None or user_chose or jax.default_backend() != "cpu":
         return {}
     options: dict[str, str | bool | int] = {"xla_backend_optimization_level": optimisation}
     if optimisation == 0 and jax.__version_info__ < (0, 11):  # later versions have only the slow emitters

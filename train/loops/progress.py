@@ -11,24 +11,34 @@ from rich import progress
 _SECONDS_BETWEEN_LINES = 15.0
 _SILENT_SECONDS = 3.0  # of a wait, before it is named
 
+_waits: list[threading.Event] = []  # that are going on, the innermost last
+
 
 @contextlib.contextmanager
-def waiting(what: str) -> Iterator[None]:
-    """Print what is going on, such as "compiling the rollout", if the block takes long, and again now and then."""
+def waiting(what: str, patient: bool = False) -> Iterator[None]:
+    """If the block takes long, print what is going on, and again now and then. Of nested waits, the innermost speaks.
+
+    Args:
+        what: Such as "compiling the rollout".
+        patient: Stay silent for longer, since this wait comes again and again.
+    """
     began = time.monotonic()
     ended = threading.Event()
 
     def report() -> None:
-        pause = _SILENT_SECONDS
+        pause = _SECONDS_BETWEEN_LINES if patient else _SILENT_SECONDS
         while not ended.wait(pause):
-            print(f"{what}, {time.monotonic() - began:.0f} s so far", flush=True)
+            if _waits[-1:] == [ended]:
+                print(f"{what}, {time.monotonic() - began:.0f} s so far", flush=True)
             pause = _SECONDS_BETWEEN_LINES
 
+    _waits.append(ended)
     threading.Thread(target=report, daemon=True).start()
     try:
         yield
     finally:
         ended.set()
+        _waits.remove(ended)
 
 
 @contextlib.contextmanager

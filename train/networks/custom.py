@@ -78,8 +78,9 @@ def _pure_nnx(module: nnx.Module) -> _Pure:
         return {"params": nnx.to_pure_dict(params), "statistics": nnx.to_pure_dict(statistics)}
 
     def apply(variables: Params, obs: Obs) -> jax.Array:
-        trained = jax.tree.unflatten(jax.tree.structure(params), jax.tree.leaves(variables["params"]))
-        untrained = jax.tree.unflatten(jax.tree.structure(statistics), jax.tree.leaves(variables["statistics"]))
+        trained, untrained = jax.tree.map(lambda leaf: leaf, (params, statistics))  # copies, to be filled in
+        nnx.replace_by_pure_dict(trained, variables["params"])
+        nnx.replace_by_pure_dict(untrained, variables["statistics"])
         return nnx.merge(graph, trained, untrained, *constants, copy=True)(obs)
 
     return _Pure(init, apply)

@@ -127,7 +127,7 @@ def test_blocks_count_as_stacked_only_once_they_are_let_go(request, bare_tableto
 
 
 def test_stack_clears_the_table_and_leaves_the_users_scene_alone(bare_tabletop):
-    spec = bare_tabletop._spec.copy()
+    spec = bare_tabletop._new_spec()
     spec.body("bottle").add_site(name="label")
     far = spec.worldbody.add_body(name="far", pos=[0, 0.4, 0.8])
     far.add_freejoint()
@@ -135,7 +135,8 @@ def test_stack_clears_the_table_and_leaves_the_users_scene_alone(bare_tabletop):
     scene = mjxsim.Scene.from_spec(spec, {"label": random_splats(4), "room": random_splats(4)})
     task = mjxsim.tasks.Stack()
 
-    edited = scene._edited(task.edit_scene)._edited(task.edit_scene)
+    with pytest.warns(UserWarning, match="takes away the body 'bottle'"):
+        edited = scene._edited(task.edit_scene)._edited(task.edit_scene)
     bodies = set(names(edited.model, "body"))
     assert bodies ^ set(names(scene.model, "body")) == {"bottle", "red_block", "blue_block"}
     assert list(edited.splats) == ["room"] and len(scene.splats) == 2
