@@ -133,7 +133,7 @@ def open_run(
     checkpoint: str = "last",
     task: str | mjxsim.Task | None = None,
     scene: PathLike | mjxsim.Scene | None = None,
-    network: str | Module | None = None,
+    network: "str | Module | None" = None,
     physics: str | None = None,
     option: Mapping[str, object] | Sequence[str] = (),
 ) -> Run:

@@ -25,4 +25,4 @@ def find_task(name: str) -> type[Task]:
         return _BUILT_IN[name]
     if not names_a_class(name):
         raise UserError(f"unknown task {name!r}; use one of {', '.join(_BUILT_IN)}, or file.py:Class")
-    return find_class(name, (Task,), "Task")
+    return find_class(name, lambda: (Task,), "Task")

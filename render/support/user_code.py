@@ -2,6 +2,7 @@
 
 import importlib.util
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
@@ -13,19 +14,20 @@ def names_a_class(name: str) -> bool:
     return name.rpartition(":")[0].endswith(".py")
 
 
-def find_class(name: str, bases: tuple[type, ...], kind: str) -> type:
+def find_class(name: str, bases: Callable[[], tuple[type, ...]], kind: str) -> type:
     """Run the file, with its folder at the end of `sys.path`, and return the class.
 
     Args:
         name: "file.py:Class".
-        bases: The class must derive from one of these.
+        bases: Gives the classes that it may derive from, once the file has run.
         kind: What such a class is called in an error.
     """
     file, _, class_name = name.rpartition(":")
+    members = vars(_import_file(file, kind))
     classes = {
         member_name: member
-        for member_name, member in vars(_import_file(file, kind)).items()
-        if isinstance(member, type) and issubclass(member, bases) and member not in bases
+        for member_name, member in members.items()
+        if isinstance(member, type) and issubclass(member, bases()) and member not in bases()
     }
     if class_name not in classes:
         raise UserError(f"{file} has no {kind} named {class_name!r}; it has {', '.join(classes) or 'none'}")

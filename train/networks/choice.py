@@ -20,7 +20,7 @@ class _Frozen(nn.Module):
         return self.function(obs)
 
 
-def choose_encoder(network: str | custom.Module, freeze: bool, spec: custom.Spec, seed: int) -> Encoder:
+def choose_encoder(network: "str | custom.Module", freeze: bool, spec: custom.Spec, seed: int) -> Encoder:
     """The encoder for observations like `spec`, which are what an actor sees.
 
     Args:

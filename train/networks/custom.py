@@ -1,21 +1,27 @@
-"""The user's own encoder, Linen or NNX, as a module among ours."""
+"""The user's own encoder, Linen or NNX, as a module among ours.
+
+NNX is imported only for users who have done so, since it fails to import beside a JAX that is newer than itself.
+"""
 
 import inspect
+import sys
 import traceback
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from flax import nnx
 from jaxtyping import PyTree
 
 from render.support.errors import UserError
 from render.support.user_code import find_class
 from train.networks.encoders import Encode, Obs, Params
 
-Module = nn.Module | nnx.Module
+if TYPE_CHECKING:
+    from flax import nnx
+
+Module: TypeAlias = "nn.Module | nnx.Module"
 Spec = dict[str, jax.ShapeDtypeStruct]  # of one world's observation
 
 NAME = "Custom"  # of the module, wherever it lies among the parameters
@@ -39,11 +45,20 @@ class _Adopted(nn.Module):
         return self.pure.apply(variables | untrained, obs).astype(jnp.float32)
 
 
+def module_classes() -> tuple[type, ...]:
+    """What a user's encoder may derive from."""
+    if "flax.nnx" in sys.modules:
+        return nn.Module, sys.modules["flax.nnx"].Module
+    return (nn.Module,)
+
+
 def from_file(name: str, spec: Spec, seed: int) -> Module:
     """Construct "file.py:Class". It is given `rngs` and `observation_spec` if it has parameters of those names."""
-    module_class = find_class(name, (nn.Module, nnx.Module), "Flax module")
+    module_class = find_class(name, module_classes, "Flax module")
     signature = inspect.signature(module_class.__init__)  # type: ignore[misc]
-    offered = {"rngs": nnx.Rngs(seed), "observation_spec": spec}
+    offered: dict[str, object] = {"observation_spec": spec}
+    if not issubclass(module_class, nn.Module):
+        offered["rngs"] = sys.modules["flax.nnx"].Rngs(seed)
     arguments = {key: value for key, value in offered.items() if key in signature.parameters}
     try:
         signature.bind("self", **arguments)
@@ -64,8 +79,10 @@ def _pure_linen(module: nn.Module) -> _Pure:
     return _Pure(init=lambda key, obs: dict(module.init(key, obs)), apply=module.apply)  # type: ignore[arg-type]
 
 
-def _pure_nnx(module: nnx.Module) -> _Pure:
+def _pure_nnx(module: "nnx.Module") -> _Pure:
     """It starts from the weights that it has, and runs in evaluation mode."""
+    from flax import nnx
+
     module = nnx.clone(module)
     module.eval()
 

@@ -17,12 +17,12 @@ from render.support.errors import UserError
 from render.support.files import write_atomically
 from train import cluster
 from train.config import Config, is_pickled
-from train.networks.custom import Module
+from train.networks.custom import module_classes
 from train.runs.paths import Flags
 
 Objects = Mapping[str, Any]  # by the name of the flag
 
-_KINDS: dict[str, Any] = {"task": mjxsim.Task, "scene": mjxsim.Scene, "network": Module}
+_NAMES = ("task", "scene", "network")
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
@@ -30,7 +30,8 @@ def separate(arguments: Flags) -> tuple[Flags, Objects]:
     """The flags that are not None, with the name of a pickle in place of each object; and those objects."""
     flags = {name: value for name, value in arguments.items() if value is not None}
     objects = {}
-    for name, kind in _KINDS.items():
+    kinds: dict[str, Any] = {"task": mjxsim.Task, "scene": mjxsim.Scene, "network": module_classes()}
+    for name, kind in kinds.items():
         value = flags.get(name)
         if isinstance(value, type):
             raise UserError(f"{name} must be a name or an instance, such as {value.__name__}(), not a class")
@@ -65,7 +66,7 @@ def save(folder: Path, objects: Objects) -> None:
 def load(folder: Path, config: Config, given: Objects) -> Objects:
     """Every object that `config` names: those that are `given`, and the rest from the run's pickles."""
     flags = dataclasses.asdict(config)
-    missing = [name for name in _KINDS if is_pickled(flags[name]) and name not in given]
+    missing = [name for name in _NAMES if is_pickled(flags[name]) and name not in given]
     return {**given, **{name: _unpickle(folder / f"{name}.pkl", name) for name in missing}}
 
 
