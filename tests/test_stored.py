@@ -147,6 +147,7 @@ def test_a_run_from_python_with_other_networks_opens_whole(cpu, tmp_path, name):
     run = StoredRun.open(tmp_path / name)
     given = objects.load(run.folder, run.config, {})
     task = {"reach": mjxsim.tasks.Reach(size=32, motion="pose"), "sac": mjxsim.tasks.Cartpole()}[name]
+    task.max_steps = 6
     assert type(given["task"]) is type(task) and vars(given["task"]) == vars(task)
     env, loop = prepare(run.config, objects=given)
     learner, worlds = restore_whole(run, loop)

@@ -123,7 +123,7 @@ def test_the_command_opens_it_with_none_of_its_code_at_hand(fitted, tmp_path):
     }
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_stopped_run_goes_on_exactly_and_then_further(fitted, tmp_path):
     run, _ = fitted
     flags = FLAGS | {"worlds": 16, "out": tmp_path, "steps": 7680, "scene": slider.scene(), "network": encoders.Linen()}
@@ -220,13 +220,8 @@ def test_a_task_has_defaults_for_each_learner():
     assert (configure({"task": "stack"}).algo, configure({"task": "stack", "algo": "ppo"}).teacher) == ("sac", 0)
 
 
-@pytest.mark.parametrize(
-    ("flags", "learns"),
-    [
-        pytest.param({"memory": "gru"}, True, marks=pytest.mark.slow),
-        pytest.param({"frame_stack": 8}, False, marks=pytest.mark.long),
-    ],
-)
+@pytest.mark.long
+@pytest.mark.parametrize(("flags", "learns"), [({"memory": "gru"}, True), ({"frame_stack": 8}, False)])
 def test_memory_solves_what_a_stack_of_frames_cannot(cpu, tmp_path, flags, learns):
     run = train.fit(slider.Remember(), scene=slider.scene(), out=tmp_path, steps=61_440, **flags)
     success_rate = run.evaluate()["success_rate"]

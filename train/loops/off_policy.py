@@ -128,7 +128,7 @@ class OffPolicy(Loop):
             The learner, and for each update its statistics and each row's TD error.
         """
 
-        def step(learner: Learner, inputs: tuple[PyTree, jax.Array]) -> tuple[Learner, tuple[Stats, jax.Array]]:
+        def step(learner: Learner, inputs: PyTree) -> tuple[Learner, PyTree]:
             batch, number = inputs
             return self._descend(learner, batch, jax.random.fold_in(key, number))
 

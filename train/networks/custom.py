@@ -89,7 +89,8 @@ def _pure_nnx(module: "nnx.Module") -> _Pure:
     def is_float(path: PyTree, variable: PyTree) -> bool:
         return all(jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in jax.tree.leaves(variable))
 
-    graph, params, statistics, *constants = nnx.split(module, nnx.Param, is_float, ...)
+    graph, *states = nnx.split(module, nnx.Param, is_float, ...)
+    params, statistics, constants = states
 
     def init(key: jax.Array, obs: Obs) -> Params:
         return {"params": nnx.to_pure_dict(params), "statistics": nnx.to_pure_dict(statistics)}
@@ -98,7 +99,7 @@ def _pure_nnx(module: "nnx.Module") -> _Pure:
         trained, untrained = jax.tree.map(lambda leaf: leaf, (params, statistics))  # copies, to be filled in
         nnx.replace_by_pure_dict(trained, variables["params"])
         nnx.replace_by_pure_dict(untrained, variables["statistics"])
-        return nnx.merge(graph, trained, untrained, *constants, copy=True)(obs)
+        return nnx.merge(graph, trained, untrained, constants, copy=True)(obs)
 
     return _Pure(init, apply)
 

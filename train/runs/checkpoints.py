@@ -136,6 +136,12 @@ def _require_disk_space(folder: Path, size: int) -> None:
         trial.write(bytes(size))
 
 
+class _Manager(ocp.CheckpointManager):
+    def reached_preemption(self, step: int) -> bool:
+        """Orbax 0.11, which the export extra installs, would ask JAX's preemption service. A job has that off."""
+        return False
+
+
 @contextlib.contextmanager
 def _manager(folder: Path, writing: bool = False) -> Iterator[ocp.CheckpointManager]:
     processes = _leader_alone()
@@ -152,7 +158,7 @@ def _manager(folder: Path, writing: bool = False) -> Iterator[ocp.CheckpointMana
         "manifest": ocp.JsonCheckpointHandler(multiprocessing_options=processes),
         "arrays": ocp.StandardCheckpointHandler(multiprocessing_options=processes),
     }
-    with _quiet_orbax(), ocp.CheckpointManager(folder.absolute(), options=options, item_handlers=handlers) as manager:
+    with _quiet_orbax(), _Manager(folder.absolute(), options=options, item_handlers=handlers) as manager:
         yield manager
 
 
