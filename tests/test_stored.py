@@ -163,5 +163,7 @@ def test_a_run_from_python_with_other_networks_opens_whole(cpu, tmp_path, name):
         np.testing.assert_allclose(best(worlds.obs)[0], expected["best"], atol=1e-5)
         recorded = ReplayBuffer(env, dataclasses.replace(run.config, data=str(tmp_path / "recording")), tmp_path).replay
         for replay in (loop._buffer.replay, recorded):
-            positions, batch = replay.sample(np.random.default_rng(0), 5000)
-            assert replay.ring.take(positions)["truncated"].any() and batch.weight.all()
+            positions = np.arange(replay.ring.oldest, replay.ring.written)
+            truncated = replay.ring.take(positions)["truncated"]
+            np.testing.assert_array_equal(replay._finals.holds(positions), truncated)
+            assert replay.rows(positions)["final/side"][truncated].std() > 1

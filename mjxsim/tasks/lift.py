@@ -35,7 +35,7 @@ class Lift(GripperTask):
         "gamma": 0.9,
         "teacher": 2.0,
         # Without the bonus for entropy, PPO learns to keep its fingers open and never tries closing them.
-        "without_teacher": SMALL_CNN | {"steps": 204_800, "worlds": 32, "rollout": 16, "entropy": 0.03},
+        "without_teacher": SMALL_CNN | {"steps": 409_600, "worlds": 32, "rollout": 16, "entropy": 0.03},
         "sac": SAC_RECIPE | {"steps": 61_440},
     }
     goal_height = 0.03
