@@ -1,4 +1,4 @@
-"""ResNet-18 against timm's, and weights that do not fit."""
+"""ResNet-18 against torch, and weights that do not fit."""
 
 import huggingface_hub.constants
 import jax
@@ -10,16 +10,42 @@ from flax.traverse_util import unflatten_dict
 from train.networks import resnet
 
 
-@pytest.mark.peers
+def with_timm(images):
+    return pytest.importorskip("timm").create_model("resnet18.a1_in1k", pretrained=True).eval().forward_features(images)
+
+
+def with_torch_alone(images):
+    """For CI, whose torch is built for the CPU and cannot load the torchvision that timm imports."""
+    from safetensors.torch import load_file
+    from torch.nn import functional
+
+    weights = load_file(huggingface_hub.hf_hub_download(resnet.REPOSITORY, "model.safetensors"))
+
+    def layer(x, convolution, norm, stride=1):
+        kernel = weights[f"{convolution}.weight"]
+        x = functional.conv2d(x, kernel, stride=stride, padding=kernel.shape[-1] // 2)
+        parts = ("running_mean", "running_var", "weight", "bias")
+        return functional.batch_norm(x, *(weights[f"{norm}.{part}"] for part in parts))
+
+    x = functional.max_pool2d(layer(images, "conv1", "bn1", 2).relu(), 3, 2, 1)
+    for block in (f"layer{stage}.{number}" for stage in range(1, 5) for number in range(2)):
+        halves = f"{block}.downsample.0.weight" in weights
+        y = layer(x, f"{block}.conv1", f"{block}.bn1", 2 if halves else 1).relu()
+        shortcut = layer(x, f"{block}.downsample.0", f"{block}.downsample.1", 2) if halves else x
+        x = (shortcut + layer(y, f"{block}.conv2", f"{block}.bn2")).relu()
+    return x
+
+
+@pytest.mark.parametrize(
+    "peer", [pytest.param(with_torch_alone, marks=pytest.mark.peers), pytest.param(with_timm, marks=pytest.mark.long)]
+)
 @pytest.mark.parametrize("shape", [(64, 64), (75, 50)])
-def test_its_features_are_those_of_torch(shape):
-    timm = pytest.importorskip("timm")
+def test_its_features_are_those_of_torch(shape, peer):
     torch = pytest.importorskip("torch")
-    peer = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
     rgb = np.random.default_rng(0).random((3, *shape, 3), np.float32)
-    standardised = (rgb - peer.pretrained_cfg["mean"]) / peer.pretrained_cfg["std"]
+    standardised = (rgb - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     with torch.no_grad():
-        expected = peer.forward_features(torch.tensor(standardised).float().permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        expected = peer(torch.tensor(standardised).float().permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
     params = unflatten_dict(resnet.load_weights(""), sep="/")
     found = jax.jit(resnet.ResNet18().apply)({"params": params}, rgb)
