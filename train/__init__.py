@@ -4,7 +4,7 @@ Where things go, from the bottom up:
 
     networks/      Flax modules: encoders, memory, actors and critics. A new network goes here.
     algorithms/    Losses and updates, as pure functions, a file for each learner. A new learner goes here.
-    jaxprs.py      Replacing a primitive throughout a function.
+    jaxprs.py      Replacing a primitive throughout a function. `quiet.py` silences a library's logger.
     config.py      Every flag that decides a run. `defaults.py` fills in those that were not given.
     runs/          The run folder: checkpoints, logs and identity.
     replay/        Replay buffers: storage, samplers and recordings.

@@ -1,9 +1,7 @@
 """Exporting a policy as policy.onnx and policy.json, which run without mjxsim. It needs the `export` extra."""
 
-import contextlib
 import functools
 import logging
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,13 +22,14 @@ from train.jaxprs import replacing
 from train.loops.progress import waiting
 from train.networks import actor_inputs
 from train.policy import Policy
+from train.quiet import quiet
 from train.runs import paths
 from train.runs.folders import write_json
 
 _FORMAT = 1
 _FORMAT_WITH_MEMORY = 2  # which a program that knows only format 1 cannot run
 _OPSET = 21
-_TOLERANCE = 1e-4  # between onnxruntime's actions and the policy's
+_TOLERANCE = 1e-5  # between onnxruntime's actions and the policy's
 _TRIAL_STEPS = 3
 
 
@@ -112,7 +111,7 @@ def to_onnx(policy: Policy, spec: dict[str, jax.ShapeDtypeStruct], ports: Ports)
     act = replacing(jax.lax.reduce_window_max_p, _max_pool, act_in_one_world)
     traced = core.jaxpr_as_fun(jax.make_jaxpr(act)(*rows))
     try:
-        with _quiet_converter():
+        with quiet("onnx_ir", below=logging.ERROR):  # it warns of each type that is left for onnxruntime to infer
             model = jax2onnx.to_onnx(traced, rows, model_name="one_world", opset=_OPSET)
         assert isinstance(model, onnx.ModelProto)
         _for_each_world(model, ports)
@@ -151,18 +150,6 @@ def _for_each_world(model: onnx.ModelProto, ports: Ports) -> None:
     inputs = [batched(name, value) for name, value in zip(ports.inputs, body.input, strict=True)]
     outputs = [batched(name, value) for name, value in zip(ports.outputs, body.output, strict=True)]
     model.graph.CopyFrom(onnx.helper.make_graph([scan], "policy", inputs, outputs))
-
-
-@contextlib.contextmanager
-def _quiet_converter() -> Iterator[None]:
-    """Its serialiser warns of each value whose type is left for onnxruntime to infer."""
-    logger = logging.getLogger("onnx_ir")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 def _action_error(model: bytes, ports: Ports, policy: Policy, env: mjxsim.Env) -> float:

@@ -24,6 +24,7 @@ from render.support.errors import UserError
 from train import cluster
 from train.config import Config
 from train.networks.choice import BUILT_IN
+from train.quiet import quiet
 from train.runs import migrations, schema
 from train.runs.schema import Checkpoint, Manifest, Snapshot
 from train.runs.stored import StoredRun
@@ -158,25 +159,17 @@ def _manager(folder: Path, writing: bool = False) -> Iterator[ocp.CheckpointMana
         "manifest": ocp.JsonCheckpointHandler(multiprocessing_options=processes),
         "arrays": ocp.StandardCheckpointHandler(multiprocessing_options=processes),
     }
-    with _quiet_orbax(), _Manager(folder.absolute(), options=options, item_handlers=handlers) as manager:
+    # Orbax logs, through absl, each failure that it also raises.
+    with (
+        quiet("absl", below=logging.CRITICAL),
+        _Manager(folder.absolute(), options=options, item_handlers=handlers) as manager,
+    ):
         yield manager
 
 
 def _leader_alone() -> ocp.options.MultiprocessingOptions:
     """Only the first process touches the run's files, so orbax must not wait for the others."""
     return ocp.options.MultiprocessingOptions(active_processes={0} if jax.process_count() > 1 else None)
-
-
-@contextlib.contextmanager
-def _quiet_orbax() -> Iterator[None]:
-    """Orbax logs, through absl, each failure that it also raises."""
-    logger = logging.getLogger("absl")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 def _one_line(error: Exception) -> str:
