@@ -22,6 +22,7 @@ from mjxsim.episodes import EnvState, Step
 from mjxsim.factory import make
 from mjxsim.physics.contacts import contact_force
 from mjxsim.physics.cuda_graphs import use_cuda_graphs as _use_cuda_graphs
+from mjxsim.scans.free_space import FreeSpace
 from mjxsim.scene import BUILT_IN_SCENES, Scene, load_scene
 from mjxsim.sim import Sim, State
 from mjxsim.task import Task
@@ -31,6 +32,7 @@ __all__ = [
     "BUILT_IN_SCENES",
     "Env",
     "EnvState",
+    "FreeSpace",
     "Scene",
     "Sim",
     "State",

@@ -15,6 +15,10 @@ _MODULES = {
     "check": "mjxsim.tools.check",
     "view": "mjxsim.tools.view",
     "align": "mjxsim.tools.align",
+    "collide": "mjxsim.tools.collide",
+    "cut": "mjxsim.tools.cut",
+    "skin": "mjxsim.tools.skin",
+    "fit": "mjxsim.tools.fit",
     "render": "render.tools.command",
     "train": "train.commands.train",
     "bench": "bench.command",
@@ -25,9 +29,12 @@ _MODULES = {
 class _Choice:
     """Train robots from pixels inside scans. Each command has its own --help."""
 
-    command: Positional[Literal["demo", "check", "view", "align", "render", "train", "bench"]]
-    """demo, check, view: film, examine or browse a scene. align: place its scan. render info|convert|prune: splat
-    files. train, and train eval|plot|export|record: policies. bench: gates and speeds."""
+    command: Positional[
+        Literal["demo", "check", "view", "align", "collide", "cut", "skin", "fit", "render", "train", "bench"]
+    ]
+    """demo, check, view: film, examine or browse a scene. align: place its scan. collide: make colliders for it. cut:
+    lift an object out of it. skin: put a scanned robot on its links. fit: match a camera to a photo. render
+    info|convert|prune: splat files. train, and train eval|plot|export|record: policies. bench: gates and speeds."""
 
 
 def _dispatch(arguments: list[str]) -> int | None:

@@ -40,6 +40,7 @@ class EnvState:
     _delay: jax.Array  # (worlds,), in steps
     _actions: jax.Array  # (worlds, longest delay + 1, action_size), the newest first
     _stacks: Obs  # each camera's frame stack
+    _held: dict[str, render.Frame] = dataclasses.field(default_factory=dict)  # of the cameras that skip steps
 
     def to_arrays(self) -> dict[str, jax.Array]:
         """Flatten the state for storage, under names that later releases keep.
@@ -108,6 +109,7 @@ def _map_state(visit: Visit, state: EnvState) -> EnvState:
         _delay=visit("episode/action_delay", state._delay),  # noqa: SLF001
         _actions=visit("episode/actions", state._actions),  # noqa: SLF001
         _stacks=_map_tree(visit, "episode/frames", state._stacks),  # noqa: SLF001
+        _held=_map_tree(visit, "episode/held_frames", state._held),  # noqa: SLF001
     )
 
 

@@ -20,6 +20,7 @@ from mjxsim.task_checks import CheckedTask
 Cameras = Mapping[str, render.Renderer]
 Frames = dict[str, render.Frame]
 _OBSERVING = 1 << 20  # folded into a world's key, so that observing draws other numbers than restarting does
+_CHUNKS_DUE = 4  # in a usual step of a camera that skips steps; the last is half empty on average
 
 
 @jax.tree_util.register_dataclass
@@ -56,6 +57,7 @@ class EnvSpec:
     action_delay: tuple[int, int]
     auto_reset: bool
     final_obs: bool
+    every: dict[str, int]  # the steps from one frame to the next, for the cameras that skip some
 
     @property
     def physics(self) -> Physics:
@@ -156,15 +158,42 @@ def _begin(spec: EnvSpec, keys: jax.Array) -> EnvState:
 
 
 def _replace_where(mask: jax.Array, fresh: EnvState, old: EnvState) -> EnvState:
-    return select(mask, dataclasses.replace(fresh, _stacks=old._stacks), old)
+    return select(mask, dataclasses.replace(fresh, _stacks=old._stacks, _held=old._held), old)
 
 
 def _render(spec: EnvSpec, state: EnvState, cameras: Cameras) -> Frames:
-    return {name: spec.physics.each_world(camera, state.sim, state.look) for name, camera in cameras.items()}
+    frames = {}
+    for name, camera in cameras.items():
+        if name in state._held:
+            frames[name] = _render_due(spec, state, camera, spec.every[name], state._held[name])
+        else:
+            frames[name] = spec.physics.each_world(camera, state.sim, state.look)
+    return frames
+
+
+def _render_due(
+    spec: EnvSpec, state: EnvState, camera: render.Renderer, every: int, held: render.Frame
+) -> render.Frame:
+    """The held frames, with new ones for the worlds whose episode is at a multiple of `every` steps.
+
+    Episodes begin at different times, so those worlds are gathered into chunks, and no others are drawn.
+    """
+    worlds = len(state.steps)
+    size = math.ceil(worlds / (_CHUNKS_DUE * every))
+    is_due = state.steps % every == 0
+    due = jnp.flatnonzero(is_due, size=math.ceil(worlds / size) * size, fill_value=worlds).reshape(-1, size)
+
+    def draw_chunk(number: jax.Array, frames: render.Frame) -> render.Frame:
+        chunk = due[number]
+        sim, look = jax.tree.map(lambda x: x.at[chunk].get(mode="clip"), (state.sim, state.look))
+        drawn = spec.physics.each_world(camera, sim, look)
+        return jax.tree.map(lambda old, new: old.at[chunk].set(new, mode="drop"), frames, drawn)
+
+    return jax.lax.fori_loop(0, (is_due.sum() + size - 1) // size, draw_chunk, held)
 
 
 def _observe(spec: EnvSpec, state: EnvState, frames: Frames, stepped: bool) -> tuple[EnvState, Obs]:
-    """The task's observation of these frames, and the state with its frame stacks brought up to date."""
+    """The task's observation of these frames, and the state with the frames that it keeps brought up to date."""
 
     def observe_one(model: mjx.Model, data: mjx.Data, key: jax.Array, memory: PyTree, frames: Frames) -> Obs:
         return CheckedTask(spec.task).observe(jax.random.fold_in(key, _OBSERVING), model, data, memory, frames)
@@ -173,7 +202,8 @@ def _observe(spec: EnvSpec, state: EnvState, frames: Frames, stepped: bool) -> t
     stacked = [name for name in frames if name in obs and spec.frame_stack > 1]
     fresh = state.steps == 0
     stacks = {name: _stack(state._stacks.get(name), obs[name], fresh, stepped, spec.frame_stack) for name in stacked}
-    return dataclasses.replace(state, _stacks=stacks), obs | stacks
+    held = {name: frames[name] for name in spec.every}
+    return dataclasses.replace(state, _stacks=stacks, _held=held), obs | stacks
 
 
 def _stack(old: jax.Array | None, image: jax.Array, fresh: jax.Array, stepped: bool, depth: int) -> jax.Array:

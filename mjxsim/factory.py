@@ -62,6 +62,7 @@ def make(
         scene = _scene_of(task)
     if not isinstance(scene, Scene):
         scene = load_scene(scene)
+    scene = task._complete_scene(scene)
     if type(task).edit_scene is not Task.edit_scene:
         scene = scene._edited(task.edit_scene)
     task.prepare(scene)
@@ -70,7 +71,14 @@ def make(
     overrides_randomize = type(task).randomize is not Task.randomize
     randomize = task.randomize if overrides_randomize else None
     sim = Sim(scene, worlds, substeps=task.substeps, keyframe=task.keyframe, physics=physics, randomize=randomize)
-    renderers = {name: sim.camera(name, **options) for name, options in task.cameras.items()}
+    renderers = {}
+    skipping = {}
+    for name, given in task.cameras.items():
+        options = dict(given)
+        every = whole_number(f"every, of camera {name!r},", options.pop("every", 1), _MAX_INT32)
+        renderers[name] = sim.camera(name, **options)
+        if every > 1:
+            skipping[name] = every
     spec = EnvSpec(
         task=task,
         sim=sim,
@@ -78,6 +86,7 @@ def make(
         action_delay=action_delay,
         auto_reset=bool(auto_reset),
         final_obs=bool(final_obs),
+        every=skipping,
     )
     env = Env(renderers, spec)
     if physics == "auto" and sim.physics != "mjx" and _calls_mjx_stages(env):

@@ -21,6 +21,7 @@ BUILT_IN_SCENES = tuple(BUILT_IN)
 _FILE_SUFFIX = ":splat"
 _SCALE_SUFFIX = ":splat_scale"
 _AXES_SUFFIX = ":splat_axes"
+SCAN_SUFFIXES = (_FILE_SUFFIX, _SCALE_SUFFIX, _AXES_SUFFIX)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -77,7 +78,7 @@ class Scene:
         object.__setattr__(self, "_new_spec", new_spec)
         return self
 
-    def _edited(self, edit: Callable[[mujoco.MjSpec], None]) -> "Scene":
+    def _edited(self, edit: Callable[[mujoco.MjSpec], object]) -> "Scene":
         """The scene after `edit` has changed a copy of its MJCF."""
         if self._new_spec is None:
             raise UserError("this task edits the scene's MJCF, so get the Scene from load_scene or Scene.from_spec")

@@ -14,11 +14,10 @@ from mjxsim.physics.randomize import Randomize
 from mjxsim.physics.state import State, select
 from mjxsim.physics.worlds import Physics
 from mjxsim.scene import Scene
-from render import Frame, Look, Renderer
+from render import Frame, Lidar, Look, Renderer
 from render.support import devices, memory
 from render.support.errors import UserError
 
-_CAMERA_OPTIONS = inspect.getfullargspec(Renderer.__init__).kwonlyargs
 _Overrides = dict[str, jax.Array]  # fields of the data that a reset sets, by name
 
 
@@ -129,15 +128,18 @@ class Sim:
 
         Args:
             name: The camera's name or id.
-            **options: The keyword arguments of `render.Renderer`, such as `width` and `height` in pixels.
+            **options: The keyword arguments of `render.Renderer`, such as `width` and `height` in pixels. With
+                `rings`, they are those of `render.Lidar`, which is then mounted where the camera is.
 
         Returns:
             A renderer to keep, and to pass to `render`.
         """
-        unknown = sorted(options.keys() - set(_CAMERA_OPTIONS))
+        kind = Lidar if "rings" in options else Renderer
+        known = inspect.getfullargspec(kind.__init__).kwonlyargs
+        unknown = sorted(options.keys() - set(known))
         if unknown:
-            raise UserError(f"camera {name!r} has no option {unknown[0]!r}; use {', '.join(_CAMERA_OPTIONS)}")
-        renderer = Renderer(self.scene.model, self.scene.splats, camera=name, **options)
+            raise UserError(f"camera {name!r} has no option {unknown[0]!r}; use {', '.join(known)}")
+        renderer = kind(self.scene.model, self.scene.splats, camera=name, **options)
         what = f"{self.worlds:,} frames of {renderer.width}x{renderer.height}"
         memory.require(self.worlds * renderer._plan.frame_bytes, what, "use fewer worlds, pixels or samples")
         return devices.place(renderer, self.worlds, shared=True)

@@ -29,7 +29,8 @@ class Task:
     Attributes:
         scene: An MJCF file, which is looked for beside the task's own file first, or a built-in scene's name.
         keyframe: The name of the keyframe that worlds start from, or None for the model's defaults.
-        cameras: The options of `render.Renderer` for each camera, by the camera's name.
+        cameras: The options of `render.Renderer` for each camera, by the camera's name. With `every=5` a camera is
+            drawn at every fifth step of an episode, and shows its last frame in between.
         action_size: The entries of an action.
         max_steps: The steps after which an episode is truncated.
         substeps: The physics timesteps in a step.
@@ -44,6 +45,10 @@ class Task:
     max_steps: int
     substeps: int = 50
     training: dict[str, Any] = {}  # noqa: RUF012
+
+    def _complete_scene(self, scene: Scene) -> Scene:
+        """For a built-in task whose changes depend on the scans. `make` calls it before `edit_scene`."""
+        return scene
 
     def edit_scene(self, spec: mujoco.MjSpec) -> None:
         """Optional: add the task's own objects to whatever scene it runs in. `make` calls it before `prepare`.

@@ -11,8 +11,9 @@ A Renderer builds its `scene` once. Each call turns one world into a `view`, whi
 from render import effects
 from render.formats import load_splats, save_splats
 from render.frame import Frame
+from render.lidar import Lidar
 from render.renderer import Renderer
 from render.splats import Splats, concatenate
 from render.view.inputs import Look
 
-__all__ = ["Frame", "Look", "Renderer", "Splats", "concatenate", "effects", "load_splats", "save_splats"]
+__all__ = ["Frame", "Lidar", "Look", "Renderer", "Splats", "concatenate", "effects", "load_splats", "save_splats"]

@@ -20,6 +20,7 @@ from render.view.sites import WORLD_ID, Site
 MAX_SIDE = 8192  # pixels, counting samples
 MAX_SAMPLES = 16
 MAX_CAPACITY = 2**29
+COLOR_MAP_SUFFIX = ":color_map"  # after a camera's name, in an MJCF's <custom> section
 
 
 def whole_number(name: str, value: object, most: int) -> int:
@@ -103,6 +104,17 @@ def lens(model: mujoco.MjModel, sensor: Sensor, samples: int) -> Lens | None:
     if max(planned.width, planned.height) > MAX_SIDE:
         raise UserError(f"this lens needs pictures over {MAX_SIDE} pixels wide; lower width, height or samples")
     return planned
+
+
+def color_map(model: mujoco.MjModel, sensor: Sensor) -> tuple[float, ...] | None:
+    """The numbers of the camera's `<numeric name="CAMERA:color_map">`, if it has one."""
+    name = model.camera(sensor.index).name + COLOR_MAP_SUFFIX
+    if mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_NUMERIC, name) < 0:
+        return None
+    values = model.numeric(name).data
+    if len(values) != 12 or not np.isfinite(values).all():
+        raise UserError(f"{name!r} must be 12 finite numbers, the rows of a 3x4 matrix, not {values.tolist()}")
+    return tuple(values.tolist())
 
 
 def warn_of_undrawn(model: mujoco.MjModel, carriers: Sequence[int], markers: bool) -> None:

@@ -1,7 +1,7 @@
 """The Renderer: it builds a scene once, and draws one world of it at each call."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import jax
 import jax.numpy as jnp
@@ -138,6 +138,7 @@ class Renderer:
             capacity=capacity,
             lens=lens,
             transparent=bool((geom_rgba(drawn)[parts.geom, 3] < OPAQUE).any()),
+            color_map=options.color_map(model, sensor),
         )
         self._layout = Layout(
             sensor=sensor,
@@ -186,7 +187,10 @@ class Renderer:
             look = Look()
         if not isinstance(look, Look):
             raise UserError(f"look must be a render.Look, not {type(look).__name__}")
-        return _render(self, gather(model, data, dict(self._counts)), look)
+        return self._render(gather(model, data, dict(self._counts)), look)
+
+    def _render(self, fields: dict[str, Array], look: Look) -> Frame:
+        return render_fields(self, fields, look)
 
     def intrinsics(self, model: "mujoco.MjModel | mjx.Model") -> jax.Array:
         """The camera matrix of the frames, in OpenCV's convention: the first pixel's centre is (0, 0).
@@ -208,7 +212,7 @@ class Renderer:
         return (self._scene, self._tables, self._objects), (self._plan, self._layout, self._counts)
 
     @classmethod
-    def tree_unflatten(cls, static: _Static, arrays: _Arrays) -> "Renderer":
+    def tree_unflatten(cls, static: _Static, arrays: _Arrays) -> Self:
         renderer = object.__new__(cls)
         renderer._plan, renderer._layout, renderer._counts = static
         renderer._scene, renderer._tables, renderer._objects = arrays
@@ -216,7 +220,8 @@ class Renderer:
 
 
 @jax.jit
-def _render(renderer: Renderer, fields: dict[str, Array], look: Look) -> Frame:
+def render_fields(renderer: Renderer, fields: Mapping[str, Array], look: Look) -> Frame:
+    """One world's frame, from what `gather` gives."""
     view = build_view(renderer._layout, renderer._tables, in_float32(fields), look)
     return develop(renderer._plan, renderer._scene, view, renderer._objects)
 

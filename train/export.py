@@ -14,6 +14,7 @@ import onnxruntime
 from jax.extend import core
 
 import mjxsim
+import render
 from render.support.errors import UserError
 from render.support.files import write_atomically
 from render.support.names import names
@@ -190,6 +191,10 @@ def _describe_camera(env: mjxsim.Env, name: str) -> dict[str, object]:
     model = env.sim.scene.model
     camera = model.camera(name).id
     renderer = env.cameras[name]
+    every = env.task.cameras[name].get("every", 1)
+    if isinstance(renderer, render.Lidar):
+        degrees = np.degrees(np.arcsin(renderer.directions[:, 0, 1]))
+        return {"width": renderer.width, "height": renderer.height, "elevations": degrees.tolist(), "every": every}
     return {
         "width": renderer.width,
         "height": renderer.height,
@@ -197,4 +202,5 @@ def _describe_camera(env: mjxsim.Env, name: str) -> dict[str, object]:
         "distortion": model.cam_distortion[camera].tolist(),
         "fisheye": bool(model.cam_projection[camera] == mujoco.mjtProjection.mjPROJ_FISHEYE),
         "crop": env.task.cameras[name].get("crop"),
+        "every": every,
     }

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import mjxsim
+import render
 from render.support.cli import cache_compiled_programs
 from render.support.errors import UserError
 from render.support.flags import check_output
@@ -87,8 +88,7 @@ class Run:
         env, loop = self._env_and_loop
         step, params = load_parameters(self._stored, loop, self._checkpoint)
         if not lod:
-            cameras = env.task.cameras.items()
-            env = env.replace(cameras={name: env.sim.camera(name, **own | {"lod": False}) for name, own in cameras})
+            env = env.replace(cameras={name: _in_full_detail(env, name) for name in env.cameras})
         return evaluate(env, loop, params, self._config.seed, episodes, blind).scores | {"step": step}
 
     def export(self, out: PathLike) -> float:
@@ -230,6 +230,12 @@ def plot(runs: Sequence[Run | PathLike], out: PathLike = "curves.png", keys: Seq
     check_output(Path(out), (".png", ".svg", ".pdf"))
     folders = [run.folder if isinstance(run, Run) else Path(run) for run in runs]
     plot_runs([StoredRun.open(folder) for folder in folders], keys, Path(out))
+
+
+def _in_full_detail(env: mjxsim.Env, camera: str) -> render.Renderer:
+    options = env.task.cameras[camera] | {"lod": False}
+    options.pop("every", None)  # the Env's own
+    return env.sim.camera(camera, **options)
 
 
 def _require_count(name: str, value: object) -> None:

@@ -99,7 +99,7 @@ def _slot_forces(model: mjx.Model, data: mjx.Data) -> jax.Array:
     return (local[..., None] * contact.frame).sum(-2)
 
 
-def squeeze(model: mjx.Model, data: mjx.Data, body: int, root: int) -> jax.Array:
+def squeeze(model: mjx.Model, data: mjx.Data, body: jax.Array, root: int) -> jax.Array:
     """The newtons of a robot's contact forces on a body that cancel each other, as in a grasp and not in a push.
 
     Args:

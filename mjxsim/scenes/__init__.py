@@ -30,5 +30,6 @@ def _tabletop_splat_bottle() -> Source:
 BUILT_IN: dict[str, Callable[[], Source]] = {
     "tabletop": _tabletop,
     "tabletop_splat_bottle": _tabletop_splat_bottle,
+    "room": lambda: (_spec("room.xml"), {"room": room.room()}),
     "cartpole": lambda: (_spec("cartpole.xml"), {}),
 }

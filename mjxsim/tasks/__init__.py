@@ -1,15 +1,30 @@
 """The built-in tasks, what they are built on, and `find_task`, which looks a task up by name.
 
 `cartpole.py` is the one to copy. The tasks with an arm build on `table.py`, which drives the controller in `arm.py`
-through one of `motions.py`; `gripper.py` adds fingers. A new built-in task is named in `finding.py` and exported here.
+through one of `motions.py`; `gripper.py` adds fingers. `navigate.py` drives the controller in `drive.py`. A new
+built-in task is named in `finding.py` and exported here.
 """
 
 from mjxsim.tasks.arm import Arm
 from mjxsim.tasks.cartpole import Cartpole
+from mjxsim.tasks.drive import DifferentialDrive
 from mjxsim.tasks.finding import find_task
 from mjxsim.tasks.lift import Lift
+from mjxsim.tasks.navigate import Navigate
+from mjxsim.tasks.objects import OneOf
 from mjxsim.tasks.reach import Reach
 from mjxsim.tasks.stack import Stack
 from mjxsim.tasks.table import TableTask
 
-__all__ = ["Arm", "Cartpole", "Lift", "Reach", "Stack", "TableTask", "find_task"]
+__all__ = [
+    "Arm",
+    "Cartpole",
+    "DifferentialDrive",
+    "Lift",
+    "Navigate",
+    "OneOf",
+    "Reach",
+    "Stack",
+    "TableTask",
+    "find_task",
+]

@@ -3,20 +3,27 @@
 from mjxsim.task import Task
 from mjxsim.tasks.cartpole import Cartpole
 from mjxsim.tasks.lift import Lift
+from mjxsim.tasks.navigate import Navigate
 from mjxsim.tasks.reach import Reach
 from mjxsim.tasks.stack import Stack
 from render.support.errors import UserError
 from render.support.user_code import find_class, names_a_class
 
-_BUILT_IN: dict[str, type[Task]] = {"reach": Reach, "lift": Lift, "stack": Stack, "cartpole": Cartpole}
+_BUILT_IN: dict[str, type[Task]] = {
+    "reach": Reach,
+    "lift": Lift,
+    "stack": Stack,
+    "navigate": Navigate,
+    "cartpole": Cartpole,
+}
 
 
 def find_task(name: str) -> type[Task]:
     """Look up a task's class by name.
 
     Args:
-        name: "reach", "lift", "stack" or "cartpole"; or "file.py:Class", which runs that file and adds its folder to
-            the end of `sys.path`.
+        name: "reach", "lift", "stack", "navigate" or "cartpole"; or "file.py:Class", which runs that file and adds its
+            folder to the end of `sys.path`.
 
     Returns:
         The subclass of `Task`.

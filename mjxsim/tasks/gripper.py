@@ -69,7 +69,7 @@ class GripperTask(TableTask):
         return obs | {"proprio": proprio, "privileged": jnp.concatenate([proprio, unseen])}
 
     def _is_grasped(self, model: mjx.Model, data: mjx.Data) -> jax.Array:
-        return squeeze(model, data, self._target, self._robot) > _GRASPING_FORCE
+        return squeeze(model, data, self._of_target(data, self._objects.bodies), self._robot) > _GRASPING_FORCE
 
     def _grasping_reward(self, data: mjx.Data, grip: jax.Array, grasped: jax.Array) -> jax.Array:
         """Up to 0.65 for coming over the object with open fingers, and closing them on it."""

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from mujoco import mjx
 
 import render
@@ -11,6 +12,7 @@ from mjxsim.tasks.motions import POSITION_UNIT
 
 _LIFTED_HEIGHT = 0.1  # metres
 _HELD_DISTANCE = 0.04  # metres between the pinch point and the goal
+_GRASP_DEPTHS = (0.015, 0.05)  # the least and most metres from the object's top down to the goal
 _TOPPLED_COSINE = 0.5  # of the bottle's tilt
 _REWARDED_HEIGHT = 0.12  # metres
 _EXPERT_SLOWING_DISTANCE = 0.05  # metres
@@ -54,7 +56,8 @@ class Lift(GripperTask):
         lifting = 0.6 * jnp.clip(height / _REWARDED_HEIGHT, 0, 1)
         reward = grasping + jnp.where(held, lifting, 0)
 
-        tilt_cosine = (data.xmat[self._target][2] * self._target_up).sum()
+        axes = data.xmat[self._of_target(data, self._objects.bodies)]
+        tilt_cosine = (axes[2] * self._of_target(data, self._target_ups)).sum()
         toppled = tilt_cosine < _TOPPLED_COSINE
         success = held & (height >= _LIFTED_HEIGHT) & ~toppled
         return reward, toppled, {"success": success, "height": height, "grasped": grasped}, memory
@@ -81,6 +84,11 @@ class Lift(GripperTask):
         velocity = (1 - holding) * approach + holding * jnp.array([0, 0, rise])
         return jnp.append(self._motion.action_for(model, data, jnp.clip(velocity, -1, 1)), closing)
 
+    def _choose_goal_heights(self, tops: np.ndarray) -> np.ndarray:
+        """The fingers must reach past a short object's top, and the palm must clear a tall one's."""
+        least, most = _GRASP_DEPTHS
+        return np.clip(self.goal_height, tops - most, tops - least)
+
     def _height(self, data: mjx.Data) -> jax.Array:
         """How far the bottle is above its height at home, in metres."""
-        return self.object_position(data)[2] + self.goal_height - self._home_goal[2]
+        return self.object_position(data)[2] - self._of_target(data, self._objects.centres[:, 2])

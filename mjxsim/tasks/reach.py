@@ -31,7 +31,7 @@ class Reach(TableTask):
     margin_below = 0.04
 
     def reset(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
-        data, to_goal = self._place_object(key, data)
+        data, to_goal = self._place_object(key, model, data)
         return data, jnp.linalg.norm(to_goal)
 
     def observe(

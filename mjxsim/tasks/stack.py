@@ -93,7 +93,8 @@ class Stack(GripperTask):
         model = scene.model
         self._blue = model.body(_BLUE).id
         self._blue_address = free_joint_address(model, self._blue)
-        self._red_dof = int(model.body_dofadr[self._target])
+        self._red_address = free_joint_address(model, model.body(_RED).id)
+        self._red_dof = int(model.body(_RED).dofadr[0])
 
     def reset(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
         middle_key, angle_key, apart_key = jax.random.split(key, 3)
@@ -102,7 +103,7 @@ class Stack(GripperTask):
         apart = jax.random.uniform(apart_key, minval=_APART[0], maxval=_APART[1])
         to_red = apart / 2 * jnp.array([jnp.cos(angle), jnp.sin(angle)])
 
-        red_xy = slice(self._target_address, self._target_address + 2)
+        red_xy = slice(self._red_address, self._red_address + 2)
         blue_xy = slice(self._blue_address, self._blue_address + 2)
         middle = data.qpos[red_xy]
         qpos = data.qpos.at[red_xy].set(middle + to_red).at[blue_xy].set(middle - to_red)

@@ -13,10 +13,12 @@ import render
 from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.scene import Scene
 from mjxsim.task import Task
-from mjxsim.tasks.arm import Arm, find_by_suffix, free_joint_address
+from mjxsim.tasks.arm import Arm, find_by_suffix
 from mjxsim.tasks.motions import MOTIONS, POSITION_UNIT
+from mjxsim.tasks.objects import OneOf
 from render.maths import rotations
 from render.support.errors import UserError
+from render.support.names import names
 
 _STEP_SECONDS = 0.05
 
@@ -45,7 +47,7 @@ class TableTask(Task):
     Args:
         camera: The camera that the policy sees through.
         pinch: The site between the fingers.
-        target: The free body.
+        target: The free body. Of several, as in "mug,can,toy", each episode draws one, as `OneOf` does.
         keyframe: Where the arm starts; by default "home", or the scene's first keyframe.
         size: The width and height of that camera's image, in pixels.
         vary: Whether each episode draws its own colours, lights, camera mounting and tint of the scans.
@@ -83,7 +85,7 @@ class TableTask(Task):
         self._motion_name = motion
         self._camera_name = camera
         self._pinch_name = pinch
-        self._target_name = target
+        self._target_name = str(target)
         self._size = size
         self._vary = vary
         self.keyframe = keyframe or self.keyframe
@@ -99,22 +101,22 @@ class TableTask(Task):
 
         home = posed(model, self.keyframe)
         self.arm = Arm(model, self._pinch_name, self.keyframe)
-        self._target = find_by_suffix(model, "body", self._target_name)
-        self._target_address = free_joint_address(model, self._target)
-        self._target_up = home.xmat[self._target].reshape(3, 3)[2].astype(np.float32)  # in the object's frame
-        self._home_goal = (home.xipos[self._target] + [0, 0, self.goal_height]).astype(np.float32)
+        self._objects = OneOf(model, _body_names(model, self._target_name), self.keyframe)
+        self._target_ups = home.xmat[self._objects.bodies, 6:].astype(np.float32)  # in each object's frame
+        self._goal_heights = self._choose_goal_heights(self._objects.tops)
+        home_goals = (self._objects.centres + np.outer(self._goal_heights, [0, 0, 1])).astype(np.float32)
 
         lower_margin = np.array([*_MARGIN_XY, self.margin_below], np.float32)
         upper_margin = np.array([*_MARGIN_XY, _MARGIN_ABOVE], np.float32)
-        low = np.minimum(self._home_goal, self.arm.home_position) - lower_margin
-        high = np.maximum(self._home_goal, self.arm.home_position) + upper_margin
-        self._motion = MOTIONS[self._motion_name](self.arm, self._dt, self._home_goal, low, high)
+        low = np.minimum(home_goals.min(0), self.arm.home_position) - lower_margin
+        high = np.maximum(home_goals.max(0), self.arm.home_position) + upper_margin
+        self._motion = MOTIONS[self._motion_name](self.arm, self._dt, home_goals[0], low, high)
         if self._motion_name != "translation":
             self.action_size = type(self).action_size - TableTask.action_size + self._motion.size
 
     def reset(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, PyTree]:
-        """Move the object at random, within `object_range`."""
-        data, _ = self._place_object(key, data)
+        """Draw the object, and move it at random within `object_range`."""
+        data, _ = self._place_object(key, model, data)
         return data, None
 
     def control(self, model: mjx.Model, data: mjx.Data, memory: PyTree, action: jax.Array) -> tuple[jax.Array, PyTree]:
@@ -136,7 +138,7 @@ class TableTask(Task):
         Args:
             data: One world's data.
         """
-        return data.xipos[self._target]
+        return data.xipos[self._of_target(data, self._objects.bodies)]
 
     def to_goal(self, data: mjx.Data) -> jax.Array:
         """(3,) from the pinch point to the goal, in metres.
@@ -144,7 +146,7 @@ class TableTask(Task):
         Args:
             data: One world's data.
         """
-        goal = self.object_position(data).at[2].add(self.goal_height)
+        goal = self.object_position(data).at[2].add(self._of_target(data, self._goal_heights))
         return goal - self.arm.position(data)
 
     def randomize(self, key: jax.Array, model: mjx.Model) -> mjx.Model:
@@ -184,12 +186,29 @@ class TableTask(Task):
             cameras[full_name] = cameras.get(full_name, {}) | options
         return cameras
 
-    def _place_object(self, key: jax.Array, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
+    def _choose_goal_heights(self, tops: np.ndarray) -> np.ndarray:
+        """For objects whose tops are this far over their centres of mass."""
+        return np.full(len(tops), self.goal_height)
+
+    def _of_target(self, data: mjx.Data, values: np.ndarray) -> jax.Array:
+        """Of a value for each object, that of this episode's."""
+        return jnp.asarray(values)[self._objects.index(data)] if len(values) > 1 else values[0]
+
+    def _place_object(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
         """The data with the object moved at random, and what `to_goal` will give once its poses follow."""
         shift = jnp.array(self.object_range) * jax.random.uniform(key, (2,), minval=-1)
-        xy = slice(self._target_address, self._target_address + 2)
-        moved = data.replace(qpos=data.qpos.at[xy].add(shift))
-        return moved, self.to_goal(data).at[:2].add(shift)
+        if len(self._objects.bodies) == 1:
+            return self._objects._shifted(data, shift), self.to_goal(data).at[:2].add(shift)
+        data = self._objects._shifted(self._objects.draw(jax.random.fold_in(key, 1), model, data), shift)
+        offset = jnp.append(shift, self._of_target(data, self._goal_heights))
+        return data, self._of_target(data, self._objects.centres) + offset - self.arm.position(data)
+
+
+def _body_names(model: mujoco.MjModel, target: str) -> list[str]:
+    """The names in a list with commas, unless that is itself a body's name."""
+    if any(name.endswith(target) for name in names(model, "body")):
+        return [target]
+    return [name.strip() for name in target.split(",")]
 
 
 def _random_tint(key: jax.Array) -> jax.Array:

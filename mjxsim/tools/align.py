@@ -9,9 +9,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from tyro.conf import Positional, arg
 
-from mjxsim.scene import Scene, load_scene
+from mjxsim.scene import load_scene
 from mjxsim.tools.placement import Placement, placement, save_placements
 from mjxsim.tools.point_pairs import read_pairs
+from mjxsim.tools.scene_files import scan_site
 from render.splats import Splats
 from render.support.errors import UserError
 from render.support.flags import Finite, check_output, finite_numbers, parse_flags
@@ -60,7 +61,7 @@ def main(arguments: list[str]) -> None:
     _check(flags)
     pairs = read_pairs(flags.pairs) if flags.pairs else None
     scene = load_scene(flags.scene)
-    site = _scan_site(scene, flags.site)
+    site = scan_site([name for name in scene.splats if name != "world"], flags.site)
     if pairs is None:
         old = placement(scene.model, site)
         as_in_file = scene.splats[site].transform(scale=1 / old.scale)
@@ -83,17 +84,6 @@ def _check(flags: AlignFlags) -> None:
     if flags.scale is not None and flags.scale <= 0:
         raise UserError(f"--scale must be above 0, not {flags.scale}")
     check_output(flags.out, (".xml",), flags.scene)
-
-
-def _scan_site(scene: Scene, site: str | None) -> str:
-    sites = [name for name in scene.splats if name != "world"]
-    if not sites:
-        raise UserError('no site carries a scan; add <custom><text name="SITE:splat" data="FILE"/></custom>')
-    if not site and len(sites) == 1:
-        return sites[0]
-    if site not in sites:
-        raise UserError(f"--site must be a site that carries a scan: {', '.join(map(repr, sites))}")
-    return site
 
 
 def fit(scan: np.ndarray, world: np.ndarray) -> Placement:

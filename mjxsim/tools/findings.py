@@ -12,9 +12,9 @@ import render
 from mjxsim.keyframes import posed
 from mjxsim.physics.elements import element
 from mjxsim.physics.state import State
+from mjxsim.scans.geoms import NEAR, colliders, face_areas, near_colliders, sample_triangles, world_triangles
 from mjxsim.scene import Scene
 from mjxsim.sim import Sim
-from mjxsim.tools.geoms import colliders, triangles
 from mjxsim.tools.wander import Wander
 from render.scene.parts import drawn_geoms
 from render.scene.shapes import face_normals
@@ -28,6 +28,7 @@ _MOST_ITERATIONS = 20
 _ROOM_SIZES = (1.5, 60.0)  # plausible metres across
 _OBJECT_SIZES = (0.02, 5.0)
 _LARGEST_GAP_MM = 10
+_MOST_LISTED = 6  # hidden geoms of one scan; more are summed up
 _NEARBY = 0.15  # metres from a collider, within which a scan's surface belongs to it
 _SURFACE_SAMPLES = 2000
 _NEIGHBOURS = 16  # splats that give the scan's height at a sample
@@ -102,6 +103,11 @@ def scans(scene: Scene, data: mujoco.MjData) -> Iterator[Finding]:
             solid = solid @ data.site(site).xmat.reshape(3, 3).T + data.site(site).xpos[None]
         tree = KDTree(solid)
         _, radius = extent(splats)
+        if len(hidden) > _MOST_LISTED:
+            share = near_colliders(scene.model, data, hidden, solid)
+            text = f"{len(hidden)} hidden geoms stand for scan {site!r}; {share:.0%} of it lies within {NEAR} m of one"
+            yield Finding(True, f"colliders: {text}")
+            hidden = _lowest(data, hidden)
         for geom in hidden:
             yield _gap(scene.model, data, geom, site, tree, radius)
 
@@ -115,6 +121,11 @@ def _hidden_colliders(model: mujoco.MjModel, site: str) -> np.ndarray:
     on_drawn_link = np.isin(model.geom_bodyid, model.geom_bodyid[drawn]) & (model.geom_bodyid != body)
     candidates = np.flatnonzero(moves_with_scan & ~on_drawn_link)
     return np.setdiff1d(np.intersect1d(candidates, colliders(model)), drawn)
+
+
+def _lowest(data: mujoco.MjData, geoms: np.ndarray) -> np.ndarray:
+    """The floor of a room's colliders, whose gap shows whether they still lie where the scan does."""
+    return geoms[data.geom_xpos[geoms, 2].argmin(keepdims=True)]
 
 
 def _scale(site: str, splats: render.Splats) -> Finding:
@@ -147,14 +158,11 @@ def _sample_surface(
     model: mujoco.MjModel, data: mujoco.MjData, geom: int, radius: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Random points (N, 3) on a collider, and their normals."""
-    corners = triangles(model, geom, radius, hull=True) @ data.geom_xmat[geom].reshape(3, 3).T + data.geom_xpos[geom]
-    normals = face_normals(corners)
-    areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)
+    faces = world_triangles(model, data, geom, radius, hull=True)
+    areas = face_areas(faces)
     is_static = model.body_weldid[model.geom_bodyid[geom]] == 0
-    upward = normals[:, 2] > _UPWARD
+    upward = face_normals(faces)[:, 2] > _UPWARD
     if is_static and upward.any():
         areas = np.where(upward, areas, 0)  # things rest on its top, and a scan seldom holds its underside
-    rng = np.random.default_rng(0)
-    faces = rng.choice(len(areas), _SURFACE_SAMPLES, p=areas / areas.sum())
-    points = np.einsum("nc,ncd->nd", rng.dirichlet(np.ones(3), len(faces)), corners[faces])
-    return points, normals[faces]
+    points, normals, _ = sample_triangles(faces, areas, _SURFACE_SAMPLES)
+    return points, normals

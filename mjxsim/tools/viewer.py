@@ -14,10 +14,10 @@ from scipy.spatial.transform import Rotation
 
 import render
 from mjxsim.keyframes import home_keyframe, posed
+from mjxsim.scans.geoms import colliders, triangles
 from mjxsim.scene import Scene
-from mjxsim.tools.check import picture_size
-from mjxsim.tools.geoms import colliders, triangles
 from mjxsim.tools.placement import Placement, placement, save_placements
+from mjxsim.tools.sheets import picture_size
 from render.maths import harmonics, rotations
 from render.scene.parts import drawn_geoms, geom_rgba
 from render.support.names import names

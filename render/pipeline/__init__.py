@@ -1,4 +1,4 @@
-"""The pipeline around a backend, from one world's View to its Frame: lens, transparency and supersampling."""
+"""The pipeline around a backend, from one world's View to its Frame: lens, transparency, samples and colour."""
 
 import dataclasses
 import functools
@@ -29,6 +29,7 @@ class Plan:
     capacity: int | None
     lens: Lens | None
     transparent: bool
+    color_map: tuple[float, ...] | None  # the rows of an affine map (3, 4), from rendered colours to the camera's
 
     @property
     def frame_bytes(self) -> int:
@@ -43,8 +44,8 @@ class Plan:
     @property
     def layer_outputs(self) -> frozenset[str]:
         """The fields of Layer that the backend must draw."""
-        resampled = self.transparent or self.samples > 1 or self.lens is not None
-        sources = {"rgb": "color" if resampled else "rgb", "color": "color", "depth": "depth", "segmentation": "owner"}
+        processed = self.transparent or self.samples > 1 or self.lens is not None or self.color_map is not None
+        sources = {"rgb": "color" if processed else "rgb", "color": "color", "depth": "depth", "segmentation": "owner"}
         fields = {sources[output] for output in self.outputs}
         if self.transparent:
             fields |= {"color", "surface"}
@@ -79,7 +80,8 @@ def _develop(plan: Plan, scene: Scene, view: View, objects: jax.Array, different
         layer = draw_pinhole(camera)
     else:
         layer = through_lens(plan.lens, draw_pinhole, camera, plan.width * plan.samples, plan.height * plan.samples)
-    return _to_frame(_downsample(layer, plan.samples), plan.outputs, objects)
+    layer = _recolour(_downsample(layer, plan.samples), plan.color_map)
+    return _to_frame(layer, plan.outputs, objects)
 
 
 def _draw_pinhole(plan: Plan, scene: Scene, view: View, camera: Camera, differentiable: bool) -> Layer:
@@ -112,6 +114,13 @@ def _downsample(layer: Layer, samples: int) -> Layer:
         rows = jnp.asarray(sum(color[i::samples] for i in range(samples)))
         color = jnp.asarray(sum(rows[:, i::samples] for i in range(samples))) / samples**2
     return layer._replace(color=color, depth=depth, owner=owner)
+
+
+def _recolour(layer: Layer, color_map: tuple[float, ...] | None) -> Layer:
+    if color_map is None or layer.color is None:
+        return layer
+    affine = np.array(color_map, np.float32).reshape(1, 1, 3, 4)
+    return layer._replace(color=jnp.clip((affine[..., :3] * layer.color[:, :, None]).sum(3) + affine[..., 3], 0, 1))
 
 
 def _to_frame(layer: Layer, outputs: frozenset[str], objects: jax.Array) -> Frame:

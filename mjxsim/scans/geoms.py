@@ -1,0 +1,99 @@
+"""Geoms as plain triangles, and which of them collide."""
+
+from collections.abc import Iterable
+
+import mujoco
+import numpy as np
+from scipy.spatial import ConvexHull
+
+from mjxsim.scans.frames import is_fixed
+from render.scene import shapes
+
+Geom = mujoco.mjtGeom
+
+NEAR = 0.08  # metres from a collider, within which it stands for a point of a scan
+_ENDLESS = 5.0  # metres around its origin that count of an endless plane
+_SAMPLED_POINTS = 20_000
+
+
+def colliders(model: mujoco.MjModel) -> np.ndarray:
+    """The ids of the geoms that can touch anything."""
+    return np.union1d(np.flatnonzero(model.geom_contype | model.geom_conaffinity), [model.pair_geom1, model.pair_geom2])
+
+
+def fixed_colliders(model: mujoco.MjModel) -> list[int]:
+    """Those of them that never move."""
+    return [int(geom) for geom in colliders(model) if is_fixed(model, model.geom_bodyid[geom])]
+
+
+def world_triangles(
+    model: mujoco.MjModel, data: mujoco.MjData, geom: int, reach: float = _ENDLESS, hull: bool = False
+) -> np.ndarray:
+    """What `triangles` gives, in the world."""
+    return triangles(model, geom, reach, hull) @ data.geom_xmat[geom].reshape(3, 3).T + data.geom_xpos[geom]
+
+
+def corners(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray:
+    """(N, 3) in the world: the vertices of a geom's triangles."""
+    return np.unique(world_triangles(model, data, geom).reshape(-1, 3), axis=0)
+
+
+def face_areas(faces: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(np.cross(faces[:, 1] - faces[:, 0], faces[:, 2] - faces[:, 0]), axis=1) / 2
+
+
+def sample_triangles(faces: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Random points (count, 3) on triangles (T, 3, 3), their normals, and the triangle that each is on."""
+    rng = np.random.default_rng(0)
+    chosen = rng.choice(len(faces), count, p=weights / weights.sum())
+    points = np.einsum("nc,ncd->nd", rng.dirichlet(np.ones(3), count), faces[chosen])
+    return points, shapes.face_normals(faces)[chosen], chosen
+
+
+def half_spaces(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray:
+    """(faces, 4) of a geom's convex hull in the world, inside which `faces @ (x, y, z, 1) <= 0`."""
+    if model.geom_type[geom] == Geom.mjGEOM_PLANE:  # It collides everywhere, whatever size it is drawn at.
+        normal = data.geom_xmat[geom].reshape(3, 3)[:, 2]
+        return np.append(normal, -normal @ data.geom_xpos[geom])[None]
+    return np.unique(ConvexHull(corners(model, data, geom)).equations.round(9), axis=0)
+
+
+def near_colliders(model: mujoco.MjModel, data: mujoco.MjData, geoms: Iterable[int], points: np.ndarray) -> float:
+    """The share of the points (N, 3) that lie within about NEAR of one of these geoms."""
+    far = points[:: len(points) // _SAMPLED_POINTS + 1]
+    count = len(far)
+    for geom in geoms:
+        faces = half_spaces(model, data, geom)
+        far = far[(far @ faces[:, :3].T + faces[:, 3]).max(1) > NEAR]
+    return 1 - len(far) / count
+
+
+def triangles(model: mujoco.MjModel, geom: int, reach: float, hull: bool = False) -> np.ndarray:
+    """(T, 3, 3) in the geom's frame. An endless plane is cut at `reach`; with `hull`, a mesh is what collides."""
+    size = model.geom_size[geom]
+    data = model.geom_dataid[geom]
+    match Geom(int(model.geom_type[geom])):
+        case Geom.mjGEOM_PLANE:
+            square = np.array([[[-1, -1, 0], [1, -1, 0], [1, 1, 0]], [[-1, -1, 0], [1, 1, 0], [-1, 1, 0]]])
+            return square * np.where(size > 0, size, reach)
+        case Geom.mjGEOM_HFIELD:
+            return shapes.height_field(model, data).corners
+        case Geom.mjGEOM_MESH | Geom.mjGEOM_SDF:
+            faces = shapes.mesh(model, data).corners
+            return _hull(faces.reshape(-1, 3)) if hull else faces
+        case Geom.mjGEOM_BOX:
+            return shapes.box(model)[-1].corners * size
+        case Geom.mjGEOM_CYLINDER:
+            return shapes.round_shape(model, "cylinder")[1].corners * size[[0, 0, 1]]
+        case Geom.mjGEOM_CAPSULE:
+            ball = shapes.round_shape(model, "sphere")[0].corners.reshape(-1, 3) * size[0]
+            return _hull(np.concatenate([ball + np.array([0, 0, end]) for end in (-size[1], size[1])]))
+        case kind:
+            return shapes.round_shape(model, "sphere")[0].corners * (size if kind == Geom.mjGEOM_ELLIPSOID else size[0])
+
+
+def _hull(points: np.ndarray) -> np.ndarray:
+    hull = ConvexHull(points, qhull_options="QJ")
+    faces = points[hull.simplices]
+    outward = (shapes.face_normals(faces) * hull.equations[:, :3]).sum(1) > 0
+    return np.where(outward[:, None, None], faces, faces[:, ::-1])

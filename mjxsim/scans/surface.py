@@ -1,0 +1,89 @@
+"""The surface of a scan as its pictures show it: points from depth pictures, taken all over its open space."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+import render
+from mjxsim.scans.voxels import Grid
+from render.maths.rotations import normalize
+from render.support.errors import UserError
+
+_SIDE = 128  # pixels, of pictures that span 90 degrees
+_STRIDE = 2  # pixels between the points that are kept
+_STANDING_CELL = 0.1  # metres, which a camera keeps from the scan at least
+_SOLID = 1.0  # the opacity, summed over such a cell, that keeps a camera out
+_HIGHEST_CAMERA = 2.0  # metres over the lowest
+_PITCHES = np.radians([-70, 40])
+_VIEWS_PER_CUBIC_METRE = 12
+_VIEWS = (200, 1500)  # the fewest and the most
+
+_ACROSS = (np.arange(_SIDE) + 0.5) * 2 / _SIDE - 1
+_RAYS = np.stack([*np.meshgrid(_ACROSS, -_ACROSS), np.full((_SIDE, _SIDE), -1.0)], -1)  # to a depth of 1
+
+
+class Surface(NamedTuple):
+    """Points (N, 3), each with its normal and the place from which it was seen."""
+
+    points: np.ndarray
+    normals: np.ndarray  # towards the camera
+    eyes: np.ndarray
+
+    def subset(self, index: np.ndarray | slice) -> "Surface":
+        return Surface(*(array[index] for array in self))
+
+    def turned(self, rotation: Rotation) -> "Surface":
+        return Surface(*(array @ rotation.as_matrix().T.astype(np.float32) for array in self))
+
+
+def see_surface(splats: render.Splats, corners: np.ndarray) -> Surface:
+    """From cameras that stand within the box of these corners (2, 3)."""
+    standpoints = _standpoints(splats, corners)
+    views = int(np.clip(len(standpoints) * _STANDING_CELL**3 * _VIEWS_PER_CUBIC_METRE, *_VIEWS))
+    rng = np.random.default_rng(0)
+    eyes = rng.choice(standpoints, views) + _STANDING_CELL * rng.uniform(-0.5, 0.5, (views, 3))
+    angles = np.column_stack([rng.uniform(0, 2 * np.pi, views), np.pi / 2 + rng.uniform(*_PITCHES, views)])
+    axes = Rotation.from_euler("ZX", angles).as_matrix()
+    seen = map(_unproject, _depth_pictures(splats, eyes, axes), eyes, axes)
+    return Surface(*map(np.concatenate, zip(*seen, strict=True)))
+
+
+def _standpoints(splats: render.Splats, corners: np.ndarray) -> np.ndarray:
+    """(N, 3) in the largest open space over the scan. The hollows of cupboards and the outsides of walls are not."""
+    grid = Grid.around(corners, _STANDING_CELL)
+    solid = grid.count(splats.means, splats.opacities) >= _SOLID
+    near_scan = ndimage.binary_dilation(solid, np.ones((3, 3, 3)))
+    over_scan = np.logical_or.accumulate(solid, axis=2)
+    spaces, count = ndimage.label(over_scan & ~near_scan)
+    if count == 0:
+        raise UserError("the scan has no open space from which to look at it; check its scale, or widen the box")
+    voxels = np.argwhere(spaces == np.bincount(spaces[spaces > 0]).argmax())
+    standpoints = grid.centres(voxels)
+    return standpoints[standpoints[:, 2] < np.percentile(standpoints[:, 2], 2) + _HIGHEST_CAMERA]
+
+
+def _depth_pictures(splats: render.Splats, eyes: np.ndarray, axes: np.ndarray) -> Iterator[np.ndarray]:
+    model = mujoco.MjModel.from_xml_string(
+        '<mujoco><statistic extent="2"/><worldbody><camera fovy="90"/></worldbody></mujoco>'
+    )
+    data = mujoco.MjData(model)
+    renderer = render.Renderer(model, {"world": splats}, width=_SIDE, height=_SIDE, outputs=["depth"])
+    for eye, turned in zip(eyes, axes, strict=True):
+        data.cam_xpos = eye
+        data.cam_xmat = turned.ravel()
+        frame = renderer(model, data)
+        if frame.overflow:
+            raise UserError("this scan is too dense for the xla backend; install a C++ compiler and reinstall mjxsim")
+        yield np.asarray(frame.depth)
+
+
+def _unproject(depth: np.ndarray, eye: np.ndarray, axes: np.ndarray) -> Surface:
+    points = (eye + depth[..., None] * _RAYS @ axes.T)[::_STRIDE, ::_STRIDE]
+    normals = np.cross(*np.gradient(points, axis=(0, 1)))
+    seen = ndimage.binary_erosion(depth[::_STRIDE, ::_STRIDE] > 0, border_value=1)
+    kept = (points[seen], normalize(normals[seen]), np.broadcast_to(eye, (seen.sum(), 3)))
+    return Surface(*(array.astype(np.float32) for array in kept))

@@ -1,0 +1,152 @@
+"""A velocity controller for any robot with two driven wheels."""
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from jax.typing import ArrayLike
+from mujoco import mjx
+
+from mjxsim.keyframes import home_keyframe, posed
+from mjxsim.scans.geoms import colliders, corners
+from mjxsim.tasks.arm import find_by_suffix, free_joint_address
+from render.maths import rotations
+from render.support.errors import UserError
+
+_UP = np.array([0, 0, 1.0])
+_PARALLEL = 0.99  # the least cosine between a wheel's axis and the axle
+
+
+class DifferentialDrive:
+    """Two wheels on one axle, driven by the speed and the turning rate of the point between them.
+
+    Make one in `Task.prepare`. Its methods are for one world, and work under `jit`.
+
+    Args:
+        model: The scene's model. The robot has a free joint, and stands upright at the keyframe.
+        left: The name of the left wheel's hinge, with or without a prefix such as "base/". It needs a `<velocity>`
+            actuator.
+        right: Likewise.
+        keyframe: The home pose; by default "home", or the scene's first keyframe.
+
+    Attributes:
+        actuators: (2,) the ids of the wheels' actuators, the left first.
+        home_ctrl: (nu,) the controls at the home pose, which any other actuators are held at.
+        wheel_radius: In metres.
+        track: The metres between the wheels.
+        radius: That of the upright cylinder about the axle's middle which holds all the robot's colliders, in metres.
+        height: Likewise.
+    """
+
+    actuators: np.ndarray
+    home_ctrl: np.ndarray
+    wheel_radius: float
+    track: float
+    radius: float
+    height: float
+
+    def __init__(self, model: mujoco.MjModel, left: str, right: str, keyframe: str | None = None) -> None:
+        home = posed(model, keyframe or home_keyframe(model))
+        if not model.nu == model.nout == model.nactuator:
+            raise UserError("a DifferentialDrive needs a robot whose actuators each have one control")
+        joints = [find_by_suffix(model, "joint", name) for name in (left, right)]
+        self.actuators = np.array([_velocity_servo(model, joint) for joint in joints])
+        self.home_ctrl = home.ctrl.astype(np.float32)
+        self._body = int(model.body_rootid[model.jnt_bodyid[joints[0]]])
+        self._address = free_joint_address(model, self._body)
+        self._dofs = model.jnt_dofadr[joints]
+        self._names = [model.actuator(actuator).name for actuator in self.actuators]
+
+        wheels = [_collider_points(model, home, model.geom_bodyid == model.jnt_bodyid[joint]) for joint in joints]
+        left_hub, right_hub = ((wheel.min(0) + wheel.max(0)) / 2 for wheel in wheels)
+        self.track = float(np.linalg.norm(left_hub - right_hub))
+        self.wheel_radius = float(left_hub[2] - wheels[0][:, 2].min())
+        leftward = (left_hub - right_hub) / max(self.track, 1e-9)
+        alignments = home.xaxis[joints] @ leftward
+        if np.abs(alignments).min() < _PARALLEL:
+            raise UserError(f"joints {left!r} and {right!r} must be the hinges of two wheels on one axle")
+        self._signs = np.sign(alignments).astype(np.float32)
+        self._gears = model.actuator_gear[self.actuators, 0].astype(np.float32)
+
+        # The robot's own frame lies on the ground under the axle, with x forward.
+        origin = (left_hub + right_hub) / 2 - self.wheel_radius * _UP
+        forward = np.cross(leftward, _UP)
+        body_axes = home.xmat[self._body].reshape(3, 3)
+        self._origin_in_body = ((origin - home.xpos[self._body]) @ body_axes).astype(np.float32)
+        self._forward_in_body = (forward @ body_axes).astype(np.float32)
+        self._home_heading = float(np.arctan2(forward[1], forward[0]))
+        self._home_quat = home.xquat[self._body].astype(np.float32)
+        whole = _collider_points(model, home, model.body_rootid[model.geom_bodyid] == self._body) - origin
+        self.radius = float(np.linalg.norm(whole[:, :2], axis=1).max())
+        self.height = float(whole[:, 2].max())
+
+    def describe(self) -> dict[str, object]:
+        """What a real robot needs to be driven alike, as JSON values, for `Task.describe`."""
+        return {"actuators": self._names, "wheel_radius": self.wheel_radius, "track": self.track}
+
+    def position(self, data: mjx.Data) -> jax.Array:
+        """The x and y (2,) of the axle's middle in the world, in metres.
+
+        Args:
+            data: One world's data.
+        """
+        return (data.xpos[self._body] + rotations.apply(data.xmat[self._body], self._origin_in_body))[:2]
+
+    def heading(self, data: mjx.Data) -> jax.Array:
+        """The way that the robot faces, in radians from the world's x towards its y.
+
+        Args:
+            data: One world's data.
+        """
+        x, y, _ = rotations.apply(data.xmat[self._body], self._forward_in_body)
+        return jnp.arctan2(y, x)
+
+    def velocity(self, data: mjx.Data) -> jax.Array:
+        """(2,) as the wheels' encoders tell them: the speed forward in m/s, and the rate of turning left in rad/s.
+
+        Args:
+            data: One world's data.
+        """
+        left, right = data.qvel[self._dofs] * self._signs * self.wheel_radius
+        return jnp.array([(left + right) / 2, (right - left) / self.track])
+
+    def drive(self, speed: ArrayLike, turn: ArrayLike) -> jax.Array:
+        """The ctrl (nu,) that moves the robot.
+
+        Args:
+            speed: Forward, in m/s.
+            turn: To the left, in rad/s.
+        """
+        rims = speed + turn * self.track / 2 * jnp.array([-1, 1])
+        return jnp.asarray(self.home_ctrl).at[self.actuators].set(rims / self.wheel_radius * self._signs * self._gears)
+
+    def place(self, data: mjx.Data, position: ArrayLike, heading: ArrayLike) -> mjx.Data:
+        """The data with the robot standing somewhere else, for `Task.reset`.
+
+        Args:
+            data: One world's data.
+            position: (3,) the point of the floor under the axle's middle, in metres.
+            heading: In radians from the world's x towards its y.
+        """
+        half_turn = (heading - jnp.float32(self._home_heading)) / 2
+        quat = rotations.multiply(jnp.array([jnp.cos(half_turn), 0, 0, jnp.sin(half_turn)]), self._home_quat)
+        body = jnp.asarray(position) - rotations.apply(rotations.to_matrix(quat), self._origin_in_body)
+        return data.replace(qpos=data.qpos.at[self._address : self._address + 7].set(jnp.concatenate([body, quat])))
+
+
+def _velocity_servo(model: mujoco.MjModel, joint: int) -> int:
+    # A <velocity> actuator has gainprm (kv, 0, 0) and biasprm (0, 0, -kv).
+    on_joint = (model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT) & (model.actuator_trnid[:, 0] == joint)
+    is_servo = (model.actuator_biasprm[:, 1] == 0) & (model.actuator_biasprm[:, 2] == -model.actuator_gainprm[:, 0])
+    found = np.flatnonzero(on_joint & is_servo)
+    if len(found) != 1:
+        raise UserError(f"wheel joint {model.joint(joint).name!r} needs one <velocity> actuator")
+    return int(found[0])
+
+
+def _collider_points(model: mujoco.MjModel, data: mujoco.MjData, geoms: np.ndarray) -> np.ndarray:
+    """(N, 3) in the world, of those geoms of a mask that collide."""
+    colliding = np.intersect1d(np.flatnonzero(geoms), colliders(model))
+    if len(colliding) == 0:
+        raise UserError("each wheel of a DifferentialDrive needs a geom that collides")
+    return np.concatenate([corners(model, data, geom) for geom in colliding])

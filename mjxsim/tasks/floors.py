@@ -1,0 +1,66 @@
+"""Making any scene fit to drive in: a floor that is not under a table's plane, and colliders for its scan."""
+
+import warnings
+
+import mujoco
+import numpy as np
+
+import render
+from mjxsim.keyframes import posed
+from mjxsim.scans.colliders import geom_attributes, make_colliders
+from mjxsim.scans.frames import Pose, fixed_sites
+from mjxsim.scans.geoms import Geom, fixed_colliders, near_colliders
+from mjxsim.scene import Scene
+
+_RAISED = 0.1  # metres over the floor
+_KNEE_HEIGHT = 0.6  # metres; under it lies most of what a base can run into
+_LEAST_COVERED = 0.5  # of the floor's splats, and of those under that height
+_BOARD = 0.001  # metres, half the thickness of what replaces a plane
+
+
+def drivable(scene: Scene) -> Scene:
+    """The scene as it is, if its colliders already stand for the floor and for what is on it."""
+    data = posed(scene.model, None)
+    scans = [Pose.of_site(data, site).to_world(scene.splats[site]) for site in fixed_sites(scene)]
+    if not sum(map(len, scans)):
+        return scene
+    scan = render.concatenate(scans)
+    floor = np.percentile(scan.means[:, 2], 2)
+    scene = _without_raised_planes(scene, data, floor)
+
+    heights = scan.means[:, 2] - floor
+    bands = [scan.means[heights < _RAISED], scan.means[(heights >= _RAISED) & (heights < _KNEE_HEIGHT)]]
+    data = posed(scene.model, None)
+    geoms = fixed_colliders(scene.model)
+    if all(near_colliders(scene.model, data, geoms, band) >= _LEAST_COVERED for band in bands if len(band)):
+        return scene
+    warnings.warn(
+        "the scan has no colliders near its floor, so they are made now; to see them, and to make them only once, "
+        "include the result of `mjxsim collide`",
+        stacklevel=1,
+    )
+    made = geom_attributes(make_colliders(scan), "scan")
+
+    def add_colliders(spec: mujoco.MjSpec) -> None:
+        for attributes in made:
+            spec.worldbody.add_geom(**attributes)
+
+    return scene._edited(add_colliders)
+
+
+def _without_raised_planes(scene: Scene, data: mujoco.MjData, floor: float) -> Scene:
+    """A plane fills all the space beneath it, so one that stands for a table becomes a board of its drawn size."""
+    model = scene.model
+    faces_up = (model.geom_type == Geom.mjGEOM_PLANE) & (data.geom_xmat[:, 8] > 0.9)
+    raised = faces_up & (data.geom_xpos[:, 2] > floor + _RAISED) & model.geom_size[:, :2].all(1)
+    if not raised.any():
+        return scene
+
+    def make_boards(spec: mujoco.MjSpec) -> None:
+        spec.compile()  # which numbers the geoms
+        for geom in spec.geoms:
+            if geom.id >= 0 and raised[geom.id]:
+                geom.type = Geom.mjGEOM_BOX
+                geom.size[2] = _BOARD
+
+    return scene._edited(make_boards)

@@ -1,0 +1,93 @@
+"""Different objects in different worlds."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from mujoco import mjx
+
+from mjxsim.keyframes import home_keyframe, posed
+from mjxsim.scans.geoms import colliders, corners
+from mjxsim.tasks.arm import find_by_suffix, free_joint_address
+from render.support.errors import UserError
+
+
+class OneOf:
+    """Free bodies, of which each episode has one. They may be meshes, shapes or objects from `mjxsim cut`.
+
+    The one that is drawn stands where the first does at the keyframe. The others hover overhead, further off than any
+    camera sees, so that they neither show nor touch anything. They are still simulated, so each adds to a step's cost.
+
+    Make one in `Task.prepare`. Its methods are for one world, and work under `jit`.
+
+    Args:
+        model: The scene's model.
+        bodies: The names of the bodies, with or without a prefix such as "toys/".
+        keyframe: The pose that says which way up they stand; by default "home", or the scene's first keyframe.
+
+    Attributes:
+        bodies: (N,) their ids.
+        centres: (N, 3) where the centre of mass of each starts when it is drawn, in metres.
+        tops: (N,) the metres from that up to its highest point.
+    """
+
+    bodies: np.ndarray
+    centres: np.ndarray
+    tops: np.ndarray
+
+    def __init__(self, model: mujoco.MjModel, bodies: Sequence[str], keyframe: str | None = None) -> None:
+        names = [bodies] if isinstance(bodies, str) else list(bodies)
+        self.bodies = np.array([find_by_suffix(model, "body", name) for name in names], int)
+        if not names or len(set(self.bodies)) < len(names):
+            raise UserError(f"give one or more bodies, each once, not {names}")
+        self._addresses = np.array([free_joint_address(model, body) for body in self.bodies])
+        self._members = model.body_rootid[None] == self.bodies[:, None]
+
+        home = posed(model, keyframe or home_keyframe(model))
+        bottoms, tops = np.transpose([_heights(model, home, body) for body in self.bodies])
+        centres = home.xipos[self.bodies]
+        shifts = np.column_stack([centres[0, :2] - centres[:, :2], bottoms[0] - bottoms])
+        self.centres = centres + shifts
+        self.tops = tops - centres[:, 2]
+        self._starts = (home.xpos[self.bodies] + shifts).astype(np.float32)
+        beyond_sight = 2 * model.vis.map.zfar * model.stat.extent
+        spacing = 1 + 2 * model.geom_rbound[self._members.any(0)[model.geom_bodyid]].max()
+        self._parked = self._starts + np.float32([[0, 0, beyond_sight + spacing * i] for i in range(len(names))])
+
+    def draw(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> mjx.Data:
+        """The data with one body in place and the others out of the way, for `Task.reset`.
+
+        Args:
+            key: One random key.
+            model: The episode's model.
+            data: One world's data.
+        """
+        is_parked = jnp.arange(len(self.bodies)) != jax.random.randint(key, (), 0, len(self.bodies))
+        positions = jnp.where(is_parked[:, None], self._parked, self._starts)
+        hovers = (is_parked[:, None] & self._members).any(0)
+        lifted_mass = jnp.where(hovers, model.body_mass * (1 - model.body_gravcomp), 0)
+        return data.replace(
+            qpos=data.qpos.at[self._addresses[:, None] + np.arange(3)].set(positions),
+            xfrc_applied=data.xfrc_applied.at[:, :3].add(-lifted_mass[:, None] * model.opt.gravity[None]),
+        )
+
+    def index(self, data: mjx.Data) -> jax.Array:
+        """Which of `bodies` this episode has.
+
+        Args:
+            data: One world's data, from `draw` or later.
+        """
+        return data.qpos[self._addresses + 2].argmin()
+
+    def _shifted(self, data: mjx.Data, shift: jax.Array) -> mjx.Data:
+        """The data with the bodies moved by (2,) in x and y."""
+        return data.replace(qpos=data.qpos.at[self._addresses[:, None] + np.arange(2)].add(shift[None]))
+
+
+def _heights(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> tuple[float, float]:
+    """Of a free body's lowest and highest points: those of its colliders, or if it has none, its centre of mass."""
+    geoms = np.intersect1d(np.flatnonzero(model.body_rootid[model.geom_bodyid] == body), colliders(model))
+    heights = np.concatenate([data.xipos[body, 2:], *(corners(model, data, geom)[:, 2] for geom in geoms)])
+    return heights.min(), heights.max()

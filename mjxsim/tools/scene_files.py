@@ -1,0 +1,94 @@
+"""What the commands that change a scan share: choosing it, and writing a scene into a new folder."""
+
+import contextlib
+import re
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+
+import render
+from mjxsim.scene import SCAN_SUFFIXES, Scene, load_scene
+from render.support.errors import UserError
+from render.support.flags import finite_numbers
+
+SCENE_FILE = "scene.xml"
+Corners = Annotated[tuple[float, ...], finite_numbers("X0", "Y0", "Z0", "X1", "Y1", "Z1")]
+
+
+def scan_site(sites: list[str], site: str | None) -> str:
+    """The one of these sites that --site names, or the only one."""
+    if not sites:
+        raise UserError('no site carries a scan; add <custom><text name="SITE:splat" data="FILE"/></custom>')
+    if not site and len(sites) == 1:
+        return sites[0]
+    if site not in sites:
+        raise UserError(f"--site must be a site that carries a scan: {', '.join(map(repr, sites))}")
+    return site
+
+
+def box_around_splats(corners: tuple[float, ...], splats: render.Splats) -> np.ndarray:
+    """(2, 3), the lowest and highest corners of a --box. It must hold some of these splats, in the world's frame."""
+    box = np.sort(np.reshape(corners, (2, 3)), 0)
+    if not ((splats.means >= box[0]) & (splats.means <= box[1])).all(1).any():
+        spans = zip("xyz", *np.percentile(splats.means, [1, 99], axis=0), strict=True)
+        extent = ", ".join(f"{axis} {low:.3g} to {high:.3g}" for axis, low, high in spans)
+        raise UserError(f"--box holds no splats; it is in the world's frame, in metres, where the scan spans {extent}")
+    return box
+
+
+def check_new_folder(out: Path) -> None:
+    """Refuse an --out in which something could be written over."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise UserError(f"--out {out} exists and is not an empty folder; nothing is written over, so choose another")
+
+
+@contextlib.contextmanager
+def new_folder(out: Path) -> Iterator[Path]:
+    """A folder to fill, which becomes `out` only if the block ends without an error."""
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as parent:
+        draft = Path(parent, "draft")
+        draft.mkdir()
+        yield draft
+        draft.replace(out)
+
+
+def write_scene(scene: Scene, folder: Path) -> Scene:
+    """Write a scene with copies of its meshes, textures and scans. Returns it as it is read back."""
+    assert scene._new_spec is not None
+    spec = scene._new_spec()
+    for element in (*spec.texts, *spec.numerics):
+        if element.name.endswith(SCAN_SUFFIXES):  # The splats have their scale and axes by now.
+            spec.delete(element)
+    (folder / "scans").mkdir()
+    for site, splats in scene.splats.items():
+        path = _unused(folder / "scans", re.sub(r"\W", "_", site))
+        render.save_splats(path, splats)
+        spec.add_text(name=f"{site}:splat", data=path.relative_to(folder).as_posix())
+
+    # Only as an archive does MuJoCo gather the files of attached models too.
+    archive = folder / "scene.mjz"
+    spec.encode(str(archive), spec.compile())
+    with zipfile.ZipFile(archive) as files:
+        files.extractall(folder)
+    archive.unlink()
+    (folder / "model.xml").rename(folder / SCENE_FILE)
+    return load_scene(folder / SCENE_FILE)
+
+
+def with_splats(scene: Scene, splats: dict[str, render.Splats]) -> Scene:
+    """The same model with other scans. A site that is left with no splats has no scan."""
+    assert scene._new_spec is not None
+    kept = {site: scan for site, scan in splats.items() if len(scan)}
+    return Scene(scene.model, kept)._made_by(scene._new_spec)
+
+
+def _unused(folder: Path, stem: str) -> Path:
+    while (folder / f"{stem}.ply").exists():
+        stem += "_"
+    return folder / f"{stem}.ply"
