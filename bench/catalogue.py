@@ -9,6 +9,7 @@ from train.algorithms import OFF_POLICY, ON_POLICY
 
 _RL_FAMILIES = ("returns", *ON_POLICY, *OFF_POLICY, "replay", "environments")
 _OTHER_ENGINES = ("warp", "mujoco")
+_SCAN_COSTS = ("colliders", "colliders in navigate", "skipped frames", "lidar")
 _TENFOLD_LOADS = (
     "nothing",
     "worlds",
@@ -95,6 +96,7 @@ def suites(splat_files: list[str], on_card: bool = True, robots: Sequence[Option
         "growth": _grid("growth", _values("grow", "splats", "triangles"), cameras, cores=1),
         "tenfold": _grid("tenfold", _values("grow", *_TENFOLD_LOADS)),
         "rooms": [Job("rooms", cores=1)],
+        "scans": _grid("scans", _values("cost", *_SCAN_COSTS), cores=1),
         "cores": _grid("cores", [*_values("stage", "render", "physics"), {"stage": "physics", "physics": "mujoco"}]),
         "engines": _grid("engines", _values("physics", "mjx", "mujoco", "mjx-stock"), cores=1),
         "robots": [*_grid("robot_pictures", robots), *_grid("robots", robots, cores=1)],

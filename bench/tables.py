@@ -179,6 +179,16 @@ SECTIONS = {
         ],
     ),
     "rooms": Section("A hidden room", [Column("time a frame, ratio", "ratio")]),
+    "scans": Section(
+        "What touching a scan costs, on one core",
+        [
+            Column("geoms", "geoms"),
+            Column("engine", "physics"),
+            Column("with, ms a world", "with_ms"),
+            Column("without, ms a world", "without_ms"),
+            Column("ratio", "ratio"),
+        ],
+    ),
     "cores": Section("All cores against one", [Column("ratio", "speedup")]),
     "engines": Section(
         "Physics beside C MuJoCo, microseconds per world and substep",

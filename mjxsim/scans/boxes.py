@@ -13,9 +13,9 @@ _SWEEPS = 3  # over the three axes
 _GOOD_ENOUGH = 0.6  # of the best box's worth, for another to be taken in the same round
 _FACING = 0.8  # the least cosine between a face's normal and that of a point on it
 _FEWEST_POINTS = 8  # that place a face
-_LEAST_SHARE = 0.1  # likewise, of the points near it
+_LEAST_SHARE = 0.1  # likewise, of the points near it that do not face the other way
 _FACE_REACH = 1.5  # cells that a face may move
-_THINNEST = 0.02  # metres
+_THINNEST = 0.03  # metres
 
 
 class Box(NamedTuple):
@@ -108,16 +108,16 @@ def fit_faces(box: Box, surface: Surface, cell: float) -> Box:
             beyond = outward * (points[in_line, axis] - face)
             facing = outward * normals[in_line, axis]
             faces[side, axis] = face + outward * _face_shift(beyond, facing, cell)
-    middle = faces.mean(0)
-    half = np.maximum(faces[1] - faces[0], _THINNEST) / 2
-    return Box(box.rotation, middle - half, middle + half)
+    # A sheet that is seen from both sides is thickened, but never upwards, since things rest on it.
+    missing = np.maximum(_THINNEST - (faces[1] - faces[0]), 0)
+    return Box(box.rotation, faces[0] - missing * [0.5, 0.5, 1], faces[1] + missing * [0.5, 0.5, 0])
 
 
 def _face_shift(beyond: np.ndarray, facing: np.ndarray, cell: float) -> float:
     """How far out a face belongs, given how far beyond it some points lie and the cosines of their normals with its."""
     is_near = np.abs(beyond) < _FACE_REACH * cell
     on_face = is_near & (facing > _FACING)
-    if on_face.sum() >= max(_FEWEST_POINTS, _LEAST_SHARE * is_near.sum()):
+    if on_face.sum() >= max(_FEWEST_POINTS, _LEAST_SHARE * (is_near & (facing > -_FACING)).sum()):
         return float(np.median(beyond[on_face]))
     if (facing < -_FACING).mean() > 0.5:
         return cell  # This is the unseen back of a wall, which nothing must slip through.

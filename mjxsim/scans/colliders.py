@@ -25,6 +25,7 @@ _SMALLEST_ROOM = 1.0  # metres across
 _MARGIN = 0.3  # metres around those bounds
 _AROUND_A_REGION = 1.0  # metres, within which cameras look at it
 _ON_THE_FLOOR = 0.04  # metres, within which a point belongs to the floor
+_FOOTING = 0.06  # metres over the floor, to which whatever stands on it reaches down
 _SLAB = 0.1  # metres, the thickness of a region's floor
 _MOST_HEADINGS = 3
 _TRACED_RAYS = 200_000
@@ -77,8 +78,10 @@ def make_colliders(
     corners = tilt.inv().apply(list(itertools.product(*bounds.T)))
     grids = [Grid.around(corners, cell, heading) for heading in _headings(things.normals)]
     rays = _count_rays(surface.turned(tilt.inv()), grids[0])
-    worths, floaters = zip(*(_worth(grid, things.points, grids[0], rays, floor_height) for grid in grids), strict=True)
-    boxes = [fit_faces(box, things, cell) for box in cover(grids, list(worths), budget, _LEAST_WORTH)]
+    is_floater, floaters = _find_floaters(grids[0], things.points, rays, floor_height)
+    things = things.subset(~is_floater)
+    worths = [_worth(grid, things.points, grids[0], rays) for grid in grids]
+    boxes = [fit_faces(box, things, cell) for box in cover(grids, worths, budget, _LEAST_WORTH)]
     boxes = [_grounded(box, floor_height, cell)._replace(rotation=tilt * box.rotation) for box in boxes]
 
     slab = _slab(wanted.points[on_floor], tilt * grids[0].rotation, floor_height) if on_floor.any() else None
@@ -86,7 +89,7 @@ def make_colliders(
         raise UserError("the box holds no surface that can be seen from the open space around it")
     sample = slice(None, None, len(on_floor) // 50_000 + 1)
     covered = np.any([on_floor[sample], *(box.holds(wanted.points[sample], cell) for box in boxes)], 0)
-    return Colliders(slab, region is None, boxes, floaters[0], float(covered.mean()), wanted.eyes[sample])
+    return Colliders(slab, region is None, boxes, floaters, float(covered.mean()), wanted.eyes[sample])
 
 
 def geom_attributes(colliders: Colliders, prefix: str) -> list[dict[str, object]]:
@@ -151,7 +154,11 @@ def _headings(normals: np.ndarray) -> list[float]:
     # Thrice over, since the angles wrap.
     peaks, _ = signal.find_peaks(np.tile(smooth, 3), prominence=0.02 * smooth.max(), distance=32)
     peaks = sorted({int(peak) % 360 for peak in peaks}, key=lambda peak: -smooth[peak])
-    return [float(np.radians(edges[peak])) for peak in peaks[:_MOST_HEADINGS]] or [0.0]
+    headings = []
+    for peak in edges[peaks[:_MOST_HEADINGS]]:
+        offsets = (degrees - peak + 45) % 90 - 45
+        headings.append(float(np.radians(peak + np.median(offsets[np.abs(offsets) < 5]))))
+    return headings or [0.0]
 
 
 def _count_rays(surface: Surface, grid: Grid) -> np.ndarray:
@@ -164,26 +171,33 @@ def _count_rays(surface: Surface, grid: Grid) -> np.ndarray:
     rays = np.zeros(grid.shape)
     for distance in np.arange(0, longest, grid.cell):
         going = lengths > distance + grid.cell
-        rays += stride * grid.count(eyes[going] + distance * directions[going])
+        rays += stride * grid.tally(eyes[going] + distance * directions[going])
     return rays
 
 
-def _worth(grid: Grid, points: np.ndarray, ray_grid: Grid, rays: np.ndarray, floor: float) -> tuple[np.ndarray, int]:
-    """What covering each voxel gains or costs, and how many floaters were left out."""
-    centres = grid.centres(np.indices(grid.shape).reshape(3, -1).T)
-    through = ray_grid.look_up(rays, centres).reshape(grid.shape)
-    stopped = grid.count(points)
-    solid = stopped > _LEAST_STOPPED * (stopped + through)
+def _is_solid(grid: Grid, points: np.ndarray, rays: np.ndarray) -> np.ndarray:
+    stopped = grid.tally(points)
+    return stopped > np.maximum(_LEAST_STOPPED * (stopped + rays), 1)
 
-    # A floater is small, and touches neither the floor nor anything large.
+
+def _find_floaters(grid: Grid, points: np.ndarray, rays: np.ndarray, floor: float) -> tuple[np.ndarray, int]:
+    """Which points lie on small pieces that touch neither the floor nor anything large, and how many such there are."""
+    solid = _is_solid(grid, points, rays)
     pieces, count = ndimage.label(ndimage.binary_dilation(solid), np.ones((3, 3, 3)))
     areas = np.bincount(pieces[solid], minlength=count + 1) * grid.cell**2
-    is_kept = areas >= min(_LARGEST_FLOATER, areas.max())
-    is_low = centres[:, 2].reshape(grid.shape) < floor + _ON_THE_FLOOR + grid.cell
-    is_kept[pieces[solid & is_low]] = True
+    is_floater = (areas > 0) & (areas < min(_LARGEST_FLOATER, areas.max()))
+    piece = grid.look_up(pieces, points)
+    is_footing = grid.look_up(solid, points) & (points[:, 2] < floor + _FOOTING)
+    is_floater[piece[is_footing]] = False
+    return is_floater[piece], int(is_floater.sum())
 
-    worth = np.select([solid & is_kept[pieces], through > 0], [1, -_OPEN_COST], -_UNSEEN_COST)
-    return worth.astype(np.float32), int((~is_kept[1:]).sum())
+
+def _worth(grid: Grid, points: np.ndarray, ray_grid: Grid, rays: np.ndarray) -> np.ndarray:
+    """What covering each voxel gains or costs."""
+    centres = grid.centres(np.indices(grid.shape).reshape(3, -1).T)
+    through = ray_grid.look_up(rays, centres).reshape(grid.shape)
+    worth = np.select([_is_solid(grid, points, through), through > 0], [1, -_OPEN_COST], -_UNSEEN_COST)
+    return worth.astype(np.float32)
 
 
 def _grounded(box: Box, floor: float, cell: float) -> Box:

@@ -84,7 +84,7 @@ def convex_pieces(points: np.ndarray, most: int) -> list[np.ndarray]:
 def _inside(points: np.ndarray, cell: float) -> np.ndarray:
     """Points that fill the surface, so that no cut can save volume by hollowing the object out."""
     grid = Grid.around(points, cell)
-    shell = ndimage.binary_dilation(np.pad(grid.count(points) > 0, 2))
+    shell = ndimage.binary_dilation(np.pad(grid.tally(points) > 0, 2))
     # Layer by layer along each axis, since the surface is open where the scan could not see it.
     cross = ndimage.generate_binary_structure(2, 1)
     filled = [ndimage.binary_fill_holes(shell, np.expand_dims(cross, axis)) for axis in range(3)]

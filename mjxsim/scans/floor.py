@@ -41,7 +41,7 @@ def find_floor(surface: Surface) -> Floor | None:
     if len(level) == 0:
         return None
     grid = Grid.around(level, _PATCH)
-    is_level = grid.count(level) > grid.count(surface.points) / 2
+    is_level = grid.tally(level) > grid.tally(surface.points) / 2
     areas = ndimage.maximum_filter1d(is_level, 2, axis=2).sum((0, 1)) * _PATCH**2
     large = np.flatnonzero(areas >= max(_LEAST_AREA, _LEAST_SHARE * areas.max()))
     if len(large) == 0:

@@ -82,7 +82,8 @@ class FreeSpace:
         """
         cell_key, offset_key = jax.random.split(one_key(key))
         cell = jax.random.choice(cell_key, jnp.asarray(self._cells))
-        return self._origin + self._cell * (cell + jax.random.uniform(offset_key, (2,), minval=-0.5, maxval=0.5))
+        offset = jax.random.uniform(offset_key, (2,), minval=-0.5, maxval=0.5)
+        return (cell + offset) * self._cell + self._origin
 
     def distance(self, xy: ArrayLike, goal_xy: ArrayLike) -> jax.Array:
         """The length in metres of the shortest way between two points, around obstacles.

@@ -128,8 +128,15 @@ def _height_field(model: mujoco.MjModel, data: mujoco.MjData, geom: int, centres
     field = model.hfield(model.geom_dataid[geom])
     local = (centres - data.geom_xpos[geom, :2]) @ data.geom_xmat[geom].reshape(3, 3)[:2, :2]
     shares = (local / field.size[:2] + 1) / 2
-    indices = np.moveaxis(shares[..., ::-1] * (np.array(field.data.shape) - 1), -1, 0)
-    top = data.geom_xpos[geom, 2] + field.size[2] * ndimage.map_coordinates(field.data, indices, float, order=1)
+    places = shares.clip(0, 1)[..., ::-1] * (np.array(field.data.shape) - 1)
+    corner = np.minimum(places.astype(int), np.array(field.data.shape) - 2)
+    within = places - corner
+
+    # Each square is two triangles, which share its corners (0, 0) and (1, 1).
+    third = np.where(within[..., :1] > within[..., 1:], [1, 0], [0, 1])
+    first, middle, last = (field.data[tuple(np.moveaxis(corner + step, -1, 0))] for step in (0, third, 1))
+    elevation = first + (middle - first) * within.max(-1) + (last - middle) * within.min(-1)
+    top = data.geom_xpos[geom, 2] + field.size[2] * elevation
     return np.where(((shares >= 0) & (shares <= 1)).all(-1), top, -np.inf)
 
 

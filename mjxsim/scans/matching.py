@@ -1,7 +1,6 @@
 """Finding the pose and the colours with which a camera's render matches a photo."""
 
 import copy
-import itertools
 from typing import NamedTuple
 
 import mujoco
@@ -12,10 +11,13 @@ from scipy.spatial.transform import Rotation
 
 import render
 from mjxsim.scene import Scene
+from render.maths.rotations import normalize
 
-_TURNS = np.radians([-12, -6, 0, 6, 12])  # about the camera's x and y, that are tried first
-_ROLLS = np.radians([-8, 0, 8])
-_STARTS = 6  # the best of those, which are all refined at the coarsest level
+_RANGE = np.array([0.11] * 3 + [np.radians(11)] * 3)  # the metres and radians within which guesses lie
+_GUESSES = 1024  # in a round
+_STARTS = 8  # the best of them, which are all refined at the coarsest level
+_ROUNDS = 4  # at most, until one explains
+_CONVINCING = 0.75  # this share of the photo's details
 _ITERATIONS = 25  # at each level, at most
 _OUTLIER = 0.5  # of the photo's contrast, past which a pixel's error counts less
 _CLIPPED = 0.98  # the brightness past which a photo's colour says nothing
@@ -42,17 +44,28 @@ class Match(NamedTuple):
 
 
 def match_photo(scene: Scene, data: mujoco.MjData, camera: int, photo: Image.Image) -> Match:
-    """Search turns of the camera, then refine the best from coarse pictures to fine ones."""
-    comparison = _Comparison(scene, data, camera, photo, _LEVELS[0])
-    guesses = [np.array([0, 0, 0, *turn]) for turn in itertools.product(_TURNS, _TURNS, _ROLLS)]
-    motions = sorted(guesses, key=comparison.unexplained)[:_STARTS]
-    for number, level in enumerate(_LEVELS):
-        comparison = _Comparison(scene, data, camera, photo, level)
-        motions = sorted(map(comparison.refine, motions), key=comparison.unexplained)
-        motions = motions[: _STARTS // 2 if number == 0 else 1]
-    (motion,) = motions
-    explained = 1 - comparison.unexplained(motion)
-    return Match(motion[:3], Rotation.from_rotvec(motion[3:]), comparison.color_map(motion), explained)
+    """Guess poses all around the camera's, and refine the best from coarse pictures to fine ones."""
+    coarsest, coarse, *finer = (_Comparison(scene, data, camera, photo, level) for level in _LEVELS)
+    rng = np.random.default_rng(0)
+    motions: list[np.ndarray] = []
+    for _ in range(_ROUNDS):
+        guesses = sorted(_guesses(rng), key=coarsest.unexplained)[:_STARTS]
+        starts = sorted(map(coarsest.refine, guesses), key=coarsest.unexplained)[: _STARTS // 2]
+        motions += map(coarse.refine, starts)
+        motion = min(motions, key=coarse.unexplained)
+        if coarse.unexplained(motion) < 1 - _CONVINCING:
+            break
+    for comparison in finer:
+        motion = comparison.refine(motion)
+    explained = 1 - finer[-1].unexplained(motion)
+    return Match(motion[:3], Rotation.from_rotvec(motion[3:]), finer[-1].color_map(motion), explained)
+
+
+def _guesses(rng: np.random.Generator) -> np.ndarray:
+    """(_GUESSES, 6): shifts and turns, each even within its ball. The first is no motion at all."""
+    vectors = normalize(rng.normal(size=(_GUESSES, 2, 3))) * np.cbrt(rng.random((_GUESSES, 2, 1)))
+    vectors[0] = 0
+    return vectors.reshape(-1, 6) * _RANGE
 
 
 class _Comparison:

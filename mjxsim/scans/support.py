@@ -8,6 +8,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 import render
+from mjxsim.scans.convex import solid_points
 from mjxsim.scans.voxels import Grid
 from render.maths import rotations
 
@@ -18,6 +19,7 @@ _BANDS = (0.06, 0.04, 0.03, 0.03)  # of the box's size, within which the splats 
 _LEAST_SECTORS = 5  # of eight around the box, that the surface must reach into
 _MOST_SLOPE = 0.3
 _CLUMP_VOXELS = 40  # along the box's longest side; splats in voxels that touch are of one clump
+_LINKED_NEIGHBOURS = 12  # that a voxel reaches, however sparse the splats are
 _LOW_CLUMP = 0.25  # of the highest clump's height
 _PATCH_SIDE = 40  # splats along the longer side of the smooth patch
 _NEIGHBOURS = 48  # that give each of them its colour
@@ -46,7 +48,8 @@ def find_support(splats: render.Splats, box: np.ndarray) -> Support | None:
     if len(ring) == 0:
         return None
     points = ring.means.astype(float)
-    counts, edges = np.histogram(points[:, 2], 20, weights=ring.opacities)
+    window = box[0, 2] + size[2] * np.array([-_BELOW, _ABOVE])
+    counts, edges = np.histogram(points[:, 2], 20, window, weights=ring.opacities)
     support = Support(np.zeros(2), edges[counts.argmax() :][:2].mean(), 0.0)
     for band in _BANDS:
         near = points[np.abs(support.heights(points)) < band * size.max()]
@@ -64,18 +67,15 @@ def find_support(splats: render.Splats, box: np.ndarray) -> Support | None:
 
 def stands_out(splats: render.Splats, support: Support) -> np.ndarray:
     """Which splats of a box are the object's: those over the surface, but for low clumps apart, such as crumbs."""
-    heights = support.heights(splats.means)
-    is_over = heights > support.thickness
-    if not is_over.any():
-        return is_over
-    over = splats[is_over]
-    is_solid = over.opacities >= np.median(over.opacities)
-    solid = over.means[is_solid]
-    grid = Grid.around(over.means, max(np.ptp(over.means, axis=0).max() / _CLUMP_VOXELS, 1e-6))
-    clumps, count = ndimage.label(grid.count(solid) > 0, np.ones((3, 3, 3)))
+    is_over = support.heights(splats.means) > support.thickness
+    solid = solid_points(splats[is_over])
+    tree = KDTree(solid)
+    spacing = np.median(tree.query(solid, [_LINKED_NEIGHBOURS])[0])
+    grid = Grid.around(solid, max(np.ptp(solid, axis=0).max() / _CLUMP_VOXELS, spacing))
+    clumps, count = ndimage.label(grid.tally(solid) > 0, np.ones((3, 3, 3)))
     clump = grid.look_up(clumps, solid)
     tops = ndimage.maximum(support.heights(solid), clump, np.arange(count + 1))
-    _, nearest = KDTree(solid).query(over.means)
+    _, nearest = tree.query(splats.means[is_over])
     is_over[is_over] = tops[clump[nearest]] > _LOW_CLUMP * tops.max()
     return is_over
 
@@ -101,7 +101,7 @@ def _mirrored(around: render.Splats, support: Support, hole: np.ndarray, axis: i
     means = around.means.copy()
     means[:, axis] = 2 * hole[side, axis] - means[:, axis]
     means[:, 2] = support.level(means[:, :2]) + support.heights(around.means)
-    quats = around.quats * np.float32([[1, 1, -1, -1], [1, -1, 1, -1]][axis])
+    quats = around.quats * np.array([[1, 1, -1, -1], [1, -1, 1, -1]], np.float32)[axis]
     depths = np.concatenate([means[:, :2] - hole[0], hole[1] - means[:, :2]], 1)
     kept = (depths.min(1) >= 0) & (depths.argmin(1) == 2 * side + axis)
     return dataclasses.replace(around, means=means, quats=quats)[kept]

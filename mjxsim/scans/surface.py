@@ -15,10 +15,11 @@ from render.support.errors import UserError
 
 _SIDE = 128  # pixels, of pictures that span 90 degrees
 _STRIDE = 2  # pixels between the points that are kept
+_STEEPEST = 0.05  # the share by which a surface's depth may change from one pixel to the next
 _STANDING_CELL = 0.1  # metres, which a camera keeps from the scan at least
 _SOLID = 1.0  # the opacity, summed over such a cell, that keeps a camera out
 _HIGHEST_CAMERA = 2.0  # metres over the lowest
-_PITCHES = np.radians([-70, 40])
+_PITCHES = (-1.2, 0.7)  # radians, the lowest and the highest
 _VIEWS_PER_CUBIC_METRE = 12
 _VIEWS = (200, 1500)  # the fewest and the most
 
@@ -46,7 +47,7 @@ def see_surface(splats: render.Splats, corners: np.ndarray) -> Surface:
     views = int(np.clip(len(standpoints) * _STANDING_CELL**3 * _VIEWS_PER_CUBIC_METRE, *_VIEWS))
     rng = np.random.default_rng(0)
     eyes = rng.choice(standpoints, views) + _STANDING_CELL * rng.uniform(-0.5, 0.5, (views, 3))
-    angles = np.column_stack([rng.uniform(0, 2 * np.pi, views), np.pi / 2 + rng.uniform(*_PITCHES, views)])
+    angles = np.column_stack([rng.uniform(0, 2 * np.pi, views), np.pi / 2 + rng.uniform(*_PITCHES, size=views)])
     axes = Rotation.from_euler("ZX", angles).as_matrix()
     seen = map(_unproject, _depth_pictures(splats, eyes, axes), eyes, axes)
     return Surface(*map(np.concatenate, zip(*seen, strict=True)))
@@ -55,7 +56,7 @@ def see_surface(splats: render.Splats, corners: np.ndarray) -> Surface:
 def _standpoints(splats: render.Splats, corners: np.ndarray) -> np.ndarray:
     """(N, 3) in the largest open space over the scan. The hollows of cupboards and the outsides of walls are not."""
     grid = Grid.around(corners, _STANDING_CELL)
-    solid = grid.count(splats.means, splats.opacities) >= _SOLID
+    solid = grid.tally(splats.means, splats.opacities) >= _SOLID
     near_scan = ndimage.binary_dilation(solid, np.ones((3, 3, 3)))
     over_scan = np.logical_or.accumulate(solid, axis=2)
     spaces, count = ndimage.label(over_scan & ~near_scan)
@@ -84,6 +85,9 @@ def _depth_pictures(splats: render.Splats, eyes: np.ndarray, axes: np.ndarray) -
 def _unproject(depth: np.ndarray, eye: np.ndarray, axes: np.ndarray) -> Surface:
     points = (eye + depth[..., None] * _RAYS @ axes.T)[::_STRIDE, ::_STRIDE]
     normals = np.cross(*np.gradient(points, axis=(0, 1)))
-    seen = ndimage.binary_erosion(depth[::_STRIDE, ::_STRIDE] > 0, border_value=1)
+    # A splat's edge is soft, so the depths there lie in the air between it and what is behind.
+    step = np.minimum(depth - ndimage.minimum_filter(depth, 3), ndimage.maximum_filter(depth, 3) - depth)
+    on_surface = (step < _STEEPEST * depth)[::_STRIDE, ::_STRIDE]
+    seen = on_surface & ndimage.binary_erosion(depth[::_STRIDE, ::_STRIDE] > 0, border_value=1)
     kept = (points[seen], normalize(normals[seen]), np.broadcast_to(eye, (seen.sum(), 3)))
     return Surface(*(array.astype(np.float32) for array in kept))

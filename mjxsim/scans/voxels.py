@@ -34,7 +34,7 @@ class Grid(NamedTuple):
         inside = ((voxels >= 0) & (voxels < self.shape)).all(1)
         return np.where(inside, np.ravel_multi_index(tuple(voxels.T), self.shape, "clip"), np.prod(self.shape))
 
-    def count(self, points: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    def tally(self, points: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """How many of the points each voxel holds, or how much of their weight."""
         return np.bincount(self.numbers(points), weights, int(np.prod(self.shape)) + 1)[:-1].reshape(self.shape)
 

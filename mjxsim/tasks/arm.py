@@ -1,5 +1,7 @@
 """A velocity controller for any arm, and the look-ups that fit a task to any scene."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import mujoco
@@ -23,6 +25,16 @@ def find_by_suffix(model: mujoco.MjModel, kind: str, name: str) -> int:
     if name not in known and len(matches) == 1:
         name = matches[0]
     return find(model, kind, name)
+
+
+def camera_options(model: mujoco.MjModel, *given: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Several `Task.cameras` as one, by the cameras' full names. Later options take the place of earlier ones."""
+    merged: dict[str, dict[str, Any]] = {}
+    for cameras in given:
+        for name, options in cameras.items():
+            full_name = model.camera(find_by_suffix(model, "camera", name)).name
+            merged[full_name] = merged.get(full_name, {}) | options
+    return merged
 
 
 def free_joint_address(model: mujoco.MjModel, body: int) -> int:

@@ -58,9 +58,8 @@ def _without_raised_planes(scene: Scene, data: mujoco.MjData, floor: float) -> S
 
     def make_boards(spec: mujoco.MjSpec) -> None:
         spec.compile()  # which numbers the geoms
-        for geom in spec.geoms:
-            if geom.id >= 0 and raised[geom.id]:
-                geom.type = Geom.mjGEOM_BOX
-                geom.size[2] = _BOARD
+        for geom in [geom for geom in spec.geoms if geom.id in np.flatnonzero(raised)]:
+            geom.type = Geom.mjGEOM_BOX
+            geom.size[2] = _BOARD
 
     return scene._edited(make_boards)

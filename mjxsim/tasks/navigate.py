@@ -15,7 +15,7 @@ from mjxsim.keyframes import home_keyframe
 from mjxsim.scans.free_space import FreeSpace
 from mjxsim.scene import Scene
 from mjxsim.task import Evaluation, Task
-from mjxsim.tasks.arm import find_by_suffix
+from mjxsim.tasks.arm import camera_options
 from mjxsim.tasks.drive import DifferentialDrive
 from mjxsim.tasks.floors import drivable
 from mjxsim.tasks.motions import entries
@@ -113,8 +113,8 @@ class Navigate(Task):
 
     def prepare(self, scene: Scene) -> None:
         model = scene.model
-        camera = model.camera(find_by_suffix(model, "camera", self._camera_name)).name
-        self.cameras = {camera: {"width": self._size, "height": self._size // 2}} | self.cameras
+        own_camera = {self._camera_name: {"width": self._size, "height": self._size // 2}}
+        self.cameras = camera_options(model, own_camera, self.cameras)
         self.keyframe = self.keyframe or home_keyframe(model)
         self.substeps = max(round(_STEP_SECONDS / model.opt.timestep), 1)
         left, right = self._wheel_names or (_PREFIX + "left_wheel", _PREFIX + "right_wheel")
@@ -166,8 +166,8 @@ class Navigate(Task):
 
         reward = memory.remaining - remaining + jnp.where(success, 1, 0) - jnp.where(collided, 1, 0)
         spl = jnp.where(success, memory.shortest / jnp.maximum(driven, memory.shortest), 0)
-        info = {"success": success, "collided": collided, "spl": spl}
-        return reward, success | collided, info, Journey(position, remaining, memory.shortest, driven)
+        memory = Journey(position, remaining, memory.shortest, driven)
+        return reward, success | collided, {"success": success, "collided": collided, "spl": spl}, memory
 
     def expert(self, model: mjx.Model, data: mjx.Data, memory: Journey) -> jax.Array:
         # It always looks for a goal that is out of view to its left, as a policy that cannot know better can.

@@ -54,7 +54,8 @@ class OneOf:
         self._starts = (home.xpos[self.bodies] + shifts).astype(np.float32)
         beyond_sight = 2 * model.vis.map.zfar * model.stat.extent
         spacing = 1 + 2 * model.geom_rbound[self._members.any(0)[model.geom_bodyid]].max()
-        self._parked = self._starts + np.float32([[0, 0, beyond_sight + spacing * i] for i in range(len(names))])
+        self._parked = self._starts.copy()
+        self._parked[:, 2] += beyond_sight + spacing * np.arange(len(names))
 
     def draw(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> mjx.Data:
         """The data with one body in place and the others out of the way, for `Task.reset`.

@@ -13,7 +13,7 @@ import render
 from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.scene import Scene
 from mjxsim.task import Task
-from mjxsim.tasks.arm import Arm, find_by_suffix
+from mjxsim.tasks.arm import Arm, camera_options, find_by_suffix
 from mjxsim.tasks.motions import MOTIONS, POSITION_UNIT
 from mjxsim.tasks.objects import OneOf
 from render.maths import rotations
@@ -94,7 +94,8 @@ class TableTask(Task):
         model = scene.model
         self._camera = find_by_suffix(model, "camera", self._camera_name)
         self._splat_sites = list(scene.splats)
-        self.cameras = self._camera_options(model)
+        own_camera = {self._camera_name: {"width": self._size, "height": self._size}}
+        self.cameras = camera_options(model, own_camera, self.cameras)
         self.keyframe = self.keyframe or home_keyframe(model)
         self.substeps = self.substeps or max(round(_STEP_SECONDS / model.opt.timestep), 1)
         self._dt = self.substeps * model.opt.timestep
@@ -177,14 +178,6 @@ class TableTask(Task):
 
     def describe(self) -> dict[str, Any]:
         return self._motion.describe() | {"arm": self.arm.describe()}
-
-    def _camera_options(self, model: mujoco.MjModel) -> dict[str, dict[str, Any]]:
-        """The policy's camera first, and then those of a subclass, all by their full names."""
-        cameras = {model.camera(self._camera).name: {"width": self._size, "height": self._size}}
-        for name, options in self.cameras.items():
-            full_name = model.camera(find_by_suffix(model, "camera", name)).name
-            cameras[full_name] = cameras.get(full_name, {}) | options
-        return cameras
 
     def _choose_goal_heights(self, tops: np.ndarray) -> np.ndarray:
         """For objects whose tops are this far over their centres of mass."""

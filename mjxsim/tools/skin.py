@@ -89,13 +89,12 @@ def _links(model: mujoco.MjModel) -> np.ndarray:
 
 
 def _swap_meshes_for_sites(spec: mujoco.MjSpec, sites: dict[int, str]) -> None:
-    drawn = drawn_geoms(spec.compile())  # which also numbers the spec's bodies and geoms
-    for body in spec.bodies:
-        if body.id in sites:
-            body.add_site(name=sites[body.id], pos=[0, 0, 0], quat=[1, 0, 0, 0], group=5)
-            for geom in body.geoms:
-                if geom.id in drawn:
-                    geom.group = HIDDEN_GROUP
+    drawn = drawn_geoms(spec.compile())  # which also numbers the spec's elements, until one is added
+    bodies = {body.id: body for body in spec.bodies}
+    for geom in [geom for link in sites for geom in bodies[link].geoms if geom.id in drawn]:
+        geom.group = HIDDEN_GROUP
+    for link, name in sites.items():
+        bodies[link].add_site(name=name, pos=[0, 0, 0], quat=[1, 0, 0, 0], group=5)
 
 
 def _views(before: Scene, after: Scene, keyframe: str | None, points: np.ndarray) -> list[np.ndarray]:

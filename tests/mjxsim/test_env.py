@@ -165,3 +165,33 @@ def test_a_state_that_was_stored_with_fewer_contact_slots_gets_empty_ones():
     name = "engine/mjx/contact/dist"
     restored = state.with_arrays(state.to_arrays() | {name: -np.ones((2, 3), np.float32)})
     np.testing.assert_array_equal(restored.sim.data._impl.contact.dist, [[-1, -1, -1, 0, 0, 0, 0, 0]] * 2)
+
+
+def test_a_camera_that_skips_steps_holds_each_worlds_last_frame(env):
+    task = slider.Slider(fence=0.5)
+    task.cameras = {"top": task.cameras["top"] | {"every": 3}}
+    skipping = mjxsim.make(task, WORLDS, slider.scene(), final_obs=True)
+    state, obs = skipping.reset(KEY)
+    held = np.array(obs["top"])
+    phases = set()
+    for _ in range(8):
+        state, step = skipping.step(state, push(np.linspace(0.2, 1, WORLDS)))
+        state = state.with_arrays(state.to_arrays())
+        fresh = np.asarray(skipping.sim.render(env.cameras["top"], state.sim).rgb)
+        due = np.asarray(state.steps) % 3 == 0
+        assert (fresh != held).any((1, 2, 3))[~due].all()
+        held[due] = fresh[due]
+        np.testing.assert_array_equal(step.obs["top"], held)
+        phases.add(due.sum())
+    assert phases - {0, WORLDS}, "episodes are out of step with each other"
+
+
+@pytest.mark.slow
+def test_a_lidar_is_one_of_a_tasks_cameras():
+    task = slider.Slider()
+    task.cameras = {"top": {"rings": 2, "columns": 8, "every": 2}}
+    task.observe = lambda *arguments: mjxsim.Task.observe(task, *arguments)
+    env = mjxsim.make(task, WORLDS, slider.scene())
+    state, step = env.step(env.reset(KEY)[0], push(0))
+    assert step.obs["top"].shape == (WORLDS, 2, 8)
+    np.testing.assert_allclose(step.obs["top"], env.sim.render(env.cameras["top"], state.sim).depth)
