@@ -9,7 +9,13 @@ from train.algorithms import OFF_POLICY, ON_POLICY
 
 _RL_FAMILIES = ("returns", *ON_POLICY, *OFF_POLICY, "replay", "environments")
 _OTHER_ENGINES = ("warp", "mujoco")
-_SCAN_COSTS = ("colliders", "colliders in navigate", "skipped frames", "lidar")
+_SCAN_COSTS = (
+    "colliders, navigate's physics",
+    "colliders, lift's whole step",
+    "colliders, the arm's physics",
+    "every=5",
+    "lidar",
+)
 _TENFOLD_LOADS = (
     "nothing",
     "worlds",

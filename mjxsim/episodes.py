@@ -20,7 +20,9 @@ from mjxsim.task_checks import CheckedTask
 Cameras = Mapping[str, render.Renderer]
 Frames = dict[str, render.Frame]
 _OBSERVING = 1 << 20  # folded into a world's key, so that observing draws other numbers than restarting does
-_CHUNKS_DUE = 4  # in a usual step of a camera that skips steps; the last is half empty on average
+# The chunks in a usual step of a camera that skips steps. The last is half wasted, and a GPU needs each to be large.
+_CHUNKS_ON_A_CPU = 16
+_CHUNKS_ON_A_GPU = 3
 
 
 @jax.tree_util.register_dataclass
@@ -179,7 +181,8 @@ def _render_due(
     Episodes begin at different times, so those worlds are gathered into chunks, and no others are drawn.
     """
     worlds = len(state.steps)
-    size = math.ceil(worlds / (_CHUNKS_DUE * every))
+    chunks = _CHUNKS_ON_A_CPU if jax.default_backend() == "cpu" else _CHUNKS_ON_A_GPU
+    size = math.ceil(worlds / (chunks * every))
     is_due = state.steps % every == 0
     due = jnp.flatnonzero(is_due, size=math.ceil(worlds / size) * size, fill_value=worlds).reshape(-1, size)
 

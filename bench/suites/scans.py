@@ -1,9 +1,10 @@
 """What a scan's colliders, a camera that skips steps, and a lidar cost. Each takes turns with what it is compared to.
 
-colliders               `Sim.step` with a room's colliders, against without
-colliders in navigate   the physics of that task, against the same on a bare floor
-skipped frames          observing with `every=5`, against every step
-lidar                   16 rings of 360 beams, against a 128x128 picture
+colliders, navigate's physics   against the same on a bare floor
+colliders, lift's whole step    against the scene as it is
+colliders, the arm's physics    likewise, for `Sim.step` alone
+every=5                         observing through a 128x128 camera, against doing so at every step
+lidar                           16 rings of 360 beams, against a 128x128 picture
 """
 
 import dataclasses
@@ -32,13 +33,7 @@ def run(work: Workload, cost: str) -> Iterator[Row]:
     if not work.scene.splats:
         raise Unavailable("the scene has no splats")
     warnings.filterwarnings("ignore", ".*(mjxsim collide|navigate brings)")
-    measures = {
-        "colliders": _colliders,
-        "colliders in navigate": _colliders_in_navigate,
-        "skipped frames": _skipped_frames,
-        "lidar": _lidar,
-    }
-    sim, functions = measures[cost](work)
+    sim, functions = _COSTS[cost](work)
     with_it, without = seconds_in_turns(functions, range(2 * SAMPLES + 1))
     yield {
         "config": {"cost": cost},
@@ -50,13 +45,12 @@ def run(work: Workload, cost: str) -> Iterator[Row]:
     }
 
 
-def _colliders(work: Workload) -> tuple[mjxsim.Sim, list[Timed]]:
-    made = geom_attributes(make_colliders(splats_in_world(work.scene)), "scan")
+def _with_colliders(scene: mjxsim.Scene) -> mjxsim.Scene:
+    made = geom_attributes(make_colliders(splats_in_world(scene)), "scan")
+    return scene._edited(lambda spec: [spec.worldbody.add_geom(**attributes) for attributes in made])
 
-    def add_colliders(spec: mujoco.MjSpec) -> None:
-        for attributes in made:
-            spec.worldbody.add_geom(**attributes)
 
+def _physics_of_scene(work: Workload) -> tuple[mjxsim.Sim, list[Timed]]:
     def stepping(sim: mjxsim.Sim) -> Timed:
         wander = Wander(work.model, work.keyframe, _WORLDS)
         state = sim.reset(jax.random.key(0))
@@ -64,20 +58,32 @@ def _colliders(work: Workload) -> tuple[mjxsim.Sim, list[Timed]]:
             state = sim.step(state, wander(time))
         return lambda _: sim.step(state, state.data.ctrl)
 
-    scenes = (work.scene._edited(add_colliders), work.scene)
+    scenes = (_with_colliders(work.scene), work.scene)
     sims = [mjxsim.Sim(scene, _WORLDS, SUBSTEPS, work.keyframe) for scene in scenes]
     return sims[0], [stepping(sim) for sim in sims]
 
 
-def _colliders_in_navigate(work: Workload) -> tuple[mjxsim.Sim, list[Timed]]:
+def _physics_of_navigate(work: Workload) -> tuple[mjxsim.Sim, list[Timed]]:
     bare = mujoco.MjSpec.from_string('<mujoco><worldbody><geom type="plane" size="2 2 1"/></worldbody></mujoco>')
-
-    def driving(env: mjxsim.Env) -> Timed:
-        state, _ = env.reset(jax.random.key(0))
-        return lambda _: env.act(state, env.expert(state))
-
     envs = [mjxsim.make("navigate", _WORLDS, scene) for scene in (work.scene, mjxsim.Scene.from_spec(bare))]
-    return envs[0].sim, [driving(env) for env in envs]
+    return envs[0].sim, [_by_expert(env, env.act) for env in envs]
+
+
+def _step_of_lift(work: Workload) -> tuple[mjxsim.Sim, list[Timed]]:
+    envs = [mjxsim.make("lift", _WORLDS, scene) for scene in (_with_colliders(work.scene), work.scene)]
+    return envs[0].sim, [_by_expert(env, env.step) for env in envs]
+
+
+def _by_expert(env: mjxsim.Env, advance: Callable[..., tuple[mjxsim.EnvState, mjxsim.Step]]) -> Timed:
+    """Each turn takes the next step of an episode."""
+    state, _ = env.reset(jax.random.key(0))
+
+    def take_step(_: int) -> mjxsim.Step:
+        nonlocal state
+        state, step = advance(state, env.expert(state))
+        return step
+
+    return take_step
 
 
 def _skipped_frames(work: Workload) -> tuple[mjxsim.Sim, list[Timed]]:
@@ -101,3 +107,12 @@ def _lidar(work: Workload) -> tuple[mjxsim.Sim, list[Timed]]:
     lidar = env.sim.camera(name, rings=16, columns=360)
     camera = env.sim.camera(name)
     return env.sim, [lambda _: env.sim.render(lidar, state.sim), lambda _: env.sim.render(camera, state.sim)]
+
+
+_COSTS = {
+    "colliders, navigate's physics": _physics_of_navigate,
+    "colliders, lift's whole step": _step_of_lift,
+    "colliders, the arm's physics": _physics_of_scene,
+    "every=5": _skipped_frames,
+    "lidar": _lidar,
+}
