@@ -7,6 +7,7 @@ theme:
 nav:
   - index.md
   - tutorial.md
+  - scans.md
   - tasks.md
   - training.md
   - networks.md

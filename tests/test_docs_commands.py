@@ -12,6 +12,7 @@ from pathlib import Path
 
 import imageio.v3 as iio
 import imageio_ffmpeg
+import mujoco
 import numpy as np
 import pytest
 from commands import parsed
@@ -28,7 +29,7 @@ from render.tools.planes import find_planes
 from train.replay import shards
 from train.runs.logs import read_rows
 
-RUN_HERE = ("tutorial.md", "training.md", "formats.md")
+RUN_HERE = ("tutorial.md", "training.md", "formats.md", "scans.md")
 # .ci/run and .ci/installs set up and install. The bench takes minutes, and test_scale.py starts many processes.
 SETS_UP = r"make |pip install|\.ci/|cp -r examples/tutorial"
 ONLY_PARSED = r"-m bench|^srun |--coordinator"
@@ -91,11 +92,7 @@ def test_every_other_command_parses():
 def test_the_tutorial(cpu, data_dir, capsys):
     shutil.copytree(ROOT / "examples" / "tutorial", ".", dirs_exist_ok=True)
     shutil.copy(data_dir / "splats" / "plant.splat", ".")
-    shutil.copy(data_dir / "kitchen" / "kitchen.spz", ".")
-    Path("room.xml").write_text(
-        '<mujoco><worldbody><site name="room"/></worldbody>'
-        '<custom><text name="room:splat" data="kitchen.spz"/></custom></mujoco>'
-    )
+    shutil.copy(data_dir / "kitchen" / "kitchen.spz", "phone.spz")
     follow("tutorial.md", **{"PATH/TO/mujoco_menagerie": data_dir / "robots"})
     assert 'file="/' not in Path("robot.xml").read_text()
     scene = mjxsim.load_scene("aligned.xml")
@@ -118,6 +115,15 @@ def test_the_tutorial(cpu, data_dir, capsys):
     plain, outlined = np.hsplit((sheet == [255, 0, 255]).all(-1), 2)
     assert sheet.std() > 10 and outlined.any() and not plain.any()
     assert_trained("runs/reach", task="reach", scene=str(Path("aligned.xml").resolve()))
+    assert_trained("runs/navigate", task="navigate", scene=str(Path("drive.xml").resolve()))
+    assert {"info/spl", "info/collided"} <= read_json("runs/navigate/eval.json").keys()
+
+
+@pytest.mark.long
+def test_scans(cpu):
+    follow("scans.md")
+    assert mujoco.MjModel.from_xml_path("colliders.xml").ngeom > 10
+    assert_trained("runs/lift", task="lift", option=["target=bottle,mug"])
 
 
 @pytest.mark.long

@@ -7,9 +7,12 @@ import sys
 from pathlib import Path
 
 import imageio.v3 as iio
+import jax
+import numpy as np
 import pytest
 from commands import succeeds
 
+import mjxsim
 from bench.measure import psnr
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -45,3 +48,16 @@ def test_the_gallery_is_the_one_in_the_docs(tmp_path):
 def test_gradients_find_the_camera():
     before, after = map(float, re.findall(r"(\S+) mm", example("recover_camera_pose.py")))
     assert after < before / 5
+
+
+def test_the_quadruped_stands_on_the_floor_and_sees_at_every_fifth_step():
+    env = mjxsim.make(f"{EXAMPLES / 'walk.py'}:Walk", 4)
+    state, obs = env.reset(jax.random.key(0))
+    changed = []
+    for _ in range(30):
+        state, step = env.step(state, np.zeros((4, 12)))
+        changed.append((step.obs["head"] != obs["head"]).any())
+        obs = step.obs
+    assert np.flatnonzero(changed)[:2].tolist() == [4, 9]
+    assert not step.info["fallen"].any() and not step.info["success"].any()
+    np.testing.assert_allclose(step.obs["privileged"][:, -4:], 0, atol=0.01)  # the feet's heights

@@ -15,6 +15,7 @@ from mjxsim.__main__ import _dispatch
 HERE = Path(__file__).parent
 COMMANDS = [
     *("mjxsim demo", "mjxsim check", "mjxsim view", "mjxsim align"),
+    *("mjxsim collide", "mjxsim cut", "mjxsim skin", "mjxsim fit"),
     *("render info", "render convert", "render prune"),
     *("train", "train eval", "train export", "train plot", "train record"),
     "bench",

@@ -1,0 +1,4 @@
+<mujoco model="drive">
+  <include file="level.xml"/>
+  <include file="colliders.xml"/>
+</mujoco>
