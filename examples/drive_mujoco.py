@@ -1,11 +1,13 @@
 """Drive plain CPU MuJoCo with an exported `reach` or `lift` policy: python drive_mujoco.py EXPORT [SCENE]
 
+EXPORT is the export's folder, or ws://HOST:PORT where `mjxsim train serve` serves it.
 All that the policy needs comes from policy.json. mjxsim only loads the scene and stands in for the real camera.
 """
 
 import collections
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import mujoco
@@ -16,9 +18,34 @@ import mjxsim
 import render
 
 STEPS = 44
+Policy = Callable[[dict[str, np.ndarray]], np.ndarray]
 
-about = json.loads(Path(sys.argv[1], "policy.json").read_text(encoding="utf-8"))
-policy = onnxruntime.InferenceSession(Path(sys.argv[1], "policy.onnx"))
+
+def open_folder(folder: str) -> tuple[dict, Policy]:
+    session = onnxruntime.InferenceSession(Path(folder, "policy.onnx"))
+    about = json.loads(Path(folder, "policy.json").read_text(encoding="utf-8"))
+    return about, lambda obs: session.run(None, {name: entry[None] for name, entry in obs.items()})[0][0]
+
+
+def open_server(url: str) -> tuple[dict, Policy]:
+    """openpi's protocol, in which an array is a map of its bytes, type and shape."""
+    import msgpack
+    from websockets.sync.client import connect
+
+    server = connect(url)
+
+    def as_map(array: np.ndarray) -> dict:
+        return {b"__ndarray__": True, b"data": array.tobytes(), b"dtype": array.dtype.str, b"shape": array.shape}
+
+    def ask(obs: dict[str, np.ndarray]) -> np.ndarray:
+        server.send(msgpack.packb(obs, default=as_map))
+        actions = msgpack.unpackb(server.recv())["actions"]
+        return np.frombuffer(actions[b"data"], actions[b"dtype"])
+
+    return msgpack.unpackb(server.recv())["mjxsim"], ask
+
+
+about, policy = (open_server if sys.argv[1].startswith("ws://") else open_folder)(sys.argv[1])
 if "arm" not in about["mapping"] or len(about["cameras"]) != 1:
     sys.exit("this example drives the built-in reach and lift, with one camera; adapt it for another task")
 period = about["control_period"]
@@ -68,8 +95,7 @@ for _ in range(STEPS):
     mujoco.mj_jacSite(model, data, jacobian[:3], jacobian[3:], hand.id)
     image = np.asarray(camera(model, data).rgb)
     frames.extend([image] if frames else [image] * frames.maxlen)  # the first frame fills the stack
-    obs = {camera_name: np.concatenate(frames, 2)[None], "proprio": proprioception(jacobian, grip)[None]}
-    ((action,),) = policy.run(None, obs)
+    action = policy({camera_name: np.concatenate(frames, 2), "proprio": proprioception(jacobian, grip)})
 
     data.ctrl[servos] = servo_targets(jacobian, action)
     if "grip" in actions:

@@ -8,6 +8,8 @@ Importing this package changes two settings, each only if you have not set it:
 
 - `jax_num_cpu_devices` becomes the number of usable cores, unless JAX has started.
 - With JAX installed for CUDA, XLA_FLAGS gains the two flags that run loops as CUDA graphs.
+
+If Gymnasium is installed, the built-in tasks are registered with it, as in "mjxsim/Reach-v0".
 """
 
 import importlib as _importlib
@@ -22,6 +24,7 @@ from mjxsim.episodes import EnvState, Step
 from mjxsim.factory import make
 from mjxsim.physics.contacts import contact_force
 from mjxsim.physics.cuda_graphs import use_cuda_graphs as _use_cuda_graphs
+from mjxsim.registration import register_with_gymnasium as _register_with_gymnasium
 from mjxsim.scans.free_space import FreeSpace
 from mjxsim.scene import BUILT_IN_SCENES, Scene, load_scene
 from mjxsim.sim import Sim, State
@@ -47,10 +50,11 @@ __all__ = [
 
 _use_cuda_graphs()
 _use_every_core()
+_register_with_gymnasium()
 
 
 def __getattr__(name: str) -> object:
-    """`mjxsim.gym` loads on first use, since Gymnasium is an extra."""
-    if name != "gym":
+    """`mjxsim.gym` and `mjxsim.adapters` load on first use, since what they need are extras."""
+    if name not in ("gym", "adapters"):
         raise AttributeError(f"module 'mjxsim' has no attribute {name!r}")
-    return _importlib.import_module("mjxsim.gym")
+    return _importlib.import_module(f"mjxsim.{name}")

@@ -34,7 +34,8 @@ class _Choice:
     ]
     """demo, check, view: film, examine or browse a scene. align: place its scan. collide: make colliders for it. cut:
     lift an object out of it. skin: put a scanned robot on its links. fit: match a camera to a photo. render
-    info|convert|prune: splat files. train, and train eval|plot|export|record: policies. bench: gates and speeds."""
+    info|convert|prune: splat files. train, and train eval|plot|export|serve|record|redraw: policies and
+    datasets. bench: gates and speeds."""
 
 
 def _dispatch(arguments: list[str]) -> int | None:

@@ -22,6 +22,20 @@ def one_key(key: jax.Array) -> jax.Array:
     return key
 
 
+def count_keys(key: jax.Array, otherwise: int) -> int:
+    """How many keys a batch of them holds, whether typed or of the legacy kind; or `otherwise`, if it is no batch."""
+    dtype = getattr(key, "dtype", int)
+    batch_rank = 1 if jnp.issubdtype(dtype, jax.dtypes.prng_key) else 2 if dtype == np.uint32 else None
+    return len(key) if np.ndim(key) == batch_rank else otherwise
+
+
+def key_for_each(key: jax.Array, worlds: int) -> jax.Array:
+    """(worlds,) typed keys: those that were given, or one key split."""
+    if count_keys(key, 0) != worlds:
+        return jax.random.split(one_key(key), worlds)
+    return jax.random.wrap_key_data(key) if key.dtype == np.uint32 else key
+
+
 def shaped(name: str, value: ArrayLike, shape: tuple[int, ...]) -> jax.Array:
     """The argument `name` as an array of this shape. A NumPy array stays one, to be put on the devices that need it."""
     if value is not None and not isinstance(value, jax.Array | np.ndarray):

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 import render
 from mjxsim import episodes
-from mjxsim.arguments import one_key, reset_mask, shaped
+from mjxsim.arguments import count_keys, key_for_each, reset_mask, shaped
 from mjxsim.env_state import EnvState, Obs
 from mjxsim.episodes import EnvSpec, Step
 from mjxsim.sim import Sim
@@ -75,15 +75,16 @@ class Env:
         """Start an episode in every world, or only in some.
 
         Args:
-            key: One random key.
+            key: One random key, or one for each of any number of worlds. A world's own key gives the same episode
+                in any batch.
             state: The worlds so far, if only some are to restart.
             mask: (worlds,) bool, those of `state` that restart.
 
         Returns:
             The state, and the observation: a dict of arrays (worlds, ...).
         """
-        worlds = self.sim.worlds if state is None else len(state.steps)
-        keys = jax.random.split(one_key(key), worlds)
+        worlds = count_keys(key, self.sim.worlds) if state is None else len(state.steps)
+        keys = key_for_each(key, worlds)
         return self._run(episodes.reset, keys, state, reset_mask(state, mask, worlds), with_cameras=True)
 
     def step(self, state: EnvState, action: ArrayLike) -> tuple[EnvState, Step]:
@@ -117,11 +118,11 @@ class Env:
             step: From `act`.
             restart: (worlds,) bool, the worlds that start a new episode. By default they are those whose episode has
                 ended, or without `auto_reset` those that diverged.
-            key: One random key for the new episodes. By default each world draws from its own.
+            key: For the new episodes, as in `reset`. By default each world draws from its own.
         """
         worlds = len(state.steps)
         mask = None if restart is None else shaped("restart", restart, (worlds,))
-        keys = None if key is None else jax.random.split(one_key(key), worlds)
+        keys = None if key is None else key_for_each(key, worlds)
         return self._run(episodes.finish_step, state, step, mask, keys, with_cameras=True)
 
     def expert(self, state: EnvState) -> jax.Array:
@@ -132,15 +133,27 @@ class Env:
         """
         return self._run(episodes.expert_actions, state)
 
-    def replace(self, *, cameras: Mapping[str, render.Renderer] | None = None, final_obs: bool | None = None) -> "Env":
+    def replace(
+        self,
+        *,
+        cameras: Mapping[str, render.Renderer] | None = None,
+        final_obs: bool | None = None,
+        worlds: int | None = None,
+    ) -> "Env":
         """The same task and physics, whose states it takes, observed in another way.
 
         Args:
-            cameras: Renderers in place of `cameras`, under the same names.
+            cameras: Renderers in place of `cameras`, under the same names and perhaps more.
             final_obs: As for `make`.
+            worlds: Likewise. It compiles anew, but shares the scene and the cameras.
         """
         spec = self._spec if final_obs is None else dataclasses.replace(self._spec, final_obs=final_obs)
-        return Env(self._cameras if cameras is None else dict(cameras), spec)
+        if worlds is not None and worlds != self.sim.worlds:
+            spec = dataclasses.replace(spec, sim=self.sim._with_worlds(worlds))  # noqa: SLF001
+        renderers = self._cameras if cameras is None else dict(cameras)
+        if spec.sim is not self.sim:
+            renderers = devices.place(jax.device_get(renderers), spec.sim.worlds, shared=True)
+        return Env(renderers, spec)
 
     def _checked(self, state: EnvState, action: ArrayLike) -> jax.Array:
         return shaped("action", action, (len(state.steps), self.action_size))

@@ -1,5 +1,5 @@
-"""An Env behind Gymnasium's vector API. It needs the `gym` extra."""
+"""An Env behind Gymnasium's APIs. It needs the `gym` extra."""
 
-from mjxsim.adapters.gymnasium import VectorEnv
+from mjxsim.adapters.gymnasium import SingleEnv, VectorEnv
 
-__all__ = ["VectorEnv"]
+__all__ = ["SingleEnv", "VectorEnv"]

@@ -72,6 +72,8 @@ class Sim:
         self._physics = Physics(scene.model, self.worlds, self.substeps, keyframe_index, physics, randomize)
         self.model = self._physics.model
         self.physics = self._physics.engine
+        self._keyframe = keyframe
+        self._randomize = randomize
         self._jit_reset = jax.jit(self._reset)
         self._jit_step = jax.jit(self._step)
         self._jit_render = jax.jit(self._render)
@@ -162,6 +164,9 @@ class Sim:
         renderer = devices.place(renderer, worlds, shared=True)
         state, look = devices.place((state, look), worlds)
         return self._jit_render(renderer, state, look)
+
+    def _with_worlds(self, worlds: int) -> "Sim":
+        return Sim(self.scene, worlds, self.substeps, self._keyframe, self.physics, self._randomize)
 
     # The compiled halves of those methods. Each splits the worlds over the devices once.
 

@@ -34,6 +34,7 @@ class Task:
         action_size: The entries of an action.
         max_steps: The steps after which an episode is truncated.
         substeps: The physics timesteps in a step.
+        instruction: What to do, in a sentence, for datasets and for policies that take a prompt.
         training: Defaults for the flags of `mjxsim train`, such as "steps". Under a learner's name, such as "sac", is a
             dict of defaults for that learner alone.
     """
@@ -44,6 +45,7 @@ class Task:
     action_size: int
     max_steps: int
     substeps: int = 50
+    instruction: str = ""
     training: dict[str, Any] = {}  # noqa: RUF012
 
     def _complete_scene(self, scene: Scene) -> Scene:

@@ -3,6 +3,7 @@
 import numbers
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -13,7 +14,7 @@ from render.scene.markers import visible_sites, visible_tendons, wraps_geoms
 from render.scene.parts import LAST_DRAWN_GROUP, drawn_geoms
 from render.splats import Splats
 from render.support.errors import UserError
-from render.support.names import find
+from render.support.names import find, find_by_suffix
 from render.view.camera import PINHOLE_FIELDS, Sensor, pinhole
 from render.view.sites import WORLD_ID, Site
 
@@ -43,6 +44,28 @@ def sites(model: mujoco.MjModel, splats: Mapping[str, Splats]) -> tuple[Site, ..
     if not isinstance(splats, Mapping):
         raise UserError('splats must be a dict by site name, such as {"world": splats}')
     return tuple(Site(name, WORLD_ID if name == "world" else find(model, "site", name)) for name in splats)
+
+
+def chosen_cameras(
+    model: mujoco.MjModel, own: Mapping[str, Mapping[str, Any]], chosen: Sequence[str], size: Sequence[int] | None
+) -> dict[str, dict[str, Any]]:
+    """The options of a renderer for each camera that a user chose, by its full name.
+
+    Args:
+        model: The scene's model.
+        own: A task's `cameras`, whose options hold unless `size` replaces them.
+        chosen: Names with or without a prefix. If there are none, all of the task's own are meant.
+        size: The width and height of every picture. A lidar keeps its own.
+    """
+    if size is not None and len(size) != 2:
+        raise UserError(f"size must be a width and a height, not {size!r}")
+    cameras = {}
+    for given in [chosen] if isinstance(chosen, str) else chosen or own:
+        name = model.camera(find_by_suffix(model, "camera", given)).name
+        cameras[name] = {option: value for option, value in own.get(name, {}).items() if option != "every"}
+        if size is not None and "rings" not in cameras[name]:
+            cameras[name] |= {"width": size[0], "height": size[1]}
+    return cameras
 
 
 def sensor(model: mujoco.MjModel, camera: str | int, width: int, height: int, crop: Sequence[float] | None) -> Sensor:

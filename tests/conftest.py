@@ -132,7 +132,7 @@ def private_cache(tmp_path_factory, worker_id):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"torch", "torchrl", "warp"} & set(item.fixturenames):
+        if {*PEERS, "openpi_python"} & set(item.fixturenames):
             item.add_marker("peers")
         if item.get_closest_marker("long_on_xla") and item.callspec.params["backend"] == "xla":
             item.add_marker("long")
@@ -148,7 +148,14 @@ def extra(module):
     return imported
 
 
-torch, torchrl, warp = map(extra, ("torch", "torchrl", "warp"))
+PEERS = ("torch", "torchrl", "warp", "stable_baselines3", "rsl_rl", "brax", "mujoco_playground", "lerobot")
+torch, torchrl, warp, stable_baselines3, rsl_rl, brax, mujoco_playground, lerobot = map(extra, PEERS)
+
+
+@pytest.fixture
+def openpi_python():
+    """The Python of another environment, which has openpi-client and so NumPy 1."""
+    return os.environ.get("MJXSIM_OPENPI_PYTHON") or unavailable("set MJXSIM_OPENPI_PYTHON")
 
 
 @pytest.fixture

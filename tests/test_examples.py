@@ -10,7 +10,7 @@ import imageio.v3 as iio
 import jax
 import numpy as np
 import pytest
-from commands import succeeds
+from commands import serving, succeeds
 
 import mjxsim
 from bench.measure import psnr
@@ -34,7 +34,10 @@ def test_a_policy_learns_to_lift_and_does_so_in_plain_mujoco(tmp_path):
     said = succeeds("train", *flags, "--out", tmp_path / "run", env=optimised())
     assert float(re.search(r"success (\S+)% over", said)[1]) >= 80
     succeeds("train", "export", tmp_path / "run", "--out", tmp_path / "policy")
-    assert int(re.search(r"rose (\S+) mm", example("drive_mujoco.py", tmp_path / "policy"))[1]) >= 100
+    said = example("drive_mujoco.py", tmp_path / "policy")
+    assert int(re.search(r"rose (\S+) mm", said)[1]) >= 100
+    with serving(tmp_path / "policy") as url:
+        assert example("drive_mujoco.py", url) == said
 
 
 @pytest.mark.long
@@ -61,3 +64,21 @@ def test_the_quadruped_stands_on_the_floor_and_sees_at_every_fifth_step():
     assert np.flatnonzero(changed)[:2].tolist() == [4, 9]
     assert not step.info["fallen"].any() and not step.info["success"].any()
     np.testing.assert_allclose(step.obs["privileged"][:, -4:], 0, atol=0.01)  # the feet's heights
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("name", "library"), [("sb3", "stable_baselines3"), ("rsl_rl", "rsl_rl"), ("brax", "brax")])
+@pytest.mark.peers
+def test_other_trainers_learn_to_reach(name, library):
+    pytest.importorskip(library)
+    assert len((EXAMPLES / "trainers" / f"with_{name}.py").read_text().splitlines()) < 30
+    assert int(re.search(r"success (\d+)%", example(f"trainers/with_{name}.py"))[1]) >= 80
+
+
+@pytest.mark.long
+def test_a_scan_stands_behind_playgrounds_cartpole(mujoco_playground, tmp_path):
+    example("borrow_renderer.py", tmp_path / "out.png")
+    first, *_, last = np.hsplit(iio.imread(tmp_path / "out.png").astype(int), 4)
+    red, green, blue = first.transpose(2, 0, 1)
+    assert ((green > red + 15) & (green > blue + 5)).mean() > 0.05  # the room's walls
+    assert 0.002 < (np.abs(first - last).max(2) > 30).mean() < 0.2  # the carts, pushed apart

@@ -11,13 +11,14 @@ import tyro
 from commands import flags_class
 
 from mjxsim.__main__ import _dispatch
+from train import serve
 
 HERE = Path(__file__).parent
 COMMANDS = [
     *("mjxsim demo", "mjxsim check", "mjxsim view", "mjxsim align"),
     *("mjxsim collide", "mjxsim cut", "mjxsim skin", "mjxsim fit"),
     *("render info", "render convert", "render prune"),
-    *("train", "train eval", "train export", "train plot", "train record"),
+    *("train", "train eval", "train export", "train plot", "train record", "train redraw"),
     "bench",
 ]
 
@@ -30,7 +31,8 @@ def signature(function):
 
 def public():
     for module in map(
-        importlib.import_module, ("render", "render.effects", "mjxsim", "mjxsim.tasks", "mjxsim.gym", "train")
+        importlib.import_module,
+        ("render", "render.effects", "mjxsim", "mjxsim.tasks", "mjxsim.gym", "mjxsim.adapters", "train"),
     ):
         for name in module.__all__:
             thing, path = getattr(module, name), f"{module.__name__}.{name}"
@@ -46,6 +48,7 @@ def public():
                     yield f"{path}.{member}" + (signature(value) if inspect.isroutine(value) else "")
     for command in COMMANDS:
         yield from (f"$ {command} {flag}" for flag in flags(flags_class(*words(command))))
+    yield from (f"$ train serve {flag}" for flag in re.findall(r"--[\w-]+|export", serve.parser().format_usage()))
 
 
 def words(command):

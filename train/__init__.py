@@ -14,26 +14,32 @@ Where things go, from the bottom up:
     launch.py      Starting or resuming a run. `cluster.py` joins the processes of a job.
     policy.py      A trained policy, for `export.py`, `recording.py` and users.
     curves.py      Learning curves.
-    run.py         What users call on a run, and fitting.py what they call to train one.
-    commands/      Flags and printing.
+    serve.py       An export behind openpi's protocol. It imports nothing else of ours, and no JAX.
+    exchange/      LeRobot datasets, and scoring other people's policies.
+    run.py         What users call on a run; fitting.py, datasets.py and scores.py have the other public functions.
+    commands/      Flags and printing. `console.py` is the `mjxsim` script.
 """
 
 import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
+    from train.datasets import record, redraw
     from train.fitting import fit
     from train.policy import Policy
-    from train.run import Run, open_run, plot, record
+    from train.run import Run, open_run, plot
+    from train.scores import score
 
-__all__ = ["Policy", "Run", "fit", "open_run", "plot", "record"]
+__all__ = ["Policy", "Run", "fit", "open_run", "plot", "record", "redraw", "score"]
+
+_MODULES = {"fit": "fitting", "record": "datasets", "redraw": "datasets", "score": "scores"}
 
 
 def __getattr__(name: str) -> object:
     """The public names load on first use, so that the benchmarks can import a learner without the whole trainer."""
     if name not in __all__:
         raise AttributeError(f"module 'train' has no attribute {name!r}")
-    return getattr(_importlib.import_module("train.fitting" if name == "fit" else "train.run"), name)
+    return getattr(_importlib.import_module(f"train.{_MODULES.get(name, 'run')}"), name)
 
 
 def __dir__() -> list[str]:

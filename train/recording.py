@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 
 import mjxsim
-from render.support.errors import UserError
 from train.config import Config, is_pickled
 from train.loops.progress import waiting
 from train.policy import Policy
@@ -46,8 +45,6 @@ def record(config: Config, env: mjxsim.Env, actor: Actor, folder: Path, episodes
         episodes: At least this many are recorded.
         noise: The standard deviation of the Gaussian noise that is added to each action.
     """
-    if actor.policy is None and type(env.task).expert is mjxsim.Task.expert:
-        raise UserError(f"{config.task} has no expert; train a policy, and give its run")
     # Each world owes as many episodes, or those that fail early would crowd out the rest.
     owed = np.full(env.sim.worlds, math.ceil(episodes / env.sim.worlds))
     successes: list[bool] = []

@@ -1,4 +1,4 @@
-"""A run from Python: opening it, and all that the subcommands of `mjxsim train` do with it."""
+"""A run from Python: opening it, scoring it, exporting it and plotting it."""
 
 import dataclasses
 import functools
@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import mjxsim
-import render
+from render.options import chosen_cameras
 from render.support.cli import cache_compiled_programs
 from render.support.errors import UserError
 from render.support.flags import check_output
-from train import recording
 from train.config import Config
 from train.defaults import checked_settings, configure
 from train.loops.base import Loop
@@ -22,7 +21,6 @@ from train.loops.scoring import EPISODES, Scores, evaluate
 from train.networks.custom import Module
 from train.policy import Policy, load_parameters
 from train.runs import objects, paths
-from train.runs.folders import is_free
 from train.runs.logs import Row, read_rows
 from train.runs.stored import StoredRun
 
@@ -84,11 +82,12 @@ class Run:
             What `mjxsim train eval --json` writes: "success_rate", "reward", "episode_length", "episodes", "invalid",
             "blind", the checkpoint's "step", and "info/NAME" for each scalar of the task's info.
         """
-        _require_count("episodes", episodes)
+        require_count("episodes", episodes)
         env, loop = self._env_and_loop
         step, params = load_parameters(self._stored, loop, self._checkpoint)
         if not lod:
-            env = env.replace(cameras={name: _in_full_detail(env, name) for name in env.cameras})
+            cameras = chosen_cameras(env.sim.scene.model, env.task.cameras, (), None).items()
+            env = env.replace(cameras={name: env.sim.camera(name, **own | {"lod": False}) for name, own in cameras})
         return evaluate(env, loop, params, self._config.seed, episodes, blind).scores | {"step": step}
 
     def export(self, out: PathLike) -> float:
@@ -115,6 +114,13 @@ class Run:
         self._stored.require_unchanged(unasked, remedy)
         step, params = load_parameters(self._stored, loop, self._checkpoint)
         return export_policy(Policy(params, loop), step, self._config, env, folder)
+
+    def _in_worlds(self, worlds: int, seed: int) -> tuple[Config, mjxsim.Env, Policy]:
+        """The policy in another number of worlds."""
+        config = for_playing(self._config, worlds, seed)
+        env, loop = self._prepare(config)
+        _, params = load_parameters(self._stored, loop, self._checkpoint)
+        return config, env, Policy(params, loop)
 
     @functools.cached_property
     def _env_and_loop(self) -> tuple[mjxsim.Env, Loop]:
@@ -161,60 +167,6 @@ def open_run(
     return Run(stored, dataclasses.replace(stored.config, **settings), given, checkpoint, frozenset(asked))
 
 
-def record(
-    source: Run | str | mjxsim.Task,
-    out: PathLike,
-    episodes: int = 256,
-    *,
-    noise: float = 0.3,
-    worlds: int | None = None,
-    seed: int = 0,
-    **flags: Any,
-) -> dict[str, Any]:
-    """Save episodes for offline learning, which `fit(data=out)` reads.
-
-    Args:
-        source: A run, whose policy acts; or a task, whose expert does.
-        out: A new or empty folder.
-        episodes: At least this many are recorded.
-        noise: The standard deviation of the Gaussian noise that is added to actions.
-        worlds: How many are stepped together; by default as in training, but no more than `episodes`.
-        seed: Seeds the worlds and the noise.
-        **flags: With a task, its `scene`, `physics` and `option`, as for `fit`. A run has them from `open_run`.
-
-    Returns:
-        What the recording's dataset.json holds.
-    """
-    folder = Path(out)
-    _require_count("episodes", episodes)
-    if not noise >= 0:
-        raise UserError(f"--noise must be 0 or more, not {noise}")
-    if not is_free(folder):
-        raise UserError(f"--out {folder} is not empty, and a recording is never overwritten; choose another")
-    unknown = flags.keys() - (set() if isinstance(source, Run) else {"scene", "physics", "option"})
-    if unknown:
-        raise UserError(f"record does not take {min(unknown)!r} with this source")
-
-    def for_recording(config: Config) -> Config:
-        own = checked_settings({"seed": seed, "worlds": worlds or min(config.worlds, episodes)})
-        return dataclasses.replace(config, **own, minibatches=1)  # which divides any number of worlds
-
-    if isinstance(source, Run):
-        config = for_recording(source._config)
-        env, loop = source._prepare(config)
-        _, params = load_parameters(source._stored, loop, source._checkpoint)
-        actor = recording.Actor(source.folder.resolve().name, Policy(params, loop))
-    else:
-        settings, given = objects.separate(flags | {"task": source})
-        settings = checked_settings(settings)
-        options = settings.pop("option", ())
-        config = for_recording(configure(settings, given))
-        config = dataclasses.replace(config, option=(*config.option, *options))
-        env, _ = prepare(config, objects=given)
-        actor = recording.Actor("expert", policy=None)
-    return dataclasses.asdict(recording.record(config, env, actor, folder, episodes, noise))
-
-
 def plot(runs: Sequence[Run | PathLike], out: PathLike = "curves.png", keys: Sequence[str] = DEFAULT_CURVES) -> None:
     """Draw learning curves. Runs that differ only in their seed are one curve, in a band from the least to the most.
 
@@ -232,12 +184,22 @@ def plot(runs: Sequence[Run | PathLike], out: PathLike = "curves.png", keys: Seq
     plot_runs([StoredRun.open(folder) for folder in folders], keys, Path(out))
 
 
-def _in_full_detail(env: mjxsim.Env, camera: str) -> render.Renderer:
-    options = env.task.cameras[camera] | {"lod": False}
-    options.pop("every", None)  # the Env's own
-    return env.sim.camera(camera, **options)
+def for_playing(config: Config, worlds: int, seed: int) -> Config:
+    """A config for worlds in which nothing is learned."""
+    own = checked_settings({"seed": seed, "worlds": worlds})
+    return dataclasses.replace(config, **own, minibatches=1)  # which divides any number of worlds
 
 
-def _require_count(name: str, value: object) -> None:
+def configure_task(task: str | mjxsim.Task, flags: Mapping[str, object]) -> tuple[Config, objects.Objects]:
+    """The config of a task's own defaults, with its `scene`, `physics` and `option`; and any that are objects."""
+    settings, given = objects.separate({**flags, "task": task})
+    settings = checked_settings(settings)
+    options = settings.pop("option", ())
+    config = configure(settings, given)
+    cache_compiled_programs()
+    return dataclasses.replace(config, option=(*config.option, *options)), given
+
+
+def require_count(name: str, value: object) -> None:
     if not isinstance(value, int) or value < 1:
         raise UserError(f"{name} must be a whole number above 0, not {value!r}")

@@ -1,7 +1,8 @@
-"""An Env behind Gymnasium's vector API."""
+"""An Env behind Gymnasium's APIs, for many worlds and for one."""
 
+import functools
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import gymnasium
 import jax
@@ -11,42 +12,55 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from jaxtyping import PyTree
 
+import mjxsim
+import render
 from mjxsim import Env, EnvState, Step
+from mjxsim.adapters.arrays import Array, from_caller, require_env, to_numpy, to_torch
 from render.support.errors import UserError
-
-if TYPE_CHECKING:
-    import torch
+from render.support.names import names
 
 T = TypeVar("T")
-Array: TypeAlias = "np.ndarray | torch.Tensor"
 _PRIVILEGED = "privileged"
 _SEED_LIMIT = 2**31
+_AUTORESET_MODES = {"next_step": AutoresetMode.NEXT_STEP, "same_step": AutoresetMode.SAME_STEP}
+_MAKE_OPTIONS = ("scene", "frame_stack", "action_delay", "physics")
+_RENDER_SIZE = {"width": 320, "height": 240}
 
 
 class VectorEnv(gymnasium.vector.VectorEnv):
     """A Gymnasium vector environment that runs an `Env`.
 
-    If the Env has `auto_reset`, an episode restarts in the step after its last, which is Gymnasium's mode NEXT_STEP.
     The observation leaves out "privileged", so that no policy sees it by accident; info holds it.
 
     Args:
         env: From `mjxsim.make`.
         arrays: "numpy" or "torch", the kind of arrays that are returned.
+        autoreset: When an episode restarts, if the Env has `auto_reset`. "next_step": in the step after its last, which
+            ignores that world's action. "same_step": in its last, whose info then has "final_obs" and "final_info".
+        render_mode: With "rgb_array", `render` gives each world's picture.
     """
 
-    def __init__(self, env: Env, arrays: str = "numpy") -> None:
+    metadata = {"render_modes": ["rgb_array"], "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+
+    def __init__(
+        self, env: Env, arrays: str = "numpy", autoreset: str = "next_step", render_mode: str | None = None
+    ) -> None:
         if arrays not in ("numpy", "torch"):
             raise UserError(f'arrays must be "numpy" or "torch", not {arrays!r}')
-        if not isinstance(env, Env):
-            raise UserError(f"VectorEnv takes what mjxsim.make returns, not {type(env).__name__}")
+        if autoreset not in _AUTORESET_MODES:
+            raise UserError(f'autoreset must be "next_step" or "same_step", not {autoreset!r}')
+        if render_mode not in (None, "rgb_array"):
+            raise UserError(f'render_mode must be None or "rgb_array", not {render_mode!r}')
+        require_env(env, "VectorEnv")
+        self._mode = _AUTORESET_MODES[autoreset] if env.auto_reset else AutoresetMode.DISABLED
         self.num_envs = env.sim.worlds
-        self._env = env
-        self._returns_torch = arrays == "torch"
+        self.render_mode = render_mode
+        self._env = env.replace(final_obs=True) if self._mode == AutoresetMode.SAME_STEP else env
+        self._export = to_torch if arrays == "torch" else to_numpy
         self._state: EnvState | None = None
         self._ended = np.zeros(self.num_envs, bool)  # the worlds whose episode ended in the last step
 
-        mode = AutoresetMode.NEXT_STEP if env.auto_reset else AutoresetMode.DISABLED
-        self.metadata = {"autoreset_mode": mode, "render_fps": 1 / env.dt}
+        self.metadata = self.metadata | {"autoreset_mode": self._mode, "render_fps": 1 / env.dt}
         specs = _without_privileged(env.observation_spec)
         self.single_observation_space = gymnasium.spaces.Dict({name: _box(spec) for name, spec in specs.items()})
         self.single_action_space = gymnasium.spaces.Box(-1, 1, (env.action_size,), np.float32)
@@ -72,8 +86,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             self._state, obs = self._env.reset(key)
             self._ended = np.zeros(self.num_envs, bool)
         else:
-            mask = _import_array(mask)
-            self._state, obs = self._env.reset(key, self._current_state(), mask)
+            mask = from_caller(mask)
+            self._state, obs = self._env.reset(key, _started(self._state), mask)
             self._ended = self._ended & ~np.asarray(mask, bool)
         info = self._with_masks(_only_privileged(obs))
         return self._export((_without_privileged(obs), info))
@@ -87,14 +101,31 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         Returns:
             The observation, a dict of arrays (worlds, ...); reward, terminated and truncated, each (worlds,); and info.
         """
-        state, step = self._env.act(self._current_state(), _import_array(actions))
-        if self._env.auto_reset:
+        state, step = self._env.act(_started(self._state), from_caller(actions))
+        if self._mode == AutoresetMode.NEXT_STEP:
             self._state, step = self._restart_ended_and_observe(state, step)
         else:
             self._state, step = self._env.observe(state, step)
         self._ended = np.array(step.terminated | step.truncated)
-        info = self._with_masks(step.info | _only_privileged(step.obs))
-        return self._export((_without_privileged(step.obs), step.reward, step.terminated, step.truncated, info))
+        info = self._export(self._with_masks(step.info | _only_privileged(step.obs)))
+        if self._mode == AutoresetMode.SAME_STEP and self._ended.any():
+            info |= self._final_entries(step)
+        return *self._export((_without_privileged(step.obs), step.reward, step.terminated, step.truncated)), info
+
+    def render(self) -> tuple[np.ndarray, ...] | None:
+        """Each world's picture (240, 320, 3), from a camera that the task does not use, if the scene has one."""
+        return None if self.render_mode is None else _pictures(self._env, _started(self._state))
+
+    def _final_entries(self, step: Step) -> dict[str, Any]:
+        """Info about the episodes that have ended, laid out as by Gymnasium's own vector environments."""
+        assert step.final_obs is not None
+        last = self._export(_without_privileged(step.final_obs))
+        final_obs = np.full(self.num_envs, None, object)
+        for world in np.flatnonzero(self._ended):
+            final_obs[world] = {name: entry[world] for name, entry in last.items()}
+        masks = {f"_{name}": self._ended for name in step.info}
+        entries = {"final_info": step.info | masks, "_final_info": self._ended, "_final_obs": self._ended}
+        return self._export(entries) | {"final_obs": final_obs}
 
     def _restart_ended_and_observe(self, state: EnvState, step: Step) -> tuple[EnvState, Step]:
         """Worlds whose episode ended in the last step restart in this one, which counts for nothing."""
@@ -108,29 +139,109 @@ class VectorEnv(gymnasium.vector.VectorEnv):
     def _next_key(self) -> jax.Array:
         return jax.random.key(self.np_random.integers(_SEED_LIMIT))
 
-    def _current_state(self) -> EnvState:
-        if self._state is None:
-            raise gymnasium.error.ResetNeeded("call reset before step or a partial reset")
-        return self._state
-
     def _with_masks(self, info: Mapping[str, jax.Array]) -> dict[str, jax.Array | np.ndarray]:
         """Gymnasium pairs each entry of info with "_name", which says which worlds have it. All of ours do."""
         return {**info, **{f"_{name}": np.ones(self.num_envs, bool) for name in info}}
 
-    def _export(self, tree: PyTree) -> PyTree:
-        """Copies for the caller, since JAX's buffers must never change and the state may share them."""
-        if not self._returns_torch:
-            return jax.tree.map(np.array, tree)
-        import torch
 
-        return jax.tree.map(lambda x: torch.from_dlpack(jax.device_put(x, jax.devices()[0])).clone(), tree)
+class SingleEnv(gymnasium.Env):
+    """A Gymnasium environment of one world, which is what `gymnasium.make("mjxsim/Reach-v0")` gives.
+
+    It is far slower for each step than a `VectorEnv` of many. As there, info holds "privileged".
+
+    Args:
+        env: From `mjxsim.make`.
+        render_mode: With "rgb_array", `render` gives a picture.
+    """
+
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+
+    def __init__(self, env: Env, render_mode: str | None = None) -> None:
+        require_env(env, "SingleEnv")
+        self._env = env.replace(worlds=1)
+        spaces = VectorEnv(self._env, render_mode=render_mode)
+        self.observation_space = spaces.single_observation_space
+        self.action_space = spaces.single_action_space
+        self.render_mode = render_mode
+        self.metadata = self.metadata | {"render_fps": 1 / env.dt}
+        self._state: EnvState | None = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Start an episode.
+
+        Args:
+            seed: Seeds this episode and all later ones.
+            options: Not used.
+
+        Returns:
+            The observation and info.
+        """
+        super().reset(seed=seed)
+        self._state, obs = self._env.reset(jax.random.key(self.np_random.integers(_SEED_LIMIT)))
+        return _only_world((_without_privileged(obs), _only_privileged(obs)))
+
+    def step(self, action: np.ndarray) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
+        """Advance by one step.
+
+        Args:
+            action: (action_size,), which is clipped to [-1, 1].
+
+        Returns:
+            The observation, the reward, terminated, truncated and info.
+        """
+        state, step = self._env.act(_started(self._state), np.array(action, np.float32)[None])
+        self._state, step = self._env.observe(state, step, restart=step.info["invalid"])
+        step = _only_world(step)
+        return _without_privileged(step.obs), float(step.reward), bool(step.terminated), bool(step.truncated), step.info
+
+    def render(self) -> np.ndarray | None:
+        """A picture (240, 320, 3), from a camera that the task does not use, if the scene has one."""
+        return None if self.render_mode is None else _pictures(self._env, _started(self._state))[0]
 
 
-def _import_array(array: Array) -> jax.Array | np.ndarray:
-    """A copy, since the caller may write to its array while JAX still reads it."""
-    if hasattr(array, "detach"):  # a tensor, told without importing torch
-        return jax.dlpack.from_dlpack(array.detach().contiguous().clone())
-    return np.array(array)
+def make_single(task: str, render_mode: str | None = None, **options: Any) -> SingleEnv:
+    """For `gymnasium.make`."""
+    return SingleEnv(make_from_options(task, 1, **options), render_mode)
+
+
+def make_vector(
+    task: str,
+    num_envs: int = 1,
+    arrays: str = "numpy",
+    autoreset: str = "next_step",
+    render_mode: str | None = None,
+    **options: Any,
+) -> VectorEnv:
+    """For `gymnasium.make_vec`."""
+    return VectorEnv(make_from_options(task, num_envs, **options), arrays, autoreset, render_mode)
+
+
+def make_from_options(task: str, worlds: int, **options: Any) -> Env:
+    """The options that `mjxsim.make` does not take go to the task's class."""
+    of_make = {name: options.pop(name) for name in _MAKE_OPTIONS if name in options}
+    return mjxsim.make(mjxsim.tasks.find_task(task)(**options), worlds, **of_make)
+
+
+def _pictures(env: Env, state: EnvState) -> tuple[np.ndarray, ...]:
+    return tuple(np.array(env.sim.render(_spectator(env.sim, tuple(env.cameras)), state.sim, state.look).rgb))
+
+
+@functools.lru_cache(maxsize=1)
+def _spectator(sim: mjxsim.Sim, used: tuple[str, ...]) -> render.Renderer:
+    cameras = names(sim.scene.model, "camera")
+    return sim.camera(next((index for index, name in enumerate(cameras) if name not in used), 0), **_RENDER_SIZE)
+
+
+def _started(state: EnvState | None) -> EnvState:
+    if state is None:
+        raise gymnasium.error.ResetNeeded("call reset before step, render or a partial reset")
+    return state
+
+
+def _only_world(tree: PyTree) -> PyTree:
+    return jax.tree.map(lambda array: np.array(array)[0], tree)
 
 
 def _zero_where(worlds: np.ndarray, array: jax.Array) -> jax.Array:

@@ -11,20 +11,11 @@ from mujoco import mjx
 
 from mjxsim.keyframes import home_keyframe, posed
 from render.support.errors import UserError
-from render.support.names import find, names
+from render.support.names import find_by_suffix
 
 _FEWEST_JOINTS = 3
 _LEAST_SQUARES_DAMPING = 1e-3  # keeps joint speeds bounded near a singularity
 _STEPS_TO_TURN_BACK = 3  # the time constant with which the hand regains its orientation
-
-
-def find_by_suffix(model: mujoco.MjModel, kind: str, name: str) -> int:
-    """Like `find`, but "pinch" also matches "arm/gripper/pinch" if nothing else does."""
-    known = names(model, kind)
-    matches = [full_name for full_name in known if full_name.endswith("/" + name)]
-    if name not in known and len(matches) == 1:
-        name = matches[0]
-    return find(model, kind, name)
 
 
 def camera_options(model: mujoco.MjModel, *given: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:

@@ -21,6 +21,7 @@ class Cartpole(Task):
     """
 
     scene = "cartpole"
+    instruction = "Balance the pole."
     action_size = 1
     max_steps = 50
     substeps = 5

@@ -9,9 +9,10 @@ from mujoco import mjx
 
 from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.scans.geoms import colliders, corners
-from mjxsim.tasks.arm import find_by_suffix, free_joint_address
+from mjxsim.tasks.arm import free_joint_address
 from render.maths import rotations
 from render.support.errors import UserError
+from render.support.names import find_by_suffix
 
 _UP = np.array([0, 0, 1.0])
 _PARALLEL = 0.99  # the least cosine between a wheel's axis and the axle

@@ -31,6 +31,7 @@ class Lift(GripperTask):
     Its arguments are `TableTask`'s. The sizes above are for the default `motion`.
     """
 
+    instruction = "Pick up the object."
     max_steps = 44
     training = {  # noqa: RUF012
         "steps": 40_960,

@@ -73,6 +73,7 @@ class Navigate(Task):
     """
 
     scene = "room"
+    instruction = "Drive to the red post."
     action_size = 2
     max_steps = 60
     training = {  # noqa: RUF012

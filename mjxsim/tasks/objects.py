@@ -10,8 +10,9 @@ from mujoco import mjx
 
 from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.scans.geoms import colliders, corners
-from mjxsim.tasks.arm import find_by_suffix, free_joint_address
+from mjxsim.tasks.arm import free_joint_address
 from render.support.errors import UserError
+from render.support.names import find_by_suffix
 
 
 class OneOf:

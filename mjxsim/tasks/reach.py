@@ -23,6 +23,7 @@ class Reach(TableTask):
     Its arguments are `TableTask`'s. The sizes above are for the default `motion`.
     """
 
+    instruction = "Move the gripper over the object."
     action_size = 3
     max_steps = 24
     training = {"steps": 9216, "worlds": 32, "minibatches": 4, "gamma": 0.7}  # noqa: RUF012

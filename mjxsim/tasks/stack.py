@@ -13,9 +13,10 @@ from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.physics.contacts import contact_force
 from mjxsim.scene import Scene
 from mjxsim.task import Evaluation
-from mjxsim.tasks.arm import find_by_suffix, free_joint_address
+from mjxsim.tasks.arm import free_joint_address
 from mjxsim.tasks.gripper import SAC_RECIPE, GripperTask
 from render.support.errors import UserError
+from render.support.names import find_by_suffix
 
 _RED = "red_block"
 _BLUE = "blue_block"
@@ -54,6 +55,7 @@ class Stack(GripperTask):
         motion: What the action moves, as for `TableTask`.
     """
 
+    instruction = "Put the red block on the blue block."
     max_steps = 64
     training = {"algo": "sac", "gamma": 0.9, "sac": SAC_RECIPE | {"steps": 204_800, "batch": 128}}  # noqa: RUF012
     object_range = (0.03, 0.03)  # of the point midway between the blocks

@@ -13,12 +13,12 @@ import render
 from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.scene import Scene
 from mjxsim.task import Task
-from mjxsim.tasks.arm import Arm, camera_options, find_by_suffix
+from mjxsim.tasks.arm import Arm, camera_options
 from mjxsim.tasks.motions import MOTIONS, POSITION_UNIT
 from mjxsim.tasks.objects import OneOf
 from render.maths import rotations
 from render.support.errors import UserError
-from render.support.names import names
+from render.support.names import find_by_suffix, names
 
 _STEP_SECONDS = 0.05
 

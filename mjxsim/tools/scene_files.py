@@ -1,7 +1,6 @@
 """What the commands that change a scan share: choosing it, and writing a scene into a new folder."""
 
 import contextlib
-import re
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ import render
 from mjxsim.scene import SCAN_SUFFIXES, Scene, load_scene
 from render.support.errors import UserError
 from render.support.flags import finite_numbers
+from render.support.names import plain_name
 
 SCENE_FILE = "scene.xml"
 Corners = Annotated[tuple[float, ...], finite_numbers("X0", "Y0", "Z0", "X1", "Y1", "Z1")]
@@ -67,7 +67,7 @@ def write_scene(scene: Scene, folder: Path) -> Scene:
             spec.delete(element)
     (folder / "scans").mkdir()
     for site, splats in scene.splats.items():
-        path = _unused(folder / "scans", re.sub(r"\W", "_", site))
+        path = _unused(folder / "scans", plain_name(site))
         render.save_splats(path, splats)
         spec.add_text(name=f"{site}:splat", data=path.relative_to(folder).as_posix())
 

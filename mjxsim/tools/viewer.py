@@ -14,23 +14,18 @@ from scipy.spatial.transform import Rotation
 
 import render
 from mjxsim.keyframes import home_keyframe, posed
-from mjxsim.scans.geoms import colliders, triangles
+from mjxsim.scans.geoms import colliders
 from mjxsim.scene import Scene
 from mjxsim.tools.placement import Placement, placement, save_placements
 from mjxsim.tools.sheets import picture_size
-from render.maths import harmonics, rotations
-from render.scene.parts import drawn_geoms, geom_rgba
+from render.maths import rotations
+from render.scene.parts import drawn_geoms
 from render.support.names import names
-from render.tools import upright
+from render.tools import stage, upright
 
 _Event = viser.GuiEvent | viser.TransformControlsEvent | viser.SceneClickEvent
-_COLLIDER_COLOUR = (1.0, 0.0, 1.0)
 _AS_PLACED = "as placed"
 _PICTURE_SIDE = 320  # pixels
-
-
-def _wxyz(matrix: np.ndarray) -> np.ndarray:
-    return Rotation.from_matrix(matrix.reshape(3, 3)).as_quat(scalar_first=True)
 
 
 def _surface_depth(splats: render.Splats, origin: np.ndarray, direction: np.ndarray) -> float | None:
@@ -73,9 +68,7 @@ class Viewer:
         self.clouds: dict[str, viser.GaussianSplatHandle] = {}
         self.handles: dict[str, viser.TransformControlsHandle] = {}
         self.jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self.server = viser.ViserServer(host, port, "mjxsim", verbose=False)
-        self.server.gui.configure_theme(show_share_button=False, show_logo=False)
-        self._aim_browser_camera()
+        self.server = stage.open_page(host, port, self.model, self.data)
         self._add_geoms()
         self._add_scans()
         self._add_cameras()
@@ -97,15 +90,6 @@ class Viewer:
         """A callback that queues job(event, *arguments)."""
         return lambda event: self.jobs.put(functools.partial(job, event, *arguments))
 
-    def _aim_browser_camera(self) -> None:
-        camera = self.server.initial_camera
-        camera.look_at = self.model.stat.center
-        fixed = np.flatnonzero(self.model.cam_bodyid == 0)
-        if len(fixed):
-            camera.position = self.data.cam_xpos[fixed[0]]
-        else:
-            camera.position = self.model.stat.center + self.model.stat.extent * np.array([0.5, -0.5, 0.3])
-
     def _add_geoms(self) -> None:
         self._add_layer("Robot and objects", drawn_geoms(self.model), as_colliders=False)
         self._add_layer("Colliders", colliders(self.model), as_colliders=True)
@@ -113,19 +97,7 @@ class Viewer:
     def _add_layer(self, label: str, geoms: np.ndarray, as_colliders: bool) -> None:
         self._checkbox(label, [self.server.scene.add_frame(f"/{label}", show_axes=False)])
         for geom in geoms:
-            corners = triangles(self.model, geom, self.model.stat.extent, hull=as_colliders).reshape(-1, 3)
-            vertices, faces = np.unique(corners.astype(np.float32), axis=0, return_inverse=True)
-            mesh = self.server.scene.add_mesh_simple(
-                f"/{label}/{geom}",
-                vertices,
-                faces.reshape(-1, 3),
-                color=_COLLIDER_COLOUR if as_colliders else geom_rgba(self.model)[geom, :3],
-                wireframe=as_colliders,
-                opacity=0.35 if as_colliders else None,
-                flat_shading=not as_colliders,
-                cast_shadow=False,
-            )
-            self.geoms.append((geom, mesh))
+            self.geoms.append((geom, stage.add_geom(self.server, label, self.model, geom, as_colliders)))
 
     def _checkbox(self, label: str, nodes: Sequence[viser.SceneNodeHandle]) -> None:
         def show(event: viser.GuiEvent) -> None:
@@ -147,16 +119,7 @@ class Viewer:
                 scale.on_update(self._later(self._rescale, site))
                 up = gui.add_dropdown(f"{site} up", [_AS_PLACED, *upright.AXES], hint="the scan's axis that points up")
                 up.on_update(self._later(self._stand_up, site))
-            axes = rotations.to_matrix(splats.quats) * splats.scales[:, None]
-            colours = np.clip(splats.sh[:, 0] * harmonics.C0 + 0.5, 0, 1)
-            self.clouds[site] = self.server.scene.add_gaussian_splats(
-                f"{group}/{index}/splats",
-                centers=splats.means,
-                covariances=axes @ axes.swapaxes(1, 2),
-                rgbs=colours,
-                opacities=splats.opacities[:, None],
-                scale=self.scales.get(site, 1.0),
-            )
+            self.clouds[site] = stage.add_scan(self.server, f"{group}/{index}/splats", splats, self.scales.get(site, 1))
         self._checkbox("Scans", list(self.clouds.values()))
         self.server.scene.on_click()(self._later(self._pick))
         self.picked: Any = gui.add_text("Clicked", "", hint="x y z in the scan's file, for `mjxsim align --pairs`")
@@ -202,7 +165,7 @@ class Viewer:
         body = self.data.body(self.model.site(site).bodyid[0])
         frame = body.xmat.reshape(3, 3)
         self.model.site(site).pos = (position - body.xpos) @ frame
-        self.model.site(site).quat = _wxyz(frame.T @ rotation)
+        self.model.site(site).quat = stage.wxyz(frame.T @ rotation)
         self.moved.add(site)
 
     def _rescale(self, event: viser.GuiEvent, site: str) -> None:
@@ -236,16 +199,14 @@ class Viewer:
         """Show the model as it now is. The handle under the user's mouse is left alone."""
         model = self.model
         data = self.data
-        for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight):
-            stage(model, data)
+        for update in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight):
+            update(model, data)
         with self.server.atomic():
             for geom, mesh in self.geoms:
-                mesh.position = data.geom_xpos[geom].copy()
-                mesh.wxyz = _wxyz(data.geom_xmat[geom])
+                stage.move(mesh, data.geom_xpos[geom], data.geom_xmat[geom])
             for site, handle in self.handles.items():
                 if site != self.dragged:
-                    handle.position = data.site(site).xpos.copy()
-                    handle.wxyz = _wxyz(data.site(site).xmat)
+                    stage.move(handle, data.site(site).xpos, data.site(site).xmat)
         if not self.renderers:
             scans = {site: splats.transform(scale=self.scales.get(site, 1)) for site, splats in self.scans.items()}
             self.renderers = [

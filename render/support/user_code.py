@@ -1,4 +1,4 @@
-"""Classes in the user's own files, named as "file.py:Class"."""
+"""Classes and functions in the user's own files, named as "file.py:Class"."""
 
 import importlib.util
 import sys
@@ -32,6 +32,15 @@ def find_class(name: str, bases: Callable[[], tuple[type, ...]], kind: str) -> t
     if class_name not in classes:
         raise UserError(f"{file} has no {kind} named {class_name!r}; it has {', '.join(classes) or 'none'}")
     return classes[class_name]
+
+
+def find_callable(name: str, kind: str) -> Callable[..., object]:
+    """Likewise for "file.py:function", or any other thing that can be called."""
+    file, _, member_name = name.rpartition(":")
+    member = getattr(_import_file(file, kind), member_name, None)
+    if not callable(member):
+        raise UserError(f"{file} has no function named {member_name!r}")
+    return member
 
 
 def _import_file(file: str, kind: str) -> ModuleType:

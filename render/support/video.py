@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from render.support.files import drafted
+
+_TO_WATCH = ("-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p", "-crf", "20", "-preset", "veryfast")
 
 
 def grid(images: ArrayLike) -> np.ndarray:
@@ -23,13 +25,12 @@ def grid(images: ArrayLike) -> np.ndarray:
     return tiles.reshape(-1, columns, height, width, 3).swapaxes(1, 2).reshape(-1, columns * width, 3)
 
 
-def write_video(path: Path, pictures: Iterable[np.ndarray], fps: float) -> None:
-    """Write an .mp4 as the pictures come. It gets its name only once it is whole."""
+def write_video(path: Path, pictures: Iterable[np.ndarray], fps: float, codec: Sequence[str] = _TO_WATCH) -> None:
+    """Write an .mp4 as the pictures come, with ffmpeg's options `codec`. It gets its name only once it is whole."""
     rest = iter(pictures)
     first = next(rest)
     height, width, _ = first.shape
     source = f"-f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {fps} -i -".split()
-    codec = ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p", "-crf", "20", "-preset", "veryfast"]
     with drafted(path) as draft:
         # imageio's own writer forks in a way that can deadlock once JAX has started its threads.
         command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-xerror", "-loglevel", "fatal", *source, *codec]

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import re
 import subprocess
 import sys
 import time
@@ -25,6 +26,17 @@ def succeeds(*arguments, **options):
     result = command(*arguments, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+@contextlib.contextmanager
+def serving(export, *flags, program=(sys.executable, "-m", "train", "serve"), **options):
+    """Yields the address of `mjxsim train serve`, on a free port."""
+    line = [*program, str(export), "--port", "0", *flags]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, **options) as server:
+        try:
+            yield re.search(r"ws://127\.0\.0\.1:\d+", server.stdout.readline())[0]
+        finally:
+            server.kill()
 
 
 def untimed(folder):

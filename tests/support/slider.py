@@ -100,3 +100,14 @@ class Remember(Slider):
 
     def _is_free(self, data):
         return data.time > 0.1 * self.WAIT - 0.05
+
+
+class Guided(Varied):
+    """With an expert, which can reach only the spots on the right."""
+
+    def __init__(self):
+        super().__init__()
+        self.cameras = {"top": dict(width=32, height=32)}
+
+    def expert(self, model, data, memory):
+        return jnp.clip(5 * (data.qpos[1:] - data.qpos[:1]), 0, 1)

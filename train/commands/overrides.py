@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from tyro.conf import UseAppendAction, arg
 
@@ -28,3 +28,7 @@ class Overrides:
 
     def open(self, folder: Path) -> Run:
         return open_run(folder, **dataclasses.asdict(self))
+
+    def of_task(self) -> dict[str, Any]:
+        """Those that hold without a run, but for the task itself."""
+        return {"scene": self.scene, "physics": self.physics, "option": self.option}

@@ -1,4 +1,4 @@
-"""`mjxsim train`: train a policy, or hand over to eval, export, plot or record."""
+"""`mjxsim train`: train a policy, or hand over to a subcommand."""
 
 import dataclasses
 import importlib
@@ -10,6 +10,7 @@ from tyro.conf import UseAppendAction, arg
 from render.support.errors import UserError
 from render.support.flags import Finite, Positive, Whole, parse_flags
 from train.config import Config
+from train.console import serve_and_exit
 from train.defaults import Settings
 from train.fitting import fit
 
@@ -18,6 +19,7 @@ _SUBCOMMANDS = {
     "export": "train.commands.export",
     "plot": "train.commands.plot",
     "record": "train.commands.record",
+    "redraw": "train.commands.redraw",
 }
 
 # For each type in Config: its flag's type, and the flag's value when it is left out.
@@ -46,7 +48,7 @@ class ClusterFlags:
 class TrainFlags:
     """Train a policy from pixels. Tasks and learners set other defaults.
 
-    For a finished run, see: mjxsim train eval|export|plot|record --help
+    For a finished run, see: mjxsim train eval|export|plot|record|redraw|serve --help
     """
 
     out: Annotated[Path | None, arg(metavar="RUN")] = None
@@ -90,6 +92,8 @@ def given_settings(flags: TrainFlags) -> Settings:
 
 
 def main(arguments: list[str]) -> None:
+    if arguments[:1] == ["serve"]:
+        serve_and_exit(arguments[1:])
     if arguments and not arguments[0].startswith("-"):
         _run_subcommand(arguments[0], arguments[1:])
         return
@@ -106,5 +110,7 @@ def main(arguments: list[str]) -> None:
 
 def _run_subcommand(name: str, arguments: list[str]) -> None:
     if name not in _SUBCOMMANDS:
-        raise UserError(f"unknown command {name!r}; use one of {', '.join(_SUBCOMMANDS)}, or only flags to train")
+        raise UserError(
+            f"unknown command {name!r}; use one of {', '.join(_SUBCOMMANDS)}, serve, or only flags to train"
+        )
     importlib.import_module(_SUBCOMMANDS[name]).main(arguments)

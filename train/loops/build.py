@@ -34,7 +34,7 @@ def prepare(config: Config, time_phases: bool = False, objects: Objects = _NO_OB
         time_phases: As for `Loop`.
         objects: The task, the scene and the network, if the flags only stand for them.
     """
-    env = _make_env(config, objects)
+    env = make_env(config, objects)
     with waiting("tracing the task"):
         seen = actor_inputs(env.observation_spec)
     if not seen:
@@ -44,7 +44,8 @@ def prepare(config: Config, time_phases: bool = False, objects: Objects = _NO_OB
     return env, loop_class(env, dataclasses.replace(config, physics=env.sim.physics), time_phases, encoder)
 
 
-def _make_env(config: Config, objects: Objects) -> mjxsim.Env:
+def make_env(config: Config, objects: Objects) -> mjxsim.Env:
+    """The environment alone."""
     task = objects.get("task")
     if task is None:
         task_class = find_task(config.task)

@@ -66,3 +66,17 @@ def progress_bar(total: int) -> Iterator[Callable[[int, dict[str, float]], None]
                 print(f"{steps}/{total} {text}", flush=True)
 
         yield advance
+
+
+def counter(total: int, things: str, done: int = 0) -> Callable[[], None]:
+    """A function to call after each of `total` things. A line now and then says how many are done."""
+    last_printed = time.monotonic()
+
+    def advance() -> None:
+        nonlocal done, last_printed
+        done += 1
+        if time.monotonic() - last_printed > _SECONDS_BETWEEN_LINES:
+            last_printed = time.monotonic()
+            print(f"{done}/{total} {things}", flush=True)
+
+    return advance

@@ -19,6 +19,7 @@ from train.loops.video import Poses
 from train.networks import Params
 
 EPISODES = 128  # that are scored by default
+_Z_95 = 1.959964  # standard deviations
 _EVALUATION_STREAM = 1 << 30  # folded into the seed, so that no episode repeats one from training
 
 Scores = dict[str, Any]  # as in eval.json
@@ -68,8 +69,16 @@ def evaluate(env: mjxsim.Env, loop: Loop, params: Params, seed: int, episodes: i
 
 
 def success_line(scores: Scores) -> str:
-    note = ", blind" if scores["blind"] else ""
+    note = ", blind" if scores.get("blind") else ""
     return f"success {scores['success_rate']:.1%} over {scores['episodes']} fresh episodes{note}"
+
+
+def success_interval(rate: float, episodes: int) -> list[float]:
+    """Wilson's 95% confidence interval, which holds for few episodes and for rates near 0 and 1."""
+    prior = _Z_95**2 / episodes
+    middle = (rate + prior / 2) / (1 + prior)
+    half = math.sqrt(prior * (rate * (1 - rate) + prior / 4)) / (1 + prior)
+    return [max(middle - half, 0.0), min(middle + half, 1.0)]
 
 
 def _first_episodes(rollout: Rollout, params: Params, key: jax.Array, rollout_length: int) -> _FirstEpisodes:

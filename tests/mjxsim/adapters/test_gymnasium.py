@@ -1,9 +1,13 @@
 """An Env behind Gymnasium's vector API."""
 
+import copy
+
 import gymnasium
+import imageio_ffmpeg
 import numpy as np
 import pytest
 import slider
+from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import vector
 
@@ -62,3 +66,42 @@ def test_torch_tensors_give_what_numpy_gives(env, torch):
         assert torch.equal(got[0]["top"], torch.tensor(expected[0]["top"])) and got[1].tolist() == expected[1].tolist()
         got[0]["proprio"].zero_()
     assert got[4]["privileged"].tolist() == expected[4]["privileged"].tolist()
+
+
+def test_same_step_resets_are_laid_out_as_gymnasiums_own(env):
+    ours = mjxsim.gym.VectorEnv(env, autoreset="same_step")
+    single = mjxsim.gym.SingleEnv(env)
+    theirs = gymnasium.vector.SyncVectorEnv([lambda: copy.copy(single)] * 4, autoreset_mode=AutoresetMode.SAME_STEP)
+    assert ours.metadata["autoreset_mode"] == AutoresetMode.SAME_STEP
+    ours.reset(seed=0)
+    theirs.reset(seed=0)
+    for _ in range(7):
+        results = [worlds.step(np.array([[1], [0.1], [0], [0]], np.float32)) for worlds in (ours, theirs)]
+        (obs, _, *ends, info), (their_obs, _, *their_ends, their_info) = results
+        np.testing.assert_allclose(obs["proprio"], their_obs["proprio"], atol=1e-6)
+        np.testing.assert_array_equal(ends, their_ends)
+        assert ("final_obs" in info) == ("final_obs" in their_info) == np.any(ends)
+        if "final_obs" in info:
+            np.testing.assert_array_equal(info["final_info"]["_success"], their_info["final_info"]["_success"])
+            for last, their_last in zip(info["final_obs"], their_info["final_obs"], strict=True):
+                assert last is their_last is None or last["proprio"] == pytest.approx(their_last["proprio"])
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*Box observation space m..imum value is")
+def test_a_registered_task_passes_check_env_and_can_be_filmed(cpu, tmp_path):
+    single = gymnasium.make("mjxsim/Reach-v0", render_mode="rgb_array", size=16, physics="mujoco")
+    assert single.observation_space["wrist"].shape == (16, 16, 3)
+    check_env(single.unwrapped, skip_render_check=True, skip_close_check=True)
+    many = gymnasium.make_vec("mjxsim/Cartpole-v0", 2, render_mode="rgb_array", physics="mujoco")
+    assert isinstance(many, mjxsim.gym.VectorEnv)
+    for name, filmed in {
+        "one": gymnasium.wrappers.RecordVideo(single, tmp_path / "one"),
+        "many": vector.RecordVideo(many, tmp_path / "many"),
+    }.items():
+        filmed.reset(seed=0)
+        for _ in range(3):
+            filmed.step(np.ones(filmed.action_space.shape, np.float32))
+        filmed.close()
+        _, first, *_, last = imageio_ffmpeg.read_frames(str(next((tmp_path / name).glob("*.mp4"))))
+        assert first != last

@@ -1,0 +1,20 @@
+"""The built-in tasks in Gymnasium's registry."""
+
+import importlib.util
+
+_TASKS = ("reach", "lift", "stack", "navigate", "cartpole")
+
+
+def register_with_gymnasium() -> None:
+    """Make ids such as "mjxsim/Reach-v0" known, if Gymnasium is installed."""
+    if importlib.util.find_spec("gymnasium") is None:
+        return
+    import gymnasium
+
+    for task in _TASKS:
+        gymnasium.register(
+            f"mjxsim/{task.capitalize()}-v0",
+            entry_point="mjxsim.adapters.gymnasium:make_single",
+            vector_entry_point="mjxsim.adapters.gymnasium:make_vector",
+            kwargs={"task": task},
+        )

@@ -1,0 +1,113 @@
+"""Other people's policies: a Python function, an export or a server, each of which plays one episode at a time."""
+
+import collections
+import importlib.util
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import mjxsim
+from render.support.errors import UserError
+from render.support.user_code import find_callable, names_a_class
+from train.networks import Obs, actor_inputs
+
+Function = Callable[[dict[str, Any]], object]
+"""From one observation to an action, a chunk of them, or a dict whose "actions" is either."""
+
+_PROMPT = "prompt"
+
+
+def open_policy(policy: Function | str | os.PathLike[str], timeout: float) -> Function:
+    """The function itself, or the one that "file.py:function", "ws://HOST:PORT" or an export's folder stands for."""
+    if callable(policy):
+        return policy
+    name = os.fspath(policy)
+    if names_a_class(name):
+        return find_callable(name, "policy")
+    if not name.startswith(("ws://", "wss://")) and not Path(name).is_dir():
+        raise UserError(f"--policy {name}: give ws://HOST:PORT, file.py:function, or the folder of an export or a run")
+    if not all(map(importlib.util.find_spec, ("msgpack", "onnxruntime", "websockets"))):
+        raise UserError('this policy needs more packages; install them with: pip install "mjxsim[serve]"')
+    if Path(name).is_dir():
+        return _open_export(Path(name))
+    from train.exchange.client import Client
+
+    return Client(name, timeout)
+
+
+def _open_export(folder: Path) -> Function:
+    from train.serve import Export
+
+    class CheckedExport(Export):
+        def __call__(self, obs: dict[str, Any]) -> np.ndarray:
+            try:
+                return super().__call__(obs)
+            except ValueError as error:
+                raise UserError(f"{folder}: {error}") from None
+
+    try:
+        return CheckedExport(folder)
+    except ValueError as error:
+        raise UserError(str(error)) from None
+
+
+class Player:
+    """The `act` of an `Actor` in one world, which asks a function for a chunk of actions whenever the last is used up.
+
+    Args:
+        function: The policy. Its `reset()`, if it has one, is called before each episode.
+        env: The environment.
+        prompt: Given with every observation.
+        rename: The policy's names for entries of the observation, by ours.
+        horizon: How many actions of each chunk are taken, or None for all.
+    """
+
+    def __init__(
+        self, function: Function, env: mjxsim.Env, prompt: str, rename: Mapping[str, str], horizon: int | None
+    ) -> None:
+        ours = [*actor_inputs(env.observation_spec), _PROMPT]
+        for name in rename.keys() - set(ours):
+            raise UserError(f"--rename {name}: the observation has {', '.join(ours)}")
+        self._names = {name: rename.get(name, name) for name in ours}
+        if len(set(self._names.values())) < len(ours):
+            raise UserError("--rename gives two entries of the observation one name")
+        self._function = function
+        self._prompt = prompt
+        self._horizon = horizon
+        self._action_size = env.action_size
+        self._planned: collections.deque[np.ndarray] = collections.deque()
+
+    def __call__(self, state: mjxsim.EnvState, obs: Obs) -> np.ndarray:
+        if np.asarray(state.steps)[0] == 0:
+            self._planned.clear()
+            getattr(self._function, "reset", lambda: None)()
+        if not self._planned:
+            entries = {name: np.array(entry[0]) for name, entry in jax.device_get(actor_inputs(obs)).items()}
+            message = {self._names[name]: entry for name, entry in (entries | {_PROMPT: self._prompt}).items()}
+            self._planned.extend(self._chunk(self._function(message))[: self._horizon])
+        return self._planned.popleft()[None]
+
+    def _chunk(self, answer: Any) -> np.ndarray:
+        """(steps, action_size)."""
+        if isinstance(answer, Mapping):
+            if "actions" not in answer:
+                raise UserError(f'the policy\'s answer has no "actions", only {list(answer)}')
+            answer = answer["actions"]
+        if hasattr(answer, "detach"):  # a tensor, told without importing torch
+            answer = answer.detach().float().cpu().numpy()
+        try:
+            actions = np.array(answer, np.float32)
+        except (TypeError, ValueError):
+            raise UserError(f"the policy's actions must be an array, not a {type(answer).__name__}") from None
+        size = self._action_size
+        if actions.ndim not in (1, 2) or actions.shape[-1] != size or actions.size == 0:
+            raise UserError(
+                f"the policy's actions have the shape {actions.shape}; this task takes ({size},) or (N, {size})"
+            )
+        if not np.isfinite(actions).all():
+            raise UserError("the policy's actions hold NaN or infinity")
+        return actions.reshape(-1, size)

@@ -1,0 +1,21 @@
+"""What a dataset holds of a task, and so what a policy that learned from it must be given: cameras and a prompt."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import mjxsim
+from render.options import chosen_cameras
+
+
+class Views(NamedTuple):
+    """The cameras that a user chose, and their size. See `chosen_cameras`."""
+
+    cameras: Sequence[str] = ()
+    size: Sequence[int] | None = None
+
+    def options(self, env: mjxsim.Env) -> dict[str, dict[str, Any]]:
+        return chosen_cameras(env.sim.scene.model, env.task.cameras, self.cameras, self.size)
+
+
+def prompt_for(env: mjxsim.Env, given: str | None) -> str:
+    return given or env.task.instruction or type(env.task).__name__
