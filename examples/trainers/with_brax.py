@@ -13,7 +13,8 @@ jax.device_put_replicated = lambda tree, devices: jax.pmap(lambda _: tree)(jax.n
 
 steps = int(sys.argv[1]) if len(sys.argv) > 1 else 40_000
 env = mjxsim.adapters.brax(mjxsim.make(mjxsim.tasks.Reach(size=32)))
-cnn = {"cnn_output_channels": (16, 32), "cnn_kernel_size": (4, 4), "cnn_stride": (2, 2), "cnn_global_pool": "none"}
+# One small convolution, since on a CPU their gradients are slow inside Brax's loops.
+cnn = {"cnn_output_channels": (8,), "cnn_kernel_size": (4,), "cnn_stride": (4,), "cnn_global_pool": "none"}
 inputs = {"policy_obs_key": "state", "value_obs_key": "privileged_state", "normalise_channels": True}
 networks = functools.partial(networks_vision.make_ppo_networks_vision, **cnn, **inputs)
 batches = {"num_envs": 32, "unroll_length": 16, "batch_size": 8, "num_minibatches": 4, "num_updates_per_batch": 4}
