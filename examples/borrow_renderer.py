@@ -22,7 +22,7 @@ for _ in range(40):
 
 # All that mjxsim adds: a scan, put where the environment's camera sees it, and a renderer.
 scan = render.load_splats(sys.argv[2]) if len(sys.argv) > 2 else mjxsim.load_scene("room").splats["room"]
-scan = scan.transform(pos=(-1.2, -1.3, 0), scale=2)
+scan = scan.transform(pos=(-1.2, 1.7, 0), scale=3.5)
 renderer = render.Renderer(env.mj_model, {"world": scan}, camera=0, width=256, height=256)
 draw = jax.jit(jax.vmap(lambda renderer, data: renderer(env.mjx_model, data).rgb, (None, 0)))
 pixels = draw(renderer, state.data)  # (4, 256, 256, 3), to use as an observation

@@ -13,13 +13,14 @@ from train.exchange.layouts import entry_names
 
 _STEPS_TO_ARRIVE = 3  # the time constant with which a robot follows the handle
 _HANDLE_SIZE = 0.2  # metres
+_BESIDE_THE_HAND = np.array([0.1, -0.1, 0])  # where the handle is, so that the hand hides none of its arrows
 _ARRIVED = 0.03  # metres between a base and its handle
 _STRAIGHT_ON = 0.6  # radians; a base that is further off its course turns on the spot
 _IDLE = 0.02  # the action under which nothing is being asked of the robot
 
 
 class Controls:
-    """What the page offers follows from `Task.describe`, so it suits every built-in task and their subclasses.
+    """A `TableTask` or a `Navigate` gets a handle that its robot follows. Any other task gets sliders alone.
 
     Attributes:
         touched: Whether any control has changed since this was last cleared.
@@ -30,8 +31,8 @@ class Controls:
         self._env = env
         self._task: Any = env.task
         names = entry_names(env)["action"]
-        described = env.task.describe()
-        groups = described["action"] if described.keys() & {"arm", "base"} else {}
+        is_known = isinstance(env.task, mjxsim.tasks.TableTask | mjxsim.tasks.Navigate)
+        groups = env.task.describe().get("action", {}) if is_known else {}
         self._groups = {name: groups[name] for name in ("velocity", "spin", "speed", "turn", "grip") if name in groups}
 
         self._handle = None
@@ -42,7 +43,6 @@ class Controls:
                 scale=_HANDLE_SIZE if is_arm else 3 * _HANDLE_SIZE,
                 active_axes=(True, True, is_arm),
                 disable_rotations="spin" not in self._groups,
-                depth_test=False,
             )
         self._grip = server.gui.add_checkbox("Close the gripper", False) if "grip" in self._groups else None
         handled = {index for group in self._groups.values() for index in group["index"]}
@@ -57,9 +57,9 @@ class Controls:
         data = _only_world(state)
         if self._handle is not None and "velocity" in self._groups:
             turned = self._task.arm.rotation(data) if "spin" in self._groups else np.eye(3)
-            stage.move(self._handle, self._task.arm.position(data), turned)
+            stage.move(self._handle, self._task.arm.position(data) + _BESIDE_THE_HAND, turned)
         elif self._handle is not None:
-            self._handle.position = np.append(self._task.base.position(data), self._height_of_base(data))
+            self._handle.position = np.append(self._task.base.position(data), self._top_of_base(data))
         if self._grip is not None:
             self._grip.value = False
         for slider in self._sliders.values():
@@ -81,8 +81,8 @@ class Controls:
     def _touch(self, event: viser.GuiEvent | viser.TransformControlsEvent) -> None:
         self.touched |= event.client_id is not None
 
-    def _height_of_base(self, data: Any) -> float:
-        return float(self._task.space.floor(self._task.base.position(data))) if hasattr(self._task, "space") else 0.0
+    def _top_of_base(self, data: Any) -> float:
+        return float(self._task.space.floor(self._task.base.position(data))) + self._task.base.height
 
     def _towards_handle(self, data: Any) -> dict[str, np.ndarray]:
         """Velocities in metres and radians a second, by the names of the action's groups."""
@@ -96,7 +96,8 @@ class Controls:
             if distance < _ARRIVED:
                 return {}
             return {"speed": distance / seconds * max(1 - abs(turn) / _STRAIGHT_ON, 0), "turn": turn / seconds}
-        wanted = {"velocity": (self._handle.position - np.asarray(self._task.arm.position(data))) / seconds}
+        way = self._handle.position - _BESIDE_THE_HAND - np.asarray(self._task.arm.position(data))
+        wanted = {"velocity": way / seconds}
         if "spin" in self._groups:
             now = Rotation.from_matrix(np.array(self._task.arm.rotation(data)))
             wanted["spin"] = (

@@ -17,8 +17,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import mjxsim
 
-RED = (255, 32, 96)  # of the handle's arrows along x and z
-BLUE = (32, 128, 255)
+RED = (255, 42, 104)  # of the handle's arrows along x and z
+BLUE = (54, 142, 226)
 pytestmark = pytest.mark.usefixtures("cpu")
 FLOOR = """<mujoco><statistic extent="2" center="0 0 0"/><worldbody>
   <camera pos="0 -0.01 5"/><geom type="plane" size="1.5 1.5 1"/>
@@ -48,19 +48,19 @@ def recording(folder, chromium, *flags):
             server.kill()
 
 
-def drag_the_handle(page, colour, by):
+def drag_the_handle(page, colour, pointing, by):
     """Take hold of the arrow that has this colour, and wait until the robot has come to rest."""
-    for _ in range(60):
+    for _ in range(20):
         pixels = iio.imread(page.screenshot())[:, :650, :3].astype(int)
         rows, columns = np.nonzero(np.abs(pixels - colour).max(2) < 25)
         if len(rows) > 20:
             break
         page.wait_for_timeout(500)
-    middle = np.argmin(np.hypot(columns - np.median(columns), rows - np.median(rows)))
-    start = np.array([columns[middle], rows[middle]], float)
-    page.mouse.move(*start)
+    tip = np.argmax(np.column_stack([columns, rows]) @ pointing)
+    start = np.array([columns[tip], rows[tip]]) - 10 * np.array(pointing)
+    page.mouse.move(*start.tolist())
     page.mouse.down()
-    page.mouse.move(*(start + by), steps=3)
+    page.mouse.move(*(start + by).tolist(), steps=3)
     page.mouse.up()
     wait_for_rest(page, "0 saved; step 0")
 
@@ -82,7 +82,7 @@ def saved(folder):
 def test_drag_the_gripper_and_close_it(tmp_path, chromium):
     shutil.copy(Path(mjxsim.__file__).parent / "scenes" / "tabletop.xml", tmp_path)  # without its scan, to be quick
     with recording(tmp_path, chromium, "--task", "lift", "--scene", "tabletop.xml") as page:
-        drag_the_handle(page, BLUE, [0, 30])
+        drag_the_handle(page, BLUE, [0, -1], [0, 30])
         before = page.get_by_role("textbox").nth(1).input_value()
         page.get_by_role("checkbox").click()
         wait_for_rest(page, before)
@@ -97,7 +97,7 @@ def test_drag_the_gripper_and_close_it(tmp_path, chromium):
 def test_drive_the_base(tmp_path, chromium):
     (tmp_path / "floor.xml").write_text(FLOOR)
     with recording(tmp_path, chromium, "--task", "navigate", "--scene", "floor.xml") as page:
-        drag_the_handle(page, RED, [40, 0])
+        drag_the_handle(page, RED, [1, 0], [40, 0])
     episode = saved(tmp_path)
     x, y = episode["sim.qpos"][-1, :2] - episode["sim.qpos"][0, :2]
     assert x > 0.1 and abs(y) < 0.05 and episode["action"][:, 0].max() > 0.2
