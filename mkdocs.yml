@@ -11,6 +11,7 @@ nav:
   - tasks.md
   - training.md
   - networks.md
+  - integrations.md
   - scaling.md
   - rendering.md
   - physics.md

@@ -29,12 +29,18 @@ from render.tools.planes import find_planes
 from train.replay import shards
 from train.runs.logs import read_rows
 
-RUN_HERE = ("tutorial.md", "training.md", "formats.md", "scans.md")
+RUN_HERE = ("tutorial.md", "training.md", "formats.md", "scans.md", "integrations.md")
 # .ci/run and .ci/installs set up and install. The bench takes minutes, and test_scale.py starts many processes.
 SETS_UP = r"make |pip install|\.ci/|cp -r examples/tutorial"
 ONLY_PARSED = r"-m bench|^srun |--coordinator"
 SHORT = ["--physics", "mujoco", "--worlds", "4", "--steps", "192"]
-SHORTER = {"record": ["--physics", "mujoco", "--episodes", "4"], "eval": ["--episodes", "4"], "plot": [], "export": []}
+SHORTER = {
+    "record": ["--physics", "mujoco", "--episodes", "4"],
+    "eval": ["--episodes", "4"],
+    "plot": [],
+    "export": [],
+    "redraw": [],
+}
 
 
 def lines(page):
@@ -124,6 +130,14 @@ def test_scans(cpu):
     follow("scans.md")
     assert mujoco.MjModel.from_xml_path("colliders.xml").ngeom > 10
     assert_trained("runs/lift", task="lift", option=["target=bottle,mug"])
+
+
+@pytest.mark.long
+def test_integrations(cpu):
+    follow("integrations.md", **{"examples/my_policy.py:act": f"{ROOT}/examples/my_policy.py:act"})
+    varied = read_json("data/lift_varied/meta/info.json")
+    assert varied["total_episodes"] == 8 and varied["features"]["observation.images.front"]["shape"] == [240, 320, 3]
+    assert read_json("scores/mine/scores.json")["success_rate"] > 0.5
 
 
 @pytest.mark.long

@@ -69,8 +69,8 @@ def test_the_quadruped_stands_on_the_floor_and_sees_at_every_fifth_step():
 @pytest.mark.long
 @pytest.mark.parametrize(("name", "library"), [("sb3", "stable_baselines3"), ("rsl_rl", "rsl_rl"), ("brax", "brax")])
 @pytest.mark.peers
-def test_other_trainers_learn_to_reach(name, library):
-    pytest.importorskip(library)
+def test_other_trainers_learn_to_reach(name, library, request):
+    request.getfixturevalue(library)
     assert len((EXAMPLES / "trainers" / f"with_{name}.py").read_text().splitlines()) < 30
     assert int(re.search(r"success (\d+)%", example(f"trainers/with_{name}.py"))[1]) >= 80
 

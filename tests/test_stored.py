@@ -7,6 +7,7 @@ format-2.zip              cartpole with TD3 on physics="mujoco", stopped by SIGT
 format-2-networks.zip     config.json of format 2, with pickled tasks: reach with a CNN, memory, --image-size and
                           --normalize, with its export; cartpole with SAC, --atoms, final observations and best.npz;
                           and a recording of format 2. Its expected.npz has their policies' actions.
+exchange-1.zip            a LeRobot dataset of reach with vary=true, and the scores of a cartpole that is left alone
 
 Each expected.json was recorded by the code that wrote the runs. It has their greedy actions, some of their arrays, the
 norms of their parameters and optimisers, and the rows that that code logged when it resumed them.
@@ -17,13 +18,16 @@ import json
 import zipfile
 from pathlib import Path
 
+import imageio_ffmpeg
 import jax
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from commands import untimed
 
 import mjxsim
-from train import open_run, training
+from bench.measure import psnr
+from train import open_run, redraw, score, training
 from train.loops.build import prepare
 from train.loops.video import Videos
 from train.networks import actor_inputs
@@ -167,3 +171,33 @@ def test_a_run_from_python_with_other_networks_opens_whole(cpu, tmp_path, name):
             truncated = replay.ring.take(positions)["truncated"]
             np.testing.assert_array_equal(replay._finals.holds(positions), truncated)
             assert replay.rows(positions)["final/side"][truncated].std() > 1
+
+
+@pytest.mark.slow
+def test_a_lerobot_dataset_is_drawn_again_as_it_was(cpu, tmp_path):
+    unpack("exchange-1", tmp_path)
+    assert redraw(tmp_path / "dataset", tmp_path / "again") == 2
+    video = "videos/observation.images.wrist/chunk-000/file-001.mp4"
+    stored, again = (
+        list(imageio_ffmpeg.read_frames(str(tmp_path / name / video)))[1:] for name in ("dataset", "again")
+    )
+    assert psnr(*(np.frombuffer(b"".join(frames), np.uint8) for frames in (stored, again))) > 33
+    table = "data/chunk-000/file-001.parquet"
+    assert (
+        pq.read_table(tmp_path / "again" / table).to_pydict() == pq.read_table(tmp_path / "dataset" / table).to_pydict()
+    )
+
+
+@pytest.mark.slow
+def test_scores_go_on_and_their_episodes_are_still_the_same(cpu, tmp_path):
+    def still(obs):
+        return np.zeros(1)
+
+    unpack("exchange-1", tmp_path)
+    path = tmp_path / "scores" / "episodes.jsonl"
+    first, second = path.read_text().splitlines()
+    path.write_text(f"{first}\n{second[:20]}")  # as a kill may leave it
+    assert (
+        score(still, "cartpole", 2, out=tmp_path / "scores", resume=True, videos=0, physics="mujoco")["episodes"] == 2
+    )
+    assert json.loads(path.read_text().splitlines()[1]) == pytest.approx(json.loads(second), abs=1e-4)

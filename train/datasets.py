@@ -149,7 +149,7 @@ def redraw(
     for number, scene in enumerate(scenes or [origin.scene or None], 1):
         option = () if isinstance(task, mjxsim.Task) else origin.option
         config, given = configure_task(task or origin.task, {"scene": scene, "option": option, "physics": "mujoco"})
-        envs[f"scene {number}, {config.scene}," if scenes else "the scene"] = make_env(
+        envs[f"scene {number} ({config.scene})" if scenes else "the scene"] = make_env(
             for_playing(config, 1, seed), given
         )
     return demonstrations.redraw(reader, envs, folder, Views(cameras, size), vary, seed)

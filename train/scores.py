@@ -82,9 +82,7 @@ def score(
             config, env, trained = policy._in_worlds(min(policy._config.worlds, episodes), seed)
             actor = Actor.of_policy(trained, config.worlds)
         else:
-            function = open_policy(policy, timeout)
-            if function is not policy and hasattr(function, "about") and hasattr(function, "close"):
-                stack.callback(function.close)
+            function = stack.enter_context(open_policy(policy, timeout))
             config, env = _one_world(getattr(function, "about", {}), task, flags, seed)
             if cameras or size:
                 chosen = Views(cameras, size).options(env)
@@ -92,8 +90,11 @@ def score(
             actor = Actor(Player(function, env, prompt_for(env, prompt), rename or {}, horizon))
 
         folder = _unused_folder(env) if out is None else Path(out)
-        settings = {"policy": _label(policy), "task": config.task, "scene": config.scene, "option": config.option}
-        settings |= {
+        settings = {
+            "policy": _label(policy),
+            "task": config.task,
+            "scene": config.scene,
+            "option": config.option,
             "seed": seed,
             "prompt": prompt,
             "rename": rename,
@@ -113,7 +114,7 @@ def _one_world(
         task = about.get("task")
         if not isinstance(task, str) or names_a_class(task) or is_pickled(task):
             raise UserError("say which task to score the policy on, with --task")
-        inherited = about.get("option", [])
+        inherited = list(map(str, about.get("option", [])))
     config, given = configure_task(task, flags)
     config = dataclasses.replace(for_playing(config, 1, seed), option=(*inherited, *config.option), frame_stack=1)
     return config, make_env(config, given)

@@ -1,6 +1,7 @@
 """Videos of many worlds."""
 
 import contextlib
+import errno
 import itertools
 import math
 import subprocess
@@ -40,4 +41,4 @@ def write_video(path: Path, pictures: Iterable[np.ndarray], fps: float, codec: S
             for picture in itertools.chain([first], rest):
                 ffmpeg.stdin.write(picture.tobytes())
         if ffmpeg.wait():
-            raise OSError(f"{path}: ffmpeg could not write the video")
+            raise OSError(errno.EIO, "ffmpeg could not write the video", str(path))

@@ -44,10 +44,12 @@ class Controls:
                 active_axes=(True, True, is_arm),
                 disable_rotations="spin" not in self._groups,
             )
-        self._grip = server.gui.add_checkbox("Close the gripper", False) if "grip" in self._groups else None
+        self._grip: Any = server.gui.add_checkbox("Close the gripper", False) if "grip" in self._groups else None
         handled = {index for group in self._groups.values() for index in group["index"]}
         rest = [index for index in range(env.action_size) if index not in handled]
-        self._sliders = {index: server.gui.add_slider(names[index], -1.0, 1.0, 0.05, 0.0) for index in rest}
+        self._sliders: dict[int, Any] = {
+            index: server.gui.add_slider(names[index], -1.0, 1.0, 0.05, 0.0) for index in rest
+        }
         for control in (self._handle, self._grip, *self._sliders.values()):
             if control is not None:
                 control.on_update(self._touch)

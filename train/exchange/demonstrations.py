@@ -44,6 +44,7 @@ class Recorder:
             seconds_per_step=env.dt,
             names=layouts.entry_names(env),
             anchors=layouts.anchors(env.sim.scene.model),
+            cameras_and_lights=layouts.cameras_and_lights(env.sim.scene.model),
         )
         self.painter = Painter(env.sim.scene, origin.cameras)
         self.writer = Writer(folder, origin)
@@ -89,7 +90,7 @@ def redraw(reader: Reader, envs: dict[str, mjxsim.Env], folder: Path, views: Vie
     """Write each episode for each environment's scene, as `train.redraw` says, and return how many that makes."""
     origin = reader.origin
     copies = max(vary, 1)
-    carriers = [layouts.Carrier(origin.names, origin.anchors, env.sim.scene, label) for label, env in envs.items()]
+    carriers = [layouts.Carrier(origin, env.sim.scene, label) for label, env in envs.items()]
     chosen = [chosen_cameras(env.sim.scene.model, origin.cameras, views.cameras, views.size) for env in envs.values()]
     painters = [Painter(env.sim.scene, cameras) for env, cameras in zip(envs.values(), chosen, strict=True)]
     shapes = [{name: (drawn.width, drawn.height) for name, drawn in painter.renderers.items()} for painter in painters]

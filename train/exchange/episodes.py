@@ -3,13 +3,13 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 import mjxsim
-from train.networks import Obs
+from train.networks import Obs, actor_inputs
 from train.policy import Policy
 
 STATE_FIELDS = ("qpos", "qvel", "act", "ctrl", "mocap_pos", "mocap_quat")
@@ -97,11 +97,11 @@ def play(env: mjxsim.Env, actor: Actor, seed: int, numbers: Iterable[int], noise
 
 
 def episode_keys(seed: int, numbers: list[int | None]) -> jax.Array:
-    return _keys(seed, np.array([number or 0 for number in numbers], np.uint32))
+    return _keys(np.uint32(seed), np.array([number or 0 for number in numbers], np.uint32))
 
 
 @jax.jit
-def _keys(seed: int, numbers: jax.Array) -> jax.Array:
+def _keys(seed: jax.Array, numbers: jax.Array) -> jax.Array:
     return jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(seed), numbers)
 
 
@@ -113,7 +113,7 @@ def take_step(
     env: mjxsim.Env, state: mjxsim.EnvState, obs: Obs, action: np.ndarray, applied: np.ndarray
 ) -> tuple[mjxsim.EnvState, mjxsim.Step, Arrays]:
     """`env.act`, and a row of `Episode.steps` for each world."""
-    row = {f"obs/{name}": entry for name, entry in _without_pictures(env, obs).items() if name != "privileged"}
+    row: dict[str, Any] = {f"obs/{name}": entry for name, entry in actor_inputs(_without_pictures(env, obs)).items()}
     row |= {f"sim/{name}": getattr(state.sim.data, name) for name in STATE_FIELDS}
     state, step = env.act(state, applied)
     row |= {"action": action, "applied": applied, "reward": step.reward, "success": step.info["success"]}

@@ -1,5 +1,6 @@
 """Naming the entries of actions and states, by which an episode is carried into another scene."""
 
+import warnings
 from collections.abc import Mapping
 
 import mujoco
@@ -8,7 +9,9 @@ import numpy as np
 import mjxsim
 from render.support.errors import UserError
 from train.exchange.episodes import MODEL_PREFIX, Episode
+from train.exchange.lerobot import Origin
 
+_COLOURS = ("geom_rgba", "geom_matid", "mat_rgba", "mat_texid")
 _SAME_PLACE = 1e-3  # metres
 _MOVES_OR_SHAPES = ("geom_size", "geom_pos", "geom_quat", "body_pos", "body_quat", "jnt_pos", "jnt_axis", "qpos0")
 
@@ -23,7 +26,7 @@ def entry_names(env: mjxsim.Env) -> dict[str, list[str]]:
 
 
 def _described(default: str, groups: object, size: int) -> list[str]:
-    names = {}
+    names: dict[int, str] = {}
     for group, about in groups.items() if isinstance(groups, Mapping) else ():
         indices = about.get("index", ()) if isinstance(about, Mapping) else ()
         names |= {index: group if len(indices) == 1 else f"{group}.{place}" for place, index in enumerate(indices)}
@@ -63,46 +66,54 @@ def _joint_names(model: mujoco.MjModel) -> list[str]:
     return names
 
 
+def cameras_and_lights(model: mujoco.MjModel) -> list[float]:
+    """Numbers that tell whether two scenes have the same."""
+    fields = (model.cam_pos, model.cam_quat, model.cam_fovy, model.light_pos, model.light_dir, model.light_diffuse)
+    return np.concatenate([field.ravel() for field in fields]).round(4).tolist()
+
+
 class Carrier:
     """Carries episodes into a scene that has the same joints in the same places, though perhaps in another order.
 
     Args:
-        names: The `state_names` of the scene that they were played in.
-        placed: Its `anchors`.
+        origin: What they were played in.
         scene: The other scene.
-        label: What an error calls it.
+        label: What a message calls it.
     """
 
-    def __init__(
-        self, names: dict[str, list[str]], placed: dict[str, list[float]], scene: mjxsim.Scene, label: str
-    ) -> None:
+    def __init__(self, origin: Origin, scene: mjxsim.Scene, label: str) -> None:
         self._scene = scene
         self._label = label
+        self._is_seen_alike = cameras_and_lights(scene.model) == origin.cameras_and_lights
         self._columns = {}
         for array, theirs in state_names(scene.model).items():
-            odd = sorted({name.rpartition(".")[0] for name in set(theirs) ^ set(names[array])})
+            ours = origin.names[array]
+            odd = sorted({name.rpartition(".")[0] for name in set(theirs) ^ set(ours)})
             if odd:
                 raise UserError(f"{label} must have the same moving parts as the dataset; only one has {odd[0]!r}")
-            self._columns[array] = [names[array].index(name) for name in theirs] if theirs != names[array] else None
+            if theirs != ours:
+                self._columns[array] = [ours.index(name) for name in theirs]
         for joint, place in anchors(scene.model).items():
-            gap = np.linalg.norm(np.subtract(place, placed.get(joint, np.inf)))
+            gap = np.linalg.norm(np.subtract(place, origin.anchors.get(joint, np.inf)))
             if gap > _SAME_PLACE:
                 raise UserError(f"in {label}, joint {joint!r} is {gap:.3f} m from where it was; move the scan instead")
 
     def __call__(self, episode: Episode) -> Episode:
-        """The episode as that scene's `Painter` takes it. Its random draws stay where the scene has their like."""
-        steps = dict(episode.steps)
-        for array, columns in self._columns.items():
-            if columns is not None:
-                steps[array] = steps[array][:, columns]
-        conditions = {name: value for name, value in episode.conditions.items() if self._fits(name, value)}
+        """The episode as that scene's `Painter` takes it."""
+        steps = episode.steps | {array: episode.steps[array][:, columns] for array, columns in self._columns.items()}
+        conditions = {name: value for name, value in episode.conditions.items() if self._holds(name, value)}
         return episode._replace(steps=steps, conditions=conditions)
 
-    def _fits(self, name: str, value: np.ndarray) -> bool:
+    def _holds(self, name: str, value: np.ndarray) -> bool:
+        """Whether one of an episode's random draws holds there too. A scene with other cameras or lights keeps them."""
         if not name.startswith(MODEL_PREFIX):
             return name.split("/", 2)[2] in self._scene.splats
         field = name.removeprefix(MODEL_PREFIX)
-        fits = np.size(getattr(self._scene.model, field, None)) == value.size
+        if field.startswith(("cam_", "light_")):
+            return self._is_seen_alike
+        fits = np.size(getattr(self._scene.model, field, ())) == value.size
         if not fits and field in _MOVES_OR_SHAPES:
             raise UserError(f"the episodes drew their own {field}, which does not fit the parts of {self._label}")
+        if not fits and field in _COLOURS:
+            warnings.warn(f"the episodes' own {field} does not fit {self._label}, which keeps its own", stacklevel=1)
         return fits

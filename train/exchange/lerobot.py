@@ -54,6 +54,7 @@ class Origin(NamedTuple):
     seconds_per_step: float
     names: dict[str, list[str]]  # of the entries of some arrays of `Episode.steps`
     anchors: dict[str, list[float]]  # where each joint is at the model's default pose
+    cameras_and_lights: list[float]
 
 
 class Writer:

@@ -1,9 +1,10 @@
 """Other people's policies: a Python function, an export or a server, each of which plays one episode at a time."""
 
 import collections
+import contextlib
 import importlib.util
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,22 +22,27 @@ Function = Callable[[dict[str, Any]], object]
 _PROMPT = "prompt"
 
 
-def open_policy(policy: Function | str | os.PathLike[str], timeout: float) -> Function:
+@contextlib.contextmanager
+def open_policy(policy: Function | str | os.PathLike[str], timeout: float) -> Iterator[Function]:
     """The function itself, or the one that "file.py:function", "ws://HOST:PORT" or an export's folder stands for."""
     if callable(policy):
-        return policy
+        yield policy
+        return
     name = os.fspath(policy)
+    is_server = name.startswith(("ws://", "wss://"))
     if names_a_class(name):
-        return find_callable(name, "policy")
-    if not name.startswith(("ws://", "wss://")) and not Path(name).is_dir():
+        yield find_callable(name, "policy")
+    elif not is_server and not Path(name).is_dir():
         raise UserError(f"--policy {name}: give ws://HOST:PORT, file.py:function, or the folder of an export or a run")
-    if not all(map(importlib.util.find_spec, ("msgpack", "onnxruntime", "websockets"))):
+    elif not all(map(importlib.util.find_spec, ("msgpack", "onnxruntime", "websockets"))):
         raise UserError('this policy needs more packages; install them with: pip install "mjxsim[serve]"')
-    if Path(name).is_dir():
-        return _open_export(Path(name))
-    from train.exchange.client import Client
+    elif is_server:
+        from train.exchange.client import Client
 
-    return Client(name, timeout)
+        with contextlib.closing(Client(name, timeout)) as client:
+            yield client
+    else:
+        yield _open_export(Path(name))
 
 
 def _open_export(folder: Path) -> Function:

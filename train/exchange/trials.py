@@ -101,7 +101,7 @@ def _begin(folder: Path, settings: dict[str, Any]) -> list[Row]:
 
 def _row(episode: Episode) -> Row:
     info = dict(episode.info)
-    row = {"episode": episode.number, "success": bool(info.pop("success")), "invalid": bool(info.pop("invalid"))}
+    row: Row = {"episode": episode.number, "success": bool(info.pop("success")), "invalid": bool(info.pop("invalid"))}
     row |= {"reward": float(episode.steps["reward"].sum()), "length": episode.length}
     return row | {f"info/{name}": value if np.isfinite(value) else None for name, value in info.items()}
 

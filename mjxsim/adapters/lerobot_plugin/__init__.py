@@ -71,4 +71,4 @@ def _one_world(prompt: str | None, **arguments: Any) -> LeRobotEnv:
     return LeRobotEnv(_make(**arguments), prompt)
 
 
-gymnasium.register(_GYM_ID, entry_point=_one_world)
+gymnasium.register(_GYM_ID, entry_point=f"{__name__}:_one_world")

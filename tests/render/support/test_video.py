@@ -19,7 +19,7 @@ def test_a_full_disk_leaves_the_earlier_video_and_no_other_file(tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)  # which ffmpeg inherits, and which stands in for a full disk
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(earlier), limits[1]))
     try:
-        with pytest.raises(OSError, match=r"final\.mp4: ffmpeg could not write"):
+        with pytest.raises(OSError, match=r"ffmpeg could not write.*final\.mp4"):
             write_video(path, pictures, fps=10)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import imageio_ffmpeg
+import jax
 import mujoco
 import numpy as np
 import pyarrow.parquet as pq
@@ -179,3 +180,20 @@ def test_lerobot_trains_act_on_it_and_scores_that_in_our_env(lerobot, tmp_path):
     overall = json.loads((tmp_path / "eval/eval_info.json").read_text())["overall"]
     assert overall["n_episodes"] == 2 and np.isfinite(overall["avg_sum_reward"])
     assert all(Path(video).stat().st_size for video in overall["video_paths"])
+
+
+def test_a_scenes_own_lights_are_not_overridden_by_those_that_episodes_drew(tmp_path):
+    def lit(brightness):
+        light = f'<light type="directional" diffuse="{brightness} {brightness} {brightness}"/><site name="day"/>'
+        return mjxsim.Scene.from_spec(mujoco.MjSpec.from_string(slider.XML.replace('<site name="day"/>', light)))
+
+    class Dimmed(slider.Slider):
+        expert = slider.Guided.expert
+
+        def randomize(self, key, model):
+            return model.replace(light_diffuse=model.light_diffuse * jax.random.uniform(key, maxval=0.1))
+
+    train.record(Dimmed(), tmp_path / "dim", 1, format="lerobot", scene=lit(0.1), physics="mujoco")
+    train.redraw(tmp_path / "dim", tmp_path / "both", scenes=[lit(0.1), lit(0.9)], task=Dimmed())
+    np.testing.assert_array_equal(frames(tmp_path / "both", 0), frames(tmp_path / "dim", 0))
+    assert frames(tmp_path / "both", 1).mean() > 1.05 * frames(tmp_path / "dim", 0).mean()
