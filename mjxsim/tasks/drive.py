@@ -35,6 +35,7 @@ class DifferentialDrive:
         home_ctrl: (nu,) the controls at the home pose, which any other actuators are held at.
         wheel_radius: In metres.
         track: The metres between the wheels.
+        top_speed: Of a wheel's rim, in m/s, as its `ctrlrange` allows. It is infinite without one.
         radius: That of the upright cylinder about the axle's middle which holds all the robot's colliders, in metres.
         height: Likewise.
     """
@@ -43,6 +44,7 @@ class DifferentialDrive:
     home_ctrl: np.ndarray
     wheel_radius: float
     track: float
+    top_speed: float
     radius: float
     height: float
 
@@ -68,6 +70,9 @@ class DifferentialDrive:
             raise UserError(f"joints {left!r} and {right!r} must be the hinges of two wheels on one axle")
         self._signs = np.sign(alignments).astype(np.float32)
         self._gears = model.actuator_gear[self.actuators, 0].astype(np.float32)
+        limits = np.abs(model.actuator_ctrlrange[self.actuators]).min(1) / np.abs(self._gears)
+        is_limited = model.actuator_ctrllimited[self.actuators].astype(bool)
+        self.top_speed = self.wheel_radius * float(limits.min(initial=np.inf, where=is_limited))
 
         # The robot's own frame lies on the ground under the axle, with x forward.
         origin = (left_hub + right_hub) / 2 - self.wheel_radius * _UP
@@ -112,13 +117,14 @@ class DifferentialDrive:
         return jnp.array([(left + right) / 2, (right - left) / self.track])
 
     def drive(self, speed: ArrayLike, turn: ArrayLike) -> jax.Array:
-        """The ctrl (nu,) that moves the robot.
+        """The ctrl (nu,) that moves the robot. Past `top_speed`, it follows the same curve more slowly.
 
         Args:
             speed: Forward, in m/s.
             turn: To the left, in rad/s.
         """
         rims = speed + turn * self.track / 2 * jnp.array([-1, 1])
+        rims /= jnp.maximum(jnp.abs(rims).max() / self.top_speed, 1)
         return jnp.asarray(self.home_ctrl).at[self.actuators].set(rims / self.wheel_radius * self._signs * self._gears)
 
     def place(self, data: mjx.Data, position: ArrayLike, heading: ArrayLike) -> mjx.Data:

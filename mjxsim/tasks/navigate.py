@@ -60,7 +60,8 @@ class Navigate(Task):
     and "spl": success, weighted by the shortest path's length over that of the path driven.
 
     The task brings its own robot, and removes whatever else moves, unless `wheels` names one in the scene. A scan
-    without colliders gets them as from `mjxsim collide`.
+    without colliders gets them as from `mjxsim collide`. A robot that cannot reach 0.5 m/s has smaller units and longer
+    steps, in proportion.
 
     Args:
         wheels: "LEFT,RIGHT", the wheel joints of the scene's own robot, as for `DifferentialDrive`.
@@ -117,9 +118,11 @@ class Navigate(Task):
         own_camera = {self._camera_name: {"width": self._size, "height": self._size // 2}}
         self.cameras = camera_options(model, own_camera, self.cameras)
         self.keyframe = self.keyframe or home_keyframe(model)
-        self.substeps = max(round(_STEP_SECONDS / model.opt.timestep), 1)
         left, right = self._wheel_names or (_PREFIX + "left_wheel", _PREFIX + "right_wheel")
         self.base = DifferentialDrive(model, left, right, self.keyframe)
+        slowness = max(float(_TOP_SPEEDS[0]) / self.base.top_speed, 1)
+        self._top_speeds = _TOP_SPEEDS / slowness
+        self.substeps = max(round(slowness * _STEP_SECONDS / model.opt.timestep), 1)
         self.space = FreeSpace(scene, self.base.radius, self.base.height)
         self._post = int(model.body(_PREFIX + "post").mocapid[0])
         self._reach = self.base.radius + _ARRIVAL
@@ -144,13 +147,13 @@ class Navigate(Task):
     def control(
         self, model: mjx.Model, data: mjx.Data, memory: Journey, action: jax.Array
     ) -> tuple[jax.Array, Journey]:
-        return self.base.drive(*(action * _TOP_SPEEDS)), memory
+        return self.base.drive(*(action * self._top_speeds)), memory
 
     def observe(
         self, key: jax.Array, model: mjx.Model, data: mjx.Data, memory: Journey, frames: dict[str, render.Frame]
     ) -> dict[str, jax.Array]:
         images = super().observe(key, model, data, memory, frames)
-        proprio = self.base.velocity(data) / _TOP_SPEEDS
+        proprio = self.base.velocity(data) / self._top_speeds
         angles = jnp.array([self._bearing(data), self._best_turn(data)])
         lengths = jnp.array([memory.remaining / 2, self.space.clearance(memory.position) / _SAFE_CLEARANCE])
         privileged = jnp.concatenate([proprio, jnp.cos(angles), jnp.sin(angles), lengths])
@@ -178,7 +181,7 @@ class Navigate(Task):
         return jnp.where(is_searching, jnp.array([0, 1.0]), jnp.array([speed, jnp.clip(1.3 * turn, -1, 1)]))
 
     def describe(self) -> dict[str, Any]:
-        speed, turn = _TOP_SPEEDS.tolist()
+        speed, turn = self._top_speeds.tolist()
         return {
             "action": {
                 "speed": entries(0, 1, "scale * action is the speed forward, in m/s", speed),

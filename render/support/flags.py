@@ -66,13 +66,21 @@ Finite = Annotated[float, _number("FLOAT", _finite)]
 
 def finite_numbers(*names: str) -> PrimitiveConstructorSpec[tuple[float, ...]]:
     """The annotation for a flag that takes a finite number for each of `names`, such as "X" and "Y"."""
+    return _several(names, _finite)
+
+
+def _several(names: tuple[str, ...], convert: Callable[[str], float]) -> PrimitiveConstructorSpec[tuple[float, ...]]:
     return PrimitiveConstructorSpec(
         nargs=len(names),
         metavar=" ".join(names),
-        instance_from_str=lambda words: tuple(map(_finite, words)),
+        instance_from_str=lambda words: tuple(map(convert, words)),
         is_instance=lambda value: isinstance(value, tuple),
         str_from_instance=lambda values: list(map(str, values)),
     )
+
+
+Size = Annotated[tuple[int, ...], _several(("WIDTH", "HEIGHT"), lambda text: _whole(text, least=1))]
+"""Of a picture, in pixels."""
 
 
 _RULES = ConstructorRegistry()

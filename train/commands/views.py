@@ -5,7 +5,7 @@ from typing import Annotated
 
 from tyro.conf import UseAppendAction, arg
 
-from render.support.flags import Positive
+from render.support.flags import Size
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,5 +14,5 @@ class ViewFlags:
 
     camera: Annotated[UseAppendAction[tuple[str, ...]], arg(metavar="NAME")] = ()
     """Any of the scene's cameras, in place of the usual ones. Repeat it for more."""
-    size: Annotated[tuple[Positive, Positive] | None, arg(metavar="WIDTH HEIGHT")] = None
+    size: Size | None = None
     """Their size in pixels."""

@@ -15,7 +15,7 @@ from train.serve import RESET, pack, unpack
 
 _API_KEY = "MJXSIM_API_KEY"
 _LARGEST_ANSWER = 64 << 20  # bytes
-_SHOWN_OF_A_FAULT = 300  # characters, from the end of a server's traceback
+_SHOWN_OF_A_FAULT = 300  # characters
 
 
 class Client:
@@ -68,7 +68,8 @@ class Client:
     def _receive(self) -> object:
         answer = self._connection.recv()
         if isinstance(answer, str):
-            raise UserError(f"the server at {self._url} failed: {answer[-_SHOWN_OF_A_FAULT:].strip()!r}")
+            last_line = answer.strip().rpartition("\n")[2]  # of a traceback
+            raise UserError(f"the server at {self._url} failed: {last_line[:_SHOWN_OF_A_FAULT]!r}")
         try:
             return unpack(answer)
         except ValueError as error:

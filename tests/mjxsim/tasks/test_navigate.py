@@ -112,7 +112,8 @@ def test_a_scene_made_for_an_arm_gets_colliders_and_says_so(cpu):
 
 @pytest.mark.slow
 def test_the_scenes_own_robot_can_be_driven(cpu):
-    env = mjxsim.make(Navigate(wheels="l, r"), 8, odd_robot())
+    env = mjxsim.make(Navigate(wheels="l, r"), 8, odd_robot(kind='velocity kv="3" ctrlrange="-5 5"'))
+    assert env.task.base.top_speed == pytest.approx(0.15, abs=1e-3) and env.dt == pytest.approx(0.83, abs=0.01)
     assert env.observation_spec["head"].shape == (32, 64, 3)
     assert first_episodes(env, env.expert)[0]["success"].all()
 
