@@ -1,6 +1,7 @@
 """The built-in tasks in Gymnasium's registry."""
 
 import importlib.util
+import warnings
 
 _TASKS = ("reach", "lift", "stack", "navigate", "cartpole")
 
@@ -9,7 +10,8 @@ def register_with_gymnasium() -> None:
     """Make ids such as "mjxsim/Reach-v0" known, if Gymnasium is installed."""
     if importlib.util.find_spec("gymnasium") is None:
         return
-    import gymnasium
+    with warnings.catch_warnings():  # Gymnasium adds a filter, and importing mjxsim must not.
+        import gymnasium
 
     for task in _TASKS:
         gymnasium.register(

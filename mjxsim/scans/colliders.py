@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import mujoco
 import numpy as np
-from scipy import ndimage, signal
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import render
@@ -28,6 +28,7 @@ _ON_THE_FLOOR = 0.04  # metres, within which a point belongs to the floor
 _FOOTING = 0.06  # metres over the floor, to which whatever stands on it reaches down
 _SLAB = 0.1  # metres, the thickness of a region's floor
 _MOST_HEADINGS = 3
+_LEAST_PEAK = 0.02  # of the commonest heading's count, by which another must stand out
 _TRACED_RAYS = 200_000
 _LEAST_STOPPED = 0.15  # of the rays that enter a voxel, for it to be solid
 _LARGEST_FLOATER = 0.25  # square metres of surface
@@ -151,9 +152,9 @@ def _headings(normals: np.ndarray) -> list[float]:
     degrees = np.degrees(np.arctan2(upright[:, 1], upright[:, 0]))
     counts, edges = np.histogram(degrees % 90, 360, (0, 90))
     smooth = ndimage.gaussian_filter1d(counts.astype(float), 8, mode="wrap")
-    # Thrice over, since the angles wrap.
-    peaks, _ = signal.find_peaks(np.tile(smooth, 3), prominence=0.02 * smooth.max(), distance=32)
-    peaks = sorted({int(peak) % 360 for peak in peaks}, key=lambda peak: -smooth[peak])
+    is_peak = smooth == ndimage.maximum_filter1d(smooth, 64, mode="wrap")
+    is_peak &= smooth > np.median(smooth) + _LEAST_PEAK * smooth.max()
+    peaks = sorted(np.flatnonzero(is_peak), key=lambda peak: -smooth[peak])
     headings = []
     for peak in edges[peaks[:_MOST_HEADINGS]]:
         offsets = (degrees - peak + 45) % 90 - 45

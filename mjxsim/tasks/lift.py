@@ -87,6 +87,8 @@ class Lift(GripperTask):
 
     def _choose_goal_heights(self, tops: np.ndarray) -> np.ndarray:
         """The fingers must reach past a short object's top, and the palm must clear a tall one's."""
+        if self.goal_height != Lift.goal_height:  # A subclass knows its own object.
+            return super()._choose_goal_heights(tops)
         least, most = _GRASP_DEPTHS
         return np.clip(self.goal_height, tops - most, tops - least)
 

@@ -105,7 +105,11 @@ class TableTask(Task):
         self._objects = OneOf(model, _body_names(model, self._target_name), self.keyframe)
         self._target_ups = home.xmat[self._objects.bodies, 6:].astype(np.float32)  # in each object's frame
         self._goal_heights = self._choose_goal_heights(self._objects.tops)
-        home_goals = (self._objects.centres + np.outer(self._goal_heights, [0, 0, 1])).astype(np.float32)
+        # Stored policies observe positions from this point, so it must not depend on the objects' shapes.
+        origin = self._objects.centres[0] + [0, 0, self.goal_height]
+        home_goals = np.vstack(
+            [origin, self._objects.centres + np.outer(self._goal_heights, [0, 0, 1])], dtype=np.float32
+        )
 
         lower_margin = np.array([*_MARGIN_XY, self.margin_below], np.float32)
         upper_margin = np.array([*_MARGIN_XY, _MARGIN_ABOVE], np.float32)

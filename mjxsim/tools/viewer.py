@@ -183,6 +183,9 @@ class Viewer:
             if depth is not None:
                 hits.append((depth * scale, (origin + depth * direction).tolist()))
         self.picked.value = ",".join(f"{x:.5g}" for x in min(hits)[1]) if hits else ""
+        if hits:
+            point = np.array(event.ray_origin) + min(hits)[0] * np.array(event.ray_direction)
+            self.status.value = "in the world, " + " ".join(f"{x:.3f}" for x in point)
 
     def _save(self, _: viser.GuiEvent) -> None:
         assert self.files is not None

@@ -77,6 +77,7 @@ def test_pose_drag_and_save(page, tmp_path):
     page.mouse.click(420, 400)
     expect(clicked := page.get_by_role("textbox").nth(1)).not_to_have_value("")
     np.testing.assert_allclose(np.array(clicked.input_value().split(","), float), [-0.32, -0.44, 0], atol=0.02)
+    expect(page.get_by_role("textbox").nth(2)).to_have_value(re.compile(r"in the world, -0\.3\d+ -0\.4"))
     assert changes_the_camera(drag)
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_role("textbox").nth(2)).to_have_value("saved scene.aligned.xml")
