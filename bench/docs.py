@@ -20,15 +20,21 @@ def filled(page: Path) -> str:
         results = report.load(page.parent / "results" / f"{name}.json")
         is_summary = section == robots_summary.SECTION
         table = robots_summary.table(results) if is_summary else tables.table(section, results[section])
-        return f"<!-- {name} {section} -->\n{_markdown(table)}<!-- end -->"
+        return f"<!-- {name} {section} -->\n{_markdown(table, _origin(results))}<!-- end -->"
 
     return _MARKED_TABLE.sub(fill, page.read_text(encoding="utf-8"))
 
 
-def _markdown(table: tables.Table) -> str:
+def _origin(results: report.Results) -> str:
+    """The commit and the hardware that the results were taken on."""
+    hardware = results["hardware"]
+    return f"{results['commit']}, {hardware['cpu'] if hardware['device'] == 'cpu' else hardware['device']}"
+
+
+def _markdown(table: tables.Table, origin: str) -> str:
     rule = ["---"] * len(table.headings)
     body = "".join(f"| {' | '.join(cells)} |\n" for cells in [table.headings, rule, *table.cells])
-    return f"{table.title}:\n\n{body}"
+    return f"{table.title}. Taken on {origin}:\n\n{body}"
 
 
 if __name__ == "__main__":

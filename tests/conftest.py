@@ -161,3 +161,10 @@ def openpi_python():
 @pytest.fixture
 def chromium():
     return shutil.which("chromium") or shutil.which("chromium-browser") or unavailable("Chromium is not on PATH")
+
+
+@pytest.fixture(scope="session")
+def git_history():
+    git = Path(__file__).parents[1] / ".git"
+    if not git.exists() or (git / "shallow").exists():
+        unavailable("the project's history is absent; use a full clone")

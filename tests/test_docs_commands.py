@@ -1,13 +1,9 @@
 """The docs' shell blocks, run line by line as written, with flags added that keep training short."""
 
 import functools
-import glob
 import json
 import re
-import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import imageio.v3 as iio
@@ -16,41 +12,21 @@ import mujoco
 import numpy as np
 import pytest
 from commands import parsed
-from pages import PAGES, ROOT, blocks
+from pages import PAGES, ROOT, blocks, follow, lines, words
 from pictures import random_splats
 from scipy.spatial import KDTree
 
 import mjxsim
 import render
 import train
-from mjxsim.__main__ import _dispatch
 from mjxsim.tools.placement import placement
 from render.tools.planes import find_planes
 from train.replay import shards
 from train.runs.logs import read_rows
 
 RUN_HERE = ("tutorial.md", "training.md", "formats.md", "scans.md", "integrations.md")
-# .ci/run and .ci/installs set up and install. The bench takes minutes, and test_scale.py starts many processes.
-SETS_UP = r"make |pip install|\.ci/|cp -r examples/tutorial"
+# The bench takes minutes, and test_scale.py starts many processes.
 ONLY_PARSED = r"-m bench|^srun |--coordinator"
-SHORT = ["--physics", "mujoco", "--worlds", "4", "--steps", "192"]
-SHORTER = {
-    "record": ["--physics", "mujoco", "--episodes", "4"],
-    "eval": ["--episodes", "4"],
-    "plot": [],
-    "export": [],
-    "redraw": [],
-}
-
-
-def lines(page):
-    every = "".join(blocks(page, "sh")).splitlines()
-    return [line for line in every if not re.search(SETS_UP, line)]
-
-
-def words(line):
-    """What follows `mjxsim` in the same command."""
-    return shlex.split(re.sub(r"^(srun )?(python -m (mjxsim )?|mjxsim )", "", line), comments=True)
 
 
 def read_json(path):
@@ -67,17 +43,6 @@ def assert_trained(folder, **expected):
     assert scores["episodes"] == 4 and not scores["blind"]
     _, *frames = imageio_ffmpeg.read_frames(f"{folder}/videos/final.mp4")
     assert frames[0] != frames[-1]
-
-
-def follow(name, **stand_ins):
-    """Run a page's commands, with `stand_ins` in place of the words that name them."""
-    for line in lines(ROOT / "docs" / name):
-        given = [str(stand_ins.get(word, word)) for word in words(line)]
-        given = [found for word in given for found in (sorted(glob.glob(word)) if "*" in word else [word])]
-        if given[0] == "python":
-            subprocess.run([sys.executable, *given[1:]], check=True)
-        else:
-            assert not _dispatch(given + (SHORTER.get(given[1], SHORT) if given[0] == "train" else [])), line
 
 
 @pytest.fixture(autouse=True)
@@ -99,7 +64,7 @@ def test_the_tutorial(cpu, data_dir, capsys):
     shutil.copytree(ROOT / "examples" / "tutorial", ".", dirs_exist_ok=True)
     shutil.copy(data_dir / "splats" / "plant.splat", ".")
     shutil.copy(data_dir / "kitchen" / "kitchen.spz", "phone.spz")
-    follow("tutorial.md", **{"PATH/TO/mujoco_menagerie": data_dir / "robots"})
+    follow(ROOT / "docs/tutorial.md", **{"PATH/TO/mujoco_menagerie": data_dir / "robots"})
     assert 'file="/' not in Path("robot.xml").read_text()
     scene = mjxsim.load_scene("aligned.xml")
     heights = placement(scene.model, "plant")._replace(scale=1)(scene.splats["plant"].means)[:, 2]
@@ -127,14 +92,14 @@ def test_the_tutorial(cpu, data_dir, capsys):
 
 @pytest.mark.long
 def test_scans(cpu):
-    follow("scans.md")
+    follow(ROOT / "docs/scans.md")
     assert mujoco.MjModel.from_xml_path("colliders.xml").ngeom > 10
     assert_trained("runs/lift", task="lift", option=["target=bottle,mug"])
 
 
 @pytest.mark.long
 def test_integrations(cpu):
-    follow("integrations.md", **{"examples/my_policy.py:act": f"{ROOT}/examples/my_policy.py:act"})
+    follow(ROOT / "docs/integrations.md", **{"examples/my_policy.py:act": f"{ROOT}/examples/my_policy.py:act"})
     varied = read_json("data/lift_varied/meta/info.json")
     assert varied["total_episodes"] == 8 and varied["features"]["observation.images.front"]["shape"] == [240, 320, 3]
     assert read_json("scores/mine/scores.json")["success_rate"] > 0.5
@@ -143,7 +108,7 @@ def test_integrations(cpu):
 @pytest.mark.long
 def test_training(cpu, monkeypatch):
     shutil.copy(ROOT / "mjxsim" / "scenes" / "tabletop.xml", "my_scene.xml")
-    follow("training.md")
+    follow(ROOT / "docs/training.md")
     assert_trained("runs/lift", task="lift", algo="ppo", scene=str(Path("my_scene.xml").resolve()))
     assert_trained("runs/reach-1", task="reach", algo="iql", data=str(Path("data/expert").resolve()))
     scores = read_json("scores.json")
@@ -173,7 +138,7 @@ def test_training(cpu, monkeypatch):
 def test_formats(cpu, data_dir, capsys):
     render.save_splats("scan.ply", random_splats(100))
     shutil.copy(data_dir / "splats" / "formats" / "playbot8k.sog", "scan.sog")
-    follow("formats.md")
+    follow(ROOT / "docs/formats.md")
     assert 8000 < len(render.load_splats("small.spz")) <= len(render.load_splats("scan.ply")) == 8406
     assert re.search(r"^splats +100$", capsys.readouterr().out, re.MULTILINE)
     assert iio.imread("scan.ply.preview.png").std() > 10

@@ -75,7 +75,8 @@ def assert_holds(arrays, expected):
 
 
 def test_every_archive_is_tested():
-    assert {path.stem for path in STORED.iterdir()} == {"format-1", "format-2-networks", *INTERRUPTED.values()}
+    tested = {"format-1", "format-2-networks", "exchange-1", *INTERRUPTED.values()}
+    assert {path.stem for path in STORED.iterdir()} == tested
 
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn"])

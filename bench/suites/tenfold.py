@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 import mjxsim
+import render
 from bench import enlarge, memory
 from bench.measure import Row, seconds, status, timing
 from bench.workload import MID_MOTION, SUBSTEPS, Workload
@@ -43,9 +44,14 @@ def run(work: Workload, grow: str = "nothing") -> Iterator[Row]:
     except TooBig as reason:
         yield {"config": config, "ready_s": time.perf_counter() - began, "status": "too_big", "reason": str(reason)}
         return
-    ready = time.perf_counter() - began
+    row = {"config": config, "ready_s": time.perf_counter() - began}
+    try:
+        yield row | _step_and_render(sim, renderer, Wander(scene.model, work.keyframe, worlds))
+    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+        yield row | {"status": "fail", "reason": f"it was accepted, and then failed: {error!r:.100}"}
 
-    wander = Wander(scene.model, work.keyframe, worlds)
+
+def _step_and_render(sim: mjxsim.Sim, renderer: render.Renderer, wander: Wander) -> Row:
     state = sim.reset(jax.random.key(0))
     physics_times = []
     render_times = []
@@ -56,11 +62,9 @@ def run(work: Workload, grow: str = "nothing") -> Iterator[Row]:
         render_times.append(seconds(sim.render, renderer, state))
     frames = sim.render(renderer, state)
     failed = _any_blank(frames.rgb) or frames.overflow.any() or state.diverged.any()
-    yield {
-        "config": config,
-        "ready_s": ready,
-        "physics": timing(physics_times[1:], worlds),  # the first sample compiles
-        "render": timing(render_times[1:], worlds),
+    return {
+        "physics": timing(physics_times[1:], sim.worlds),  # the first sample compiles
+        "render": timing(render_times[1:], sim.worlds),
         **memory.peak(),
         "status": status(not failed),
     }

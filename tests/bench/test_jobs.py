@@ -3,10 +3,12 @@
 import importlib
 import inspect
 
+import jax
 import pytest
 
 from bench import catalogue, jobs, report, tables
-from bench.suites import ppo_step
+from bench.suites import ppo_step, tenfold
+from bench.workload import Workload
 
 
 def test_every_speed_has_a_gate_with_its_settings():
@@ -49,3 +51,13 @@ def test_timed_jobs_run_after_all_others():
 
     assert [job.module for job, _ in jobs.run_all(chosen, run)] == ["visual", "warm_up", "throughput"]
     assert ran[-1] == "throughput"
+
+
+def test_a_tenfold_load_that_is_accepted_and_then_runs_out_of_memory_fails(cpu, monkeypatch):
+    def run_out(*_):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 8 bytes")
+
+    monkeypatch.setattr(tenfold.resource, "setrlimit", lambda *_: None)
+    monkeypatch.setattr("mjxsim.Sim.reset", run_out)
+    (row,) = tenfold.run(Workload("cartpole", None))
+    assert row["status"] == "fail" and "RESOURCE_EXHAUSTED" in row["reason"]
