@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pickle
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from render.support import memory
 from render.support.errors import UserError
 
 T = TypeVar("T")
@@ -38,7 +40,8 @@ def joined(coordinator: str | None, num_processes: int | None, process_id: int |
     if from_flags:
         _check_flags(coordinator, num_processes, process_id)
     alone = not from_flags and int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) == 1
-    if alone or jax.distributed.is_initialized():  # by an earlier run of the same script
+    if alone or jax.distributed.is_initialized():  # by the user, or by an earlier run of the same script
+        _share_memory()
         yield
         return
 
@@ -50,11 +53,12 @@ def joined(coordinator: str | None, num_processes: int | None, process_id: int |
             coordinator,
             num_processes,
             process_id,
-            local_device_ids=[] if from_flags or _has_its_own_gpus() else None,
+            local_device_ids=None if from_flags or os.environ.get("JAX_LOCAL_DEVICE_IDS") else _gpus_of_task(),
             cluster_detection_method="deactivate" if from_flags else "slurm",
             heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
             coordinator_bind_address=coordinator if on_loopback else None,
         )
+        _share_memory()
         with contextlib.redirect_stdout(sys.stdout if leads() else None):
             yield
 
@@ -88,10 +92,37 @@ def _explaining_a_lost_process() -> Iterator[None]:
             watchdog.communicate(b"ended")
 
 
-def _has_its_own_gpus() -> bool:
-    """Whether this Slurm task may use every GPU that it sees. Otherwise JAX gives it the one with its local number."""
-    alone_on_its_node = os.environ.get("SLURM_STEP_NUM_NODES") == os.environ["SLURM_STEP_NUM_TASKS"]
-    return alone_on_its_node or "SLURM_GPUS_PER_TASK" in os.environ
+def _gpus_of_task() -> list[int]:
+    """This Slurm task's GPUs, numbered among those that it sees. To JAX, an empty list means all of them.
+
+    JAX itself would take the one numbered SLURM_LOCALID, which a task that sees only its own cards does not have.
+    """
+    if os.environ.get("SLURM_STEP_NUM_NODES") == os.environ["SLURM_STEP_NUM_TASKS"]:
+        return []
+    asked = os.environ.get("SLURM_GPUS_PER_TASK", "")  # such as "2" or "a100:2"
+    each = int(asked.rpartition(":")[2] or 1)
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    # Slurm binds the cards that are asked for by task, but not with --gpu-bind=none, and it has other ways to bind.
+    sees_only_its_own = len(visible.split(",")) < each * _tasks_on_this_node() if visible else bool(asked)
+    if sees_only_its_own:
+        return []
+    first = each * int(os.environ["SLURM_LOCALID"])
+    return list(range(first, first + each))
+
+
+def _tasks_on_this_node() -> int:
+    """Slurm lists two tasks on each of three nodes and one on a fourth as "2(x3),1"."""
+    listing = os.environ.get("SLURM_STEP_TASKS_PER_NODE", os.environ["SLURM_STEP_NUM_TASKS"])
+    by_node = []
+    for tasks, nodes in re.findall(r"(\d+)(?:\(x(\d+)\))?", listing):
+        by_node += [int(tasks)] * int(nodes or 1)
+    return by_node[int(os.environ.get("SLURM_NODEID", 0))]
+
+
+def _share_memory() -> None:
+    """Tell the memory checks which processes are on one machine, or under one limit."""
+    if jax.process_count() > 1:
+        memory.share_among(_gather(memory.shared_limits()))
 
 
 def leads() -> bool:
@@ -122,6 +153,14 @@ def _broadcast(value: T) -> T:
     length = int(multihost_utils.broadcast_one_to_all(np.uint32(len(message))))
     received = multihost_utils.broadcast_one_to_all(message if leads() else np.zeros(length, np.uint8))
     return pickle.loads(received.astype(np.uint8).tobytes())
+
+
+def _gather(value: T) -> list[T]:
+    """A copy of each process's `value`, which must pickle."""
+    message = pickle.dumps(value)
+    (longest,) = largest(len(message))
+    padded = np.frombuffer(message.ljust(longest), np.uint8)  # pickle reads no further than its own end
+    return [pickle.loads(row.tobytes()) for row in multihost_utils.process_allgather(padded)]
 
 
 def largest(*values: int) -> list[int]:

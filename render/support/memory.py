@@ -1,9 +1,11 @@
 """Memory checks. What cannot fit is refused at once, since the system would kill the process for it without a word."""
 
+import collections
 import contextlib
 import functools
 import resource
-from collections.abc import Iterator
+import socket
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import jax
@@ -15,6 +17,8 @@ _GIB = 1 << 30
 # What compiling adds to a process, in bytes.
 _COMPILING_RESIDENT = _GIB
 _COMPILING_MAPPED = 3 * _GIB // 2
+
+_least_share: int | None = None  # bytes, once `share_among` has been told of a job's processes
 
 
 class TooBig(UserError):
@@ -28,11 +32,33 @@ def on_device() -> int | None:
     return statistics.get("bytes_limit")
 
 
-@functools.cache
 def on_host() -> int:
-    """The bytes that this process may use: the least of the machine's, the job's and the container's limits."""
-    limits = [psutil.virtual_memory().total, *mapping_limits(), *control_group_limits(Path("/"))]
-    return min(limit for limit in limits if limit > 0)
+    """The bytes that this process may use: its share of the machine, job or container, within its own limits."""
+    return min([_least_share or min(shared_limits().values()), *mapping_limits()])
+
+
+@functools.cache
+def shared_limits(root: Path = Path("/")) -> dict[str, int]:
+    """The machine's and the control groups' limits in bytes, by names that only processes which share one agree on."""
+    boot_id = root / "proc/sys/kernel/random/boot_id"  # Containers have host names of their own.
+    machine = boot_id.read_text().strip() if boot_id.exists() else socket.gethostname()
+    limits = {machine: psutil.virtual_memory().total}
+    for file in _control_group_files(root):
+        with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+            # By inode, since every container calls its own group "/".
+            limits[f"{machine}/{file.parent.stat().st_ino}"] = int(file.read_text())
+    return {name: limit for name, limit in limits.items() if limit > 0}
+
+
+def share_among(processes: Sequence[Mapping[str, int]]) -> None:
+    """From now on, count every process of a job against the limits that it shares.
+
+    Args:
+        processes: The `shared_limits` of each. Their loads are alike, so the least share holds for all of them.
+    """
+    global _least_share
+    sharers = collections.Counter(name for limits in processes for name in limits)
+    _least_share = min(limit // sharers[name] for limits in processes for name, limit in limits.items())
 
 
 def mapping_limits() -> list[int]:
@@ -45,8 +71,8 @@ def _soft_limit(kind: int) -> int:
     return resource.getrlimit(kind)[0]
 
 
-def control_group_limits(root: Path) -> Iterator[int]:
-    """A container's or a batch job's limits in bytes. Slurm sets them on a group above the process's own."""
+def _control_group_files(root: Path) -> Iterator[Path]:
+    """Where a container's or a batch job's limits may be. Slurm sets them on a group above the process's own."""
     listing = root / "proc/self/cgroup"
     if not listing.exists():
         return
@@ -60,22 +86,19 @@ def control_group_limits(root: Path) -> Iterator[int]:
             continue
         own = Path(path.lstrip("/"))
         for group in (own, *own.parents):
-            with contextlib.suppress(OSError, ValueError):  # absent, or "max"
-                yield int((root / "sys/fs/cgroup" / controllers / group / file).read_text())
+            yield root / "sys/fs/cgroup" / controllers / group / file
 
 
 def overhead() -> int:
-    """The bytes that all processes hold already and will take to compile, by the measure that the limit counts."""
+    """The bytes that this process holds already and will take to compile, by the measure that the limit counts."""
     if on_device():
         return 0
     held = psutil.Process().memory_info()
     if _soft_limit(resource.RLIMIT_AS) == on_host():
-        each = held.vms + _COMPILING_MAPPED
-    elif _soft_limit(resource.RLIMIT_DATA) == on_host():
-        each = held.data + _COMPILING_MAPPED
-    else:
-        each = held.rss - held.shared + _COMPILING_RESIDENT
-    return each * jax.process_count()
+        return held.vms + _COMPILING_MAPPED
+    if _soft_limit(resource.RLIMIT_DATA) == on_host():
+        return held.data + _COMPILING_MAPPED
+    return held.rss - held.shared + _COMPILING_RESIDENT
 
 
 def require(needed: float, what: str, remedy: str, limit: int | None = None) -> None:
@@ -85,7 +108,7 @@ def require(needed: float, what: str, remedy: str, limit: int | None = None) -> 
         needed: Bytes.
         what: The load, as the subject of the message.
         remedy: What the user can do about it.
-        limit: Bytes; by default, those of all devices together.
+        limit: Bytes; by default, those of all devices, in all processes, together.
     """
     if not limit:
         each_card = on_device()

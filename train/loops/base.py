@@ -195,7 +195,8 @@ class Loop(abc.ABC):
         """Refuse if `stored` observations cannot fit beside a gradient pass over `in_gradient` of them."""
         obs_bytes = self._observation_bytes()
         # The overhead counts, because XLA aborts the process if one device runs out while the others wait for it.
-        needed = obs_bytes * (stored + _ACTIVATION_BYTES * in_gradient) + memory.overhead()
+        overhead = memory.overhead() * jax.process_count()
+        needed = obs_bytes * (stored + _ACTIVATION_BYTES * in_gradient) + overhead
         what = f"learning from observations of {obs_bytes / 2**10:,.0f} KiB"
         memory.require(needed, what, f"use smaller pictures, or {remedy}")
 

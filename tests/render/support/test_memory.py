@@ -1,3 +1,6 @@
+import types
+
+import jax
 import numpy as np
 import pytest
 import slider
@@ -51,7 +54,59 @@ def test_what_the_process_holds_already_counts(tmp_path, monkeypatch):
     ],
 )
 def test_a_job_or_a_container_sets_the_limit(tmp_path, listing, files):
-    for name, text in ({"proc/self/cgroup": listing} | {f"sys/fs/cgroup/{k}": v for k, v in files.items()}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert list(memory.control_group_limits(tmp_path)) == [4096]
+    assert min(limits_seen_from(tmp_path, listing, files).values()) == 4096
+
+
+def limits_seen_from(root, listing, files, machine="one"):
+    """Of a process with this /proc/self/cgroup, and these files in /sys/fs/cgroup."""
+    own = {"proc/self/cgroup": listing, "proc/sys/kernel/random/boot_id": machine}
+    for name, text in (own | {f"sys/fs/cgroup/{name}": text for name, text in files.items()}).items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{text}\n")
+    return memory.shared_limits.__wrapped__(root)
+
+
+@pytest.fixture
+def small_machines(monkeypatch):
+    """Of 12,000 bytes, with no resource limits."""
+    monkeypatch.setattr(memory.psutil, "virtual_memory", lambda: types.SimpleNamespace(total=12_000))
+    monkeypatch.setattr(memory, "mapping_limits", list)
+    monkeypatch.setattr(memory, "_least_share", None)
+
+
+@pytest.mark.parametrize(
+    ("machines", "files", "share"),
+    [
+        ("aaa", {}, 4000),
+        ("abc", {}, 12_000),
+        ("aab", {}, 6000),
+        ("aaa", {"job/memory.max": 9000}, 3000),
+        ("abc", {"job/memory.max": 9000}, 9000),
+        ("aaa", {"job/memory.max": 9000} | {f"job/task{task}/memory.max": 2500 for task in range(3)}, 2500),
+    ],
+)
+def test_processes_share_their_machine_and_their_job(small_machines, tmp_path, machines, files, share):
+    tasks = enumerate(machines)
+    memory.share_among([limits_seen_from(tmp_path, f"0::/job/task{task}", files, machine) for task, machine in tasks])
+    assert memory.on_host() == share
+
+
+@pytest.mark.parametrize(("each", "share"), [(5000, 5000), (8000, 6000)])
+def test_containers_share_only_their_machine(small_machines, tmp_path, each, share):
+    memory.share_among([limits_seen_from(tmp_path / name, "0::/", {"memory.max": each}) for name in "ab"])
+    assert memory.on_host() == share
+
+
+def test_a_resource_limit_is_not_shared(small_machines, tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "on_device", lambda: None)
+    alone = memory.overhead()
+    monkeypatch.setattr(jax, "process_count", lambda: 3)
+    memory.share_among([limits_seen_from(tmp_path, "0::/", {})] * 3)
+    memory.require(12_000, "all worlds", "")
+    with pytest.raises(memory.TooBig):
+        memory.require(12_001, "all worlds", "")
+    with pytest.raises(memory.TooBig):
+        Ring(4001).extend({"frame": np.zeros(1, np.uint8)})  # of which each process has a copy
+
+    monkeypatch.setattr(memory, "mapping_limits", lambda: [3500])
+    assert memory.on_host() == 3500 and memory.overhead() == pytest.approx(alone, rel=0.1)
