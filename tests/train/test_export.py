@@ -5,10 +5,15 @@ import dataclasses
 import encoders
 import jax
 import numpy as np
+import onnx.parser
 import onnxruntime
 import pytest
 import slider
 
+import mjxsim
+from render.support.errors import UserError
+from train import export
+from train.config import Config
 from train.defaults import configure
 from train.export import Ports, to_onnx
 from train.loops.build import prepare
@@ -66,3 +71,30 @@ def test_onnxruntime_acts_as_the_policy_does(cpu, flags):
             lambda a, b: np.testing.assert_allclose(a, b, atol=2e-5), found, jax.tree.leaves(policy(obs, carry))
         )
     assert found[0].std() > 0.01
+
+
+def test_a_model_that_disagrees_with_its_policy_is_not_written(cpu, tmp_path, monkeypatch):
+    """The model's action is `proprio`, and the policy's is that plus an offset."""
+
+    @dataclasses.dataclass
+    class Offset:
+        offset: float
+
+        def start(self, worlds):
+            return None
+
+        def __call__(self, obs, carry):
+            return obs["proprio"] + self.offset, None
+
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["" : 21]>
+        policy (float[N, 1] proprio, uint8[N, 16, 16, 3] top) => (float[N, 1] action) { action = Identity(proprio) }
+    """)
+    monkeypatch.setattr(export, "to_onnx", lambda *_: model.SerializeToString())
+    env = mjxsim.make(slider.Slider(), 1, slider.scene(), physics="mujoco")
+    for offset in (1e-4, np.nan):
+        with pytest.raises(UserError, match=f"differ from the policy's by {offset:.1e}, so nothing was written"):
+            export.export_policy(Offset(offset), 0, Config(), env, tmp_path)
+        assert not list(tmp_path.iterdir())
+    assert export.export_policy(Offset(1e-6), 0, Config(), env, tmp_path) == pytest.approx(1e-6)
+    assert (tmp_path / "policy.onnx").read_bytes() == model.SerializeToString()
