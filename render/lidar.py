@@ -31,6 +31,7 @@ _SIDES_ONLY = 45.0  # degrees of elevation, up to which the first four serve
 _BORDER = 1  # pixels around each, so that every beam's pixel has neighbours
 _LEAST_FOCAL = 32.0  # pixels; in coarser pictures, splats swell
 _MOST_BEAMS = 4096  # rings or columns
+_MOST_SAMPLES = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,9 +46,11 @@ class _Beams:
     @property
     def directions(self) -> np.ndarray:
         lowest, highest = np.radians(self.elevation)
-        up = np.linspace(highest, lowest, self.rings) if self.rings > 1 else np.array([(lowest + highest) / 2])
-        right, up = np.meshgrid(2 * np.pi * (np.arange(self.columns) - self.columns // 2) / self.columns, up)
-        return np.stack([np.cos(up) * np.sin(right), np.sin(up), -np.cos(up) * np.cos(right)], -1)
+        of_rings = np.linspace(highest, lowest, self.rings) if self.rings > 1 else np.array([(lowest + highest) / 2])
+        of_columns = 2 * np.pi * (np.arange(self.columns) - self.columns // 2) / self.columns
+        azimuth, elevation = np.meshgrid(of_columns, of_rings)
+        level = np.cos(elevation)
+        return np.stack([level * np.sin(azimuth), np.sin(elevation), -level * np.cos(azimuth)], -1)
 
     @property
     def faces(self) -> np.ndarray:
@@ -118,7 +121,7 @@ class Lidar(Renderer):
             rings=options.whole_number("rings", rings, _MOST_BEAMS),
             columns=options.whole_number("columns", columns, _MOST_BEAMS),
             elevation=_checked_elevation(elevation),
-            samples=options.whole_number("samples", samples, 4),
+            samples=options.whole_number("samples", samples, _MOST_SAMPLES),
         )
         pinholes = copy.copy(model)
         pinholes.cam_projection = mujoco.mjtProjection.mjPROJ_PERSPECTIVE
