@@ -1,5 +1,6 @@
 """A renderer's options, checked against its model and turned into static records."""
 
+import math
 import numbers
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -24,10 +25,11 @@ MAX_CAPACITY = 2**29
 COLOR_MAP_SUFFIX = ":color_map"  # after a camera's name, in an MJCF's <custom> section
 
 
-def whole_number(name: str, value: object, most: int) -> int:
-    """`value` as an int, which must be from 1 to `most`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not 1 <= int(value) <= most:
-        raise UserError(f"{name} must be a whole number from 1 to {most}, not {value!r}")
+def whole_number(name: str, value: object, most: float = math.inf, least: int = 1) -> int:
+    """`value` as an int, which must be from `least` to `most`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        limits = f"from {least}" if most == math.inf else f"from {least} to {most}"
+        raise UserError(f"{name} must be a whole number {limits}, not {value!r}")
     return int(value)
 
 

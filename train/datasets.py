@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import mjxsim
+from render.options import whole_number
 from render.support.errors import UserError
 from train import recording
 from train.config import Config, is_pickled
+from train.defaults import configure_task, for_playing
 from train.exchange.episodes import Actor
 from train.exchange.views import Views
 from train.loops.build import make_env
 from train.policy import Policy
-from train.run import PathLike, Run, configure_task, for_playing, require_count
+from train.run import PathLike, Run
 from train.runs import paths
 from train.runs.folders import is_free, locked
 
@@ -56,7 +58,7 @@ def record(
     Returns:
         "episodes" and "success_rate"; and for "mjxsim", the rest of what the recording's dataset.json holds.
     """
-    require_count("episodes", episodes)
+    episodes = whole_number("episodes", episodes)
     if not noise >= 0:
         raise UserError(f"--noise must be 0 or more, not {noise}")
     if format not in _FORMATS:
@@ -69,7 +71,7 @@ def record(
         raise UserError(f"{config.task} has no expert; train a policy, and give its run")
     name = source.folder.resolve().name if isinstance(source, Run) else "expert"
     if format == "mjxsim":
-        return dataclasses.asdict(recording.record(config, env, recording.Actor(name, policy), folder, episodes, noise))
+        return dataclasses.asdict(recording.record(config, env, name, policy, folder, episodes, noise))
 
     from train.exchange import demonstrations  # it imports pyarrow
 
@@ -131,8 +133,7 @@ def redraw(
         The number of episodes that were written.
     """
     folder = _new_folder(out, "lerobot")
-    if not isinstance(vary, int) or vary < 0:
-        raise UserError(f"vary must be a whole number from 0, not {vary!r}")
+    vary = whole_number("vary", vary, least=0)
     from train.exchange import demonstrations, lerobot
 
     reader = lerobot.Reader(Path(dataset))
@@ -140,18 +141,18 @@ def redraw(
     if isinstance(scenes, str | os.PathLike | mjxsim.Scene):
         scenes = [scenes]
     for name, is_given in (("task", task is not None), ("scene", bool(scenes))):
-        if not is_given and is_pickled(getattr(origin, name)):
+        if is_given:
+            continue
+        if is_pickled(getattr(origin, name)):
             raise UserError(f"{dataset} was recorded with a {name} that was an object; give it again")
-        if not is_given:
-            paths.require_present(origin._asdict(), (name,))
+        paths.require_present(origin._asdict(), (name,))
 
     envs = {}
     for number, scene in enumerate(scenes or [origin.scene or None], 1):
         option = () if isinstance(task, mjxsim.Task) else origin.option
         config, given = configure_task(task or origin.task, {"scene": scene, "option": option, "physics": "mujoco"})
-        envs[f"scene {number} ({config.scene})" if scenes else "the scene"] = make_env(
-            for_playing(config, 1, seed), given
-        )
+        label = f"scene {number} ({config.scene})" if scenes else "the scene"
+        envs[label] = make_env(for_playing(config, 1, seed), given)
     return demonstrations.redraw(reader, envs, folder, Views(cameras, size), vary, seed)
 
 

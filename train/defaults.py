@@ -14,11 +14,12 @@ import jax
 import mjxsim
 from mjxsim.tasks import find_task
 from render.support import devices
+from render.support.cli import cache_compiled_programs
 from render.support.errors import UserError
 from train.algorithms import OFF_POLICY, ON_POLICY
 from train.config import Config, flag_of, is_pickled
 from train.runs import paths
-from train.runs.objects import Objects
+from train.runs.objects import Objects, separate
 
 Settings = dict[str, Any]
 """Some of Config's fields by name, each with a value of that field's type."""
@@ -75,6 +76,22 @@ def configure(flags: Settings, objects: Objects = _NO_OBJECTS) -> Config:
         mesh = devices.mesh_for(chosen["worlds"])
         chosen["minibatches"] = math.gcd(chosen["minibatches"], chosen["worlds"] // (mesh.size if mesh else 1))
     return Config(**paths.absolute(chosen))
+
+
+def for_playing(config: Config, worlds: int, seed: int) -> Config:
+    """A config for worlds in which nothing is learned."""
+    own = checked_settings({"seed": seed, "worlds": worlds})
+    return dataclasses.replace(config, **own, minibatches=1)  # which divides any number of worlds
+
+
+def configure_task(task: str | mjxsim.Task, flags: Mapping[str, object]) -> tuple[Config, Objects]:
+    """The config of a task's own defaults, with its `scene`, `physics` and `option`; and any that are objects."""
+    settings, given = separate({**flags, "task": task})
+    settings = checked_settings(settings)
+    options = settings.pop("option", ())
+    config = configure(settings, given)
+    cache_compiled_programs()
+    return dataclasses.replace(config, option=(*config.option, *options)), given
 
 
 def _of_task_and_learner(flags: Settings, objects: Objects) -> Settings:

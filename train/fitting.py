@@ -16,7 +16,7 @@ from train.defaults import checked_settings
 from train.loops.build import prepare
 from train.loops.scoring import EPISODES, evaluate, success_line
 from train.loops.video import Videos
-from train.run import Run
+from train.run import Prepared, Run
 from train.runs import objects, wandb_log
 from train.runs.folders import write_json
 from train.runs.logs import Row
@@ -99,4 +99,4 @@ def fit(
         except OSError as error:
             raise UserError(f"{error}; if the disk is full, make room, then use --out {folder} --resume") from error
         print(f"finished in {time.monotonic() - began:.0f} s; the run is {folder}")
-    return Run(stored, config, given, _prepared=(env, loop))
+    return Run(stored, config, given, _from_training=Prepared(env, loop))

@@ -8,10 +8,10 @@ from pathlib import Path
 from render.support.errors import UserError
 from train.config import Config
 from train.defaults import Settings, configure, inherited, resumed
-from train.runs import objects
-from train.runs.folders import is_free, locked, require_idle
+from train.runs import objects, paths
+from train.runs.folders import is_free, locked, require_idle, unused_folder
 from train.runs.logs import read_rows
-from train.runs.stored import StoredRun, unused_folder
+from train.runs.stored import StoredRun
 
 
 @contextlib.contextmanager
@@ -43,7 +43,7 @@ def opened(out: Path | None, resume: bool, settings: Settings, given: objects.Ob
         named = {name: settings[name] for name in ("task", "scene", "network") if name in settings}
         given = objects.load(earlier.folder, Config(**named), given)
     config = configure(settings, given)
-    with _new_run(out or unused_folder(config.task), config) as run:
+    with _new_run(out or unused_folder("runs", paths.class_name(config.task)), config) as run:
         objects.save(run.folder, given)
         yield run
 

@@ -6,7 +6,6 @@ import itertools
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,20 +26,16 @@ _STEPS_PER_SHARD = 32
 _RECORDING_STREAM = 1 << 29  # folded into the seed, so that no episode repeats one from training or scoring
 
 
-class Actor(NamedTuple):
-    """Who acts in a recording."""
-
-    name: str
-    policy: Policy | None  # or the task's expert
-
-
-def record(config: Config, env: mjxsim.Env, actor: Actor, folder: Path, episodes: int, noise: float) -> dataset.Dataset:
+def record(
+    config: Config, env: mjxsim.Env, source: str, policy: Policy | None, folder: Path, episodes: int, noise: float
+) -> dataset.Dataset:
     """Record episodes in `folder`, and return what its dataset.json says.
 
     Args:
         config: What `env` was made from, and the seed.
         env: The environment.
-        actor: Chooses the actions.
+        source: The name of who acts.
+        policy: Chooses the actions; with None, the task's expert does.
         folder: A new or empty folder.
         episodes: At least this many are recorded.
         noise: The standard deviation of the Gaussian noise that is added to each action.
@@ -52,7 +47,7 @@ def record(config: Config, env: mjxsim.Env, actor: Actor, folder: Path, episodes
     unwritten: list[Rows] = []
     rows_written = 0
     with locked(folder), waiting(f"compiling the task, and recording {episodes} episodes"):
-        for rows in _transitions(env.replace(final_obs=True), actor.policy, noise, config.seed):
+        for rows in _transitions(env.replace(final_obs=True), policy, noise, config.seed):
             digest.update(rows["action"].tobytes() + rows["reward"].tobytes())
             counted = (rows["terminated"] | rows["truncated"]) & (owed > 0)
             successes.extend(rows["success"][counted])
@@ -71,7 +66,7 @@ def record(config: Config, env: mjxsim.Env, actor: Actor, folder: Path, episodes
             task=paths.brief({"task": config.task})["task"],
             option=list(config.option),
             identity=identity(env, is_pickled(config.task)),
-            source=actor.name,
+            source=source,
             noise=noise,
             worlds=config.worlds,
             rows=rows_written,

@@ -6,15 +6,15 @@ import importlib.util
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import mjxsim
-from render.options import chosen_cameras
+from render.options import chosen_cameras, whole_number
 from render.support.cli import cache_compiled_programs
 from render.support.errors import UserError
 from render.support.flags import check_output
 from train.config import Config
-from train.defaults import checked_settings, configure
+from train.defaults import checked_settings, for_playing
 from train.loops.base import Loop
 from train.loops.build import prepare
 from train.loops.scoring import EPISODES, Scores, evaluate
@@ -30,6 +30,14 @@ DEFAULT_CURVES = ("rollout/success_rate", "rollout/reward")
 _CHECKPOINTS = ("last", "best")
 
 
+class Prepared(NamedTuple):
+    """A run's worlds and its loop."""
+
+    env: mjxsim.Env
+    loop: Loop
+    changed: Sequence[str] = ()  # which of "scene", "task" and "network" are not as they were in training
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Run:
     """A training run, finished or not. Get one from `fit` or `open_run`."""
@@ -39,7 +47,7 @@ class Run:
     _objects: objects.Objects
     _checkpoint: str = "last"
     _asked_changes: frozenset[str] = frozenset()  # of "task", "scene" and "network"
-    _prepared: tuple[mjxsim.Env, Loop] | None = None
+    _from_training: Prepared | None = None
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"
@@ -57,8 +65,7 @@ class Run:
     @property
     def env(self) -> mjxsim.Env:
         """The environment that it is scored in."""
-        env, _ = self._env_and_loop
-        return env
+        return self._prepared.env
 
     def metrics(self) -> list[Row]:
         """The rows of metrics.jsonl so far, one for each iteration."""
@@ -66,7 +73,7 @@ class Run:
 
     def policy(self) -> Policy:
         """The trained policy."""
-        _, loop = self._env_and_loop
+        loop = self._prepared.loop
         _, params = load_parameters(self._stored, loop, self._checkpoint)
         return Policy(params, loop)
 
@@ -82,8 +89,8 @@ class Run:
             What `mjxsim train eval --json` writes: "success_rate", "reward", "episode_length", "episodes", "invalid",
             "blind", the checkpoint's "step", and "info/NAME" for each scalar of the task's info.
         """
-        require_count("episodes", episodes)
-        env, loop = self._env_and_loop
+        episodes = whole_number("episodes", episodes)
+        env, loop, _ = self._prepared
         step, params = load_parameters(self._stored, loop, self._checkpoint)
         if not lod:
             cameras = chosen_cameras(env.sim.scene.model, env.task.cameras, (), None).items()
@@ -107,9 +114,9 @@ class Run:
 
         from train.export import export_policy  # it imports those optional packages
 
-        env, loop = self._env_and_loop
+        env, loop, changed = self._prepared
         # A change that the user did not ask for would make policy.json describe what was never trained.
-        unasked = [what for what in self._stored.changed(env, self._config) if what not in self._asked_changes]
+        unasked = [what for what in changed if what not in self._asked_changes]
         remedy = "undo that, or name what changed with --task, --scene or --network to export it as it is now"
         self._stored.require_unchanged(unasked, remedy)
         step, params = load_parameters(self._stored, loop, self._checkpoint)
@@ -118,19 +125,20 @@ class Run:
     def _in_worlds(self, worlds: int, seed: int) -> tuple[Config, mjxsim.Env, Policy]:
         """The policy in another number of worlds."""
         config = for_playing(self._config, worlds, seed)
-        env, loop = self._prepare(config)
+        env, loop, _ = self._prepare(config)
         _, params = load_parameters(self._stored, loop, self._checkpoint)
         return config, env, Policy(params, loop)
 
     @functools.cached_property
-    def _env_and_loop(self) -> tuple[mjxsim.Env, Loop]:
-        return self._prepared or self._prepare(self._config)
+    def _prepared(self) -> Prepared:
+        return self._from_training or self._prepare(self._config)
 
-    def _prepare(self, config: Config) -> tuple[mjxsim.Env, Loop]:
+    def _prepare(self, config: Config) -> Prepared:
         paths.require_present(dataclasses.asdict(config), ("task", "scene", "network"))
         env, loop = prepare(config, objects=objects.load(self.folder, config, self._objects))
-        self._stored.warn_if_changed(env, config)
-        return env, loop
+        changed = self._stored.changed(env, config)
+        self._stored.warn_of(changed, env, config)
+        return Prepared(env, loop, changed)
 
 
 def open_run(
@@ -182,24 +190,3 @@ def plot(runs: Sequence[Run | PathLike], out: PathLike = "curves.png", keys: Seq
     check_output(Path(out), (".png", ".svg", ".pdf"))
     folders = [run.folder if isinstance(run, Run) else Path(run) for run in runs]
     plot_runs([StoredRun.open(folder) for folder in folders], keys, Path(out))
-
-
-def for_playing(config: Config, worlds: int, seed: int) -> Config:
-    """A config for worlds in which nothing is learned."""
-    own = checked_settings({"seed": seed, "worlds": worlds})
-    return dataclasses.replace(config, **own, minibatches=1)  # which divides any number of worlds
-
-
-def configure_task(task: str | mjxsim.Task, flags: Mapping[str, object]) -> tuple[Config, objects.Objects]:
-    """The config of a task's own defaults, with its `scene`, `physics` and `option`; and any that are objects."""
-    settings, given = objects.separate({**flags, "task": task})
-    settings = checked_settings(settings)
-    options = settings.pop("option", ())
-    config = configure(settings, given)
-    cache_compiled_programs()
-    return dataclasses.replace(config, option=(*config.option, *options)), given
-
-
-def require_count(name: str, value: object) -> None:
-    if not isinstance(value, int) or value < 1:
-        raise UserError(f"{name} must be a whole number above 0, not {value!r}")

@@ -2,23 +2,26 @@
 
 import contextlib
 import dataclasses
-import itertools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import mjxsim
+from render.options import whole_number
 from render.support.errors import UserError
 from render.support.user_code import names_a_class
 from train.config import Config, is_pickled
-from train.exchange.episodes import Actor
+from train.defaults import checked_settings, configure_task, for_playing
+from train.exchange.episodes import Actor, picture_names
 from train.exchange.policies import Function, Player, open_policy
 from train.exchange.trials import check_folder, run_trials
 from train.exchange.views import Views, prompt_for
 from train.loops.build import make_env
 from train.loops.scoring import EPISODES, Scores
-from train.run import PathLike, Run, configure_task, for_playing, open_run, require_count
+from train.networks import actor_inputs
+from train.run import PathLike, Run, open_run
+from train.runs.folders import unused_folder
 
 
 def score(
@@ -55,21 +58,25 @@ def score(
         size: Their width and height in pixels, in place of the task's.
         horizon: How many actions of each chunk are taken; by default all.
         timeout: The seconds that a server has for each answer.
-        videos: The most failures that are filmed.
+        videos: The most failures that get a video.
         **flags: The task's `scene`, `physics` and `option`, as for `fit`.
 
     Returns:
         "success_rate", its 95% confidence interval "success_interval", "reward", "episode_length", "episodes",
         "invalid", "info/NAME" for each scalar of the task's info, and the "folder".
     """
-    for name, count in {"episodes": episodes, "horizon": 1 if horizon is None else horizon}.items():
-        require_count(name, count)
+    episodes = whole_number("episodes", episodes)
+    videos = whole_number("videos", videos, least=0)
+    if horizon is not None:
+        horizon = whole_number("horizon", horizon)
     if not timeout > 0:
         raise UserError(f"--timeout must be above 0 seconds, not {timeout}")
     for name in flags.keys() - {"scene", "physics", "option"}:
         raise UserError(f"score does not take {name!r}")
-    if resume or out is not None:
-        check_folder(Path(out or ""), resume)
+    if out is not None:
+        check_folder(Path(out), resume)
+    elif resume:
+        raise UserError("--resume needs --out DIR")
     if isinstance(policy, str | os.PathLike) and Path(policy, "config.json").is_file():
         policy = open_run(policy, task=task, **flags)
     elif isinstance(policy, Run) and (task is not None or flags):
@@ -84,18 +91,18 @@ def score(
         else:
             function = stack.enter_context(open_policy(policy, timeout))
             config, env = _one_world(getattr(function, "about", {}), task, flags, seed)
-            if cameras or size:
-                chosen = Views(cameras, size).options(env)
-                env = env.replace(cameras={name: env.sim.camera(name, **own) for name, own in chosen.items()})
-            actor = Actor(Player(function, env, prompt_for(env, prompt), rename or {}, horizon))
+            env, entries = _seen_through(env, Views(cameras, size))
+            actor = Actor(Player(function, entries, env.action_size, prompt_for(env, prompt), rename or {}, horizon))
 
-        folder = _unused_folder(env) if out is None else Path(out)
+        folder = unused_folder("scores", type(env.task).__name__.lower()) if out is None else Path(out)
         settings = {
             "policy": _label(policy),
+            "checkpoint": policy._checkpoint if isinstance(policy, Run) else None,
             "task": config.task,
             "scene": config.scene,
             "option": config.option,
-            "seed": seed,
+            "physics": env.sim.physics,
+            "seed": config.seed,
             "prompt": prompt,
             "rename": rename,
             "cameras": cameras,
@@ -109,27 +116,33 @@ def _one_world(
     about: Mapping[str, Any], task: str | mjxsim.Task | None, flags: dict[str, Any], seed: int
 ) -> tuple[Config, mjxsim.Env]:
     """`about` is an export's policy.json. A server may have sent it, so it never chooses a file."""
-    inherited: list[str] = []
     if task is None:
         task = about.get("task")
         if not isinstance(task, str) or names_a_class(task) or is_pickled(task):
             raise UserError("say which task to score the policy on, with --task")
-        inherited = list(map(str, about.get("option", [])))
+        own = checked_settings({"option": flags.get("option") or ()})
+        flags = flags | {"option": (*map(str, about.get("option", [])), *own["option"])}
     config, given = configure_task(task, flags)
-    config = dataclasses.replace(for_playing(config, 1, seed), option=(*inherited, *config.option), frame_stack=1)
+    config = dataclasses.replace(for_playing(config, 1, seed), frame_stack=1)
     return config, make_env(config, given)
+
+
+def _seen_through(env: mjxsim.Env, views: Views) -> tuple[mjxsim.Env, list[str]]:
+    """The environment with the chosen cameras, and the entries that a dataset from those would hold.
+
+    The task keeps its other cameras, since its `observe` may read them.
+    """
+    chosen = views.options(env)
+    if views.cameras or views.size:
+        env = env.replace(cameras=env.cameras | {name: env.sim.camera(name, **own) for name, own in chosen.items()})
+    spec = actor_inputs(env.observation_spec)
+    hidden = picture_names(env, spec) - chosen.keys()
+    return env, [name for name in spec if name not in hidden]
 
 
 def _label(policy: object) -> str:
     if isinstance(policy, Run):
         return str(policy.folder)
-    return (
-        os.fspath(policy)
-        if isinstance(policy, str | os.PathLike)
-        else getattr(policy, "__name__", type(policy).__name__)
-    )
-
-
-def _unused_folder(env: mjxsim.Env) -> Path:
-    folders = (Path("scores", f"{type(env.task).__name__.lower()}-{number}") for number in itertools.count(1))
-    return next(folder for folder in folders if not folder.exists())
+    if isinstance(policy, str | os.PathLike):
+        return os.fspath(policy)
+    return getattr(policy, "__name__", type(policy).__name__)

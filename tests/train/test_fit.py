@@ -209,7 +209,7 @@ def test_a_mistake_is_named_before_anything_is_compiled_and_leaves_no_run(cpu, t
 def test_a_busy_folder_is_not_said_to_want_resume(tmp_path):
     with locked(tmp_path):
         (tmp_path / "config.json").write_text("{}")
-        with pytest.raises(ValueError, match="another process is training in it") as raised:
+        with pytest.raises(ValueError, match="another process is writing in it") as raised:
             train.fit(out=tmp_path)
     assert "--resume" not in str(raised.value)
 

@@ -36,7 +36,7 @@ class PolicyFlags:
     timeout: Finite = 60.0
     """The seconds that a server has for each answer."""
     videos: Whole = 8
-    """The most failures that are filmed."""
+    """The most failures that get a video."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -59,6 +59,8 @@ def main(arguments: list[str]) -> None:
 
 
 def _by_policy(flags: RecordFlags) -> dict[str, Any]:
+    if flags.host != RecordFlags.host or flags.port != RecordFlags.port:
+        raise UserError("--host and --port have no effect without --by-hand")
     overrides = flags.overrides
     return record(
         overrides.open(flags.run) if flags.run else overrides.task or Config.task,

@@ -47,8 +47,12 @@ class Client:
             )
         except (OSError, ValueError, WebSocketException) as error:
             raise UserError(f"cannot connect to a policy server at {url} ({error})") from None
-        with self._deadline():
-            metadata = self._receive()
+        try:
+            with self._deadline():
+                metadata = self._receive()
+        except UserError:
+            self.close()
+            raise
         self.about = metadata.get("mjxsim", {}) if isinstance(metadata, dict) else {}
 
     def reset(self) -> None:

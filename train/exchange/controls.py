@@ -102,9 +102,8 @@ class Controls:
         wanted = {"velocity": way / seconds}
         if "spin" in self._groups:
             now = Rotation.from_matrix(np.array(self._task.arm.rotation(data)))
-            wanted["spin"] = (
-                Rotation.from_quat(self._handle.wxyz, scalar_first=True) * now.inv()
-            ).as_rotvec() / seconds
+            goal = Rotation.from_quat(self._handle.wxyz, scalar_first=True)
+            wanted["spin"] = (goal * now.inv()).as_rotvec() / seconds
         return wanted
 
 

@@ -64,24 +64,27 @@ def record(
     """Play until the dataset has this many episodes."""
     played = 0
     diverged = 0
-    unkept = 0
+    unwanted = 0  # in a row
     advance = counter(episodes, "episodes")
     # In rounds of as many as are still owed, so that short episodes do not crowd out long ones.
     while owed := episodes - recorder.writer.episodes:
-        numbers = range(played, played + (max(owed, env.sim.worlds) if played else owed))
+        count = max(owed, env.sim.worlds) if played else owed
+        numbers = range(played, played + count)
         played = numbers.stop
         for episode in play(env, actor, STREAM + seed, numbers, noise):
             diverged += bool(episode.info["invalid"])
             is_wanted = not episode.info["invalid"] and (episode.info["success"] or not successes_only)
-            unkept = 0 if is_wanted else unkept + 1
-            if unkept == _PATIENCE:
+            unwanted = 0 if is_wanted else unwanted + 1
+            if unwanted == _PATIENCE:
                 raise UserError(
                     f"{_PATIENCE} episodes in a row failed, so recording stops with {recorder.writer.episodes}; "
                     "lower --noise, or leave out --successes-only"
                 )
-            if is_wanted and recorder.writer.episodes < episodes:
+            if is_wanted:
                 recorder.add(episode)
                 advance()
+            if recorder.writer.episodes == episodes:
+                break
     if diverged:
         warnings.warn(f"the physics diverged in {diverged} episodes, which were left out", stacklevel=1)
 

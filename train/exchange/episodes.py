@@ -9,7 +9,9 @@ import jax
 import numpy as np
 
 import mjxsim
+from train.loops.meters import own_scalars
 from train.networks import Obs, actor_inputs
+from train.networks.custom import Spec
 from train.policy import Policy
 
 STATE_FIELDS = ("qpos", "qvel", "act", "ctrl", "mocap_pos", "mocap_quat")
@@ -131,11 +133,12 @@ def observe(
 
 def finish(number: int, rows: list[Arrays], state: mjxsim.EnvState, step: mjxsim.Step, world: int) -> Episode:
     """A world's episode, from its rows and its last step."""
+    info = {name: step.info[name] for name in ("success", "invalid", "contact_overflow")} | own_scalars(step.info)
     return Episode(
         number=number,
         steps={name: np.stack([row[name] for row in rows]) for name in rows[0]},
         conditions=conditions(state, world),
-        info={name: float(np.asarray(entry)[world]) for name, entry in step.info.items() if entry.ndim == 1},
+        info={name: float(np.asarray(entry)[world]) for name, entry in info.items()},
     )
 
 
@@ -145,5 +148,11 @@ def conditions(state: mjxsim.EnvState, world: int) -> Arrays:
     return {name: np.asarray(array)[world] for name, array in arrays if name.startswith(prefixes)}
 
 
+def picture_names(env: mjxsim.Env, obs: Obs | Spec) -> set[str]:
+    """The entries that are colour pictures. A dataset holds videos of the chosen cameras in their place."""
+    return {name for name, entry in obs.items() if name in env.cameras and entry.dtype == np.uint8}
+
+
 def _without_pictures(env: mjxsim.Env, obs: Obs) -> Obs:
-    return {name: entry for name, entry in obs.items() if name not in env.cameras or entry.dtype != np.uint8}
+    pictures = picture_names(env, obs)
+    return {name: entry for name, entry in obs.items() if name not in pictures}

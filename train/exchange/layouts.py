@@ -1,5 +1,6 @@
 """Naming the entries of actions and states, by which an episode is carried into another scene."""
 
+import collections
 import warnings
 from collections.abc import Mapping
 
@@ -59,10 +60,12 @@ def anchors(model: mujoco.MjModel) -> dict[str, list[float]]:
 
 def _joint_names(model: mujoco.MjModel) -> list[str]:
     """One without a name goes by its body's."""
-    names: list[str] = []
+    names = []
+    uses: collections.Counter[str] = collections.Counter()
     for joint in range(model.njnt):
         name = model.joint(joint).name or model.body(model.jnt_bodyid[joint]).name or "joint"
-        names.append(f"{name} {names.count(name)}" if name in names else name)
+        names.append(f"{name} {uses[name]}" if uses[name] else name)
+        uses[name] += 1
     return names
 
 

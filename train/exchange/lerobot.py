@@ -107,6 +107,8 @@ class Writer:
         columns = {}
         for name, array in episode.steps.items():
             key = _COLUMNS.get(name) or "observation." + plain_name(name.removeprefix("obs/"))
+            if key in columns:
+                raise UserError(f"two entries of the task's observation would be {key} in the dataset; rename one")
             if array.size:
                 columns[key] = array.astype(bool if name == "success" else np.float32)
         columns |= {
@@ -126,7 +128,7 @@ class Writer:
         pixel_format = "yuv444p" if width % 2 or height % 2 else "yuv420p"
         # Training reads single frames, which is quick only near a key frame.
         codec = ["-c:v", "libx264", "-pix_fmt", pixel_format, "-g", "2", "-crf", "16", "-preset", "veryfast"]
-        pictures = map(statistics.add, painter.film(episode.steps, camera))
+        pictures = map(statistics.add, painter.pictures(episode.steps, camera))
         write_video(self._path(_VIDEO, video_key=key), pictures, self._fps, codec)
         self._pictures.setdefault(key, PictureStatistics()).merge(statistics)
 
@@ -156,9 +158,8 @@ class Writer:
         if episodes == 1:
             write_json(self._folder / _ORIGIN, {"format": _FORMAT, **self._origin._asdict()})
             _write_table(meta / "tasks.parquet", _tasks_table(self._origin.prompt))
-        write_json(
-            meta / "stats.json", {name: kept.summary() for name, kept in (self._vectors | self._pictures).items()}
-        )
+        statistics = self._vectors | self._pictures
+        write_json(meta / "stats.json", {name: feature.summary() for name, feature in statistics.items()})
         info = {
             "codebase_version": "v3.0",
             "robot_type": "mjxsim",

@@ -69,7 +69,7 @@ class Painter:
             raise UserError(f"camera {camera!r} ran out of capacity, so its picture has holes; raise that option")
         return np.asarray(frame.rgb)
 
-    def film(self, steps: Arrays, camera: str | int) -> Iterator[np.ndarray]:
+    def pictures(self, steps: Arrays, camera: str | int) -> Iterator[np.ndarray]:
         """A picture for each step of the episode that has begun."""
         for time in range(len(steps["sim/qpos"])):
             self.pose(steps, time)

@@ -4,17 +4,16 @@ import collections
 import contextlib
 import importlib.util
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 import mjxsim
 from render.support.errors import UserError
 from render.support.user_code import find_callable, names_a_class
-from train.networks import Obs, actor_inputs
+from train.networks import Obs
 
 Function = Callable[[dict[str, Any]], object]
 """From one observation to an action, a chunk of them, or a dict whose "actions" is either."""
@@ -66,25 +65,33 @@ class Player:
 
     Args:
         function: The policy. Its `reset()`, if it has one, is called before each episode.
-        env: The environment.
+        entries: Those of the observation that it is given.
+        action_size: The task's.
         prompt: Given with every observation.
         rename: The policy's names for entries of the observation, by ours.
         horizon: How many actions of each chunk are taken, or None for all.
     """
 
     def __init__(
-        self, function: Function, env: mjxsim.Env, prompt: str, rename: Mapping[str, str], horizon: int | None
+        self,
+        function: Function,
+        entries: Sequence[str],
+        action_size: int,
+        prompt: str,
+        rename: Mapping[str, str],
+        horizon: int | None,
     ) -> None:
-        ours = [*actor_inputs(env.observation_spec), _PROMPT]
+        ours = [*entries, _PROMPT]
         for name in rename.keys() - set(ours):
             raise UserError(f"--rename {name}: the observation has {', '.join(ours)}")
         self._names = {name: rename.get(name, name) for name in ours}
         if len(set(self._names.values())) < len(ours):
             raise UserError("--rename gives two entries of the observation one name")
         self._function = function
+        self._entries = entries
         self._prompt = prompt
         self._horizon = horizon
-        self._action_size = env.action_size
+        self._action_size = action_size
         self._planned: collections.deque[np.ndarray] = collections.deque()
 
     def __call__(self, state: mjxsim.EnvState, obs: Obs) -> np.ndarray:
@@ -92,7 +99,7 @@ class Player:
             self._planned.clear()
             getattr(self._function, "reset", lambda: None)()
         if not self._planned:
-            entries = {name: np.array(entry[0]) for name, entry in jax.device_get(actor_inputs(obs)).items()}
+            entries = {name: np.array(obs[name])[0] for name in self._entries}
             message = {self._names[name]: entry for name, entry in (entries | {_PROMPT: self._prompt}).items()}
             self._planned.extend(self._chunk(self._function(message))[: self._horizon])
         return self._planned.popleft()[None]

@@ -6,7 +6,6 @@ scores.json      the scores so far
 failures/        videos of the first episodes that failed
 """
 
-import itertools
 import json
 from pathlib import Path
 from typing import Any
@@ -16,17 +15,15 @@ import numpy as np
 import mjxsim
 from render.support.errors import UserError
 from render.support.files import read_versioned, write_atomically
-from render.support.names import names
 from render.support.video import write_video
 from train.exchange.episodes import Actor, Episode, play
 from train.exchange.painter import Painter
 from train.loops.progress import counter
 from train.loops.scoring import Scores, success_interval
+from train.loops.video import shown_cameras
 from train.runs.folders import is_free, locked, write_json
 
 _FORMAT = 1
-_VIDEO_HEIGHT = 256  # pixels
-_POLICY_CAMERAS = 2  # that a video shows, at most
 
 Row = dict[str, Any]
 
@@ -50,7 +47,7 @@ def run_trials(
         folder: New, or one that was begun with the same settings.
         settings: JSON that says what is being scored. It holds the "seed".
         episodes: How many are scored in all.
-        videos: The most failures that are filmed.
+        videos: The most failures that get a video.
     """
     with locked(folder):
         rows = _begin(folder, settings)
@@ -64,8 +61,8 @@ def run_trials(
                     lines.write(json.dumps(rows[-1]) + "\n")
                 write_json(folder / "scores.json", _scores(rows))
                 if not rows[-1]["success"] and sum(not row["success"] for row in rows) <= videos:
-                    painter = painter or _painter(env)
-                    _film(painter, episode, folder / "failures", env.dt)
+                    painter = painter or Painter(env.sim.scene, shown_cameras(env))
+                    _write_video(painter, episode, folder / "failures", env.dt)
                 advance()
         except UserError as error:
             if not rows:
@@ -87,8 +84,8 @@ def _begin(folder: Path, settings: dict[str, Any]) -> list[Row]:
         return []
     stored = read_versioned(path, "score", _FORMAT, dict)
     for name, value in json.loads(json.dumps(settings)).items():
-        if stored.get(name) != value:
-            raise UserError(f"{name} was {stored.get(name)!r} when {folder} was begun, and cannot change")
+        if stored.get(name, value) != value:
+            raise UserError(f"{name} was {stored[name]!r} when {folder} was begun, and cannot change")
     path = folder / "episodes.jsonl"
     *lines, _ = (path.read_bytes() if path.exists() else b"").split(b"\n")  # A kill may have cut the last short.
     try:
@@ -107,11 +104,14 @@ def _row(episode: Episode) -> Row:
 
 
 def _scores(rows: list[Row]) -> Scores:
-    def mean(name: str) -> float | None:
-        values = [row[name] for row in rows if row.get(name) is not None]
+    """As in `evaluate`, an episode that diverged is a failure, and has no info."""
+
+    def mean(name: str, among: list[Row] = rows) -> float | None:
+        values = [row[name] for row in among if row.get(name) is not None]
         return float(np.mean(values)) if values else None
 
     successes = sum(row["success"] for row in rows)
+    valid = [row for row in rows if not row["invalid"]]
     return {
         "success_rate": successes / len(rows),
         "success_interval": success_interval(successes / len(rows), len(rows)),
@@ -119,25 +119,14 @@ def _scores(rows: list[Row]) -> Scores:
         "episode_length": mean("length"),
         "episodes": len(rows),
         "invalid": sum(row["invalid"] for row in rows),
-        **{name: mean(name) for name in rows[0] if name.startswith("info/")},
+        **{name: mean(name, valid) for name in rows[0] if name.startswith("info/")},
     }
 
 
-def _painter(env: mjxsim.Env) -> Painter:
-    """A camera that the policy does not use, if there is one, and some that it does."""
-    every_camera = names(env.sim.scene.model, "camera")
-    spectators = [index for index, name in enumerate(every_camera) if name not in env.cameras]
-    cameras: dict[str | int, dict[str, Any]] = {index: {"width": _VIDEO_HEIGHT * 4 // 3} for index in spectators[:1]}
-    for name, renderer in itertools.islice(env.cameras.items(), _POLICY_CAMERAS):
-        width = min(_VIDEO_HEIGHT * renderer.width // renderer.height, 4 * _VIDEO_HEIGHT)
-        cameras[name] = {"width": width, "crop": env.task.cameras.get(name, {}).get("crop")}
-    return Painter(env.sim.scene, {camera: options | {"height": _VIDEO_HEIGHT} for camera, options in cameras.items()})
-
-
-def _film(painter: Painter, episode: Episode, folder: Path, seconds_per_step: float) -> None:
+def _write_video(painter: Painter, episode: Episode, folder: Path, seconds_per_step: float) -> None:
     if painter.renderers:
         folder.mkdir(exist_ok=True)
         painter.begin(episode.conditions)
-        films = [painter.film(episode.steps, camera) for camera in painter.renderers]
-        pictures = map(np.hstack, zip(*films, strict=True))
+        by_camera = [painter.pictures(episode.steps, camera) for camera in painter.renderers]
+        pictures = map(np.hstack, zip(*by_camera, strict=True))
         write_video(folder / f"episode-{episode.number}.mp4", pictures, 1 / seconds_per_step)

@@ -82,14 +82,15 @@ def count_step(totals: jax.Array, step: mjxsim.Step, faults: dict[str, jax.Array
         success=step.info["success"],
         ended=ended,
         truncated=step.truncated,
-        info=dict(_own_scalars(step.info)),
+        info=dict(own_scalars(step.info)),
         faults=dict(faults),
         **flags,
     )
     return jnp.where(ended[None], 0, totals), episodes
 
 
-def _own_scalars(info: dict[str, jax.Array]) -> dict[str, jax.Array]:
+def own_scalars(info: dict[str, jax.Array]) -> dict[str, jax.Array]:
+    """The entries of a step's info, at any depth, in which the task gives one number for each world."""
     own = {name: value for name, value in info.items() if name not in (*_COUNTED_FLAGS, "success", "privileged")}
     return {
         jax.tree_util.keystr(path, simple=True, separator="/"): value.reshape(-1).astype(jnp.float32)

@@ -5,7 +5,7 @@ import math
 import operator
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -44,14 +44,11 @@ def poses_of(state: mjxsim.EnvState) -> Poses:
 
 
 class Videos:
-    """Videos from a camera that the policy does not use, if there is one, beside up to three that it does."""
+    """Videos from the `shown_cameras`."""
 
     def __init__(self, env: mjxsim.Env) -> None:
         self._env = env
-        # By index, since such a camera may have no name.
-        every_camera = names(env.sim.scene.model, "camera")
-        spectators = [index for index, name in enumerate(every_camera) if name not in env.cameras]
-        self._cameras: list[int | str] = [*spectators[:1], *list(env.cameras)[:_POLICY_CAMERAS]]
+        self._cameras = shown_cameras(env)
         # A batch that spans processes must divide over all their devices.
         batch = _WORLDS_SHOWN if jax.process_count() == 1 else math.lcm(_WORLDS_SHOWN, jax.device_count())
         self._batch = min(batch, env.sim.worlds)
@@ -84,8 +81,9 @@ class Videos:
         """For each camera a grid of worlds, side by side."""
         length, worlds = poses.state.diverged.shape
         batch = self._batch
-        # Placed once, or every frame would copy the scene to each device.
-        renderers = devices.place([_renderer(self._env, camera) for camera in self._cameras], batch, shared=True)
+        scene = self._env.sim.scene
+        renderers = [render.Renderer(scene.model, scene.splats, camera, **own) for camera, own in self._cameras.items()]
+        renderers = devices.place(renderers, batch, shared=True)  # once, or every frame would copy the scene
         for clip in range(min(clips, worlds // batch)):
             for time in range(length):
                 index = np.s_[time, clip * batch : (clip + 1) * batch]
@@ -94,11 +92,19 @@ class Videos:
                 yield np.concatenate([grid(images[:_WORLDS_SHOWN]) for images in by_camera], axis=1)
 
 
-def _renderer(env: mjxsim.Env, camera: int | str) -> render.Renderer:
-    """A larger renderer with the policy's own view, in proportions that keep a circle round."""
+def shown_cameras(env: mjxsim.Env) -> dict[int | str, dict[str, Any]]:
+    """A renderer's options for a camera that the policy does not use, if there is one, and for some that it does."""
+    every_camera = names(env.sim.scene.model, "camera")
+    spectators = [index for index, name in enumerate(every_camera) if name not in env.cameras]  # perhaps unnamed
+    cameras: list[int | str] = [*spectators[:1], *list(env.cameras)[:_POLICY_CAMERAS]]
+    return {camera: _options(env, camera) for camera in cameras}
+
+
+def _options(env: mjxsim.Env, camera: int | str) -> dict[str, Any]:
+    """For a larger picture of the policy's own view, in proportions that keep a circle round."""
     model = env.sim.scene.model
     index = model.camera(camera).id
-    crop = env.task.cameras[camera].get("crop") if isinstance(camera, str) else None
+    crop = env.task.cameras.get(camera, {}).get("crop") if isinstance(camera, str) else None
     if crop is not None:
         across, down = crop[2:]
     elif model.cam_sensorsize[index].all():
@@ -109,4 +115,4 @@ def _renderer(env: mjxsim.Env, camera: int | str) -> render.Renderer:
     else:
         across = down = 1
     width = min(math.ceil(_HEIGHT * across / down), _MAX_WIDTH)
-    return render.Renderer(model, env.sim.scene.splats, camera, width=width, height=_HEIGHT, crop=crop)
+    return {"width": width, "height": _HEIGHT, "crop": crop}

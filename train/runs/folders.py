@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import itertools
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +19,12 @@ def is_free(folder: Path) -> bool:
     if not folder.exists():
         return True
     return folder.is_dir() and all(path.name == _LOCK or path.match(_DRAFTS) for path in folder.iterdir())
+
+
+def unused_folder(parent: str, name: str) -> Path:
+    """The first PARENT/NAME-N that does not exist."""
+    candidates = (Path(parent, f"{name}-{number}") for number in itertools.count(1))
+    return next(folder for folder in candidates if not folder.exists())
 
 
 def write_json(path: Path, value: object) -> None:
@@ -41,7 +48,7 @@ def locked(folder: Path) -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise UserError(
-                f"{folder}: another process is training in it; stop that one, or choose another --out"
+                f"{folder}: another process is writing in it; stop that one, or choose another --out"
             ) from None
         yield
 

@@ -1,7 +1,6 @@
 """The run folder: config.json, identity.json, logs, checkpoints and videos."""
 
 import dataclasses
-import itertools
 import json
 import warnings
 from pathlib import Path
@@ -18,12 +17,6 @@ from train.runs.logs import read_rows
 FORMAT = 2  # of config.json; checkpoints have their own. Format 1 lacks some flags, and means their defaults.
 _CONFIG = "config.json"
 _IDENTITY = "identity.json"
-
-
-def unused_folder(task: str) -> Path:
-    """The first runs/TASK-N that does not exist."""
-    candidates = (Path("runs", f"{paths.class_name(task)}-{number}") for number in itertools.count(1))
-    return next(folder for folder in candidates if not folder.exists())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,10 +98,10 @@ class StoredRun:
                 problem += f" (its {name}.py is the {name} as it was)"
         raise UserError(f"{self.folder}: {problem}; {remedy}")
 
-    def warn_if_changed(self, env: mjxsim.Env, config: Config) -> None:
+    def warn_of(self, changed: list[str], env: mjxsim.Env, config: Config) -> None:
         """Warn of a changed scene, task or network. `config` is what `env` was made from."""
         names = {"task": config.task, "scene": config.scene or env.task.scene, "network": config.network}
-        for what in self.changed(env, config):
+        for what in changed:
             warnings.warn(f"the {what}, {names[what]}, is not as it was when {self.folder} was trained", stacklevel=1)
 
 

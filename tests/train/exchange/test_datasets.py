@@ -23,6 +23,8 @@ from bench.measure import psnr
 from render.support.errors import UserError
 from train.exchange.demonstrations import STREAM
 from train.exchange.episodes import episode_keys
+from train.exchange.layouts import state_names
+from train.exchange.lerobot import Reader, Writer
 from train.exchange.statistics import VectorStatistics
 
 pytestmark = pytest.mark.usefixtures("cpu")
@@ -95,6 +97,20 @@ def test_successes_only_at_any_size_from_any_camera(tmp_path):
     assert all(columns(tmp_path, episode)["next.success"][-1] for episode in range(4))
     assert frames(tmp_path, 3, "observation.images.side").shape == (6, 35, 51, 3)
     assert meta(tmp_path, "info")["total_episodes"] == 4
+
+
+def test_joints_without_names_are_told_apart():
+    slides = "".join(f'<joint type="slide" axis="{axis}"/>' for axis in ("1 0 0", "0 1 0", "0 0 1"))
+    xml = f'<mujoco><worldbody><body name="puck">{slides}<geom size="1"/></body></worldbody></mujoco>'
+    assert state_names(mujoco.MjModel.from_xml_string(xml))["sim/qpos"] == ["puck.0", "puck 1.0", "puck 2.0"]
+
+
+def test_no_entry_of_the_observation_is_written_over_another(dataset, tmp_path):
+    reader = Reader(dataset)
+    episode = next(iter(reader))
+    episode.steps["obs/state"] = episode.steps["sim/qpos"]
+    with pytest.raises(UserError, match=r"two entries .* observation\.state"):
+        Writer(tmp_path, reader.origin).add(episode, None, episode)
 
 
 def other_scene(old="", new=""):

@@ -4,7 +4,6 @@ import contextlib
 import json
 import threading
 import time
-from pathlib import Path
 
 import imageio_ffmpeg
 import numpy as np
@@ -17,11 +16,11 @@ from websockets.sync.server import serve
 import train
 import train.scores
 from render.support.errors import UserError
+from train.exchange import trials
 from train.loops.scoring import success_interval
 from train.serve import pack
 
 pytestmark = pytest.mark.usefixtures("cpu")
-STORED = Path(__file__).parents[2] / "stored"
 
 
 def score(policy, out, episodes=6, **options):
@@ -51,6 +50,30 @@ def scripted_server(answer):
 def test_the_interval_is_wilsons(successes, episodes):
     expected = stats.binomtest(successes, episodes).proportion_ci(method="wilson")
     np.testing.assert_allclose(success_interval(successes / episodes, episodes), expected, atol=1e-6)
+
+
+def test_an_episode_that_diverged_is_a_failure_and_has_no_info():
+    row = {"success": True, "invalid": False, "reward": 1.0, "length": 6, "info/gap": 0.5}
+    scores = trials._scores([row, row | {"success": False, "invalid": True, "info/gap": 0.0}])
+    assert (scores["success_rate"], scores["invalid"], scores["info/gap"]) == (0.5, 1, 0.5)
+
+
+def test_another_camera_for_a_task_that_reads_its_own_and_nests_its_info(tmp_path):
+    class Particular(slider.Slider):
+        def observe(self, key, model, data, memory, frames):
+            return super().observe(key, model, data, memory, frames) | {"brightness": frames["top"].rgb.mean()[None]}
+
+        def evaluate(self, model, data, memory):
+            reward, terminated, info, memory = super().evaluate(model, data, memory)
+            return reward, terminated, info | {"times": {"last": data.time}}, memory
+
+    asked = []
+    options = dict(out=tmp_path, scene=slider.scene(), physics="mujoco", cameras=["side"], size=(12, 8), videos=0)
+    scores = train.score(lambda obs: asked.append(obs) or np.full((6, 1), 0.25), Particular(), 1, **options)
+    assert asked[0].keys() == {"side", "proprio", "brightness", "prompt"} and asked[0]["side"].shape == (8, 12, 3)
+    assert scores["info/times/last"] == pytest.approx(0.6) and scores["info/applied"] == 0.25
+    with pytest.raises(UserError, match="physics was 'mujoco'"):
+        train.score(lambda obs: np.zeros(1), Particular(), 2, resume=True, **options | {"physics": "mjx"})
 
 
 @pytest.mark.slow
