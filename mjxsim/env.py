@@ -143,16 +143,16 @@ class Env:
         """The same task and physics, whose states it takes, observed in another way.
 
         Args:
-            cameras: Renderers in place of `cameras`, under the same names and perhaps more.
+            cameras: Renderers in place of `cameras`. They must include those whose frames the task reads by name.
             final_obs: As for `make`.
             worlds: Likewise. It compiles anew, but shares the scene and the cameras.
         """
         spec = self._spec if final_obs is None else dataclasses.replace(self._spec, final_obs=final_obs)
+        renderers = self._cameras if cameras is None else dict(cameras)
         if worlds is not None and worlds != self.sim.worlds:
             spec = dataclasses.replace(spec, sim=self.sim._with_worlds(worlds))  # noqa: SLF001
-        renderers = self._cameras if cameras is None else dict(cameras)
-        if spec.sim is not self.sim:
-            renderers = devices.place(jax.device_get(renderers), spec.sim.worlds, shared=True)
+            # By way of the host, since another number of worlds may be spread over other devices.
+            renderers = devices.place(jax.device_put(jax.device_get(renderers)), worlds, shared=True)
         return Env(renderers, spec)
 
     def _checked(self, state: EnvState, action: ArrayLike) -> jax.Array:

@@ -205,7 +205,7 @@ def _observe(spec: EnvSpec, state: EnvState, frames: Frames, stepped: bool) -> t
     stacked = [name for name in frames if name in obs and spec.frame_stack > 1]
     fresh = state.steps == 0
     stacks = {name: _stack(state._stacks.get(name), obs[name], fresh, stepped, spec.frame_stack) for name in stacked}
-    held = {name: frames[name] for name in spec.every}
+    held = {name: frame for name, frame in frames.items() if name in spec.every}
     return dataclasses.replace(state, _stacks=stacks, _held=held), obs | stacks
 
 

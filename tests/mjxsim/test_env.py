@@ -195,3 +195,16 @@ def test_a_lidar_is_one_of_a_tasks_cameras():
     state, step = env.step(env.reset(KEY)[0], push(0))
     assert step.obs["top"].shape == (WORLDS, 2, 8)
     np.testing.assert_allclose(step.obs["top"], env.sim.render(env.cameras["top"], state.sim).depth)
+
+
+def test_a_camera_that_skips_steps_can_be_swapped_for_another():
+    task = slider.Slider()
+    task.cameras = {"top": task.cameras["top"] | {"every": 3}}
+    env = mjxsim.make(task, 1, slider.scene(), physics="mujoco")
+    swapped = env.replace(cameras={"side": env.sim.camera("side", width=8, height=4)})
+    assert swapped.observation_spec["side"].shape == (4, 8, 3) and "top" not in swapped.observation_spec
+
+
+def test_an_env_cut_down_to_one_world_keeps_its_scene_on_the_device(env):
+    leaves = jax.tree.leaves(env.replace(worlds=1))
+    assert leaves and all(isinstance(leaf, jax.Array) and len(leaf.devices()) == 1 for leaf in leaves)
