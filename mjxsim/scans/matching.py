@@ -12,14 +12,16 @@ from scipy.spatial.transform import Rotation
 import render
 from mjxsim.scene import Scene
 from render.maths.rotations import normalize
+from render.support.errors import UserError
 
 _RANGE = np.array([0.11] * 3 + [np.radians(11)] * 3)  # the metres and radians within which guesses lie
 _GUESSES = 1024  # in a round
 _STARTS = 8  # the best of them, which are all refined at the coarsest level
-_ROUNDS = 4  # at most, until one explains
-_CONVINCING = 0.75  # this share of the photo's details
+_ROUNDS = 4  # at most
+_CONVINCING = 0.75  # the share of the photo's details that a round must explain to be the last
 _ITERATIONS = 25  # at each level, at most
 _OUTLIER = 0.5  # of the photo's contrast, past which a pixel's error counts less
+_BLANK = 1e-5  # the contrast under which a photo has no details
 _CLIPPED = 0.98  # the brightness past which a photo's colour says nothing
 
 
@@ -80,12 +82,14 @@ class _Comparison:
         self._position = data.cam_xpos[camera].copy()
         self._axes = data.cam_xmat[camera].reshape(3, 3).copy()
         self._level = level
+        self._photo = np.asarray(photo.resize((width, height), Image.Resampling.BOX), np.float32) / 255
+        details = self._details(self._photo)
+        if details.std() < _BLANK:
+            raise UserError("the photo is blank, so it says nothing of where the camera is")
+        self._wanted = details / details.std()
         self._renderer = render.Renderer(
             scene.model, scene.splats, camera, width=width, height=height, outputs=["color", "depth"], samples=2
         )
-        self._photo = np.asarray(photo.resize((width, height), Image.Resampling.BOX), np.float32) / 255
-        details = self._details(self._photo)
-        self._wanted = details / max(details.std(), 1e-6)
 
         # Steps that move the picture by about half a pixel.
         angle = 0.5 / float(self._renderer.intrinsics(scene.model)[0, 0])

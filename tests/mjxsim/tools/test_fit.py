@@ -91,3 +91,9 @@ def test_a_photo_of_something_else_is_refused(tmp_path):
     with pytest.raises(UserError, match="no pose near camera 'side'"):
         main(["cartpole", "--photo", str(tmp_path / "other.png"), "--out", str(tmp_path / "out")])
     assert not (tmp_path / "out").exists()
+
+
+def test_a_blank_photo_is_refused(tmp_path):
+    Image.new("RGB", (64, 48), (90, 120, 30)).save(tmp_path / "blank.png")
+    with pytest.raises(UserError, match="photo is blank"):
+        main(["cartpole", "--photo", str(tmp_path / "blank.png"), "--out", str(tmp_path / "out")])
