@@ -29,6 +29,11 @@ class Box(NamedTuple):
     def centre(self) -> np.ndarray:
         return self.rotation.apply((self.low + self.high) / 2)
 
+    @property
+    def top(self) -> np.ndarray:
+        """The middle of its upper face."""
+        return self.rotation.apply(np.append((self.low + self.high)[:2] / 2, self.high[2]))
+
     def holds(self, points: np.ndarray, margin: float = 0.0) -> np.ndarray:
         """Which of the points (N, 3) lie within `margin` of it."""
         local = points @ self.rotation.as_matrix()

@@ -11,13 +11,13 @@ from scipy.spatial.transform import Rotation
 import render
 from mjxsim.scans.boxes import Box, cover, fit_faces
 from mjxsim.scans.floor import find_floor
+from mjxsim.scans.geoms import HIDDEN_GROUP
 from mjxsim.scans.surface import Surface, see_surface
 from mjxsim.scans.voxels import Grid
 from render.support.errors import UserError
 
 CELL = 0.05  # metres
 BUDGET = 128  # boxes
-HIDDEN_GROUP = 3
 
 _MOST_VOXELS = 12_000_000
 _STRAY_PERCENT = 0.2  # of the splats at each end of each axis, which do not bound the scan
@@ -113,8 +113,7 @@ def geom_attributes(colliders: Colliders, prefix: str) -> list[dict[str, object]
         return geoms
     floor = attributes(colliders.floor, "floor")
     if colliders.endless:
-        top = colliders.floor.centre + colliders.floor.rotation.apply([0, 0, _SLAB / 2])
-        floor |= {"type": mujoco.mjtGeom.mjGEOM_PLANE, "pos": top.round(4)}
+        floor |= {"type": mujoco.mjtGeom.mjGEOM_PLANE, "pos": colliders.floor.top.round(4)}
     return [floor, *geoms]
 
 

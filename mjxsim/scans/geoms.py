@@ -12,6 +12,7 @@ from render.scene.solids import triangles
 
 Geom = mujoco.mjtGeom
 
+HIDDEN_GROUP = 3  # of geoms; the first that is not drawn
 NEAR = 0.08  # metres from a collider, within which it stands for a point of a scan
 _ENDLESS = 5.0  # metres around its origin that count of an endless plane
 _SAMPLED_POINTS = 20_000
@@ -37,6 +38,12 @@ def world_triangles(
 def corners(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray:
     """(N, 3) in the world: the vertices of a geom's triangles."""
     return np.unique(world_triangles(model, data, geom).reshape(-1, 3), axis=0)
+
+
+def collider_corners(model: mujoco.MjModel, data: mujoco.MjData, mask: np.ndarray) -> np.ndarray:
+    """(N, 3) in the world: the vertices of those geoms of a mask (ngeom,) that collide. There may be none."""
+    geoms = np.intersect1d(np.flatnonzero(mask), colliders(model))
+    return np.concatenate([np.zeros((0, 3)), *(corners(model, data, geom) for geom in geoms)])
 
 
 def face_areas(faces: np.ndarray) -> np.ndarray:

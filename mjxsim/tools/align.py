@@ -12,7 +12,7 @@ from tyro.conf import Positional, arg
 from mjxsim.scene import load_scene
 from mjxsim.tools.placement import Placement, placement, save_placements
 from mjxsim.tools.point_pairs import read_pairs
-from mjxsim.tools.scene_files import scan_site
+from mjxsim.tools.scan_flags import scan_site
 from render.splats import Splats
 from render.support.errors import UserError
 from render.support.flags import Finite, check_output, finite_numbers, parse_flags
@@ -61,7 +61,7 @@ def main(arguments: list[str]) -> None:
     _check(flags)
     pairs = read_pairs(flags.pairs) if flags.pairs else None
     scene = load_scene(flags.scene)
-    site = scan_site([name for name in scene.splats if name != "world"], flags.site)
+    site = scan_site(scene, [name for name in scene.splats if name != "world"], flags.site)
     if pairs is None:
         old = placement(scene.model, site)
         as_in_file = scene.splats[site].transform(scale=1 / old.scale)

@@ -12,7 +12,7 @@ from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.scans.colliders import BUDGET, CELL, Colliders, geom_attributes, make_colliders
 from mjxsim.scans.frames import Pose, fixed_sites
 from mjxsim.scene import Scene, load_scene
-from mjxsim.tools.scene_files import Corners, box_around_splats, scan_site
+from mjxsim.tools.scan_flags import Corners, box_around_splats, scan_site
 from mjxsim.tools.sheets import Pictures, labelled_row, write_sheet
 from render.support.errors import UserError
 from render.support.files import write_atomically
@@ -51,7 +51,7 @@ def main(arguments: list[str]) -> None:
     if flags.cell <= 0:
         raise UserError(f"--cell must be above 0 metres, not {flags.cell:g}")
     scene = load_scene(flags.scene)
-    site = scan_site(list(scene.splats), flags.site)
+    site = scan_site(scene, list(scene.splats), flags.site)
     if site not in fixed_sites(scene):
         raise UserError(f"the scan on site {site!r} moves; `mjxsim cut` makes colliders for objects")
     scan = Pose.of_site(posed(scene.model, home_keyframe(scene.model)), site).to_world(scene.splats[site])
@@ -105,8 +105,7 @@ def _report(colliders: Colliders, flags: CollideFlags) -> None:
     else:
         length, width, _ = floor.high - floor.low
         tilt = np.degrees(np.arccos(min(floor.rotation.as_matrix()[2, 2], 1)))
-        height = floor.rotation.apply(np.append((floor.low + floor.high)[:2] / 2, floor.high[2]))[2]
-        print(f"floor: {length:.2f} by {width:.2f} m at a height of {height:.3f} m")
+        print(f"floor: {length:.2f} by {width:.2f} m at a height of {floor.top[2]:.3f} m")
         if tilt > 0:
             print(f"WARNING the floor leans by {tilt:.1f} degrees, so balls will roll; level it with `mjxsim align`")
     print(f"boxes: {len(colliders.boxes)} of {flags.budget}; floaters left out: {colliders.floaters}")

@@ -10,14 +10,14 @@ from tyro.conf import Positional
 
 import render
 from mjxsim.keyframes import home_keyframe, posed
-from mjxsim.scans.colliders import HIDDEN_GROUP
 from mjxsim.scans.convex import convex_pieces, flat_foot, solid_points
 from mjxsim.scans.frames import Pose
-from mjxsim.scans.geoms import fixed_colliders, half_spaces
+from mjxsim.scans.geoms import HIDDEN_GROUP, fixed_colliders, half_spaces
 from mjxsim.scans.support import Support, fill_hole, find_support, stands_out
 from mjxsim.scene import Scene, load_scene
 from mjxsim.tools import scene_files
-from mjxsim.tools.scene_files import SCENE_FILE, Corners
+from mjxsim.tools.scan_flags import Corners, box_around_splats, scan_site
+from mjxsim.tools.scene_files import SCENE_FILE
 from mjxsim.tools.sheets import Pictures, labelled_row, write_sheet
 from render.support.errors import UserError
 from render.support.flags import Finite, Positive, parse_flags
@@ -63,7 +63,7 @@ def main(arguments: list[str]) -> None:
     site = _site_in_box(scene, data, flags)
     pose = Pose.of_site(data, site)
     scan = pose.to_world(scene.splats[site])
-    box = scene_files.box_around_splats(flags.box, scan)
+    box = box_around_splats(flags.box, scan)
 
     support = find_support(scan, box)
     is_object = in_box(scan, flags.box)
@@ -107,7 +107,7 @@ def _site_in_box(scene: Scene, data: mujoco.MjData, flags: CutFlags) -> str:
     if flags.site is None and len(sites) > 1:
         scans = {site: Pose.of_site(data, site).to_world(splats) for site, splats in scene.splats.items()}
         sites = [site for site in sites if in_box(scans[site], flags.box).any()] or sites[:1]
-    return scene_files.scan_site(sites, flags.site)
+    return scan_site(scene, sites, flags.site)
 
 
 def _mended(rest: render.Splats, support: Support, outline: np.ndarray) -> render.Splats:
@@ -133,13 +133,12 @@ def _collider_under(model: mujoco.MjModel, data: mujoco.MjData, foot: np.ndarray
 def _add_body(spec: mujoco.MjSpec, flags: CutFlags, middle: np.ndarray, pieces: list[np.ndarray]) -> None:
     body = spec.worldbody.add_body(name=flags.name, pos=middle)
     body.add_freejoint(name=flags.name)
-    body.add_site(name=flags.name, group=5)
+    scene_files.add_scan_site(body, flags.name)
     for number, vertices in enumerate(pieces):
         name = f"{flags.name}/piece_{number}"
         spec.add_mesh(name=name, uservert=(vertices - middle).ravel(), maxhullvert=_HULL_VERTICES, scale=[1, 1, 1])
-        mass = (
-            flags.density * ConvexHull(vertices).volume
-        )  # A density would give way to a mass in the scene's defaults.
+        # A density would give way to a mass in the scene's defaults.
+        mass = flags.density * ConvexHull(vertices).volume
         _hide_and_collide(body.add_geom(name=name, type=mujoco.mjtGeom.mjGEOM_MESH, meshname=name, mass=mass))
 
 

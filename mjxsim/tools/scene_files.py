@@ -1,43 +1,20 @@
-"""What the commands that change a scan share: choosing it, and writing a scene into a new folder."""
+"""Writing a scene, with copies of its files, into a new folder."""
 
 import contextlib
 import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
 
-import numpy as np
+import mujoco
 
 import render
 from mjxsim.scene import SCAN_SUFFIXES, Scene, load_scene
 from render.support.errors import UserError
-from render.support.flags import finite_numbers
 from render.support.names import plain_name
 
 SCENE_FILE = "scene.xml"
-Corners = Annotated[tuple[float, ...], finite_numbers("X0", "Y0", "Z0", "X1", "Y1", "Z1")]
-
-
-def scan_site(sites: list[str], site: str | None) -> str:
-    """The one of these sites that --site names, or the only one."""
-    if not sites:
-        raise UserError('no site carries a scan; add <custom><text name="SITE:splat" data="FILE"/></custom>')
-    if not site and len(sites) == 1:
-        return sites[0]
-    if site not in sites:
-        raise UserError(f"--site must be a site that carries a scan: {', '.join(map(repr, sites))}")
-    return site
-
-
-def box_around_splats(corners: tuple[float, ...], splats: render.Splats) -> np.ndarray:
-    """(2, 3), the lowest and highest corners of a --box. It must hold some of these splats, in the world's frame."""
-    box = np.sort(np.reshape(corners, (2, 3)), 0)
-    if not ((splats.means >= box[0]) & (splats.means <= box[1])).all(1).any():
-        spans = zip("xyz", *np.percentile(splats.means, [1, 99], axis=0), strict=True)
-        extent = ", ".join(f"{axis} {low:.3g} to {high:.3g}" for axis, low, high in spans)
-        raise UserError(f"--box holds no splats; it is in the world's frame, in metres, where the scan spans {extent}")
-    return box
+_HIDDEN_SITES = 5  # their group
 
 
 def check_new_folder(out: Path) -> None:
@@ -86,6 +63,12 @@ def with_splats(scene: Scene, splats: dict[str, render.Splats]) -> Scene:
     assert scene._new_spec is not None
     kept = {site: scan for site, scan in splats.items() if len(scan)}
     return Scene(scene.model, kept)._made_by(scene._new_spec)
+
+
+def add_scan_site(body: mujoco.MjsBody, name: str) -> None:
+    """A hidden site in the body's own frame, whatever pose the scene's defaults give to sites."""
+    site = body.add_site(name=name, pos=[0, 0, 0], quat=[1, 0, 0, 0], group=_HIDDEN_SITES)
+    site.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
 
 
 def _unused(folder: Path, stem: str) -> Path:

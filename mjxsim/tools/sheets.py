@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageOps
 from scipy.spatial.transform import Rotation
 
 import render
-from mjxsim.scans.geoms import colliders
+from mjxsim.scans.geoms import HIDDEN_GROUP, colliders
 from mjxsim.scene import Scene
 from render.support.errors import UserError
 from render.support.files import write_atomically
@@ -21,7 +21,6 @@ _WIDTH = 480  # pixels, of each picture on a sheet
 _SAMPLES = 2
 
 _SPECTATOR = "mjxsim/spectator"
-_HIDDEN_GROUP = 5  # a geom group that is not drawn
 _COLLIDER_COLOUR = (255, 0, 255)
 _COLLIDER_OPACITY = 0.2  # inside its outline
 _ASPECT_TOLERANCE = 0.01  # between a photo and its camera
@@ -56,7 +55,7 @@ class Pictures:
         size = picture_size(scene.model, camera, _WIDTH)
         self._renderer = render.Renderer(scene.model, scene.splats, camera, **size, samples=_SAMPLES)
         self._colliders = copy.copy(scene.model)
-        self._colliders.geom_group = _HIDDEN_GROUP
+        self._colliders.geom_group = HIDDEN_GROUP
         self._colliders.geom_group[colliders(scene.model) if geoms is None else geoms] = 0
         self._colliders.geom_matid = -1  # so that a transparent collider is drawn too
         self._colliders.geom_rgba = 1

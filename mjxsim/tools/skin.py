@@ -8,11 +8,12 @@ import numpy as np
 from tyro.conf import Positional
 
 from mjxsim.keyframes import home_keyframe, posed
-from mjxsim.scans.colliders import HIDDEN_GROUP
 from mjxsim.scans.frames import Pose
+from mjxsim.scans.geoms import HIDDEN_GROUP
 from mjxsim.scans.skinning import deal
 from mjxsim.scene import Scene, load_scene
 from mjxsim.tools import scene_files
+from mjxsim.tools.scan_flags import scan_site
 from mjxsim.tools.scene_files import SCENE_FILE
 from mjxsim.tools.sheets import Pictures, labelled_row, write_sheet
 from render.scene.parts import drawn_geoms
@@ -47,7 +48,7 @@ def main(arguments: list[str]) -> None:
         raise UserError(f"--reach must be above 0 metres, not {flags.reach:g}")
     scene = load_scene(flags.scene)
     model = scene.model
-    site = scene_files.scan_site(list(scene.splats), flags.site)
+    site = scan_site(scene, list(scene.splats), flags.site)
     keyframe = flags.keyframe or home_keyframe(model)
     data = posed(model, keyframe)
     links = _links(model)
@@ -94,7 +95,7 @@ def _swap_meshes_for_sites(spec: mujoco.MjSpec, sites: dict[int, str]) -> None:
     for geom in [geom for link in sites for geom in bodies[link].geoms if geom.id in drawn]:
         geom.group = HIDDEN_GROUP
     for link, name in sites.items():
-        bodies[link].add_site(name=name, pos=[0, 0, 0], quat=[1, 0, 0, 0], group=5)
+        scene_files.add_scan_site(bodies[link], name)
 
 
 def _views(before: Scene, after: Scene, keyframe: str | None, points: np.ndarray) -> list[np.ndarray]:

@@ -125,3 +125,11 @@ def test_refusals_write_nothing(tmp_path, flags, name, message):
     with pytest.raises(UserError, match="nothing is written over"):
         cut(source, tmp_path, *AROUND)
     assert {path.name for path in tmp_path.iterdir()} == {"scan.ply", "scene.xml"}
+
+
+def test_a_new_scans_site_takes_no_pose_from_the_scenes_defaults():
+    defaults = '<default><site pos="1 0 0" euler="90 0 0"/></default>'
+    spec = mujoco.MjSpec.from_string(f"<mujoco>{defaults}<worldbody><body/></worldbody></mujoco>")
+    scene_files.add_scan_site(spec.worldbody.first_body(), "scan")
+    site = spec.compile().site("scan")
+    assert [*site.pos, *site.quat] == [0, 0, 0, 1, 0, 0, 0]

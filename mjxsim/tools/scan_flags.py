@@ -1,0 +1,34 @@
+"""The flags --site and --box, which choose a scan and a part of it."""
+
+from typing import Annotated
+
+import numpy as np
+
+import render
+from mjxsim.scene import Scene
+from render.support.errors import UserError
+from render.support.flags import finite_numbers
+from render.tools.prune import in_box
+
+Corners = Annotated[tuple[float, ...], finite_numbers("X0", "Y0", "Z0", "X1", "Y1", "Z1")]
+
+
+def scan_site(scene: Scene, sites: list[str], given: str | None) -> str:
+    """The one of these sites that --site names, or the only one."""
+    if not sites:
+        raise UserError('no site carries a scan; add <custom><text name="SITE:splat" data="FILE"/></custom>')
+    site = sites[0] if not given and len(sites) == 1 else given
+    if site not in sites:
+        raise UserError(f"--site must be a site that carries a scan: {', '.join(map(repr, sites))}")
+    if len(scene.splats[site]) == 0:
+        raise UserError(f"the scan on site {site!r} holds no splats")
+    return site
+
+
+def box_around_splats(corners: tuple[float, ...], splats: render.Splats) -> np.ndarray:
+    """(2, 3), the lowest and highest corners of a --box. It must hold some of these splats, in the world's frame."""
+    if not in_box(splats, corners).any():
+        spans = zip("xyz", *np.percentile(splats.means, [1, 99], axis=0), strict=True)
+        extent = ", ".join(f"{axis} {low:.3g} to {high:.3g}" for axis, low, high in spans)
+        raise UserError(f"--box holds no splats; it is in the world's frame, in metres, where the scan spans {extent}")
+    return np.sort(np.reshape(corners, (2, 3)), 0)
