@@ -3,7 +3,7 @@
 import importlib.util
 import warnings
 
-_TASKS = ("reach", "lift", "stack", "navigate", "cartpole")
+from mjxsim.tasks.finding import BUILT_IN
 
 
 def register_with_gymnasium() -> None:
@@ -13,10 +13,10 @@ def register_with_gymnasium() -> None:
     with warnings.catch_warnings():  # Gymnasium adds a filter, and importing mjxsim must not.
         import gymnasium
 
-    for task in _TASKS:
+    for name, task in BUILT_IN.items():
         gymnasium.register(
-            f"mjxsim/{task.capitalize()}-v0",
+            f"mjxsim/{task.__name__}-v0",
             entry_point="mjxsim.adapters.gymnasium:make_single",
             vector_entry_point="mjxsim.adapters.gymnasium:make_vector",
-            kwargs={"task": task},
+            kwargs={"task": name},
         )

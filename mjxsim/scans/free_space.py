@@ -35,14 +35,9 @@ class FreeSpace:
         radius: Of the robot, in metres.
         height: Of the robot, in metres. It fits under anything higher.
 
-    Attributes:
-        area: In square metres.
-
     Raises:
         ValueError: The scene has no floor, or the robot fits nowhere on it.
     """
-
-    area: float
 
     def __init__(self, scene: Scene, radius: float = 0.2, height: float = 0.5) -> None:
         if not isinstance(scene, Scene):
@@ -63,9 +58,10 @@ class FreeSpace:
         pieces, _ = ndimage.label(is_free)
         free = pieces == np.bincount(pieces[is_free]).argmax()
 
-        self.area = float(free.sum() * ground.cell**2)
+        self._area = float(free.sum() * ground.cell**2)  # square metres
         self._origin = ground.origin.astype(np.float32)
         self._cell = ground.cell
+        self._radius = float(radius)
         self._cells = np.argwhere(free).astype(np.float32)
         self._routes = plan_routes(free)
         self._heights = ground.height[free].astype(np.float32)
@@ -103,8 +99,11 @@ class FreeSpace:
         clearances = self._clearance_on_grid(jnp.linspace(start, goal, _SIGHT_CHECKS))
         straight = _length(goal - start)
         unchecked = self._cell * straight / _SIGHT_CHECKS / 2
-        least = jnp.minimum(jnp.minimum(clearances[0], clearances[-1]), unchecked) - self._cell
-        return self._cell * jnp.where(clearances.min() >= least, straight, around)
+        at_ends = jnp.minimum(clearances[0], clearances[-1])
+        keeps_clear = clearances.min() >= jnp.minimum(at_ends, unchecked) - self._cell
+        # On a long line, a thin wall could then lie between two checks.
+        could_miss_a_wall = unchecked > self._radius + jnp.maximum(at_ends, 0)
+        return self._cell * jnp.where(keeps_clear & ~could_miss_a_wall, straight, around)
 
     def clearance(self, xy: ArrayLike) -> jax.Array:
         """The metres between the robot and the nearest obstacle. It is negative where the robot does not fit.

@@ -8,8 +8,8 @@ from jax.typing import ArrayLike
 from mujoco import mjx
 
 from mjxsim.keyframes import home_keyframe, posed
-from mjxsim.scans.geoms import colliders, corners
-from mjxsim.tasks.arm import free_joint_address
+from mjxsim.scans.geoms import collider_corners
+from mjxsim.tasks.lookups import free_joint_address
 from render.maths import rotations
 from render.support.errors import UserError
 from render.support.names import find_by_suffix
@@ -31,19 +31,11 @@ class DifferentialDrive:
         keyframe: The home pose; by default "home", or the scene's first keyframe.
 
     Attributes:
-        actuators: (2,) the ids of the wheels' actuators, the left first.
-        home_ctrl: (nu,) the controls at the home pose, which any other actuators are held at.
-        wheel_radius: In metres.
-        track: The metres between the wheels.
         top_speed: Of a wheel's rim, in m/s, as its `ctrlrange` allows. It is infinite without one.
         radius: That of the upright cylinder about the axle's middle which holds all the robot's colliders, in metres.
         height: Likewise.
     """
 
-    actuators: np.ndarray
-    home_ctrl: np.ndarray
-    wheel_radius: float
-    track: float
     top_speed: float
     radius: float
     height: float
@@ -53,42 +45,44 @@ class DifferentialDrive:
         if not model.nu == model.nout == model.nactuator:
             raise UserError("a DifferentialDrive needs a robot whose actuators each have one control")
         joints = [find_by_suffix(model, "joint", name) for name in (left, right)]
-        self.actuators = np.array([_velocity_servo(model, joint) for joint in joints])
-        self.home_ctrl = home.ctrl.astype(np.float32)
+        self._actuators = np.array([_velocity_servo(model, joint) for joint in joints])
+        self._home_ctrl = home.ctrl.astype(np.float32)
         self._body = int(model.body_rootid[model.jnt_bodyid[joints[0]]])
         self._address = free_joint_address(model, self._body)
         self._dofs = model.jnt_dofadr[joints]
-        self._names = [model.actuator(actuator).name for actuator in self.actuators]
+        self._names = [model.actuator(actuator).name for actuator in self._actuators]
 
-        wheels = [_collider_points(model, home, model.geom_bodyid == model.jnt_bodyid[joint]) for joint in joints]
+        wheels = [collider_corners(model, home, model.geom_bodyid == model.jnt_bodyid[joint]) for joint in joints]
+        if not all(map(len, wheels)):
+            raise UserError("each wheel of a DifferentialDrive needs a geom that collides")
         left_hub, right_hub = ((wheel.min(0) + wheel.max(0)) / 2 for wheel in wheels)
-        self.track = float(np.linalg.norm(left_hub - right_hub))
-        self.wheel_radius = float(left_hub[2] - wheels[0][:, 2].min())
-        leftward = (left_hub - right_hub) / max(self.track, 1e-9)
+        self._track = float(np.linalg.norm(left_hub - right_hub))
+        self._wheel_radius = float(left_hub[2] - wheels[0][:, 2].min())
+        leftward = (left_hub - right_hub) / max(self._track, 1e-9)
         alignments = home.xaxis[joints] @ leftward
         if np.abs(alignments).min() < _PARALLEL:
             raise UserError(f"joints {left!r} and {right!r} must be the hinges of two wheels on one axle")
         self._signs = np.sign(alignments).astype(np.float32)
-        self._gears = model.actuator_gear[self.actuators, 0].astype(np.float32)
-        limits = np.abs(model.actuator_ctrlrange[self.actuators]).min(1) / np.abs(self._gears)
-        is_limited = model.actuator_ctrllimited[self.actuators].astype(bool)
-        self.top_speed = self.wheel_radius * float(limits.min(initial=np.inf, where=is_limited))
+        self._gears = model.actuator_gear[self._actuators, 0].astype(np.float32)
+        limits = np.abs(model.actuator_ctrlrange[self._actuators]).min(1) / np.abs(self._gears)
+        is_limited = model.actuator_ctrllimited[self._actuators].astype(bool)
+        self.top_speed = self._wheel_radius * float(limits.min(initial=np.inf, where=is_limited))
 
         # The robot's own frame lies on the ground under the axle, with x forward.
-        origin = (left_hub + right_hub) / 2 - self.wheel_radius * _UP
+        origin = (left_hub + right_hub) / 2 - self._wheel_radius * _UP
         forward = np.cross(leftward, _UP)
         body_axes = home.xmat[self._body].reshape(3, 3)
         self._origin_in_body = ((origin - home.xpos[self._body]) @ body_axes).astype(np.float32)
         self._forward_in_body = (forward @ body_axes).astype(np.float32)
         self._home_heading = float(np.arctan2(forward[1], forward[0]))
         self._home_quat = home.xquat[self._body].astype(np.float32)
-        whole = _collider_points(model, home, model.body_rootid[model.geom_bodyid] == self._body) - origin
+        whole = collider_corners(model, home, model.body_rootid[model.geom_bodyid] == self._body) - origin
         self.radius = float(np.linalg.norm(whole[:, :2], axis=1).max())
         self.height = float(whole[:, 2].max())
 
     def describe(self) -> dict[str, object]:
-        """What a real robot needs to be driven alike, as JSON values, for `Task.describe`."""
-        return {"actuators": self._names, "wheel_radius": self.wheel_radius, "track": self.track}
+        """The wheels' "actuators", and their "wheel_radius" and "track" in metres, for `Task.describe`."""
+        return {"actuators": self._names, "wheel_radius": self._wheel_radius, "track": self._track}
 
     def position(self, data: mjx.Data) -> jax.Array:
         """The x and y (2,) of the axle's middle in the world, in metres.
@@ -113,19 +107,22 @@ class DifferentialDrive:
         Args:
             data: One world's data.
         """
-        left, right = data.qvel[self._dofs] * self._signs * self.wheel_radius
-        return jnp.array([(left + right) / 2, (right - left) / self.track])
+        left, right = data.qvel[self._dofs] * self._signs * self._wheel_radius
+        return jnp.array([(left + right) / 2, (right - left) / self._track])
 
     def drive(self, speed: ArrayLike, turn: ArrayLike) -> jax.Array:
-        """The ctrl (nu,) that moves the robot. Past `top_speed`, it follows the same curve more slowly.
+        """The ctrl (nu,) that moves the robot, and holds any other actuator as it is at the keyframe.
+
+        Past `top_speed`, the robot follows the same curve more slowly.
 
         Args:
             speed: Forward, in m/s.
             turn: To the left, in rad/s.
         """
-        rims = speed + turn * self.track / 2 * jnp.array([-1, 1])
+        rims = speed + turn * self._track / 2 * jnp.array([-1, 1])
         rims /= jnp.maximum(jnp.abs(rims).max() / self.top_speed, 1)
-        return jnp.asarray(self.home_ctrl).at[self.actuators].set(rims / self.wheel_radius * self._signs * self._gears)
+        wheel_ctrl = rims / self._wheel_radius * self._signs * self._gears
+        return jnp.asarray(self._home_ctrl).at[self._actuators].set(wheel_ctrl)
 
     def place(self, data: mjx.Data, position: ArrayLike, heading: ArrayLike) -> mjx.Data:
         """The data with the robot standing somewhere else, for `Task.reset`.
@@ -149,11 +146,3 @@ def _velocity_servo(model: mujoco.MjModel, joint: int) -> int:
     if len(found) != 1:
         raise UserError(f"wheel joint {model.joint(joint).name!r} needs one <velocity> actuator")
     return int(found[0])
-
-
-def _collider_points(model: mujoco.MjModel, data: mujoco.MjData, geoms: np.ndarray) -> np.ndarray:
-    """(N, 3) in the world, of those geoms of a mask that collide."""
-    colliding = np.intersect1d(np.flatnonzero(geoms), colliders(model))
-    if len(colliding) == 0:
-        raise UserError("each wheel of a DifferentialDrive needs a geom that collides")
-    return np.concatenate([corners(model, data, geom) for geom in colliding])

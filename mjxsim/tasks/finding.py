@@ -9,7 +9,7 @@ from mjxsim.tasks.stack import Stack
 from render.support.errors import UserError
 from render.support.user_code import find_class, names_a_class
 
-_BUILT_IN: dict[str, type[Task]] = {
+BUILT_IN: dict[str, type[Task]] = {
     "reach": Reach,
     "lift": Lift,
     "stack": Stack,
@@ -28,8 +28,8 @@ def find_task(name: str) -> type[Task]:
     Returns:
         The subclass of `Task`.
     """
-    if name in _BUILT_IN:
-        return _BUILT_IN[name]
+    if name in BUILT_IN:
+        return BUILT_IN[name]
     if not names_a_class(name):
-        raise UserError(f"unknown task {name!r}; use one of {', '.join(_BUILT_IN)}, or file.py:Class")
+        raise UserError(f"unknown task {name!r}; use one of {', '.join(BUILT_IN)}, or file.py:Class")
     return find_class(name, lambda: (Task,), "Task")

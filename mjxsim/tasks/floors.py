@@ -18,8 +18,8 @@ _LEAST_COVERED = 0.5  # of the floor's splats, and of those under that height
 _BOARD = 0.001  # metres, half the thickness of what replaces a plane
 
 
-def drivable(scene: Scene) -> Scene:
-    """The scene as it is, if its colliders already stand for the floor and for what is on it."""
+def drivable(scene: Scene, prefix: str) -> Scene:
+    """The scene with colliders for its floor and for what is on it. The names of any new ones begin with `prefix`."""
     data = posed(scene.model, None)
     scans = [Pose.of_site(data, site).to_world(scene.splats[site]) for site in fixed_sites(scene)]
     if not sum(map(len, scans)):
@@ -39,7 +39,7 @@ def drivable(scene: Scene) -> Scene:
         "include the result of `mjxsim collide`",
         stacklevel=1,
     )
-    made = geom_attributes(make_colliders(scan), "scan")
+    made = geom_attributes(make_colliders(scan), prefix)
 
     def add_colliders(spec: mujoco.MjSpec) -> None:
         for attributes in made:

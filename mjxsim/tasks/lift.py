@@ -94,4 +94,4 @@ class Lift(GripperTask):
 
     def _height(self, data: mjx.Data) -> jax.Array:
         """How far the bottle is above its height at home, in metres."""
-        return self.object_position(data)[2] - self._of_target(data, self._objects.centres[:, 2])
+        return self.object_position(data)[2] - self._of_target(data, self._objects._centres[:, 2])

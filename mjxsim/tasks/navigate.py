@@ -15,9 +15,9 @@ from mjxsim.keyframes import home_keyframe
 from mjxsim.scans.free_space import FreeSpace
 from mjxsim.scene import Scene
 from mjxsim.task import Evaluation, Task
-from mjxsim.tasks.arm import camera_options
 from mjxsim.tasks.drive import DifferentialDrive
 from mjxsim.tasks.floors import drivable
+from mjxsim.tasks.lookups import camera_options
 from mjxsim.tasks.motions import entries
 from render.support.errors import UserError
 
@@ -25,6 +25,7 @@ _PREFIX = "navigate/"  # of all that the task adds to a scene
 _TIMESTEP = 0.01  # seconds, for the task's own robot
 _STEP_SECONDS = 0.25
 _TOP_SPEEDS = np.array([0.5, 2.0], np.float32)  # m/s and rad/s
+_POST_RGBA = (1, 0.05, 0.05, 1)
 
 # Lengths are in metres.
 _POST_RADIUS = 0.08
@@ -35,9 +36,10 @@ _FURTHEST_GOAL = 4.0
 _TOUCHING = -0.01  # the clearance under which the robot may be touching something
 _GOAL_DRAWS = 8
 
-_LOOKAHEAD = 0.25
-_SAFE_CLEARANCE = 0.15
-_IN_VIEW = np.radians(50)
+# The expert's.
+_LOOKAHEAD = 0.25  # metres
+_SAFE_CLEARANCE = 0.15  # metres
+_IN_VIEW = np.radians(50)  # to either side
 _DIRECTIONS = np.linspace(-np.pi, np.pi, 32, endpoint=False, dtype=np.float32)
 
 
@@ -77,6 +79,7 @@ class Navigate(Task):
     instruction = "Drive to the red post."
     action_size = 2
     max_steps = 60
+    substeps = 0  # as many as take _STEP_SECONDS, unless a subclass sets it
     training = {  # noqa: RUF012
         "steps": 102_400,
         "gamma": 0.95,
@@ -96,18 +99,19 @@ class Navigate(Task):
         self._size = size
 
     def _complete_scene(self, scene: Scene) -> Scene:
-        return drivable(scene)
+        return drivable(scene, _PREFIX + "scan")
 
     def edit_scene(self, spec: mujoco.MjSpec) -> None:
         if self._wheel_names is None:
             _remove_what_moves(spec)
             _add_robot(spec)
-        spec.add_material(name=_PREFIX + "post", rgba=[1, 0.05, 0.05, 1], emission=0.5)
+        spec.add_material(name=_PREFIX + "post", rgba=_POST_RGBA, emission=0.5)
         spec.worldbody.add_body(name=_PREFIX + "post", mocap=True).add_geom(
             type=mujoco.mjtGeom.mjGEOM_CYLINDER,
             size=[_POST_RADIUS, _POST_HEIGHT / 2, 0],
             pos=[0, 0, _POST_HEIGHT / 2],
             material=_PREFIX + "post",
+            rgba=_POST_RGBA,  # or a colour in the scene's defaults would hide the material's
             group=0,
             contype=0,
             conaffinity=0,
@@ -122,13 +126,14 @@ class Navigate(Task):
         self.base = DifferentialDrive(model, left, right, self.keyframe)
         slowness = max(float(_TOP_SPEEDS[0]) / self.base.top_speed, 1)
         self._top_speeds = _TOP_SPEEDS / slowness
-        self.substeps = max(round(slowness * _STEP_SECONDS / model.opt.timestep), 1)
+        self.substeps = self.substeps or max(round(slowness * _STEP_SECONDS / model.opt.timestep), 1)
         self.space = FreeSpace(scene, self.base.radius, self.base.height)
         self._post = int(model.body(_PREFIX + "post").mocapid[0])
         self._reach = self.base.radius + _ARRIVAL
-        if self.space.area < np.pi * self._reach**2:
+        area = self.space._area
+        if area < np.pi * self._reach**2:
             raise UserError(
-                f"a robot of radius {self.base.radius:.2f} m has only {self.space.area:.2f} square metres to drive on, "
+                f"a robot of radius {self.base.radius:.2f} m has only {area:.2f} square metres to drive on, "
                 "which is too little to need a camera. If the room is really larger, set its scale with `mjxsim align`"
             )
 

@@ -9,8 +9,8 @@ import numpy as np
 from mujoco import mjx
 
 from mjxsim.keyframes import home_keyframe, posed
-from mjxsim.scans.geoms import colliders, corners
-from mjxsim.tasks.arm import free_joint_address
+from mjxsim.scans.geoms import collider_corners
+from mjxsim.tasks.lookups import free_joint_address
 from render.support.errors import UserError
 from render.support.names import find_by_suffix
 
@@ -30,13 +30,9 @@ class OneOf:
 
     Attributes:
         bodies: (N,) their ids.
-        centres: (N, 3) where the centre of mass of each starts when it is drawn, in metres.
-        tops: (N,) the metres from that up to its highest point.
     """
 
     bodies: np.ndarray
-    centres: np.ndarray
-    tops: np.ndarray
 
     def __init__(self, model: mujoco.MjModel, bodies: Sequence[str], keyframe: str | None = None) -> None:
         names = [bodies] if isinstance(bodies, str) else list(bodies)
@@ -50,8 +46,8 @@ class OneOf:
         bottoms, tops = np.transpose([_heights(model, home, body) for body in self.bodies])
         centres = home.xipos[self.bodies]
         shifts = np.column_stack([centres[0, :2] - centres[:, :2], bottoms[0] - bottoms])
-        self.centres = centres + shifts
-        self.tops = tops - centres[:, 2]
+        self._centres = centres + shifts  # (N, 3): where each one's centre of mass starts when it is drawn
+        self._tops = tops - centres[:, 2]  # (N,): the metres from there up to its highest point
         self._starts = (home.xpos[self.bodies] + shifts).astype(np.float32)
         beyond_sight = 2 * model.vis.map.zfar * model.stat.extent
         spacing = 1 + 2 * model.geom_rbound[self._members.any(0)[model.geom_bodyid]].max()
@@ -90,6 +86,6 @@ class OneOf:
 
 def _heights(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> tuple[float, float]:
     """Of a free body's lowest and highest points: those of its colliders, or if it has none, its centre of mass."""
-    geoms = np.intersect1d(np.flatnonzero(model.body_rootid[model.geom_bodyid] == body), colliders(model))
-    heights = np.concatenate([data.xipos[body, 2:], *(corners(model, data, geom)[:, 2] for geom in geoms)])
+    points = collider_corners(model, data, model.body_rootid[model.geom_bodyid] == body)
+    heights = np.append(points[:, 2], data.xipos[body, 2])
     return heights.min(), heights.max()

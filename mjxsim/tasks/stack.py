@@ -13,8 +13,8 @@ from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.physics.contacts import contact_force
 from mjxsim.scene import Scene
 from mjxsim.task import Evaluation
-from mjxsim.tasks.arm import free_joint_address
 from mjxsim.tasks.gripper import SAC_RECIPE, GripperTask
+from mjxsim.tasks.lookups import free_joint_address
 from render.support.errors import UserError
 from render.support.names import find_by_suffix
 

@@ -13,7 +13,8 @@ import render
 from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.scene import Scene
 from mjxsim.task import Task
-from mjxsim.tasks.arm import Arm, camera_options
+from mjxsim.tasks.arm import Arm
+from mjxsim.tasks.lookups import camera_options
 from mjxsim.tasks.motions import MOTIONS, POSITION_UNIT
 from mjxsim.tasks.objects import OneOf
 from render.maths import rotations
@@ -104,12 +105,11 @@ class TableTask(Task):
         self.arm = Arm(model, self._pinch_name, self.keyframe)
         self._objects = OneOf(model, _body_names(model, self._target_name), self.keyframe)
         self._target_ups = home.xmat[self._objects.bodies, 6:].astype(np.float32)  # in each object's frame
-        self._goal_heights = self._choose_goal_heights(self._objects.tops)
+        self._goal_heights = self._choose_goal_heights(self._objects._tops)
         # Stored policies observe positions from this point, so it must not depend on the objects' shapes.
-        origin = self._objects.centres[0] + [0, 0, self.goal_height]
-        home_goals = np.vstack(
-            [origin, self._objects.centres + np.outer(self._goal_heights, [0, 0, 1])], dtype=np.float32
-        )
+        origin = self._objects._centres[0] + [0, 0, self.goal_height]
+        goals = self._objects._centres + np.outer(self._goal_heights, [0, 0, 1])
+        home_goals = np.vstack([origin, goals], dtype=np.float32)
 
         lower_margin = np.array([*_MARGIN_XY, self.margin_below], np.float32)
         upper_margin = np.array([*_MARGIN_XY, _MARGIN_ABOVE], np.float32)
@@ -198,7 +198,7 @@ class TableTask(Task):
             return self._objects._shifted(data, shift), self.to_goal(data).at[:2].add(shift)
         data = self._objects._shifted(self._objects.draw(jax.random.fold_in(key, 1), model, data), shift)
         offset = jnp.append(shift, self._of_target(data, self._goal_heights))
-        return data, self._of_target(data, self._objects.centres) + offset - self.arm.position(data)
+        return data, self._of_target(data, self._objects._centres) + offset - self.arm.position(data)
 
 
 def _body_names(model: mujoco.MjModel, target: str) -> list[str]:

@@ -68,6 +68,17 @@ def test_distance_goes_around_a_wall():
     assert np.isfinite(jax.value_and_grad(space.distance)(np.array([0.0, 9.0]), np.zeros(2))[1]).all()
 
 
+def test_a_long_way_does_not_slip_through_a_thin_wall():
+    hall = '<geom type="plane" size="10 1.5 1"/><geom type="box" size="0.005 1.3 1" pos="0 -0.2 1"/>'
+    space = mjxsim.FreeSpace(scene(hall), radius=0.05)
+    starts = np.column_stack([np.linspace(-9.5, -9, 20), np.full(20, -1.42)])  # along the floor's edge
+    goal = np.array([9, -1.42])
+    wall_end = np.array([0, 1.1])
+    around = np.linalg.norm(starts - wall_end[None], axis=1) + np.linalg.norm(goal - wall_end)
+    found = jax.vmap(space.distance, (0, None))(starts, goal)
+    assert (around < found).all() and (found < 1.04 * around).all()
+
+
 def test_a_table_is_an_obstacle_only_to_a_robot_that_is_too_tall():
     room = mjxsim.load_scene("room")
     under_table = np.array([0.35, 0])

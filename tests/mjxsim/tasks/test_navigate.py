@@ -8,6 +8,7 @@ import pytest
 import mjxsim
 from mjxsim.keyframes import posed
 from mjxsim.tasks import DifferentialDrive, Navigate
+from render.scene.parts import geom_rgba
 from render.support.errors import UserError
 
 KEY = jax.random.key(0)
@@ -58,7 +59,7 @@ def env(cpu):
 def test_any_base_drives_as_it_is_told():
     scene = odd_robot()
     base = DifferentialDrive(scene.model, "l", "r")
-    assert (base.wheel_radius, base.track) == pytest.approx((0.06, 0.3), abs=1e-3)
+    assert (base.describe()["wheel_radius"], base.describe()["track"]) == pytest.approx((0.06, 0.3), abs=1e-3)
     sim = mjxsim.Sim(scene, 1, 200, physics="mujoco")
     state = sim.reset(KEY)
 
@@ -106,7 +107,7 @@ def test_a_scene_made_for_an_arm_gets_colliders_and_says_so(cpu):
     with pytest.warns(UserWarning) as said:
         env = mjxsim.make("navigate", 16, "tabletop")
     assert "mjxsim collide" in str(said[0].message) and "removes 'bottle', 'base'" in str(said[1].message)
-    assert 6 < env.task.space.area < 7
+    assert 6 < env.task.space._area < 7
     assert first_episodes(env, env.expert)[0]["success"].all()
 
 
@@ -116,6 +117,19 @@ def test_the_scenes_own_robot_can_be_driven(cpu):
     assert env.task.base.top_speed == pytest.approx(0.15, abs=1e-3) and env.dt == pytest.approx(0.83, abs=0.01)
     assert env.observation_spec["head"].shape == (32, 64, 3)
     assert first_episodes(env, env.expert)[0]["success"].all()
+
+
+def test_the_post_is_red_whatever_the_scenes_default_colour():
+    spec = mujoco.MjSpec.from_string('<mujoco><default><geom rgba="0 1 0 1"/></default></mujoco>')
+    Navigate(wheels="l,r").edit_scene(spec)
+    np.testing.assert_allclose(geom_rgba(spec.compile()), [[1, 0.05, 0.05, 1]])
+
+
+def test_a_subclass_keeps_its_own_substeps():
+    class Quick(Navigate):
+        substeps = 20
+
+    assert mjxsim.make(Quick(wheels="l,r"), 1, odd_robot(half=1), physics="mujoco").dt == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize(

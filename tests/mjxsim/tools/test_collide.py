@@ -66,8 +66,8 @@ def test_a_turned_room_with_floaters_gets_its_true_surfaces(tmp_path, capsys):
     directions = Rotation.random(2000, rng).apply([0, 0, 1])
     all_round = errors(rng.uniform([-0.5, -1.4, 0.2], [2, 1, 0.6], (2000, 3)), directions)
     assert np.median(all_round) < 0.003 and (all_round < 0.03).mean() > 0.93
-    area = mjxsim.FreeSpace(scene).area
-    assert area == pytest.approx(mjxsim.FreeSpace(mjxsim.load_scene("room")).area, rel=0.08)
+    area = mjxsim.FreeSpace(scene)._area
+    assert area == pytest.approx(mjxsim.FreeSpace(mjxsim.load_scene("room"))._area, rel=0.08)
 
     assert (iio.imread(tmp_path / "colliders.png")[360:] == [255, 0, 255]).all(-1).mean() > 0.005
     capsys.readouterr()
@@ -91,7 +91,7 @@ def test_the_kitchens_colliders_are_where_its_pictures_show_it(tmp_path, data_di
         return np.asarray(scan(model, data).depth), np.asarray(boxes(shown, data).depth)
 
     space = mjxsim.FreeSpace(scene, 0.15, 1.0)
-    assert space.area > 1.7  # all of the 2.0 by 1.4 m between the cupboards, less the radius
+    assert space._area > 1.7  # all of the 2.0 by 1.4 m between the cupboards, less the radius
     rng = np.random.default_rng(1)
     places = jax.vmap(space.sample)(jax.random.split(jax.random.key(0), 60))
     views = [depths([*xy, rng.uniform(0.25, 1)], rng.uniform(0, 360), rng.uniform(65, 90)) for xy in places]
@@ -131,6 +131,7 @@ def wall_with_a_ledge():
         (splat_floor, ["--box", "5", "5", "5", "6", "6", "6"], "holds no splats.*x -1.5 to 1.5"),
         (lambda: splat_floor().transform(scale=0.1), [], "only 0.3 by 0.3.*mjxsim align"),
         (lambda: splat_floor().transform(scale=100), [], "too large.*mjxsim align.*--cell"),
+        (lambda: splat_floor()[:0], [], "site 'room' holds no splats"),
         (wall_with_a_ledge, [], "no floor"),
         (lambda: splat_floor(1.5, 0.05).transform(quat=(1, 0.15, 0, 0)), [], "no floor.*Level"),
         (lambda: dataclasses.replace(splat_floor(), opacities=np.zeros(961)), [], "no open space"),
