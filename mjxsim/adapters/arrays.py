@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
@@ -42,3 +43,8 @@ def from_caller(array: Array) -> jax.Array | np.ndarray:
 def is_picture(entry: jax.Array | jax.ShapeDtypeStruct) -> bool:
     """Whether an entry of an observation, of one world or of many, is an image in bytes."""
     return entry.dtype == np.uint8 and len(entry.shape) >= 3
+
+
+def as_floats(entry: jax.Array) -> jax.Array:
+    """An entry of an observation in float32. A picture then runs from 0 to 1."""
+    return entry / 255 if is_picture(entry) else entry.astype(jnp.float32)

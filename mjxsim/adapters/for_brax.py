@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from mjxsim import Env, EnvState
-from mjxsim.adapters.arrays import is_picture, require_env
+from mjxsim.adapters.arrays import as_floats, require_env
 
 Arrays = dict[str, jax.Array]
 _RENAMED = {"proprio": "state", "privileged": "privileged_state"}
@@ -73,7 +73,7 @@ class BraxEnv:
         views = {name: f"pixels/view_{number}" for number, name in enumerate(self._env.cameras)}
         renamed = {}
         for name, entry in obs.items():
-            floats = entry / 255 if is_picture(entry) else entry.astype(jnp.float32)
+            floats = as_floats(entry)
             if name in views:
                 renamed[views[name]] = floats.reshape(*entry.shape[:3], -1)
             else:

@@ -4,14 +4,13 @@ import dataclasses
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import torch
 from rsl_rl.env import VecEnv
 from tensordict import TensorDict
 
 from mjxsim import Env
-from mjxsim.adapters.arrays import from_caller, is_picture, require_env, to_torch
+from mjxsim.adapters.arrays import as_floats, from_caller, require_env, to_torch
 
 Obs = dict[str, jax.Array]
 
@@ -56,15 +55,15 @@ class RslRlEnv(VecEnv):
 
     @torch.inference_mode(False)  # so that a policy can take them after training too
     def _groups(self, obs: Obs) -> TensorDict:
-        return TensorDict(to_torch(_as_floats(obs)), batch_size=[self.num_envs], device=self.device)
+        return TensorDict(to_torch(_model_inputs(obs)), batch_size=[self.num_envs], device=self.device)
 
 
 @jax.jit
-def _as_floats(obs: Obs) -> Obs:
-    """Its models take vectors (worlds, n), and images (worlds, channels, height, width)."""
+def _model_inputs(obs: Obs) -> Obs:
+    """RSL-RL's models take vectors (worlds, n), and images (worlds, channels, height, width)."""
 
     def convert(entry: jax.Array) -> jax.Array:
-        floats = entry / 255 if is_picture(entry) else entry.astype(jnp.float32)
+        floats = as_floats(entry)
         if entry.ndim < 3:
             return floats.reshape(len(entry), -1)
         return floats.reshape(*entry.shape[:3], -1).transpose(0, 3, 1, 2)

@@ -1,6 +1,6 @@
 """An Env behind Gymnasium's APIs, for many worlds and for one."""
 
-import functools
+import weakref
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -25,6 +25,8 @@ _SEED_LIMIT = 2**31
 _AUTORESET_MODES = {"next_step": AutoresetMode.NEXT_STEP, "same_step": AutoresetMode.SAME_STEP}
 _MAKE_OPTIONS = ("scene", "frame_stack", "action_delay", "physics")
 _RENDER_SIZE = {"width": 320, "height": 240}
+# The renderers of `render`, by camera id. Environments that share a Sim share them.
+_SPECTATORS: weakref.WeakKeyDictionary[mjxsim.Sim, dict[int, render.Renderer]] = weakref.WeakKeyDictionary()
 
 
 class VectorEnv(gymnasium.vector.VectorEnv):
@@ -49,8 +51,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             raise UserError(f'arrays must be "numpy" or "torch", not {arrays!r}')
         if autoreset not in _AUTORESET_MODES:
             raise UserError(f'autoreset must be "next_step" or "same_step", not {autoreset!r}')
-        if render_mode not in (None, "rgb_array"):
-            raise UserError(f'render_mode must be None or "rgb_array", not {render_mode!r}')
+        _check_render_mode(render_mode)
         require_env(env, "VectorEnv")
         self._mode = _AUTORESET_MODES[autoreset] if env.auto_reset else AutoresetMode.DISABLED
         self.num_envs = env.sim.worlds
@@ -61,9 +62,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self._ended = np.zeros(self.num_envs, bool)  # the worlds whose episode ended in the last step
 
         self.metadata = self.metadata | {"autoreset_mode": self._mode, "render_fps": 1 / env.dt}
-        specs = _without_privileged(env.observation_spec)
-        self.single_observation_space = gymnasium.spaces.Dict({name: _box(spec) for name, spec in specs.items()})
-        self.single_action_space = gymnasium.spaces.Box(-1, 1, (env.action_size,), np.float32)
+        self.single_observation_space = _observation_space(env)
+        self.single_action_space = _action_space(env)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
@@ -157,11 +157,11 @@ class SingleEnv(gymnasium.Env):
     metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
 
     def __init__(self, env: Env, render_mode: str | None = None) -> None:
+        _check_render_mode(render_mode)
         require_env(env, "SingleEnv")
         self._env = env.replace(worlds=1)
-        spaces = VectorEnv(self._env, render_mode=render_mode)
-        self.observation_space = spaces.single_observation_space
-        self.action_space = spaces.single_action_space
+        self.observation_space = _observation_space(self._env)
+        self.action_space = _action_space(self._env)
         self.render_mode = render_mode
         self.metadata = self.metadata | {"render_fps": 1 / env.dt}
         self._state: EnvState | None = None
@@ -224,14 +224,23 @@ def make_from_options(task: str, worlds: int, **options: Any) -> Env:
     return mjxsim.make(mjxsim.tasks.find_task(task)(**options), worlds, **of_make)
 
 
+def _check_render_mode(render_mode: str | None) -> None:
+    if render_mode not in (None, "rgb_array"):
+        raise UserError(f'render_mode must be None or "rgb_array", not {render_mode!r}')
+
+
 def _pictures(env: Env, state: EnvState) -> tuple[np.ndarray, ...]:
-    return tuple(np.array(env.sim.render(_spectator(env.sim, tuple(env.cameras)), state.sim, state.look).rgb))
+    return tuple(np.array(env.sim.render(_spectator(env), state.sim, state.look).rgb))
 
 
-@functools.lru_cache(maxsize=1)
-def _spectator(sim: mjxsim.Sim, used: tuple[str, ...]) -> render.Renderer:
-    cameras = names(sim.scene.model, "camera")
-    return sim.camera(next((index for index, name in enumerate(cameras) if name not in used), 0), **_RENDER_SIZE)
+def _spectator(env: Env) -> render.Renderer:
+    """The renderer of the first camera that the task does not use, or else of the first of all."""
+    cameras = names(env.sim.scene.model, "camera")
+    camera = next((index for index, name in enumerate(cameras) if name not in env.cameras), 0)
+    built = _SPECTATORS.setdefault(env.sim, {})
+    if camera not in built:
+        built[camera] = env.sim.camera(camera, **_RENDER_SIZE)
+    return built[camera]
 
 
 def _started(state: EnvState | None) -> EnvState:
@@ -255,6 +264,15 @@ def _without_privileged(obs: Mapping[str, T]) -> dict[str, T]:
 
 def _only_privileged(obs: Mapping[str, T]) -> dict[str, T]:
     return {name: value for name, value in obs.items() if name == _PRIVILEGED}
+
+
+def _observation_space(env: Env) -> gymnasium.spaces.Dict:
+    specs = _without_privileged(env.observation_spec)
+    return gymnasium.spaces.Dict({name: _box(spec) for name, spec in specs.items()})
+
+
+def _action_space(env: Env) -> gymnasium.spaces.Box:
+    return gymnasium.spaces.Box(-1, 1, (env.action_size,), np.float32)
 
 
 def _box(spec: jax.ShapeDtypeStruct) -> gymnasium.spaces.Box:

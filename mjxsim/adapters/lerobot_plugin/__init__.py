@@ -51,12 +51,9 @@ class MjxsimEnv(EnvConfig):
 
     @property
     def _arguments(self) -> dict[str, Any]:
-        return {
-            "task": self.task,
-            "scene": self.scene,
-            "cameras": tuple(self.cameras),
-            "size": tuple(self.size),
-        } | self.options
+        """With tuples in place of lists, since they are the key of a cache."""
+        given = {"task": self.task, "scene": self.scene, "cameras": self.cameras, "size": self.size} | self.options
+        return {name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}
 
 
 @functools.cache

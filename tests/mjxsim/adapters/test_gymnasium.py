@@ -12,6 +12,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import vector
 
 import mjxsim
+from mjxsim.adapters.gymnasium import _spectator
 
 
 @pytest.fixture(scope="module")
@@ -105,3 +106,9 @@ def test_a_registered_task_passes_check_env_and_can_be_filmed(cpu, tmp_path):
         filmed.close()
         _, first, *_, last = imageio_ffmpeg.read_frames(str(next((tmp_path / name).glob("*.mp4"))))
         assert first != last
+
+
+def test_environments_that_are_drawn_in_turn_keep_their_renderers(env):
+    other = env.replace(worlds=1)
+    first = _spectator(env)
+    assert _spectator(other) is not first and _spectator(env) is first
