@@ -86,9 +86,9 @@ def _edge_separations(size_a: Array, size_b: Array, rotation: Array, offset: Arr
     following = take(rotation, NEXT_AXIS, 1)
     previous = take(rotation, PREVIOUS_AXIS, 1)
     gap = jnp.abs(by_axis_of_a(offset, PREVIOUS_AXIS) * following - by_axis_of_a(offset, NEXT_AXIS) * previous)
-    gap -= by_axis_of_a(size_a, NEXT_AXIS) * jnp.abs(previous) + by_axis_of_a(size_a, PREVIOUS_AXIS) * jnp.abs(
-        following
-    )
+    along_next = by_axis_of_a(size_a, NEXT_AXIS) * jnp.abs(previous)
+    along_previous = by_axis_of_a(size_a, PREVIOUS_AXIS) * jnp.abs(following)
+    gap -= along_next + along_previous
     gap -= take(size_b, NEXT_AXIS, 1)[:, None] * jnp.abs(take(rotation, PREVIOUS_AXIS, 2))
     gap -= take(size_b, PREVIOUS_AXIS, 1)[:, None] * jnp.abs(take(rotation, NEXT_AXIS, 2))
     length_squared = following**2 + previous**2
