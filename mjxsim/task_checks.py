@@ -59,7 +59,14 @@ class CheckedTask(NamedTuple):
     def observe(
         self, key: jax.Array, model: mjx.Model, data: mjx.Data, memory: PyTree, frames: dict[str, render.Frame]
     ) -> dict[str, jax.Array]:
-        obs = self.task.observe(key, model, data, memory, frames)
+        try:
+            obs = self.task.observe(key, model, data, memory, frames)
+        except KeyError as error:
+            left_out = [name for name in self.task.cameras if name not in frames and error.args == (name,)]
+            if not left_out:
+                raise
+            needs = f"{type(self.task).__name__}.observe reads the camera {left_out[0]!r}"
+            raise UserError(f"{needs}, so keep it among the cameras, which are now {list(frames)}") from None
         if not isinstance(obs, Mapping):
             raise self._error("observe", "a dict of arrays", obs)
         return {name: self._as_array("observe", f"obs[{name!r}]", value) for name, value in obs.items()}

@@ -39,7 +39,7 @@ def build(algo: str) -> objectives.LossModule:
         ),
         "ddpg": lambda: objectives.DDPGLoss(deterministic_actor, q_value),
         "td3": lambda: objectives.TD3Loss(
-            deterministic_actor, q_value, policy_noise=td3.BLUR, noise_clip=td3.MOST_BLUR, **bounded
+            deterministic_actor, q_value, policy_noise=td3.POLICY_NOISE, noise_clip=td3.NOISE_CLIP, **bounded
         ),
         "sac": lambda: objectives.SACLoss(squashed_actor, q_value, alpha_init=_TEMPERATURE, **bounded),
         "redq": lambda: objectives.REDQLoss(

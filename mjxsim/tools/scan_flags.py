@@ -17,9 +17,12 @@ def scan_site(scene: Scene, sites: list[str], given: str | None) -> str:
     """The one of these sites that --site names, or the only one."""
     if not sites:
         raise UserError('no site carries a scan; add <custom><text name="SITE:splat" data="FILE"/></custom>')
-    site = sites[0] if not given and len(sites) == 1 else given
+    listed = ", ".join(map(repr, sites))
+    if not given and len(sites) > 1:
+        raise UserError(f"several scans could be meant; choose one with --site: {listed}")
+    site = given or sites[0]
     if site not in sites:
-        raise UserError(f"--site must be a site that carries a scan: {', '.join(map(repr, sites))}")
+        raise UserError(f"--site must be a site that carries a scan: {listed}")
     if len(scene.splats[site]) == 0:
         raise UserError(f"the scan on site {site!r} holds no splats")
     return site

@@ -205,6 +205,14 @@ def test_a_camera_that_skips_steps_can_be_swapped_for_another():
     assert swapped.observation_spec["side"].shape == (4, 8, 3) and "top" not in swapped.observation_spec
 
 
+def test_swapping_out_a_camera_that_the_task_reads_by_name_is_refused():
+    task = slider.Slider()
+    task.observe = lambda key, model, data, memory, frames: {"picture": frames["top"].rgb}
+    env = mjxsim.make(task, 1, slider.scene(), physics="mujoco")
+    with pytest.raises(UserError, match=r"Slider.observe reads the camera 'top'.*now \['side'\]"):
+        env.replace(cameras={"side": env.sim.camera("side", width=8, height=4)}).reset(KEY)
+
+
 def test_an_env_cut_down_to_one_world_keeps_its_scene_on_the_device(env):
     leaves = jax.tree.leaves(env.replace(worlds=1))
     assert leaves and all(isinstance(leaf, jax.Array) and len(leaf.devices()) == 1 for leaf in leaves)

@@ -6,12 +6,12 @@ from jax.lax import stop_gradient
 from train.algorithms.common import Algorithm, Batch, Losses, Noise, explore_with_noise, td_target
 from train.networks import Nets, Params
 
-BLUR = 0.2  # the standard deviation of the noise that smooths the target policy
-MOST_BLUR = 0.5  # where that noise is clipped
+POLICY_NOISE = 0.2  # the standard deviation of the noise that smooths the target policy
+NOISE_CLIP = 0.5  # where that noise is clipped
 
 
 def loss(nets: Nets, params: Params, target: Params, batch: Batch, noise: Noise, gamma: float) -> Losses:
-    smoothing = jnp.clip(BLUR * noise.normal(batch.action.shape), -MOST_BLUR, MOST_BLUR)
+    smoothing = jnp.clip(POLICY_NOISE * noise.normal(batch.action.shape), -NOISE_CLIP, NOISE_CLIP)
     next_action = jnp.clip(nets.greedy(target, batch.next_obs) + smoothing, -1, 1)
     next_value = nets.q(target, batch.next_obs, next_action).min(0)
     td_error = nets.q(params, batch.obs, batch.action) - td_target(batch, next_value, gamma)[None]

@@ -25,5 +25,5 @@ def test_the_comparison_notices_a_wrong_constant(monkeypatch):
     from bench.rl.losses import Problem
 
     problem = Problem("td3")
-    monkeypatch.setattr(td3, "MOST_BLUR", 0.1)
+    monkeypatch.setattr(td3, "NOISE_CLIP", 0.1)
     assert max(problem.errors()) > 1e-4
