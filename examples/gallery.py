@@ -1,4 +1,4 @@
-"""Draw the README's picture and the gallery, from the built-in synthetic scene: python gallery.py FOLDER"""
+"""Draw the gallery, from the built-in synthetic scene: python gallery.py FOLDER"""
 
 import sys
 from collections.abc import Callable
@@ -74,6 +74,3 @@ for index, (label, picture) in enumerate(tiles.items()):
     sheet.paste(Image.fromarray(np.asarray(picture).astype(np.uint8)), (left, top))
     ImageDraw.Draw(sheet).text((left + 6, top + 4), label, "white", font_size=14, stroke_width=2, stroke_fill=0)
 sheet.save(Path(sys.argv[1], "gallery.jpg"), quality=88)
-
-pair = draw(width=600, height=300).rgb, draw(camera="wrist", width=300, height=300).rgb
-Image.fromarray(np.hstack(pair)).save(Path(sys.argv[1], "tabletop.jpg"), quality=90)

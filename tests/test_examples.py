@@ -43,8 +43,7 @@ def test_a_policy_learns_to_lift_and_does_so_in_plain_mujoco(tmp_path):
 @pytest.mark.long
 def test_the_gallery_is_the_one_in_the_docs(tmp_path):
     example("gallery.py", tmp_path)
-    for name in ("gallery.jpg", "tabletop.jpg"):
-        assert psnr(iio.imread(tmp_path / name), iio.imread(EXAMPLES.parent / "docs" / "images" / name)) > 30
+    assert psnr(iio.imread(tmp_path / "gallery.jpg"), iio.imread(EXAMPLES.parent / "docs" / "images" / "gallery.jpg")) > 30
 
 
 @pytest.mark.long

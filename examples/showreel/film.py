@@ -1,4 +1,4 @@
-"""Make the README's moving picture from trained runs: python showreel.py OUT.gif RUN [RUN ...]
+"""Make the README's moving picture from trained runs: python film.py OUT.gif RUN [RUN ...]
 
 Each run gets a panel, seen from its scene's camera `front`, with what its policy sees in the corner.
 """
