@@ -43,7 +43,8 @@ def test_a_policy_learns_to_lift_and_does_so_in_plain_mujoco(tmp_path):
 @pytest.mark.long
 def test_the_gallery_is_the_one_in_the_docs(tmp_path):
     example("gallery.py", tmp_path)
-    assert psnr(iio.imread(tmp_path / "gallery.jpg"), iio.imread(EXAMPLES.parent / "docs" / "images" / "gallery.jpg")) > 30
+    published = iio.imread(EXAMPLES.parent / "docs" / "images" / "gallery.jpg")
+    assert psnr(iio.imread(tmp_path / "gallery.jpg"), published) > 30
 
 
 @pytest.mark.long
