@@ -1,6 +1,7 @@
 """The `mjxsim` script. It lives here so that `mjxsim train serve` can start without importing JAX."""
 
 import importlib.util
+import signal
 import sys
 from typing import NoReturn
 
@@ -8,8 +9,10 @@ from typing import NoReturn
 def main() -> None:
     if sys.argv[1:3] == ["train", "serve"]:
         serve_and_exit(sys.argv[3:])
-    import mjxsim.__main__
-
+    try:
+        import mjxsim.__main__
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     mjxsim.__main__.main()
 
 

@@ -13,6 +13,7 @@ import contextlib
 import copy
 import http
 import json
+import signal
 import sys
 import time
 from pathlib import Path
@@ -67,13 +68,20 @@ class Export:
     def __init__(self, folder: Path) -> None:
         try:
             self.about = json.loads((folder / "policy.json").read_bytes())
-            self._session = onnxruntime.InferenceSession((folder / "policy.onnx").read_bytes())
             version = int(self.about["format"])
-            self._frames = self.about["frame_stack"]["frames"]
+            if version <= _NEWEST_FORMAT:
+                self._load(folder / "policy.onnx")
         except Exception as error:  # onnxruntime's errors have no common class
             raise ValueError(f"{folder} is not a whole export from `mjxsim train export` ({error})") from None
         if version > _NEWEST_FORMAT:
             raise ValueError(f"{folder} has format {version}, and this reads up to {_NEWEST_FORMAT}; upgrade mjxsim")
+
+    def _load(self, path: Path) -> None:
+        """It also runs the network once, so that a damaged export fails before any robot relies on it."""
+        self._session = onnxruntime.InferenceSession(path.read_bytes())
+        self._frames = self.about["frame_stack"]["frames"]
+        self.reset()
+        self._run({name: np.zeros(entry["shape"], entry["dtype"]) for name, entry in self.about["inputs"].items()})
         self.reset()
 
     def reset(self) -> None:
@@ -84,6 +92,12 @@ class Export:
 
     def __call__(self, obs: dict[str, Any]) -> np.ndarray:
         """The action for an observation. A camera's entry is its newest frame, or its whole stack."""
+        action = self._run(obs)
+        if not np.isfinite(action).all():
+            raise ValueError("the policy's action for this observation is NaN")
+        return action
+
+    def _run(self, obs: dict[str, Any]) -> np.ndarray:
         inputs = {name: self._input(name, obs)[None] for name in self.about["inputs"]}
         action, *carry = self._session.run(None, inputs | self._carry)
         self._carry = dict(zip(self._carry, carry, strict=True))
@@ -95,17 +109,19 @@ class Export:
         shape = tuple(self.about["inputs"][name]["shape"])
         dtype = np.dtype(self.about["inputs"][name]["dtype"])
         entry = np.asarray(obs[name])
-        is_numbers = entry.dtype.kind in "biuf" and np.isfinite(entry).all()
-        if not is_numbers or (dtype == np.uint8 and entry.dtype != np.uint8):
-            raise ValueError(f"{name!r} must hold finite numbers of type {dtype}, and is of type {entry.dtype}")
+        if entry.dtype.kind not in "biuf" or (dtype == np.uint8 and entry.dtype != np.uint8):
+            raise ValueError(f"{name!r} must hold numbers of type {dtype}, and is of type {entry.dtype}")
+        if not (np.abs(entry) <= np.finfo(np.float32).max).all():
+            raise ValueError(f"{name!r} must hold finite numbers, within the range of float32")
 
         frame = np.atleast_3d(entry)
         is_stacked = name in self.about["cameras"] and self._frames > 1
-        if is_stacked and frame.shape == (*shape[:2], shape[2] // self._frames):
+        newest = (*shape[:2], shape[2] // self._frames) if is_stacked else shape
+        if is_stacked and frame.shape == newest:
             older = self._stacks.get(name, np.tile(frame, self._frames))[..., frame.shape[2] :]
             entry = self._stacks[name] = np.concatenate([older, frame], 2)
         if entry.shape != shape:
-            raise ValueError(f"{name!r} must have the shape {shape}, not {entry.shape}")
+            raise ValueError(f"{name!r} must have the shape {newest}, not {entry.shape}")
         return entry.astype(dtype)
 
 
@@ -165,10 +181,11 @@ def main(arguments: list[str]) -> int:
     except (ValueError, OSError) as error:
         print(f"error: {' '.join(str(error).split())}", file=sys.stderr)
         return 2
+    # After a KeyboardInterrupt, the threads of connected robots would go on answering.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     print(f"serving {flags.export} at ws://{flags.host}:{server.socket.getsockname()[1]}; Ctrl-C stops", flush=True)
-    with server, contextlib.suppress(KeyboardInterrupt):
-        server.serve_forever()
-    return 130
+    server.serve_forever()
+    return 0
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import urllib.request
@@ -18,6 +19,7 @@ from websockets import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from mjxsim.__main__ import _dispatch
+from render.support.errors import UserError
 from train import serve
 from train.serve import pack, unpack
 
@@ -99,13 +101,15 @@ def test_a_copy_of_the_file_alone_serves_a_policy_with_memory(tmp_path):
     ("message", "reason"),
     [
         (pack({"side": np.zeros((48, 48, 3), np.uint8)}), r"needs \['proprio', 'side'\]"),
-        (pack({"side": np.zeros((48, 48, 3)), "proprio": [0, 0]}), "'side' must hold finite numbers of type uint8"),
-        (pack({"side": np.zeros((9, 9, 3), np.uint8), "proprio": [0, 0]}), r"shape \(48, 48, 6\), not \(9, 9, 3\)"),
+        (pack({"side": np.zeros((48, 48, 3)), "proprio": [0, 0]}), "'side' must hold numbers of type uint8"),
+        (pack({"side": np.zeros((48, 48, 3), np.uint8), "proprio": [0, 1e300]}), "'proprio' must hold finite"),
+        (pack({"side": np.zeros((48, 48, 3), np.uint8), "proprio": [0, np.nan]}), "'proprio' must hold finite"),
+        (pack({"side": np.zeros((9, 9, 3), np.uint8), "proprio": [0, 0]}), r"shape \(48, 48, 3\), not \(9, 9, 3\)"),
         (pack({"proprio": {b"__ndarray__": True, b"data": b"1" * 8, b"dtype": "O", b"shape": [1]}}), "not msgpack"),
         (pack([1, 2]), "must be a dict"),
         ("hello", "not msgpack"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_wrong_message_is_answered_with_the_reason(url, message, reason):
     with connect(url) as client:
@@ -122,6 +126,30 @@ def test_it_refuses_large_messages_and_web_pages_and_stays_up(url):
     with pytest.raises(InvalidStatus, match="403"):
         connect(url, origin="http://127.0.0.1:1")
     assert urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http{url[2:]}/healthz").read() == b"OK\n"
+
+
+def test_ctrl_c_stops_it_while_a_robot_is_connected(cartpole):
+    line = [sys.executable, "-P", serve.__file__, str(cartpole), "--port", "0"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as server:
+        with connect(re.search(r"ws://[\d.:]+", server.stdout.readline())[0]) as client:
+            client.recv()
+            server.send_signal(signal.SIGINT)
+            with pytest.raises(ConnectionClosed):
+                client.recv(timeout=30)
+        assert server.wait() == -signal.SIGINT
+
+
+@pytest.mark.parametrize(("old", "new"), [('"inputs"', '"imputs"'), ('"cameras"', '"views"'), ("float32", "float64")])
+def test_an_export_that_cannot_run_is_refused_at_once(cartpole, tmp_path, old, new):
+    shutil.copy(cartpole / "policy.onnx", tmp_path)
+    (tmp_path / "policy.json").write_text((cartpole / "policy.json").read_text().replace(old, new))
+    with pytest.raises(ValueError, match="not a whole export"):
+        serve.Export(tmp_path)
+
+
+def test_scores_are_not_written_over_the_export(cartpole):
+    with pytest.raises(UserError, match="is an input"):
+        _dispatch(["train", "eval", "--policy", str(cartpole), "--json", str(cartpole / "policy.json")])
 
 
 def test_a_folder_that_is_no_export_is_named(tmp_path):

@@ -8,6 +8,7 @@ from tyro.conf import Positional, UseAppendAction, arg
 
 from render.support.errors import UserError
 from render.support.flags import Finite, Positive, Whole, check_writable, parse_flags
+from render.support.user_code import names_a_class
 from train.commands.overrides import Overrides
 from train.commands.views import ViewFlags
 from train.loops.scoring import EPISODES, Scores, success_interval, success_line
@@ -61,9 +62,9 @@ class EvalFlags:
 def main(arguments: list[str]) -> None:
     flags = parse_flags(EvalFlags, "mjxsim train eval", arguments)
     if flags.json:
-        check_writable("--json", flags.json)
+        _check_json(flags.json, flags)
     if (flags.run is None) == (flags.outside.policy is None):
-        raise UserError("give either a run's folder or --policy; see `mjxsim train eval --help`")
+        raise UserError("give either a run's folder, or --policy with the --task and --scene to score it on")
     scores = _of_policy(flags) if flags.run is None else _of_run(flags.run, flags)
 
     print(success_line(scores))
@@ -76,6 +77,18 @@ def main(arguments: list[str]) -> None:
         print(f"each episode's result, and videos of any failures, are in {scores['folder']}")
     if flags.json:
         write_json(flags.json, scores)
+
+
+def _check_json(path: Path, flags: EvalFlags) -> None:
+    """Refuse to write over any part of an input, unless it holds earlier scores."""
+    check_writable("--json", path)
+    overrides = flags.overrides
+    given = (flags.run, flags.outside.policy, overrides.task, overrides.scene, overrides.network)
+    names = [str(name) for name in given if name]
+    inputs = [Path(name.rpartition(":")[0] if names_a_class(name) else name) for name in names]
+    is_input = path.exists() and any(path.resolve().is_relative_to(other.resolve()) for other in inputs)
+    if is_input and b'"success_rate"' not in path.read_bytes():
+        raise UserError(f"--json {path} is an input, which is never written over; choose another name")
 
 
 def _of_run(run: Path, flags: EvalFlags) -> Scores:
