@@ -2,10 +2,14 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import jax
+import numpy as np
 
 import mjxsim
 from render.options import whole_number
@@ -20,8 +24,12 @@ from train.exchange.views import Views, prompt_for
 from train.loops.build import make_env
 from train.loops.scoring import EPISODES, Scores
 from train.networks import actor_inputs
+from train.policy import Policy
 from train.run import PathLike, Run, open_run
 from train.runs.folders import unused_folder
+from train.runs.identity import source_digest
+
+_DIGITS = 16  # of a policy's digest
 
 
 def score(
@@ -88,15 +96,18 @@ def score(
                 raise UserError("--prompt, --rename, --camera, --size and --horizon have no effect on a run's policy")
             config, env, trained = policy._in_worlds(min(policy._config.worlds, episodes), seed)
             actor = Actor.of_policy(trained, config.worlds)
+            digest: str | None = _weights_digest(trained)
         else:
             function = stack.enter_context(open_policy(policy, timeout))
             config, env = _one_world(getattr(function, "about", {}), task, flags, seed)
             env, entries = _seen_through(env, Views(cameras, size))
             actor = Actor(Player(function, entries, env.action_size, prompt_for(env, prompt), rename or {}, horizon))
+            digest = _file_digest(policy)
 
         folder = unused_folder("scores", type(env.task).__name__.lower()) if out is None else Path(out)
         settings = {
             "policy": _label(policy),
+            "the policy's digest": digest,
             "checkpoint": policy._checkpoint if isinstance(policy, Run) else None,
             "task": config.task,
             "scene": config.scene,
@@ -144,5 +155,24 @@ def _label(policy: object) -> str:
     if isinstance(policy, Run):
         return str(policy.folder)
     if isinstance(policy, str | os.PathLike):
-        return os.fspath(policy)
+        return os.fspath(policy).rstrip("/")
     return getattr(policy, "__name__", type(policy).__name__)
+
+
+def _weights_digest(policy: Policy) -> str:
+    digest = hashlib.sha256()
+    for weights in jax.tree.leaves(policy):
+        digest.update(np.asarray(weights).tobytes())
+    return digest.hexdigest()[:_DIGITS]
+
+
+def _file_digest(policy: Function | PathLike) -> str | None:
+    """Of a function's file or an export's network. Nothing tells what a server or an object holds."""
+    if callable(policy):
+        return None
+    name = os.fspath(policy)
+    if names_a_class(name):
+        return source_digest(Path(name.rpartition(":")[0]))[:_DIGITS]
+    if Path(name).is_dir():
+        return hashlib.sha256(Path(name, "policy.onnx").read_bytes()).hexdigest()[:_DIGITS]
+    return None

@@ -33,7 +33,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 def read_versioned(path: Path, kind: str, version: int, build: Callable[[dict[str, Any]], T]) -> T:
     """`build(the other entries)` of a JSON object whose "format" is from 1 to `version`."""
     try:
-        stored = json.loads(path.read_text(encoding="utf-8"))
+        stored = json.loads(path.read_bytes())
         found = stored.pop("format")
         if found in range(1, version + 1):
             return build(stored)

@@ -41,4 +41,4 @@ def write_video(path: Path, pictures: Iterable[np.ndarray], fps: float, codec: S
             for picture in itertools.chain([first], rest):
                 ffmpeg.stdin.write(picture.tobytes())
         if ffmpeg.wait():
-            raise OSError(errno.EIO, "ffmpeg could not write the video", str(path))
+            raise OSError(errno.EIO, "ffmpeg could not write the video, as when the disk is full", str(path))

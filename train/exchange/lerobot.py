@@ -5,6 +5,7 @@ Each episode has files of its own, and meta/info.json is written after them. So 
 
 import io
 import json
+import shutil
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,6 +26,7 @@ from train.runs.folders import write_json
 
 _FORMAT = 1  # of meta/mjxsim.json and the episodes' conditions
 _ORIGIN = "meta/mjxsim.json"
+_TASKS = "meta/tasks.parquet"
 _FILES_IN_A_CHUNK = 1000
 _FILE = "chunk-{chunk_index:03d}/file-{file_index:03d}"
 _DATA = f"data/{_FILE}.parquet"
@@ -76,6 +78,15 @@ class Writer:
 
     def add(self, episode: Episode, painter: Painter, shown: Episode) -> None:
         """Write an episode, with pictures of `shown`, which is the same episode as the painter's scene has it."""
+        try:
+            self._add(episode, painter, shown)
+        except BaseException:
+            if self.episodes == 0:  # There is no dataset yet, and its beginnings would stop a second try.
+                for part in ("data", "meta", "videos"):
+                    shutil.rmtree(self._folder / part, ignore_errors=True)
+            raise
+
+    def _add(self, episode: Episode, painter: Painter, shown: Episode) -> None:
         columns = self._columns(episode)
         features = {name: _feature(column) for name, column in columns.items()}
         for name, entries in self._origin.names.items():
@@ -157,7 +168,7 @@ class Writer:
         meta = self._folder / "meta"
         if episodes == 1:
             write_json(self._folder / _ORIGIN, {"format": _FORMAT, **self._origin._asdict()})
-            _write_table(meta / "tasks.parquet", _tasks_table(self._origin.prompt))
+            _write_table(self._folder / _TASKS, _tasks_table(self._origin.prompt))
         statistics = self._vectors | self._pictures
         write_json(meta / "stats.json", {name: feature.summary() for name, feature in statistics.items()})
         info = {
@@ -195,11 +206,16 @@ class Reader:
         self._folder = folder
         if not (folder / _ORIGIN).is_file() or not (folder / "meta/info.json").is_file():
             raise UserError(f"{folder} holds no episodes from `mjxsim train record --format lerobot`")
-        self.origin = read_versioned(folder / _ORIGIN, "dataset", _FORMAT, lambda stored: Origin(**stored))
+        origin = read_versioned(folder / _ORIGIN, "dataset", _FORMAT, lambda stored: Origin(**stored))
+        self.origin = origin._replace(prompt=_read_prompt(folder / _TASKS))
         try:
-            self.episodes = int(json.loads((folder / "meta/info.json").read_bytes())["total_episodes"])
+            info = json.loads((folder / "meta/info.json").read_bytes())
+            self.episodes = int(info["total_episodes"])
+            self._needed = [key for key in _COLUMNS.values() if key in info["features"]]
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{folder / 'meta/info.json'}: damaged ({error})") from None
+        for _ in self:  # Damage is found now, and not after hours of drawing.
+            pass
 
     def __iter__(self) -> Iterator[Episode]:
         for number in range(self.episodes):
@@ -210,9 +226,9 @@ class Reader:
             yield episode
 
     def _read(self, number: int) -> Episode:
-        table = pq.read_table(self._folder / _DATA.format(**_place(number)))
+        table = _read_table(self._folder / _DATA.format(**_place(number)))
         columns = {name: np.array(column) for name, column in table.to_pydict().items()}
-        if set(columns["episode_index"]) != {number}:
+        if set(columns["episode_index"]) != {number} or any(key not in columns for key in self._needed):
             raise ValueError("another tool has rewritten its file")
         absent = np.zeros((len(table), 0))
         steps = {name: columns.pop(key, absent).reshape(len(table), -1) for name, key in _COLUMNS.items()}
@@ -248,7 +264,22 @@ def _tasks_table(prompt: str) -> pa.Table:
     return pa.table({"task_index": [0], "task": [prompt]}, metadata={"pandas": json.dumps(pandas)})
 
 
+def _read_prompt(path: Path) -> str:
+    """Users edit it here, where LeRobot reads it."""
+    try:
+        prompts = _read_table(path).drop_columns("task_index").column(0).to_pylist()
+    except (OSError, ValueError, LookupError) as error:
+        raise UserError(f"{path}: missing or damaged ({error})") from None
+    if len(prompts) != 1:
+        raise UserError(f"{path} has {len(prompts)} tasks, and a copy can keep only one; redraw before adding others")
+    return prompts[0]
+
+
+def _read_table(path: Path) -> pa.Table:
+    return pq.read_table(path, page_checksum_verification=True)
+
+
 def _write_table(path: Path, table: pa.Table) -> None:
     file = io.BytesIO()
-    pq.write_table(table, file)
+    pq.write_table(table, file, write_page_checksum=True)
     write_atomically(path, file.getvalue())

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import importlib.util
 import os
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ Function = Callable[[dict[str, Any]], object]
 """From one observation to an action, a chunk of them, or a dict whose "actions" is either."""
 
 _PROMPT = "prompt"
+_FAR_OUTSIDE = 2  # an action that is no mere overshoot of 1
 
 
 @contextlib.contextmanager
@@ -101,7 +103,10 @@ class Player:
         if not self._planned:
             entries = {name: np.array(obs[name])[0] for name in self._entries}
             message = {self._names[name]: entry for name, entry in (entries | {_PROMPT: self._prompt}).items()}
-            self._planned.extend(self._chunk(self._function(message))[: self._horizon])
+            actions = self._chunk(self._function(message))[: self._horizon]
+            if np.abs(actions).max() > _FAR_OUTSIDE:
+                warnings.warn("the policy's actions go far outside -1 to 1, and are clipped to it", stacklevel=1)
+            self._planned.extend(actions)
         return self._planned.popleft()[None]
 
     def _chunk(self, answer: Any) -> np.ndarray:

@@ -16,14 +16,17 @@ import mjxsim
 from render.support.errors import UserError
 from render.support.files import read_versioned, write_atomically
 from render.support.video import write_video
+from train.config import is_pickled
 from train.exchange.episodes import Actor, Episode, play
 from train.exchange.painter import Painter
 from train.loops.progress import counter
 from train.loops.scoring import Scores, success_interval
 from train.loops.video import shown_cameras
 from train.runs.folders import is_free, locked, write_json
+from train.runs.identity import differences, identity
 
 _FORMAT = 1
+_ROW_KEYS = {"episode", "success", "invalid", "reward", "length"}
 
 Row = dict[str, Any]
 
@@ -45,26 +48,29 @@ def run_trials(
         env: The environment.
         actor: The policy.
         folder: New, or one that was begun with the same settings.
-        settings: JSON that says what is being scored. It holds the "seed".
+        settings: JSON that says what is being scored. It holds the "seed" and the "task".
         episodes: How many are scored in all.
         videos: The most failures that get a video.
     """
     with locked(folder):
-        rows = _begin(folder, settings)
+        rows = _begin(folder, settings, env)
         advance = counter(episodes, "episodes", len(rows))
-        missing = sorted(set(range(episodes)) - {row["episode"] for row in rows})
+        finished = {row["episode"] for row in rows}
+        missing = (number for number in range(episodes) if number not in finished)
         painter = None
         try:
             for episode in play(env, actor, settings["seed"], missing):
-                rows.append(_row(episode))
-                with (folder / "episodes.jsonl").open("a", encoding="utf-8") as lines:
-                    lines.write(json.dumps(rows[-1]) + "\n")
-                write_json(folder / "scores.json", _scores(rows))
-                if not rows[-1]["success"] and sum(not row["success"] for row in rows) <= videos:
+                # The video comes first, since an episode that has its line is not played again.
+                if not episode.info["success"] and sum(not row["success"] for row in rows) < videos:
                     painter = painter or Painter(env.sim.scene, shown_cameras(env))
                     _write_video(painter, episode, folder / "failures", env.dt)
+                with (folder / "episodes.jsonl").open("a", encoding="utf-8") as lines:
+                    lines.write(json.dumps(_row(episode)) + "\n")
+                rows.append(_row(episode))
+                write_json(folder / "scores.json", _scores(rows))
                 advance()
-        except UserError as error:
+            write_json(folder / "scores.json", _scores(rows))  # even if no episode was owed
+        except (UserError, OSError) as error:
             if not rows:
                 raise
             raise UserError(
@@ -76,24 +82,37 @@ def run_trials(
     return _scores([row for row in rows if row["episode"] < episodes])
 
 
-def _begin(folder: Path, settings: dict[str, Any]) -> list[Row]:
+def _begin(folder: Path, settings: dict[str, Any], env: mjxsim.Env) -> list[Row]:
     """The rows of the episodes that are already finished."""
     path = folder / "settings.json"
     if not path.exists():
-        write_json(path, {"format": _FORMAT, **settings})
+        write_json(path, {"format": _FORMAT, **settings, "identity": identity(env, is_pickled(settings["task"]))})
         return []
     stored = read_versioned(path, "score", _FORMAT, dict)
     for name, value in json.loads(json.dumps(settings)).items():
         if stored.get(name, value) != value:
             raise UserError(f"{name} was {stored[name]!r} when {folder} was begun, and cannot change")
-    path = folder / "episodes.jsonl"
-    *lines, _ = (path.read_bytes() if path.exists() else b"").split(b"\n")  # A kill may have cut the last short.
-    try:
-        rows = [json.loads(line) for line in lines]
-    except ValueError as error:
-        raise UserError(f"{path}: damaged ({error})") from None
+    for name in differences(stored["identity"], env) if "identity" in stored else ():
+        raise UserError(f"the {name} has changed since {folder} was begun; choose another --out")
+    return _finished(folder / "episodes.jsonl")
+
+
+def _finished(path: Path) -> list[Row]:
+    """A row for each episode. A last line that a kill cut short is taken out of the file."""
+    *lines, _ = (path.read_bytes() if path.exists() else b"").split(b"\n")
+    rows = {}
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            row = json.loads(line)
+            rows[row["episode"]] = row
+        except (ValueError, KeyError, TypeError):
+            row = {}
+        if not row.keys() >= _ROW_KEYS:
+            raise UserError(f"{path}: line {number} is damaged; delete it, and its episode is played again")
     write_atomically(path, b"".join(line + b"\n" for line in lines))
-    return rows
+    return list(rows.values())
 
 
 def _row(episode: Episode) -> Row:

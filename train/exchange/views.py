@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import mjxsim
 from render.options import chosen_cameras
+from render.support.errors import UserError
 
 
 class Views(NamedTuple):
@@ -18,4 +19,9 @@ class Views(NamedTuple):
 
 
 def prompt_for(env: mjxsim.Env, given: str | None) -> str:
-    return given or env.task.instruction or type(env.task).__name__
+    prompt = given or env.task.instruction or type(env.task).__name__
+    try:
+        prompt.encode()
+    except UnicodeEncodeError:
+        raise UserError(f"--prompt {prompt!r} is not UTF-8") from None
+    return prompt

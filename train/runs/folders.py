@@ -18,7 +18,8 @@ def is_free(folder: Path) -> bool:
     """Whether a folder is absent, or holds only what a command that was killed at once may leave."""
     if not folder.exists():
         return True
-    return folder.is_dir() and all(path.name == _LOCK or path.match(_DRAFTS) for path in folder.iterdir())
+    files = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return folder.is_dir() and all(path.name == _LOCK or path.match(_DRAFTS) for path in files)
 
 
 def unused_folder(parent: str, name: str) -> Path:

@@ -1,6 +1,7 @@
 """LeRobot datasets: what is written, against the simulator and against LeRobot itself."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import imageio_ffmpeg
 import jax
 import mujoco
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import slider
@@ -26,6 +28,7 @@ from train.exchange.episodes import episode_keys
 from train.exchange.layouts import state_names
 from train.exchange.lerobot import Reader, Writer
 from train.exchange.statistics import VectorStatistics
+from train.runs.folders import is_free
 
 pytestmark = pytest.mark.usefixtures("cpu")
 TOP = "observation.images.top"
@@ -111,6 +114,43 @@ def test_no_entry_of_the_observation_is_written_over_another(dataset, tmp_path):
     episode.steps["obs/state"] = episode.steps["sim/qpos"]
     with pytest.raises(UserError, match=r"two entries .* observation\.state"):
         Writer(tmp_path, reader.origin).add(episode, None, episode)
+
+
+def test_an_edited_prompt_is_read_and_a_second_is_refused(dataset, tmp_path):
+    copy = shutil.copytree(dataset, tmp_path / "copy")
+    pq.write_table(pa.table({"task_index": [0], "__index_level_0__": ["Edited."]}), copy / "meta/tasks.parquet")
+    assert Reader(dataset).origin.prompt == PROMPT and Reader(copy).origin.prompt == "Edited."
+    pq.write_table(pa.table({"task_index": [0, 1], "task": ["Left.", "Right."]}), copy / "meta/tasks.parquet")
+    with pytest.raises(UserError, match="has 2 tasks"):
+        Reader(copy)
+
+
+def test_a_changed_label_or_a_lost_column_is_found_before_any_drawing(dataset, tmp_path):
+    copy = shutil.copytree(dataset, tmp_path / "copy")
+    file = copy / "data/chunk-000/file-004.parquet"
+    table = pq.read_table(file)
+    label = np.float32(table["action"][2].as_py()).tobytes()
+    file.write_bytes(file.read_bytes().replace(label, np.float32(0.123).tobytes()))
+    with pytest.raises(UserError, match=r"episode 4 is missing or damaged.*checksum"):
+        Reader(copy)
+    pq.write_table(table.drop_columns("sim.qpos"), file)
+    with pytest.raises(UserError, match="episode 4 is missing or damaged"):
+        Reader(copy)
+
+
+def test_a_first_episode_that_cannot_be_written_leaves_the_folder_free(dataset, tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("train.exchange.lerobot._write_table", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        train.redraw(dataset, tmp_path, task=slider.Guided(), scenes=slider.scene())
+    assert is_free(tmp_path)
+    (tmp_path / "videos").mkdir()
+    (tmp_path / "videos" / ".draft.tmp").touch()  # as a kill leaves it
+    assert is_free(tmp_path)
+    (tmp_path / "videos" / "mine.mp4").touch()
+    assert not is_free(tmp_path)
 
 
 def other_scene(old="", new=""):

@@ -77,6 +77,36 @@ def test_another_camera_for_a_task_that_reads_its_own_and_nests_its_info(tmp_pat
 
 
 @pytest.mark.slow
+def test_resuming_never_mixes_two_policies_or_scenes_nor_counts_an_episode_twice(tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text("def act(obs): return [[90.0]] * 6")
+    scene = tmp_path / "scene.xml"
+    scene.write_text(slider.XML)
+    out = tmp_path / "out"
+
+    def again():
+        options = dict(out=out, scene=scene, physics="mujoco", videos=0, resume=out.exists())
+        return train.score(f"{file}:act", slider.Slider(), 2, **options)
+
+    with pytest.warns(UserWarning, match="far outside -1 to 1"):
+        first = again()
+    lines = (out / "episodes.jsonl").read_text()
+    (out / "episodes.jsonl").write_text(f"{lines}\n{lines}")
+    (out / "scores.json").write_text("{")
+    assert again() == first and json.loads((out / "scores.json").read_text())["episodes"] == 2
+
+    (out / "episodes.jsonl").write_text(lines + lines.replace("success", "sucsess"))
+    with pytest.raises(UserError, match="line 3 is damaged"):
+        again()
+    scene.write_text(slider.XML.replace("<worldbody>", '<worldbody><geom size="0.1" pos="0 0 9"/>'))
+    with pytest.raises(UserError, match="the scene has changed"):
+        again()
+    file.write_text("def act(obs): return [[0.0]] * 6")
+    with pytest.raises(UserError, match="the policy's digest was"):
+        again()
+
+
+@pytest.mark.slow
 def test_a_function_gets_its_own_names_and_the_same_episodes_as_any_other(tmp_path):
     class Seeker:
         """It finds the red spot, and plans three steps of which two are taken."""
