@@ -166,7 +166,8 @@ class Task:
         """Optional: say what actions and "proprio" mean. `mjxsim train export` writes it beside the policy.
 
         Returns:
-            A dict of JSON values.
+            A dict of JSON values. Its "action" and "proprio", if it has them, name groups of entries, as in
+            {"action": {"move": {"index": [0, 1]}, "grip": {"index": [2]}}}. Datasets take their names from those.
         """
         return {}
 

@@ -12,7 +12,7 @@ import render
 from mjxsim.scans.boxes import Box, cover, fit_faces
 from mjxsim.scans.floor import find_floor
 from mjxsim.scans.geoms import HIDDEN_GROUP
-from mjxsim.scans.surface import Surface, see_surface
+from mjxsim.scans.surface import Surface, see_object, see_surface
 from mjxsim.scans.voxels import Grid
 from render.support.errors import UserError
 
@@ -21,6 +21,8 @@ BUDGET = 128  # boxes
 
 _MOST_VOXELS = 12_000_000
 _STRAY_PERCENT = 0.2  # of the splats at each end of each axis, which do not bound the scan
+_NEARLY_ALL = 0.95  # of the splats
+_FEWEST_CELLS = 4  # along the scan
 _SMALLEST_ROOM = 1.0  # metres across
 _MARGIN = 0.3  # metres around those bounds
 _AROUND_A_REGION = 1.0  # metres, within which cameras look at it
@@ -68,6 +70,10 @@ def make_colliders(
             "the scan has no floor: no level surface of half a square metre lies under the rest. Level and scale it "
             "with `mjxsim align`, or give --box to cover a part of it"
         )
+    is_object = floor is None and region is not None and _between(region, splats.means).mean() > _NEARLY_ALL
+    if is_object:
+        surface = see_object(splats, bounds, cell)
+        in_bounds = surface.subset(_between(bounds, surface.points))
 
     wanted = in_bounds if region is None else in_bounds.subset(_between(region, in_bounds.points))
     on_floor = np.zeros(len(wanted.points), bool) if floor is None else floor.heights(wanted.points) < _ON_THE_FLOOR
@@ -90,7 +96,8 @@ def make_colliders(
         raise UserError("the box holds no surface that can be seen from the open space around it")
     sample = slice(None, None, len(on_floor) // 50_000 + 1)
     covered = np.any([on_floor[sample], *(box.holds(wanted.points[sample], cell) for box in boxes)], 0)
-    return Colliders(slab, region is None, boxes, floaters, float(covered.mean()), wanted.eyes[sample])
+    eyes = _ring_around(wanted.points) if is_object else wanted.eyes[sample]
+    return Colliders(slab, region is None, boxes, floaters, float(covered.mean()), eyes)
 
 
 def geom_attributes(colliders: Colliders, prefix: str) -> list[dict[str, object]]:
@@ -123,7 +130,13 @@ def _bounds(splats: render.Splats, cell: float, region: np.ndarray | None) -> np
     bounds = np.stack([low - _MARGIN, high + _MARGIN])
     whole = high - low
     if region is None and whole[:2].max() < _SMALLEST_ROOM:
-        raise UserError(f"the scan is only {_sizes(whole)} m, which no room is; set its scale with `mjxsim align`")
+        corners = " ".join(f"{side:.3f}" for side in np.concatenate([low - whole / 10, high + whole / 10]))
+        raise UserError(
+            f"the scan is only {_sizes(whole)} m, which no room is; set its scale with `mjxsim align`. If it is an "
+            f"object that stays put, give --box {corners} --cell {whole.max() / 40:.2g}"
+        )
+    if cell > whole.max() / _FEWEST_CELLS:
+        raise UserError(f"--cell is in metres, and {cell:g} is too coarse for a scan of {_sizes(whole)} m")
     if region is not None:
         bounds = np.stack([region[0] - _AROUND_A_REGION, region[1] + _AROUND_A_REGION]).clip(*bounds)
     bounds[1, 2] = max(bounds[1, 2], bounds[0, 2] + 2 * _AROUND_A_REGION)  # room for cameras over a flat scan
@@ -135,6 +148,13 @@ def _bounds(splats: render.Splats, cell: float, region: np.ndarray | None) -> np
             f"with `mjxsim align`; otherwise give --cell {1.1 * least_cell:.2g}, or cover a part with --box"
         )
     return bounds
+
+
+def _ring_around(points: np.ndarray) -> np.ndarray:
+    """Places from which all of an object is in view."""
+    distance = 1.3 * np.linalg.norm(np.ptp(points, axis=0))
+    angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+    return points.mean(0) + distance * np.column_stack([np.cos(angles), np.sin(angles), np.full_like(angles, 0.3)])
 
 
 def _sizes(sides: np.ndarray) -> str:

@@ -41,7 +41,7 @@ def deal(model: mujoco.MjModel, data: mujoco.MjData, scan: render.Splats, links:
     points, normals, geoms = map(np.concatenate, zip(*samples, strict=True))
     owners = np.where(np.isin(geoms, own), model.geom_bodyid[geoms], -1)
 
-    gaps, nearest = KDTree(points).query(scan.means, _CANDIDATES, distance_upper_bound=reach, workers=-1)
+    gaps, nearest = KDTree(points).query(scan.means, _CANDIDATES, distance_upper_bound=reach)
     nearest = nearest.clip(max=len(points) - 1)  # Where there is none, the gap is infinite.
     splat_normals = to_matrix(scan.quats)[np.arange(len(scan)), :, scan.scales.argmin(1)]
     thinnest, middle, _ = np.sort(scan.scales, 1).T

@@ -22,6 +22,9 @@ _HIGHEST_CAMERA = 2.0  # metres over the lowest
 _PITCHES = (-1.2, 0.7)  # radians, the lowest and the highest
 _VIEWS_PER_CUBIC_METRE = 12
 _VIEWS = (200, 1500)  # the fewest and the most
+_OBJECT_VIEWS = 600
+_OBJECT_DISTANCES = (4, 8)  # cells from an object, between which cameras stand
+_NEAREST = 0.01  # metres, the least length of such a cell, so that no camera clips the object
 
 _ACROSS = (np.arange(_SIDE) + 0.5) * 2 / _SIDE - 1
 _RAYS = np.stack([*np.meshgrid(_ACROSS, -_ACROSS), np.full((_SIDE, _SIDE), -1.0)], -1)  # to a depth of 1
@@ -48,6 +51,24 @@ def see_surface(splats: render.Splats, corners: np.ndarray) -> Surface:
     rng = np.random.default_rng(0)
     eyes = rng.choice(standpoints, views) + _STANDING_CELL * rng.uniform(-0.5, 0.5, (views, 3))
     angles = np.column_stack([rng.uniform(0, 2 * np.pi, views), np.pi / 2 + rng.uniform(*_PITCHES, size=views)])
+    return _seen_from(splats, eyes, angles)
+
+
+def see_object(splats: render.Splats, corners: np.ndarray, cell: float) -> Surface:
+    """From close by on every side, for a scan with no floor over which cameras could stand."""
+    grid = Grid.around(corners, max(cell, _NEAREST))
+    solid = grid.tally(splats.means, splats.opacities) >= _SOLID
+    distances, nearest = ndimage.distance_transform_edt(~solid, return_indices=True)
+    least, most = _OBJECT_DISTANCES
+    around = np.argwhere((distances >= min(least, distances.max())) & (distances <= most))
+    voxels = np.random.default_rng(0).choice(around, _OBJECT_VIEWS)
+    x, y, z = nearest[:, *voxels.T] - voxels.T
+    angles = np.column_stack([np.arctan2(-x, y), np.pi / 2 + np.arctan2(z, np.hypot(x, y))])
+    return _seen_from(splats, grid.centres(voxels), angles)
+
+
+def _seen_from(splats: render.Splats, eyes: np.ndarray, angles: np.ndarray) -> Surface:
+    """Each camera (N, 3) looks straight down, and is then turned about z and about its own x by the angles (N, 2)."""
     axes = Rotation.from_euler("ZX", angles).as_matrix()
     seen = map(_unproject, _depth_pictures(splats, eyes, axes), eyes, axes)
     return Surface(*map(np.concatenate, zip(*seen, strict=True)))

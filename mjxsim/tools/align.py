@@ -134,6 +134,8 @@ def _level(scan: Splats, old: Placement, flags: AlignFlags) -> Placement:
         where = f"slopes {slope:.1f} degrees, around z = {new(plane.point)[2]:.3f}"
         mark = "  <- levelled" if plane.point is floor.point else ""
         print(f"plane {number}: {plane.share:.0%} of the splats, {where}{mark}")
+    if not any(plane.point is floor.point for plane in planes):
+        print("none of them is its ground, so it stands on its lowest splats")
     print(f"the scan's lowest splats lie at z = {np.percentile(new(scan.means)[:, 2], _LOWEST_PERCENT):.3f}")
     if not (flags.up or flags.plane or flags.flip):
         _warn_unless_upright(scan, up)

@@ -96,7 +96,7 @@ def scans(scene: Scene, data: mujoco.MjData) -> Iterator[Finding]:
         yield _scale(site, splats)
         hidden = _hidden_colliders(scene.model, site)
         if len(hidden) == 0:
-            yield Finding(True, f"gap: none, since no hidden geom collides for scan {site!r}; a scan never does")
+            yield Finding(True, f"gap: scan {site!r} has no colliders, so it is only drawn; see `mjxsim collide`")
             continue
         solid = splats.means[splats.opacities >= min(0.3, np.median(splats.opacities))]
         if site != "world":

@@ -32,7 +32,12 @@ def new_folder(out: Path) -> Iterator[Path]:
         draft = Path(parent, "draft")
         draft.mkdir()
         yield draft
-        draft.replace(out)
+        if not out.exists():
+            draft.rename(out)
+            return
+        check_new_folder(out)
+        for path in list(draft.iterdir()):  # The folder itself stays, since a shell may stand in it.
+            path.rename(out / path.name)
 
 
 def write_scene(scene: Scene, folder: Path) -> Scene:
@@ -50,7 +55,11 @@ def write_scene(scene: Scene, folder: Path) -> Scene:
 
     # Only as an archive does MuJoCo gather the files of attached models too.
     archive = folder / "scene.mjz"
-    spec.encode(str(archive), spec.compile())
+    model = spec.compile()
+    try:
+        spec.encode(str(archive), model)
+    except mujoco.FatalError as error:
+        raise UserError(f"MuJoCo could not write the scene, as when the disk is full ({error})") from None
     with zipfile.ZipFile(archive) as files:
         files.extractall(folder)
     archive.unlink()

@@ -47,13 +47,14 @@ class Pictures:
         scene: What is drawn.
         camera: Its id.
         geoms: The ids of the colliders to show; by default all.
+        lod: Whether to draw with levels of detail, as training does.
     """
 
-    def __init__(self, scene: Scene, camera: int, geoms: np.ndarray | None = None) -> None:
+    def __init__(self, scene: Scene, camera: int, geoms: np.ndarray | None = None, lod: bool = True) -> None:
         self.model = scene.model
         self._camera = camera
         size = picture_size(scene.model, camera, _WIDTH)
-        self._renderer = render.Renderer(scene.model, scene.splats, camera, **size, samples=_SAMPLES)
+        self._renderer = render.Renderer(scene.model, scene.splats, camera, **size, samples=_SAMPLES, lod=lod)
         self._colliders = copy.copy(scene.model)
         self._colliders.geom_group = HIDDEN_GROUP
         self._colliders.geom_group[colliders(scene.model) if geoms is None else geoms] = 0
@@ -65,7 +66,8 @@ class Pictures:
     def by_spectator(cls, scene: Scene, geoms: np.ndarray | None = None) -> "Pictures":
         """From a camera of its own, to `aim`. Make the data for its `model`."""
         watched = scene._edited(lambda spec: spec.worldbody.add_camera(name=_SPECTATOR, fovy=65))
-        return cls(watched, watched.model.camera(_SPECTATOR).id, geoms)
+        # A few pictures do not repay the time and memory that building levels of detail takes.
+        return cls(watched, watched.model.camera(_SPECTATOR).id, geoms, lod=False)
 
     def aim(self, data: mujoco.MjData, eye: np.ndarray, target: np.ndarray) -> None:
         """Move the camera in `data`, upright."""
@@ -89,8 +91,11 @@ class Pictures:
 def read_photo(path: Path) -> Image.Image:
     try:
         with Image.open(path) as image:
-            return ImageOps.exif_transpose(image).convert("RGB")
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
+            photo = ImageOps.exif_transpose(image)
+            if photo.mode.startswith("I;16"):  # which Pillow's own conversion would clip at 255
+                photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
+            return photo.convert("RGB")
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise UserError(f"--photo {path}: not a picture that can be read ({error})") from None
 
 

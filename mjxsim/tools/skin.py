@@ -23,6 +23,7 @@ from render.support.flags import Finite, parse_flags
 _PICTURE = "skin.png"
 _WELL_ALIGNED = 0.008  # metres, the median from a splat to its link
 _OTHER_POSE = 0.5  # radians by which the picture turns each hinge
+_MOST_REACH = 0.25  # metres
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -44,8 +45,8 @@ class SkinFlags:
 def main(arguments: list[str]) -> None:
     flags = parse_flags(SkinFlags, "mjxsim skin", arguments)
     scene_files.check_new_folder(flags.out)
-    if flags.reach <= 0:
-        raise UserError(f"--reach must be above 0 metres, not {flags.reach:g}")
+    if not 0 < flags.reach <= _MOST_REACH:
+        raise UserError(f"--reach must be above 0 metres and at most {_MOST_REACH}, not {flags.reach:g}")
     scene = load_scene(flags.scene)
     model = scene.model
     site = scan_site(scene, list(scene.splats), flags.site)

@@ -32,7 +32,7 @@ def attached(splats: Splats) -> np.ndarray:
     if len(splats) <= _NEIGHBOURS:
         return np.ones(len(splats), bool)
     tree = KDTree(splats.means, balanced_tree=False)
-    reach = tree.query(splats.means, [_NEIGHBOURS + 1], workers=-1)[0][:, 0]
+    reach = tree.query(splats.means, [_NEIGHBOURS + 1])[0][:, 0]
     return reach <= np.maximum(_LONELY * np.median(reach), 4 * splats.scales.max(1))
 
 

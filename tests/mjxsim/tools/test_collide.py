@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import re
 
 import imageio.v3 as iio
 import jax
@@ -16,6 +17,7 @@ import render
 from mjxsim.keyframes import posed
 from mjxsim.scans.colliders import geom_attributes, make_colliders
 from mjxsim.scenes.room import room
+from mjxsim.scenes.surfaces import Builder
 from mjxsim.tools import check
 from mjxsim.tools.collide import main
 from render.support.errors import UserError
@@ -120,6 +122,25 @@ def test_a_region_and_a_budget_are_kept_to():
     assert geoms[0]["pos"][2] + geoms[0]["size"][2] == pytest.approx(0.75, abs=0.002)
 
 
+@pytest.mark.slow
+def test_a_lone_object_is_covered_to_its_feet_with_the_flags_that_the_error_gives(tmp_path):
+    """A stool, whose seat hides its legs from above."""
+    build = Builder(np.random.default_rng(0))
+    build.box([-0.2, -0.2, 0.45], [0.2, 0.2, 0.5], 0.005, [0.9, 0.1, 0.1])
+    for x, y in [(-0.12, -0.12), (-0.12, 0.12), (0.12, -0.12), (0.12, 0.12)]:
+        build.box([x - 0.015, y - 0.015, 0], [x + 0.015, y + 0.015, 0.45], 0.005, [0.9, 0.1, 0.1])
+    render.save_splats(tmp_path / "stool.ply", build.bake(np.ones(3), lambda points, _: np.ones(len(points))))
+    with pytest.raises(UserError, match="If it is an object") as refusal:
+        collided(tmp_path, "stool.ply")
+    model = collided(tmp_path, "stool.ply", *re.search("--box.*", str(refusal.value))[0].split()).model
+    data = posed(model, None)
+    for height in (0.02, 0.2, 0.4):
+        for side in (-0.12, 0.12):
+            assert ray(model, data, [0, side, height], [1, 0, 0]) == pytest.approx(0.105, abs=0.01)
+            assert ray(model, data, [0, side, height], [-1, 0, 0]) == pytest.approx(0.105, abs=0.01)
+    assert ray(model, data, [0, 0, 0], [0, 0, 1]) == pytest.approx(0.45, abs=0.01)
+
+
 def wall_with_a_ledge():
     wall = splat_floor(1.5, 0.05).transform(quat=(1, 1, 0, 0))
     return render.concatenate([wall, plain_splats(np.linspace([-1, 0.5, -1], [1, 0.5, -1], 200), 0.01)])
@@ -136,6 +157,7 @@ def wall_with_a_ledge():
         (lambda: splat_floor(1.5, 0.05).transform(quat=(1, 0.15, 0, 0)), [], "no floor.*Level"),
         (lambda: dataclasses.replace(splat_floor(), opacities=np.zeros(961)), [], "no open space"),
         (splat_floor, ["--cell", "0"], "--cell must be above 0"),
+        (splat_floor, ["--cell", "5"], "--cell is in metres"),
     ],
 )
 def test_refusals_write_nothing(tmp_path, scan, flags, message):

@@ -15,6 +15,7 @@ from bench.references.brute_force import draw_splats
 from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.tools import scene_files
 from mjxsim.tools.fit import main
+from mjxsim.tools.sheets import read_photo
 from render.support.errors import UserError
 
 pytestmark = pytest.mark.usefixtures("cpu")
@@ -97,3 +98,16 @@ def test_a_blank_photo_is_refused(tmp_path):
     Image.new("RGB", (64, 48), (90, 120, 30)).save(tmp_path / "blank.png")
     with pytest.raises(UserError, match="photo is blank"):
         main(["cartpole", "--photo", str(tmp_path / "blank.png"), "--out", str(tmp_path / "out")])
+
+
+def test_a_photo_of_16_bits_is_scaled_to_8(tmp_path):
+    greys = np.arange(256).reshape(16, 16)
+    Image.fromarray((257 * greys).astype(np.uint16)).save(tmp_path / "photo.png")
+    np.testing.assert_array_equal(read_photo(tmp_path / "photo.png"), np.dstack([greys] * 3))
+
+
+def test_an_empty_folder_is_filled_where_it_stands(tmp_path):
+    inode = tmp_path.stat().st_ino
+    with scene_files.new_folder(tmp_path) as draft:
+        (draft / "scene.xml").touch()
+    assert tmp_path.stat().st_ino == inode and (tmp_path / "scene.xml").exists()
