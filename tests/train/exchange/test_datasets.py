@@ -130,7 +130,7 @@ def test_a_changed_label_or_a_lost_column_is_found_before_any_drawing(dataset, t
     file = copy / "data/chunk-000/file-004.parquet"
     table = pq.read_table(file)
     label = np.float32(table["action"][2].as_py()).tobytes()
-    file.write_bytes(file.read_bytes().replace(label, np.float32(0.123).tobytes()))
+    file.write_bytes(file.read_bytes().replace(label, np.float32(0.123).tobytes(), 1))
     with pytest.raises(UserError, match=r"episode 4 is missing or damaged.*checksum"):
         Reader(copy)
     pq.write_table(table.drop_columns("sim.qpos"), file)

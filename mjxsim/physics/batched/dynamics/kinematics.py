@@ -139,7 +139,7 @@ def _links(m: Model) -> _Links:
 
 def _lookup(table: np.ndarray, index: np.ndarray) -> np.ndarray:
     """Entries of a static table, or _NONE where the index is."""
-    return np.append(table, _NONE)[index]
+    return np.concatenate([table, [_NONE]])[index]
 
 
 def _rows_or(table: Array, index: np.ndarray, default: Array) -> Array:
