@@ -112,4 +112,7 @@ def _cuda_device() -> jax.Device:
     try:
         return topologies.get_topology_desc("card", "cuda", target_config=_H100, topology="1x1x1").devices[0]
     except (RuntimeError, NotImplementedError):
-        raise Unavailable('XLA\'s CUDA compiler is absent; pip install "mjxsim[cuda]"') from None
+        raise Unavailable(
+            'XLA\'s CUDA compiler did not load; pip install "mjxsim[cuda]", and if there is no GPU set '
+            "JAX_PLATFORMS=cpu and JAX_SKIP_CUDA_CONSTRAINTS_CHECK=1"
+        ) from None
