@@ -59,7 +59,7 @@ def test_every_other_command_parses():
         assert parsed(*words(line)), line
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_tutorial(cpu, data_dir, capsys):
     shutil.copytree(ROOT / "examples" / "tutorial", ".", dirs_exist_ok=True)
     shutil.copy(data_dir / "splats" / "plant.splat", ".")

@@ -62,7 +62,11 @@ def test_the_quadruped_stands_on_the_floor_and_sees_at_every_fifth_step():
         changed.append((step.obs["head"] != obs["head"]).any())
         obs = step.obs
     assert np.flatnonzero(changed)[:2].tolist() == [4, 9]
-    assert not step.info["fallen"].any() and not step.info["success"].any()
+    assert not step.info["fallen"].any()
+    command = obs["proprio"][:, :3]
+    asks_for_little = (np.linalg.norm(command[:, :2], axis=1) < 0.15) & (np.abs(command[:, 2]) < 0.25)
+    np.testing.assert_array_equal(step.info["success"], asks_for_little)
+    assert not asks_for_little.all()
     np.testing.assert_allclose(step.obs["privileged"][:, -4:], 0, atol=0.01)  # the feet's heights
 
 

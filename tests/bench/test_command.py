@@ -40,7 +40,7 @@ def test_mistakes_are_named_before_anything_runs(tmp_path):
             main(list(map(str, arguments)))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_sweep_of_robots_judges_each_scene(cpu, opengl, tmp_path):
     opengl(slider.scene().model, 8, 8)
     folder = tmp_path / "menagerie"

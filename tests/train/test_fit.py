@@ -106,7 +106,7 @@ def test_the_best_policy_is_the_one_whose_episodes_went_best(fitted):
     assert not np.array_equal(jax.tree.leaves(best.policy())[-1], jax.tree.leaves(run.policy())[-1])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_command_opens_it_with_none_of_its_code_at_hand(fitted, tmp_path):
     run, _ = fitted
     for words in (["eval", run.folder, "--json", "scores.json"], ["export", run.folder, "--out", "policy"]):

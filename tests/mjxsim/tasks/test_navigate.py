@@ -102,7 +102,7 @@ def test_no_touch_goes_unnoticed(env):
     assert touches > 10
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_scene_made_for_an_arm_gets_colliders_and_says_so(cpu):
     with pytest.warns(UserWarning) as said:
         env = mjxsim.make("navigate", 16, "tabletop")
@@ -111,7 +111,7 @@ def test_a_scene_made_for_an_arm_gets_colliders_and_says_so(cpu):
     assert first_episodes(env, env.expert)[0]["success"].all()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_scenes_own_robot_can_be_driven(cpu):
     env = mjxsim.make(Navigate(wheels="l, r"), 8, odd_robot(kind='velocity kv="3" ctrlrange="-5 5"'))
     assert env.task.base.top_speed == pytest.approx(0.15, abs=1e-3) and env.dt == pytest.approx(0.83, abs=0.01)

@@ -68,7 +68,7 @@ def after_a_while(names, physics):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("physics", ["mujoco", "mjx"])
+@pytest.mark.parametrize("physics", ["mujoco", pytest.param("mjx", marks=pytest.mark.long)])
 def test_a_world_looks_and_touches_as_if_it_had_only_its_own_object(cpu, physics):
     state, step = after_a_while(list(BODIES), physics)
     drawn = np.asarray(step.info["toy"])

@@ -15,7 +15,7 @@ from render.support.names import names
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("scene", ["tabletop", "kitchen"])
+@pytest.mark.parametrize("scene", ["tabletop", pytest.param("kitchen", marks=pytest.mark.long)])
 @pytest.mark.parametrize(("task", "area"), [("reach", [0.25, 0.2]), ("lift", [0.15, 0.15])])
 def test_the_expert_succeeds_and_the_actor_is_not_told_where_the_bottle_is(request, scene, task, area):
     if scene == "kitchen":

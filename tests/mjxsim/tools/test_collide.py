@@ -78,7 +78,7 @@ def test_a_turned_room_with_floaters_gets_its_true_surfaces(tmp_path, capsys):
     assert len(lines) == 2 and all(line.startswith("ok") for line in lines)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_kitchens_colliders_are_where_its_pictures_show_it(tmp_path, data_dir):
     scene = collided(tmp_path, data_dir / "kitchen" / "kitchen.spz", site='quat="1 -1 0 0"')
     model = scene.model

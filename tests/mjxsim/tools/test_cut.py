@@ -76,7 +76,7 @@ def test_a_concave_object_is_cut_into_pieces(tmp_path):
     assert 1 - to_step == pytest.approx(0.03, abs=0.01)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_lift_picks_up_a_plant_and_a_toy_that_were_cut_from_their_scans(tmp_path, data_dir):
     def clear_table(spec):
         spec.delete(spec.body("bottle"))

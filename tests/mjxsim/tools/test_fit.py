@@ -85,7 +85,7 @@ def test_a_cameras_colour_map_is_applied_to_its_pictures(backend):
     np.testing.assert_allclose(mapped, 255 * (plain @ MIXING.T + affine[None, None, :, 3]).clip(0, 1), atol=0.51)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_photo_of_something_else_is_refused(tmp_path):
     noise = np.random.default_rng(0).integers(0, 255, (48, 64, 3), np.uint8)
     Image.fromarray(noise).save(tmp_path / "other.png")

@@ -78,7 +78,7 @@ def saved(folder):
     return {name: np.array(column) for name, column in table.to_pydict().items()}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_drag_the_gripper_and_close_it(tmp_path, chromium):
     shutil.copy(Path(mjxsim.__file__).parent / "scenes" / "tabletop.xml", tmp_path)  # without its scan, to be quick
     with recording(tmp_path, chromium, "--task", "lift", "--scene", "tabletop.xml") as page:

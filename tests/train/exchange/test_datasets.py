@@ -192,7 +192,7 @@ def test_a_scene_in_which_the_motions_would_be_wrong_is_refused(dataset, tmp_pat
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_killed_recording_keeps_its_finished_episodes(tmp_path):
     flags = ["--task", "reach", "--physics", "mujoco", "--format", "lerobot", "--worlds", "1", "--episodes", "999"]
     line = [sys.executable, "-m", "train", "record", *flags, "--out", tmp_path / "killed"]

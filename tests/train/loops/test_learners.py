@@ -39,7 +39,7 @@ FLOORS = {
     "iql": (-3.3, 0.3),
 }
 BLIND_CEILING = -5
-MARKS = {"sac": [], "dqn": pytest.mark.slow, "td3": pytest.mark.slow, "a2c": pytest.mark.slow}
+MARKS = {"sac": [], "dqn": pytest.mark.slow}
 LEARNERS = [
     pytest.param(name, marks=MARKS.get(name, pytest.mark.long)) for name in ON_POLICY | OFF_POLICY if name != "ppo"
 ]

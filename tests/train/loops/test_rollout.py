@@ -121,7 +121,7 @@ def test_training_scoring_and_the_video_compile_each_program_once(train, cpu, tm
     assert not compiled.keys() & {"restart", "act", "observe", "_render", "_policy"}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_few_iterations_in_the_kitchen_through_the_cuda_kernels(gpu, data_dir):
     (row,) = startup.run(Workload(str(data_dir / "kitchen" / "scene.xml")), worlds=2, iterations=3)
     assert row["status"] == "pass" and row["steps"] >= 48 and row["first_iteration_s"] > 0
