@@ -64,6 +64,7 @@ def test_the_sweep_of_robots_judges_each_scene(cpu, opengl, tmp_path):
     assert results["robot_pictures"][1]["rgb_psnr_db"] > 25
 
 
+@pytest.mark.slow
 def test_with_no_card_gpu_runs_a_cards_jobs_tiny_and_reports_no_speed(gpu, monkeypatch, tmp_path, capsys):
     on_card, tiny = (catalogue.select(["gpu"], [], there) for there in (True, False))
     assert {job.module for job in on_card} - {job.module for job in tiny} == {"warm_up"}

@@ -20,6 +20,7 @@ def test_every_speed_has_a_gate_with_its_settings():
         assert speeds and all({k: options.get(k, v) for k, v in defaults.items()} in gated for options in speeds)
 
 
+@pytest.mark.slow
 def test_a_crash_a_time_out_and_too_many_worlds_are_rows_with_reasons():
     (crash,) = jobs.execute(jobs.Job("throughput", {"worlds": -1}), "cartpole", None)
     (slow,) = jobs.execute(jobs.Job("throughput"), "cartpole", None, limit=0.2)

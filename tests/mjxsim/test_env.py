@@ -105,6 +105,7 @@ def test_each_world_has_its_own_delay():
     np.testing.assert_array_equal(applied, np.maximum(np.arange(1, 9)[:, None] - delays[None], 0))
 
 
+@pytest.mark.slow
 def test_episodes_vary_in_two_cameras_without_recompiling():
     env = mjxsim.make(slider.Varied(), WORLDS, slider.scene())
     state, obs = env.reset(KEY)

@@ -63,6 +63,7 @@ def fitted(cpu, tmp_path_factory):
     return run, rows
 
 
+@pytest.mark.slow
 def test_it_learns_and_logs_and_scores_every_scalar(fitted):
     run, rows = fitted
     assert rows == run.metrics() and len(rows) == 40 and run.flags["memory"] == "gru"
@@ -76,6 +77,7 @@ def test_it_learns_and_logs_and_scores_every_scalar(fitted):
     assert len(list((run.folder / "videos").glob("step-*.mp4"))) >= 1
 
 
+@pytest.mark.slow
 def test_the_policy_is_a_pytree_that_acts_as_in_scoring(fitted):
     run, _ = fitted
     policy = run.policy()
@@ -95,6 +97,7 @@ def test_the_policy_is_a_pytree_that_acts_as_in_scoring(fitted):
         policy(obs | {"top": obs["top"] / 255}, carry)
 
 
+@pytest.mark.slow
 def test_the_best_policy_is_the_one_whose_episodes_went_best(fitted):
     run, rows = fitted
     scores = [
@@ -163,6 +166,7 @@ def test_fine_tuning_begins_as_good_as_its_run_ended(fitted, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_what_fits_another_task_or_learner_is_taken_whole_and_the_rest_is_named(fitted, capsys):
     run, _ = fitted
     stored = checkpoints.load(StoredRun.open(run.folder)).arrays

@@ -58,6 +58,7 @@ def test_a_randomisation_that_our_stages_would_ignore_goes_to_c(scene_of):
     assert Sim(scene_of(BALL), 1, randomize=sticky).physics == "mujoco"
 
 
+@pytest.mark.slow
 def test_forward_mode_derivatives_whatever_the_engine(scene_of):
     sim = Sim(scene_of(CAN.replace("</mujoco>", '<actuator><motor joint="j0"/></actuator></mujoco>')), 2, 5)
     start = sim.reset(jax.random.key(0))
@@ -72,6 +73,7 @@ def test_forward_mode_derivatives_whatever_the_engine(scene_of):
     np.testing.assert_allclose(slope, speed(2 * ctrl) - value, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_mjx_stock_is_mjx_step(scene_of):
     """A free body that spins under implicitfast tells them apart: our stages follow C there, and MJX does not."""
     top = '<body><freejoint/><geom type="box" size="0.1 0.2 0.3"/></body>'

@@ -64,6 +64,7 @@ def arm_pose(model, pinch):
     return data.qpos[ARM].copy()
 
 
+@pytest.mark.slow
 def test_pads_lift_the_bottle(sim):
     model = sim.scene.model
     qpos = np.tile(model.key_qpos[0], (WORLDS, 1))

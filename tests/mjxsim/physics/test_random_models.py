@@ -99,6 +99,7 @@ def test_our_stages_on_what_is_proven(seed):
     assert errors_against_c(scene, "mjx").max() < 1e-3
 
 
+@pytest.mark.slow
 def test_mjx_stock_on_spheres():
     assert errors_against_c(random_scene(1, SHAPES[:1], self_collision=True), "mjx-stock").max() < 1e-3
 

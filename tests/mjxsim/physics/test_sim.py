@@ -44,6 +44,7 @@ def roll(sim, state, ctrl, steps=4):
     return state
 
 
+@pytest.mark.slow
 def test_each_world_follows_its_own_model(sim):
     start = sim.reset(KEY)
     state = roll(sim, start, REST + 1)
@@ -174,6 +175,7 @@ def test_chunks_keep_worlds_in_order(worlds):
     np.testing.assert_array_equal(in_chunks(lambda x: 2 * x[:, 1], jnp.asarray(x)), 2 * x[:, 1])
 
 
+@pytest.mark.slow
 def test_two_devices():
     """The number of devices is fixed when JAX starts, so this needs a process of its own."""
     script = Path(__file__).with_name("two_devices.py")

@@ -68,6 +68,7 @@ def test_distance_goes_around_a_wall():
     assert np.isfinite(jax.value_and_grad(space.distance)(np.array([0.0, 9.0]), np.zeros(2))[1]).all()
 
 
+@pytest.mark.slow
 def test_a_long_way_does_not_slip_through_a_thin_wall():
     hall = '<geom type="plane" size="10 1.5 1"/><geom type="box" size="0.005 1.3 1" pos="0 -0.2 1"/>'
     space = mjxsim.FreeSpace(scene(hall), radius=0.05)

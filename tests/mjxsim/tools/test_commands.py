@@ -17,6 +17,7 @@ from mjxsim.__main__ import _dispatch
 from render.support.errors import UserError
 
 
+@pytest.mark.slow
 def test_demo_films_worlds_that_move_apart(tmp_path):
     (tmp_path / "scene.xml").write_text(slider.XML)
     succeeds("mjxsim", "demo", "scene.xml", "--worlds", 4, "--frames", 20, "--size", 32, cwd=tmp_path)

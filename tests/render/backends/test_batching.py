@@ -41,7 +41,9 @@ def test_a_world_is_bit_for_bit_in_any_batch(kernel, model, move_camera, lod):
         jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b.reshape(a.shape)), alone, frames)
 
 
-@pytest.mark.parametrize("backend", ["xla", "gpu", "gpu_backwards"], indirect=True)
+@pytest.mark.parametrize(
+    "backend", [pytest.param("xla", marks=pytest.mark.slow), "gpu", "gpu_backwards"], indirect=True
+)
 def test_under_scan_and_vmap_every_backend_agrees_with_cpu(cpu, backend, model):
     batch = {k: v.reshape(2, 3, *v.shape[1:]) for k, v in worlds(model, 6, True).items()}
     run = jax.jit(
@@ -97,6 +99,7 @@ def test_an_empty_scene_is_black(backend):
     assert not frame.rgb.any() and not frame.depth.any() and (frame.segmentation == -1).all()
 
 
+@pytest.mark.slow
 def test_the_portable_kernel_and_each_build_agree_and_auto_falls_back(cpu, model, tmp_path):
     script = (
         "import sys, numpy, test_batching as t\n"

@@ -149,6 +149,7 @@ def test_under_shard_map_each_device_draws_its_own_worlds(gpu):
     same(jax.jit(sharded)(renderer, batch), many(renderer, batch))
 
 
+@pytest.mark.slow
 def test_gradients_come_from_xla(gpu):
     model = world(FRONT + SUN + BODY)[0]
     poses = jax.tree.map(lambda x: x[0], worlds(model, 1, True))

@@ -18,7 +18,7 @@ FLOOR = '<geom type="plane" size="0 0 1" material="m"/><site name="s"/>'
 WILD = np.float32([np.nan, np.inf, -np.inf, 3e38, -1e30, 1e15, 1e-30, 0])
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 6))])
 def test_wild_poses_and_sizes_harm_no_other_world(kernel, seed):
     rng = np.random.default_rng(seed)
     model = world(FRONT + SUN + FLOOR + BODY, ASSETS)[0]

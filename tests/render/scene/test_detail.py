@@ -10,6 +10,7 @@ from bench.suites import detail
 from bench.workload import Workload
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "side"), [(None, 32), (None, 64), ("plant.splat", 32), ("plant.splat", 128), ("playbot_125k", 32)]
 )

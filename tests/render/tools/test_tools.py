@@ -140,6 +140,7 @@ def test_the_users_own_cameras_keep_what_they_see(flat, tmp_path, capsys, file):
     assert theirs > elsewhere + 15
 
 
+@pytest.mark.slow
 def test_up_is_right_or_unsure_however_a_room_is_turned(data_dir):
     kitchen = render.load_splats(data_dir / "kitchen" / "kitchen.spz")
     turns = [Rotation.random(rng=seed) for seed in range(3)]

@@ -238,6 +238,7 @@ def test_lerobot_trains_act_on_it_and_scores_that_in_our_env(lerobot, tmp_path):
     assert all(Path(video).stat().st_size for video in overall["video_paths"])
 
 
+@pytest.mark.slow
 def test_a_scenes_own_lights_are_not_overridden_by_those_that_episodes_drew(tmp_path):
     def lit(brightness):
         light = f'<light type="directional" diffuse="{brightness} {brightness} {brightness}"/><site name="day"/>'

@@ -111,6 +111,7 @@ def test_scores_are_of_each_worlds_first_episode_on_the_mean_action(loop):
     assert [scores["reward"], scores["episode_length"]] == pytest.approx(totals[:, :5].mean(1), abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("physics", ["mjx", "mujoco"])
 def test_training_scoring_and_the_video_compile_each_program_once(train, cpu, tmp_path, caplog, physics):
     flags = [*train.flags[:4], "--steps", 128, "--worlds", 8, "--physics", physics, "--out", tmp_path / "run"]

@@ -105,6 +105,7 @@ def test_a_run_keeps_the_engine_that_it_got(run):
         resumed(in_c, {"physics": "mjx"})
 
 
+@pytest.mark.slow
 def test_a_project_can_move(train, run, tmp_path, capsys):
     def project(name):
         """A copy of the run, which says that it was trained beside its task and scene in the folder "first"."""

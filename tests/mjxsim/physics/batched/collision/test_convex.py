@@ -100,6 +100,7 @@ def test_a_substitute_is_named_once_and_follows_its_size(scene_of):
     np.testing.assert_allclose(state.data.qpos[:, 2], state._leaves["geom_size"][:, 1, 1], atol=3e-4)
 
 
+@pytest.mark.slow
 def test_a_substitute_serves_mjxs_own_stages_too(scene_of):
     sim = Sim(scene_of(xml("can", fixed=TABLE, option='solver="CG" iterations="20"')), 1, 300, physics="mjx")
     state = sim.step(sim.reset(jax.random.key(0), qpos=[[0, 0, 0.06, 1, 0, 0, 0]]), np.zeros((1, 0)))
