@@ -220,6 +220,21 @@ def test_lerobot_opens_it(dataset, lerobot):
         assert psnr(item[TOP].permute(1, 2, 0).numpy(), frames(dataset, episode)[time]) > 35
 
 
+def test_lerobot_opens_one_whose_rate_is_not_whole(lerobot, tmp_path):
+    from lerobot.datasets.lerobot_dataset import LeRobotDataset
+
+    task = slider.Guided()
+    task.substeps = 8
+    train.record(task, tmp_path, 2, format="lerobot", scene=slider.scene(), physics="mujoco", worlds=2)
+    theirs = LeRobotDataset("local/slider", tmp_path, delta_timestamps={"action": [0, 0.08]}, video_backend="pyav")
+    assert theirs.fps == 12.5
+    actions, pictures = columns(tmp_path, 1)["action"], frames(tmp_path, 1)
+    for time in range(5):
+        item = theirs[6 + time]
+        np.testing.assert_allclose(item["action"].ravel(), actions[[time, time + 1]])
+        assert psnr(item[TOP].permute(1, 2, 0).numpy(), pictures[time]) > 35
+
+
 @pytest.mark.long
 def test_lerobot_trains_act_on_it_and_scores_that_in_our_env(lerobot, tmp_path):
     train.record("reach", tmp_path / "data", 4, format="lerobot", physics="mujoco", size=(96, 64))
