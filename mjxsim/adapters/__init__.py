@@ -43,7 +43,7 @@ def brax(env: _mjxsim.Env) -> _typing.Any:
     """An environment for Brax's trainers. It is batched and restarts its episodes, so give them `wrap_env=False`.
 
     Observations have MuJoCo Playground's names: "state", "privileged_state", and "pixels/view_0" and so on for the
-    cameras, as floats from 0 to 1. The number of worlds is the trainer's.
+    cameras, as floats from 0 to 1. The trainer chooses the number of worlds, and their devices.
 
     Args:
         env: From `mjxsim.make`.

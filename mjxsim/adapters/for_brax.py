@@ -8,6 +8,7 @@ from flax import struct
 
 from mjxsim import Env, EnvState
 from mjxsim.adapters.arrays import as_floats, require_env
+from render.support.devices import placed_by_caller
 
 Arrays = dict[str, jax.Array]
 _RENAMED = {"proprio": "state", "privileged": "privileged_state"}
@@ -43,8 +44,9 @@ class BraxEnv:
     def reset(self, rng: jax.Array) -> State:
         """Start a world for each of the keys."""
         worlds = len(rng)
-        data, obs = self._env.reset(rng)
-        _, step = jax.eval_shape(self._env.act, data, jnp.zeros((worlds, self.action_size)))
+        with placed_by_caller():
+            data, obs = self._env.reset(rng)
+            _, step = jax.eval_shape(self._env.act, data, jnp.zeros((worlds, self.action_size)))
 
         def zeros(*names: str) -> Arrays:
             return {name: jnp.zeros(worlds) for name in names}
@@ -55,7 +57,8 @@ class BraxEnv:
         return State(data, self._renamed(obs), jnp.zeros(worlds), jnp.zeros(worlds), metrics, info)
 
     def step(self, state: State, action: jax.Array) -> State:
-        data, step = self._env.step(state.data, action)
+        with placed_by_caller():
+            data, step = self._env.step(state.data, action)
         done = (step.terminated | step.truncated).astype(jnp.float32)
         metrics = {name: done * step.info[name] for name in state.info["episode_metrics"] if name in step.info}
         gains = metrics | {"sum_reward": step.reward, "length": jnp.ones_like(done)}

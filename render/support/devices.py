@@ -17,6 +17,7 @@ _AXIS = "worlds"
 _SPLIT = PartitionSpec(_AXIS)
 _WHOLE = PartitionSpec()
 _LARGE_BYTES = 1 << 16
+_caller_places = jax.make_user_context(False)  # part of the key of jit's cache, as a global would not be
 
 
 def usable_cores() -> int:
@@ -33,9 +34,14 @@ def use_every_core() -> None:
         jax.config.update("jax_num_cpu_devices", usable_cores())
 
 
+def placed_by_caller() -> contextlib.AbstractContextManager[object]:
+    """In this context, worlds stay on the device where the caller runs them."""
+    return _caller_places(True)
+
+
 def mesh_for(worlds: int) -> Mesh | None:
-    """As many devices as divide the worlds evenly; None for one, or under a mesh of the caller's."""
-    if not jax.sharding.get_abstract_mesh().empty:
+    """As many devices as divide the worlds evenly; None for one, or where the caller has a mesh or places them."""
+    if _caller_places.value or not jax.sharding.get_abstract_mesh().empty:
         return None
     devices = jax.devices()
     count = max(n for n in range(1, len(devices) + 1) if worlds % n == 0)

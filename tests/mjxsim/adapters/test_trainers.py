@@ -1,5 +1,10 @@
 """An Env behind other trainers' interfaces, against the real libraries."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
@@ -79,6 +84,24 @@ def test_brax(env, brax):
     scores = state.info["eval_metrics"]
     assert scores.episode_steps.tolist() == [3, 6, 6, 6]
     np.testing.assert_allclose(scores.episode_metrics["reward"][1:], steps.reward[:6, 1:].sum(0), rtol=1e-5)
+
+
+@pytest.mark.slow
+def test_brax_chooses_the_devices():
+    """Its trainers give each device its own worlds, and score on one. The number of devices needs a new process."""
+    script = """
+import jax, mjxsim, slider
+env = mjxsim.make(slider.Slider(), 4, slider.scene(), physics="mujoco")
+keys = jax.random.split(jax.random.key(0), 4)
+assert len(jax.jit(env.reset)(keys)[1]["top"].devices()) == 2
+worlds = mjxsim.adapters.brax(env)
+play = lambda keys: worlds.step(worlds.reset(keys), jax.numpy.ones((len(keys), 1))).reward
+on_one = jax.jit(play)(jax.device_put(keys, jax.devices()[0]))
+assert on_one.devices() == {jax.devices()[0]}
+assert jax.pmap(play)(keys.reshape(2, 2)).ravel().tolist() == on_one.tolist()
+"""
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", script], env=environment, cwd=Path(slider.__file__).parent, check=True)
 
 
 def test_lerobots_names_and_same_step_resets(env):
