@@ -134,6 +134,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {*PEERS, "openpi_python"} & set(item.fixturenames):
             item.add_marker("peers")
+        if {*NOT_IN_CI} & set(item.fixturenames):
+            item.add_marker("long")
         if item.get_closest_marker("long_on_xla") and item.callspec.params["backend"] == "xla":
             item.add_marker("long")
 
@@ -148,7 +150,8 @@ def extra(module):
     return imported
 
 
-PEERS = ("torch", "torchrl", "warp", "stable_baselines3", "rsl_rl", "brax", "mujoco_playground", "lerobot")
+NOT_IN_CI = ("mujoco_playground", "lerobot")  # .ci/run does not install these, so their tests are marked long
+PEERS = ("torch", "torchrl", "warp", "stable_baselines3", "rsl_rl", "brax", *NOT_IN_CI)
 torch, torchrl, warp, stable_baselines3, rsl_rl, brax, mujoco_playground, lerobot = map(extra, PEERS)
 
 

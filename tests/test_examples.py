@@ -79,7 +79,6 @@ def test_other_trainers_learn_to_reach(name, library, request):
     assert int(re.search(r"success (\d+)%", example(f"trainers/with_{name}.py"))[1]) >= 80
 
 
-@pytest.mark.long
 def test_a_scan_stands_behind_playgrounds_cartpole(mujoco_playground, tmp_path):
     example("borrow_renderer.py", tmp_path / "out.png")
     first, *_, last = np.hsplit(iio.imread(tmp_path / "out.png").astype(int), 4)

@@ -205,7 +205,6 @@ def test_a_killed_recording_keeps_its_finished_episodes(tmp_path):
     assert meta(tmp_path / "again", "info")["features"]["action"]["names"] == ["velocity.0", "velocity.1", "velocity.2"]
 
 
-@pytest.mark.long
 def test_lerobot_opens_it(dataset, lerobot):
     from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
@@ -235,7 +234,6 @@ def test_lerobot_opens_one_whose_rate_is_not_whole(lerobot, tmp_path):
         assert psnr(item[TOP].permute(1, 2, 0).numpy(), pictures[time]) > 35
 
 
-@pytest.mark.long
 def test_lerobot_trains_act_on_it_and_scores_that_in_our_env(lerobot, tmp_path):
     train.record("reach", tmp_path / "data", 4, format="lerobot", physics="mujoco", size=(96, 64))
     policy = "type=act device=cpu push_to_hub=false pretrained_backbone_weights=null chunk_size=8 n_action_steps=4"
