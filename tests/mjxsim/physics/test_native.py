@@ -45,6 +45,19 @@ def test_no_python_runs_in_a_step(sim, start, ctrl):
     assert "mjxsim_step" in program and "callback" not in program
 
 
+def test_our_steps_read_no_clock_and_the_users_still_do(sim, start, ctrl):
+    readings = []
+    data = mujoco.MjData(sim.scene.model)
+    mujoco.set_mjcb_time(lambda: readings.append(0) or float(len(readings)))
+    try:
+        jax.block_until_ready(sim.step(start, ctrl))
+        assert not readings
+        mujoco.mj_step(sim.scene.model, data)
+    finally:
+        mujoco.set_mjcb_time(None)
+    assert 0 < data.timer[mujoco.mjtTimer.mjTIMER_STEP].duration < len(readings)
+
+
 def test_the_callback_gives_what_the_library_does(sim, start, ctrl, monkeypatch):
     def unbuilt():
         raise OSError("not built")

@@ -5,6 +5,7 @@
 #include <csetjmp>
 #include <new>
 
+#include "clock.h"
 #include "contacts.h"
 #include "own_model.h"
 
@@ -72,6 +73,7 @@ class Worker {
   }
 
   void step(const World& world, int count) {
+    const Untimed untimed;
     const mjModel* m = model_.get();
     const bool has_model = succeeds([&] { model_.load(world.leaves, d_); });
     const bool has_state = succeeds([&] { read_state(world); });
