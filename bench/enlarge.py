@@ -1,6 +1,7 @@
 """Enlarged scenes: the same picture from ten times the splats, or from at least ten times the triangles."""
 
 import dataclasses
+from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -9,6 +10,7 @@ import mjxsim
 import render
 from mjxsim.scenes import BUILT_IN
 from render.maths.rotations import apply, to_matrix
+from render.support.mjcf import read_spec
 
 FACTOR = 10
 _COLOR_NOISE = 0.05  # the standard deviation added to the constant term of a splat's harmonics
@@ -27,7 +29,7 @@ def more_triangles(scene: mjxsim.Scene, source: str) -> mjxsim.Scene:
         scene: The scene to enlarge.
         source: The MJCF file or built-in name that it was loaded from.
     """
-    spec = BUILT_IN[source]()[0] if source in BUILT_IN else mujoco.MjSpec.from_file(source)
+    spec = BUILT_IN[source]()[0] if source in BUILT_IN else read_spec(Path(source))
     for name in ("numslices", "numstacks", "numquads"):
         finer = getattr(scene.model.vis.quality, name) * FACTOR**0.5
         setattr(spec.visual.quality, name, 2 * int(np.ceil(finer / 2)))  # rounded up to an even number

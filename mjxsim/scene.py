@@ -12,6 +12,7 @@ import render
 from mjxsim.scenes import BUILT_IN
 from render.splats import checked
 from render.support.errors import UserError
+from render.support.mjcf import read_spec
 from render.support.names import find, names
 
 BUILT_IN_SCENES = tuple(BUILT_IN)
@@ -105,7 +106,7 @@ def load_scene(source: str | os.PathLike[str]) -> Scene:
     path = Path(source)
     if not path.is_file():
         raise UserError(f"{path}: no such scene file; give an MJCF file or one of {', '.join(BUILT_IN)}")
-    read = functools.partial(mujoco.MjSpec.from_file, str(path.absolute()))
+    read = functools.partial(read_spec, path.absolute())
     try:
         return Scene._load(read())._made_by(read)
     except ValueError as error:  # MuJoCo's parser raises these

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from mjxsim.keyframes import home_keyframe, posed
 from render.support.errors import UserError
+from render.support.mjcf import read_spec
 from render.support.text import decode
 
 _POSE_ATTRIBUTES = ("pos", "quat", "euler", "axisangle", "xyaxes", "zaxis", "fromto")
@@ -122,5 +123,5 @@ def _rebase_paths(document: etree._Element, source: Path, out: Path) -> None:
         attribute = "data" if names_a_scan else "file"
         if attribute in element.attrib:
             element.set(attribute, rebased(element.get(attribute)))
-    spec = mujoco.MjSpec.from_file(str(source.absolute()))
+    spec = read_spec(source)
     _append(document, "compiler", meshdir=rebased(spec.meshdir), texturedir=rebased(spec.texturedir))

@@ -8,6 +8,7 @@ import numpy as np
 
 from render.formats.common import MALFORMED_JSON
 from render.support.errors import UserError
+from render.support.mjcf import read_spec
 from render.tools.survey import Pose
 
 _OPENCV_TO_MUJOCO = np.diag([1.0, -1, -1])
@@ -43,7 +44,7 @@ def _from_json(path: Path) -> list[Pose]:
 def _from_mjcf(path: Path, scan: Path) -> list[Pose]:
     """Every camera, at each keyframe and at the model's default pose."""
     try:
-        spec = mujoco.MjSpec.from_file(str(path.absolute()))
+        spec = read_spec(path)
         model = spec.compile()
     except ValueError as error:
         raise UserError(f"--cameras {path}: {' '.join(str(error).split())}") from None

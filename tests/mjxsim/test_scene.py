@@ -31,6 +31,20 @@ def test_splats_are_found_beside_the_file_and_scaled(write):
     np.testing.assert_allclose(scene.splats["room"].means, 2 * random_splats(50).means, rtol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["Scene.XML", "scene.mjcf"])
+def test_a_scene_of_another_suffix_finds_its_includes_and_splats(write, tmp_path, name):
+    (tmp_path / "body.xml").write_text(f"<mujoco>{BODY}</mujoco>")
+    scene = mjxsim.load_scene(write(TEXT, '<include file="body.xml"/>').rename(tmp_path / name))
+    assert len(scene.splats["room"]) == 50
+
+
+def test_utf_16_is_named_as_the_cause(write):
+    path = write(TEXT)
+    path.write_text(path.read_text("utf-8"), "utf-16")
+    with pytest.raises(UserError, match=r"scene\.xml: MuJoCo cannot read UTF-16"):
+        mjxsim.load_scene(path)
+
+
 def test_splats_survive_attaching(write, tmp_path):
     parent = mujoco.MjSpec.from_file(str(write("", "")))
     parent.attach(mujoco.MjSpec.from_file(str(write(TEXT))), prefix="lab/", frame=parent.worldbody.add_frame())
