@@ -58,10 +58,10 @@ def write_scene(scene: Scene, folder: Path) -> Scene:
     model = spec.compile()
     try:
         spec.encode(str(archive), model)
-    except mujoco.FatalError as error:
+        with zipfile.ZipFile(archive) as files:
+            files.extractall(folder)
+    except (mujoco.FatalError, zipfile.BadZipFile) as error:  # It does not notice that a small archive was cut short.
         raise UserError(f"MuJoCo could not write the scene, as when the disk is full ({error})") from None
-    with zipfile.ZipFile(archive) as files:
-        files.extractall(folder)
     archive.unlink()
     (folder / "model.xml").rename(folder / SCENE_FILE)
     return load_scene(folder / SCENE_FILE)

@@ -1,5 +1,7 @@
 """`mjxsim cut`, on a block whose mass is known and on real scans."""
 
+import resource
+
 import jax
 import mujoco
 import numpy as np
@@ -125,6 +127,19 @@ def test_refusals_write_nothing(tmp_path, flags, name, message):
     with pytest.raises(UserError, match="nothing is written over"):
         cut(source, tmp_path, *AROUND)
     assert {path.name for path in tmp_path.iterdir()} == {"scan.ply", "scene.xml"}
+
+
+def test_a_scene_that_does_not_fit_on_the_disk_leaves_nothing(tmp_path):
+    spec = mujoco.MjSpec.from_string('<mujoco><worldbody><geom size="1"/></worldbody></mujoco>')
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(UserError, match="disk is full"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10, limits[1]))
+        try:
+            with scene_files.new_folder(tmp_path / "out") as folder:
+                scene_files.write_scene(mjxsim.Scene.from_spec(spec), folder)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_new_scans_site_takes_no_pose_from_the_scenes_defaults():
