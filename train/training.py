@@ -13,10 +13,11 @@ import jax
 import numpy as np
 
 from render.support import devices
+from render.support.waiting import waiting
 from train import cluster, warm_start
 from train.loops.base import Loop, Progress
 from train.loops.meters import Timers
-from train.loops.progress import progress_bar, waiting
+from train.loops.progress import progress_bar
 from train.loops.rollout import Worlds
 from train.loops.scoring import evaluate
 from train.loops.video import Videos

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from render.support.errors import UserError
+from render.support.waiting import waiting
 from train.config import Config
-from train.loops.progress import waiting
 from train.networks import Params, resnet
 from train.runs import checkpoints, schema
 from train.runs.stored import StoredRun

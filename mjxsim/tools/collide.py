@@ -17,6 +17,7 @@ from mjxsim.tools.sheets import Pictures, labelled_row, write_sheet
 from render.support.errors import UserError
 from render.support.files import write_atomically
 from render.support.flags import Finite, Positive, check_output, parse_flags
+from render.support.waiting import waiting
 from render.tools.standpoints import spread_out
 
 _VIEWS = 3
@@ -57,7 +58,8 @@ def main(arguments: list[str]) -> None:
     scan = Pose.of_site(posed(scene.model, home_keyframe(scene.model)), site).to_world(scene.splats[site])
     region = None if flags.box is None else box_around_splats(flags.box, scan)
 
-    colliders = make_colliders(scan, flags.cell, flags.budget, region)
+    with waiting("looking at the scan, and fitting colliders"):
+        colliders = make_colliders(scan, flags.cell, flags.budget, region)
     document = _document(colliders, flags.out.stem)
     write_sheet(picture, _views(Scene.from_spec(mujoco.MjSpec.from_string(document), {"world": scan}), colliders))
     write_atomically(flags.out, document.encode())

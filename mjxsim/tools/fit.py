@@ -17,6 +17,7 @@ from mjxsim.tools.sheets import photo_camera, photo_row, read_photo, write_sheet
 from render.options import COLOR_MAP_SUFFIX
 from render.support.errors import UserError
 from render.support.flags import parse_flags
+from render.support.waiting import waiting
 
 _PICTURE = "fit.png"
 _SMALLEST_PHOTO = 32  # pixels a side
@@ -54,7 +55,8 @@ def main(arguments: list[str]) -> None:
     keyframe = flags.keyframe or home_keyframe(scene.model)
 
     plain = scene._edited(lambda spec: _remove_color_map(spec, name))
-    match = match_photo(plain, posed(plain.model, keyframe), camera, photo)
+    with waiting("matching the camera to the photo"):
+        match = match_photo(plain, posed(plain.model, keyframe), camera, photo)
     if match.explained < _NO_MATCH:
         raise UserError(
             f"no pose near camera {name!r} shows what {flags.photo} does. Compare them with `mjxsim check --photo`, "

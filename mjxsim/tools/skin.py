@@ -19,6 +19,7 @@ from mjxsim.tools.sheets import Pictures, labelled_row, write_sheet
 from render.scene.parts import drawn_geoms
 from render.support.errors import UserError
 from render.support.flags import Finite, parse_flags
+from render.support.waiting import waiting
 
 _PICTURE = "skin.png"
 _WELL_ALIGNED = 0.008  # metres, the median from a splat to its link
@@ -55,7 +56,8 @@ def main(arguments: list[str]) -> None:
     links = _links(model)
     scan = Pose.of_site(data, site).to_world(scene.splats[site])
 
-    bodies, distances = deal(model, data, scan, links, flags.reach)
+    with waiting("finding the link that each splat lies on"):
+        bodies, distances = deal(model, data, scan, links, flags.reach)
     skinned = np.unique(bodies[bodies >= 0])
     if len(skinned) == 0:
         raise UserError(

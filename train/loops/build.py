@@ -10,12 +10,12 @@ import jax
 import mjxsim
 from mjxsim.tasks import find_task
 from render.support.errors import UserError
+from render.support.waiting import waiting
 from train.algorithms import ON_POLICY
 from train.config import Config
 from train.loops.base import Loop
 from train.loops.off_policy import OffPolicy
 from train.loops.on_policy import OnPolicy
-from train.loops.progress import waiting
 from train.networks import actor_inputs
 from train.networks.choice import choose_encoder
 from train.networks.custom import Spec

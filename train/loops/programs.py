@@ -10,8 +10,8 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
 from render.support import devices
+from render.support.waiting import waiting
 from train.loops.convolutions import with_fast_convolutions
-from train.loops.progress import waiting
 
 Result = TypeVar("Result")
 

@@ -1,44 +1,13 @@
-"""The progress display: a bar on a terminal, and an occasional line anywhere else. Long waits say what they are."""
+"""The progress display: a bar on a terminal, and an occasional line anywhere else."""
 
 import contextlib
 import math
-import threading
 import time
 from collections.abc import Callable, Iterator
 
 from rich import progress
 
-_SECONDS_BETWEEN_LINES = 15.0
-_SILENT_SECONDS = 3.0  # of a wait, before it is named
-
-_waits: list[threading.Event] = []  # that are going on, the innermost last
-
-
-@contextlib.contextmanager
-def waiting(what: str, patient: bool = False) -> Iterator[None]:
-    """If the block takes long, print what is going on, and again now and then. Of nested waits, the innermost speaks.
-
-    Args:
-        what: Such as "compiling the rollout".
-        patient: Stay silent for longer, since this wait comes again and again.
-    """
-    began = time.monotonic()
-    ended = threading.Event()
-
-    def report() -> None:
-        pause = _SECONDS_BETWEEN_LINES if patient else _SILENT_SECONDS
-        while not ended.wait(pause):
-            if _waits[-1:] == [ended]:
-                print(f"{what}, {time.monotonic() - began:.0f} s so far", flush=True)
-            pause = _SECONDS_BETWEEN_LINES
-
-    _waits.append(ended)
-    threading.Thread(target=report, daemon=True).start()
-    try:
-        yield
-    finally:
-        ended.set()
-        _waits.remove(ended)
+from render.support.waiting import SECONDS_BETWEEN_LINES
 
 
 @contextlib.contextmanager
@@ -61,7 +30,7 @@ def progress_bar(total: int) -> Iterator[Callable[[int, dict[str, float]], None]
                 success = f"{row['rollout/success_rate']:.0%}"
             text = f"success {success}, {row['perf/steps_per_second']:.0f} steps/s"
             bar.update(task, completed=steps, description=text)
-            if not bar.console.is_terminal and time.monotonic() - last_printed > _SECONDS_BETWEEN_LINES:
+            if not bar.console.is_terminal and time.monotonic() - last_printed > SECONDS_BETWEEN_LINES:
                 last_printed = time.monotonic()
                 print(f"{steps}/{total} {text}", flush=True)
 
@@ -75,7 +44,7 @@ def counter(total: int, things: str, done: int = 0) -> Callable[[], None]:
     def advance() -> None:
         nonlocal done, last_printed
         done += 1
-        if time.monotonic() - last_printed > _SECONDS_BETWEEN_LINES:
+        if time.monotonic() - last_printed > SECONDS_BETWEEN_LINES:
             last_printed = time.monotonic()
             print(f"{done}/{total} {things}", flush=True)
 

@@ -10,10 +10,10 @@ import numpy as np
 import mjxsim
 import render
 from render.support import devices
+from render.support.waiting import waiting
 from train.algorithms.gradients import Tree
 from train.loops.base import Loop
 from train.loops.meters import EpisodeSteps, Timers
-from train.loops.progress import waiting
 from train.loops.rollout import Exploration, Rollout
 from train.loops.video import Poses
 from train.networks import Params

@@ -15,10 +15,10 @@ import render
 from render.support import devices
 from render.support.names import names
 from render.support.video import grid, write_video
+from render.support.waiting import waiting
 from render.view.inputs import DATA_FIELDS
 from train import cluster
 from train.loops.programs import BY_WORLD, REPLICATED, Program
-from train.loops.progress import waiting
 
 _WORLDS_SHOWN = 4  # at once, in a grid
 _CLIPS = 3  # one after another, each of other worlds
