@@ -1,6 +1,7 @@
 """Exporting a policy as policy.onnx and policy.json, which run without mjxsim. It needs the `export` extra."""
 
 import functools
+import hashlib
 import logging
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,9 +19,9 @@ import render
 from render.support.errors import UserError
 from render.support.files import write_atomically
 from render.support.names import names
+from render.support.waiting import waiting
 from train.config import Config
 from train.jaxprs import replacing
-from train.loops.progress import waiting
 from train.networks import actor_inputs
 from train.policy import Policy
 from train.quiet import quiet
@@ -90,6 +91,7 @@ def export_policy(policy: Policy, step: int, config: Config, env: mjxsim.Env, fo
     if carry is not None:
         about["format"] = _FORMAT_WITH_MEMORY
         about["memory"] = {"input": ports.carry, "output": ports.next_carry, "size": carry.shape[1], "start": 0}
+    about["sha256"] = hashlib.sha256(model).hexdigest()
     folder.mkdir(parents=True, exist_ok=True)
     write_json(folder / "policy.json", about)
     write_atomically(folder / "policy.onnx", model)

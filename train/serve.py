@@ -11,6 +11,7 @@ connection.
 import argparse
 import contextlib
 import copy
+import hashlib
 import http
 import json
 import signal
@@ -78,7 +79,10 @@ class Export:
 
     def _load(self, path: Path) -> None:
         """It also runs the network once, so that a damaged export fails before any robot relies on it."""
-        self._session = onnxruntime.InferenceSession(path.read_bytes())
+        network = path.read_bytes()
+        if "sha256" in self.about and hashlib.sha256(network).hexdigest() != self.about["sha256"]:
+            raise ValueError('policy.onnx has changed; if you changed it, take "sha256" out of policy.json')
+        self._session = onnxruntime.InferenceSession(network)
         self._frames = self.about["frame_stack"]["frames"]
         self.reset()
         self._run({name: np.zeros(entry["shape"], entry["dtype"]) for name, entry in self.about["inputs"].items()})

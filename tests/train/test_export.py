@@ -19,6 +19,7 @@ from train.export import Ports, to_onnx
 from train.loops.build import prepare
 from train.networks import actor_inputs
 from train.policy import Policy
+from train.serve import Export
 
 
 class Odd(slider.Slider):
@@ -98,3 +99,10 @@ def test_a_model_that_disagrees_with_its_policy_is_not_written(cpu, tmp_path, mo
         assert not list(tmp_path.iterdir())
     assert export.export_policy(Offset(1e-6), 0, Config(), env, tmp_path) == pytest.approx(1e-6)
     assert (tmp_path / "policy.onnx").read_bytes() == model.SerializeToString()
+
+    obs = {"proprio": np.ones(1), "top": np.zeros((16, 16, 3), np.uint8)}
+    assert Export(tmp_path)(obs) == 1
+    model.graph.node[0].op_type = "Neg"
+    (tmp_path / "policy.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(ValueError, match=r"policy\.onnx has changed"):
+        Export(tmp_path)
