@@ -8,6 +8,7 @@ format-2-networks.zip     config.json of format 2, with pickled tasks: reach wit
                           --normalize, with its export; cartpole with SAC, --atoms, final observations and best.npz;
                           and a recording of format 2. Its expected.npz has their policies' actions.
 exchange-1.zip            a LeRobot dataset of reach with vary=true, and the scores of a cartpole that is left alone
+exchange-2.zip            such a dataset of format 2, which names the model's parts
 
 Each expected.json was recorded by the code that wrote the runs. It has their greedy actions, some of their arrays, the
 norms of their parameters and optimisers, and the rows that that code logged when it resumed them.
@@ -175,8 +176,9 @@ def test_a_run_from_python_with_other_networks_opens_whole(cpu, tmp_path, name):
 
 
 @pytest.mark.slow
-def test_a_lerobot_dataset_is_drawn_again_as_it_was(cpu, tmp_path):
-    unpack("exchange-1", tmp_path)
+@pytest.mark.parametrize("archive", ["exchange-1", "exchange-2"])
+def test_a_lerobot_dataset_is_drawn_again_as_it_was(cpu, tmp_path, archive):
+    unpack(archive, tmp_path)
     assert redraw(tmp_path / "dataset", tmp_path / "again") == 2
     video = "videos/observation.images.wrist/chunk-000/file-001.mp4"
     stored, again = (

@@ -1,5 +1,6 @@
 """Recording episodes of a policy or of a task's expert, as a dataset for offline learning."""
 
+import contextlib
 import dataclasses
 import hashlib
 import itertools
@@ -12,14 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 
 import mjxsim
+from render.support.waiting import waiting
 from train.config import Config, is_pickled
-from train.loops.progress import waiting
 from train.policy import Policy
 from train.replay import dataset, shards
 from train.replay.storage import Rows
 from train.replay.transitions import rows_of
 from train.runs import paths
-from train.runs.folders import locked, write_json
+from train.runs.folders import is_free, locked, write_json
 from train.runs.identity import identity
 
 _STEPS_PER_SHARD = 32
@@ -46,7 +47,7 @@ def record(
     digest = hashlib.sha256()
     unwritten: list[Rows] = []
     rows_written = 0
-    with locked(folder), waiting(f"compiling the task, and recording {episodes} episodes"):
+    with _writing(folder), waiting(f"compiling the task, and recording {episodes} episodes"):
         for rows in _transitions(env.replace(final_obs=True), policy, noise, config.seed):
             digest.update(rows["action"].tobytes() + rows["reward"].tobytes())
             counted = (rows["terminated"] | rows["truncated"]) & (owed > 0)
@@ -76,6 +77,17 @@ def record(
         )
         write_json(folder / "dataset.json", {"format": dataset.FORMAT, **dataclasses.asdict(recorded)})
     return recorded
+
+
+@contextlib.contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    with locked(folder):
+        try:
+            yield
+        except BaseException as error:
+            if not is_free(folder):
+                error.add_note(f"An unfinished recording cannot be used; delete {folder}, and record again")
+            raise
 
 
 def _transitions(env: mjxsim.Env, policy: Policy | None, noise: float, seed: int) -> Iterator[Rows]:

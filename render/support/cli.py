@@ -36,7 +36,9 @@ def run(command: Callable[[list[str]], int | None], arguments: list[str] | None 
     cache_compiled_programs()
     try:
         sys.exit(command(sys.argv[1:] if arguments is None else arguments))
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
+        for note in _notes(interrupt):
+            print(note, file=sys.stderr)
         sys.exit(_INTERRUPTED)
     except Exception as error:
         if isinstance(error, UserError) or _is_about_a_file(error):
@@ -45,8 +47,13 @@ def run(command: Callable[[list[str]], int | None], arguments: list[str] | None 
             message = "out of memory; use fewer worlds or pixels, or prune the scan"
         else:
             raise
-        print(f"error: {message}", file=sys.stderr)
+        print(". ".join([f"error: {message}", *_notes(error)]), file=sys.stderr)
         sys.exit(_MISTAKE)
+
+
+def _notes(error: BaseException) -> list[str]:
+    """What was added with `add_note`, such as how much of the work was kept."""
+    return getattr(error, "__notes__", [])
 
 
 def _is_about_a_file(error: Exception) -> bool:

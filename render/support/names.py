@@ -14,6 +14,8 @@ _COUNTS = {
     "actuator": "nactuator",
     "geom": "ngeom",
     "key": "nkey",
+    "material": "nmat",
+    "texture": "ntex",
 }
 
 

@@ -17,7 +17,6 @@ from train.exchange.lerobot import Origin, Reader, Writer
 from train.exchange.painter import Painter, varied
 from train.exchange.views import Views, prompt_for
 from train.loops.progress import counter
-from train.runs.folders import locked
 
 STREAM = 1 << 29  # added to the seed, so that no demonstration is an episode that policies are scored on
 _PATIENCE = 200  # episodes in a row that are not kept, after which recording gives up
@@ -41,10 +40,12 @@ class Recorder:
             source=source,
             prompt=self.prompt,
             cameras=views.options(env),
-            seconds_per_step=env.dt,
+            seconds_per_step=float(env.dt),
             names=layouts.entry_names(env),
             anchors=layouts.anchors(env.sim.scene.model),
             cameras_and_lights=layouts.cameras_and_lights(env.sim.scene.model),
+            parts=layouts.part_names(env.sim.scene.model),
+            defaults=layouts.defaults(env),
         )
         self.painter = Painter(env.sim.scene, origin.cameras)
         self.writer = Writer(folder, origin)
@@ -103,7 +104,7 @@ def redraw(reader: Reader, envs: dict[str, mjxsim.Env], folder: Path, views: Vie
     writer = Writer(folder, origin._replace(cameras=chosen[0]))
     rng = np.random.default_rng(seed)
     advance = counter(reader.episodes * len(envs) * copies, "episodes")
-    with locked(folder):
+    with writer.writing():
         for episode in reader:
             for (carrier, painter), _ in itertools.product(zip(carriers, painters, strict=True), range(copies)):
                 shown = carrier(episode)

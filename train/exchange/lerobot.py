@@ -3,18 +3,22 @@
 Each episode has files of its own, and meta/info.json is written after them. So the dataset is whole at every moment.
 """
 
+import contextlib
+import hashlib
+import inspect
 import io
 import json
 import shutil
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_origin, get_type_hints
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import render
 from render.support.errors import UserError
 from render.support.files import read_versioned, write_atomically
 from render.support.names import plain_name
@@ -22,9 +26,9 @@ from render.support.video import write_video
 from train.exchange.episodes import STATE_FIELDS, Arrays, Episode
 from train.exchange.painter import Painter
 from train.exchange.statistics import PictureStatistics, Summary, VectorStatistics
-from train.runs.folders import write_json
+from train.runs.folders import locked, write_json
 
-_FORMAT = 1  # of meta/mjxsim.json and the episodes' conditions
+_FORMAT = 2  # of meta/mjxsim.json and the episodes' conditions. Format 1 has no parts or defaults.
 _ORIGIN = "meta/mjxsim.json"
 _TASKS = "meta/tasks.parquet"
 _FILES_IN_A_CHUNK = 1000
@@ -57,6 +61,13 @@ class Origin(NamedTuple):
     names: dict[str, list[str]]  # of the entries of some arrays of `Episode.steps`
     anchors: dict[str, list[float]]  # where each joint is at the model's default pose
     cameras_and_lights: list[float]
+    parts: dict[str, list[str]]  # the names of the model's geoms, materials and so on
+    defaults: dict[str, list[Any]]  # the scene's own values of those parts' fields that episodes draw
+
+    def digest(self) -> str:
+        """Of the entries that describe the model. Users may edit the others."""
+        described = (self.names, self.anchors, self.cameras_and_lights, self.parts, self.defaults)
+        return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
 
 
 class Writer:
@@ -85,6 +96,17 @@ class Writer:
                 for part in ("data", "meta", "videos"):
                     shutil.rmtree(self._folder / part, ignore_errors=True)
             raise
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Hold the folder's lock. Whatever stops the block then says how many episodes were kept."""
+        with locked(self._folder):
+            try:
+                yield
+            except BaseException as error:
+                if self.episodes:
+                    error.add_note(f"The {self.episodes} finished episodes are a whole dataset, in {self._folder}")
+                raise
 
     def _add(self, episode: Episode, painter: Painter, shown: Episode) -> None:
         columns = self._columns(episode)
@@ -167,8 +189,9 @@ class Writer:
     def _write_metadata(self, features: dict[str, dict[str, Any]], episodes: int, frames: int) -> None:
         meta = self._folder / "meta"
         if episodes == 1:
-            write_json(self._folder / _ORIGIN, {"format": _FORMAT, **self._origin._asdict()})
-            _write_table(self._folder / _TASKS, _tasks_table(self._origin.prompt))
+            origin = self._origin
+            write_json(self._folder / _ORIGIN, {"format": _FORMAT, **origin._asdict(), "digest": origin.digest()})
+            _write_table(self._folder / _TASKS, _tasks_table(origin.prompt))
         statistics = self._vectors | self._pictures
         write_json(meta / "stats.json", {name: feature.summary() for name, feature in statistics.items()})
         info = {
@@ -206,7 +229,7 @@ class Reader:
         self._folder = folder
         if not (folder / _ORIGIN).is_file() or not (folder / "meta/info.json").is_file():
             raise UserError(f"{folder} holds no episodes from `mjxsim train record --format lerobot`")
-        origin = read_versioned(folder / _ORIGIN, "dataset", _FORMAT, lambda stored: Origin(**stored))
+        origin = read_versioned(folder / _ORIGIN, "dataset", _FORMAT, _checked_origin)
         self.origin = origin._replace(prompt=_read_prompt(folder / _TASKS))
         try:
             info = json.loads((folder / "meta/info.json").read_bytes())
@@ -237,6 +260,23 @@ class Reader:
         path = self._folder / _CONDITIONS.format(**_place(number))
         conditions = dict(np.load(io.BytesIO(path.read_bytes()))) if (self._folder / "meta/mjxsim").is_dir() else {}
         return Episode(number, steps, conditions, {"success": float(steps["success"][-1, 0])})
+
+
+def _checked_origin(stored: dict[str, Any]) -> Origin:
+    digest = stored.pop("digest", None)
+    stored.setdefault("parts", {})
+    stored.setdefault("defaults", {})
+    origin = Origin(**stored)
+    if digest not in (None, origin.digest()):
+        raise ValueError("its description of the model has changed")
+    for name, kind in get_type_hints(Origin).items():
+        if not isinstance(getattr(origin, name), get_origin(kind) or kind):
+            raise ValueError(f'"{name}" is of the wrong type')
+    if not origin.seconds_per_step > 0:
+        raise ValueError('"seconds_per_step" must be above 0')
+    for options in origin.cameras.values():
+        inspect.signature(render.Lidar if "rings" in options else render.Renderer).bind_partial(**options)
+    return origin
 
 
 def _place(episode: int) -> dict[str, int]:

@@ -70,12 +70,10 @@ def run_trials(
                 write_json(folder / "scores.json", _scores(rows))
                 advance()
             write_json(folder / "scores.json", _scores(rows))  # even if no episode was owed
-        except (UserError, OSError) as error:
-            if not rows:
-                raise
-            raise UserError(
-                f"{error}. The {len(rows)} finished episodes are in {folder}; go on with --resume"
-            ) from None
+        except BaseException as error:
+            if rows:
+                error.add_note(f"The {len(rows)} finished episodes are in {folder}; go on with --resume")
+            raise
         finally:
             if not rows:
                 (folder / "settings.json").unlink()  # so that the same command can be tried again

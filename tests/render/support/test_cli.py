@@ -2,6 +2,8 @@
 
 import errno
 import os
+import subprocess
+import sys
 import warnings
 
 import jax
@@ -41,6 +43,16 @@ def test_what_a_user_can_mend_is_one_line_and_status_2(run_raising, capsys, erro
     (line,) = capsys.readouterr().err.splitlines()
     assert stopped.value.code == 2
     assert line.startswith("error: ") and words in line
+
+
+@pytest.mark.parametrize(("kind", "status"), [(KeyboardInterrupt, 130), (UserError, 2)])
+def test_a_note_of_what_was_kept_is_printed(run_raising, capsys, kind, status):
+    error = kind("stopped")
+    error.add_note("Two episodes are kept")
+    with pytest.raises(SystemExit) as stopped:
+        run_raising(error)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert stopped.value.code == status and line.endswith("Two episodes are kept")
 
 
 @pytest.mark.parametrize(
@@ -91,3 +103,10 @@ def test_a_command_trims_the_compiled_programs_that_were_read_longest_ago(tmp_pa
         patch.setattr(jax.config, "update", lambda *_: None)
         cli.cache_compiled_programs()
     assert sorted(file.name for file in folder.iterdir()) == ["in use", "new"]
+
+
+def test_ctrl_c_during_the_scripts_imports_gives_no_traceback(tmp_path):
+    (tmp_path / "jax.py").write_text("raise KeyboardInterrupt")
+    script = [sys.executable, "-c", "import train.console; train.console.main()", "check"]
+    result = subprocess.run(script, cwd=tmp_path, capture_output=True, check=False)
+    assert (result.returncode, result.stderr) == (130, b"")

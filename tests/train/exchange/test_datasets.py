@@ -1,11 +1,13 @@
 """LeRobot datasets: what is written, against the simulator and against LeRobot itself."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import imageio_ffmpeg
 import jax
@@ -25,9 +27,10 @@ from bench.measure import psnr
 from render.support.errors import UserError
 from train.exchange.demonstrations import STREAM
 from train.exchange.episodes import episode_keys
-from train.exchange.layouts import state_names
+from train.exchange.layouts import Carrier, part_names, state_names
 from train.exchange.lerobot import Reader, Writer
 from train.exchange.statistics import VectorStatistics
+from train.exchange.views import prompt_for
 from train.runs.folders import is_free
 
 pytestmark = pytest.mark.usefixtures("cpu")
@@ -190,6 +193,75 @@ def test_a_scene_in_which_the_motions_would_be_wrong_is_refused(dataset, tmp_pat
     with pytest.raises(UserError, match=message):
         train.redraw(dataset, tmp_path, scenes=[other_scene(*change)], task=slider.Guided())
     assert not list(tmp_path.iterdir())
+
+
+def test_a_drawn_colour_goes_to_the_part_of_that_name_and_no_other(dataset):
+    wall = '<geom name="wall" size="0.1" pos="0 0 -9" rgba="0 1 1 1"/><site name="day"/>'
+    reader = Reader(dataset)
+    episode = next(iter(reader))
+    drawn = episode.conditions["physics/model/geom_rgba"][0]
+    for change, expected in [
+        (('rgba="1 0 0 1"', 'rgba="1 1 0 1"'), [[1, 1, 0, 1], drawn]),
+        (('<site name="day"/>', wall), [[0, 1, 1, 1], [1, 0, 0, 1], drawn]),
+    ]:
+        shown = Carrier(reader.origin, other_scene(*change), "it")(episode)
+        np.testing.assert_array_equal(shown.conditions["physics/model/geom_rgba"], expected)
+    with pytest.warns(UserWarning, match="geom_rgba is left out, since it has no 'puck'"):
+        Carrier(reader.origin, other_scene('geom name="puck"', 'geom name="disc"'), "it")(episode)
+
+
+def test_a_drawn_material_is_found_by_name_and_a_drawn_size_is_never_dropped(dataset):
+    def with_materials(*names):
+        materials = "".join(f'<material name="{name}"/>' for name in names)
+        return other_scene("<worldbody>", f"<asset>{materials}</asset><worldbody>")
+
+    model = with_materials("oak", "steel").model
+    defaults = {"geom_matid": model.geom_matid.tolist(), "geom_size": model.geom_size.tolist()}
+    reader = Reader(dataset)
+    origin = reader.origin._replace(parts=part_names(model), defaults=defaults)
+    episode = next(iter(reader))._replace(conditions={"physics/model/geom_matid": np.array([-1, 0])})
+    shown = Carrier(origin, with_materials("tin", "steel", "oak"), "it")(episode)
+    assert shown.conditions["physics/model/geom_matid"].tolist() == [-1, 2]
+    episode = episode._replace(conditions={"physics/model/geom_size": 2 * model.geom_size})
+    with pytest.raises(UserError, match="geom_size, and it has no 'puck'"):
+        Carrier(origin, other_scene('geom name="puck"', 'geom name="disc"'), "it")(episode)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"sim/qpos"', '"sim/qpoz"'),
+        ("-0.2", "-0.3"),
+        ('"width"', '"widht"'),
+        ('"option": []', '"option": null'),
+        ('"seconds_per_step": 0.1', '"seconds_per_step": 0.0'),
+        ('"source"', '"sauce"'),
+    ],
+)
+def test_damage_to_the_datasets_origin_is_named(dataset, tmp_path, old, new):
+    file = shutil.copytree(dataset, tmp_path / "copy") / "meta/mjxsim.json"
+    file.write_text(file.read_text().replace(old, new))
+    with pytest.raises(UserError, match=r"mjxsim\.json: damaged"):
+        Reader(tmp_path / "copy")
+
+
+def test_ctrl_c_says_how_many_episodes_were_kept(dataset, tmp_path, monkeypatch):
+    advance = mock.Mock(side_effect=[None, KeyboardInterrupt])
+    monkeypatch.setattr("train.exchange.demonstrations.counter", lambda *_: advance)
+    with pytest.raises(KeyboardInterrupt, match="The 2 finished episodes are a whole dataset"):
+        train.redraw(dataset, tmp_path, task=slider.Guided(), scenes=slider.scene())
+    assert Reader(tmp_path).episodes == 2
+
+
+def test_ctrl_c_says_that_an_offline_recording_is_unfinished(tmp_path, monkeypatch):
+    monkeypatch.setattr("train.recording.write_json", mock.Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt, match="unfinished recording cannot be used"):
+        train.record(slider.Guided(), tmp_path, 2, scene=slider.scene(), physics="mujoco")
+
+
+def test_a_prompt_that_is_not_utf_8_is_refused():
+    with pytest.raises(UserError, match="is not UTF-8"):
+        prompt_for(None, os.fsdecode("schön".encode("latin-1")))
 
 
 @pytest.mark.long

@@ -162,7 +162,7 @@ def test_a_faulty_server_is_named_and_finished_episodes_are_kept(tmp_path, fault
             fault(connection)
 
     with scripted_server(answer) as url:
-        with pytest.raises(UserError, match=f"{message}.*The 2 finished episodes"):
+        with pytest.raises(UserError, match=f"{message}.*\nThe 2 finished episodes"):
             score(url, tmp_path, 4, timeout=0.5, videos=0)
         assert json.loads((tmp_path / "scores.json").read_text())["episodes"] == 2
         healthy.set()
