@@ -39,6 +39,7 @@ from train.runs.logs import read_rows
 from train.runs.stored import StoredRun
 
 STORED = Path(__file__).parent / "stored"
+DATASETS = ("exchange-1", "exchange-2")
 INTERRUPTED = {"reach": "format-1-interrupted", "sac": "format-1-interrupted", "td3": "format-2"}
 
 
@@ -76,7 +77,7 @@ def assert_holds(arrays, expected):
 
 
 def test_every_archive_is_tested():
-    tested = {"format-1", "format-2-networks", "exchange-1", *INTERRUPTED.values()}
+    tested = {"format-1", "format-2-networks", *DATASETS, *INTERRUPTED.values()}
     assert {path.stem for path in STORED.iterdir()} == tested
 
 
@@ -176,7 +177,7 @@ def test_a_run_from_python_with_other_networks_opens_whole(cpu, tmp_path, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("archive", ["exchange-1", "exchange-2"])
+@pytest.mark.parametrize("archive", DATASETS)
 def test_a_lerobot_dataset_is_drawn_again_as_it_was(cpu, tmp_path, archive):
     unpack(archive, tmp_path)
     assert redraw(tmp_path / "dataset", tmp_path / "again") == 2

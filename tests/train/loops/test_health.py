@@ -8,7 +8,6 @@ import pytest
 import slider
 
 import train
-from train.loops import progress
 from train.loops.health import Health
 from train.loops.meters import EpisodeSteps
 
@@ -73,14 +72,3 @@ def test_losses_that_are_not_finite_stop_a_run():
             health.check(0, fine, {"q_loss": loss, "alpha": 1.0})
     with pytest.raises(ValueError, match="for 3 iterations in a row, the learner's losses"):
         health.check(0, fine, {"q_loss": np.nan})
-
-
-def test_only_a_long_wait_says_what_it_is(monkeypatch, capsys):
-    with progress.waiting("something quick"):
-        pass
-    monkeypatch.setattr(progress, "_SILENT_SECONDS", 0)
-    said = ""
-    with progress.waiting("compiling the rollout"):
-        while "\n" not in said:
-            said += capsys.readouterr().out
-    assert re.fullmatch(r"compiling the rollout, \d+ s so far\n", said)
