@@ -9,7 +9,7 @@ from typing import Any
 
 import mjxsim
 from render.options import whole_number
-from render.support.errors import UserError
+from render.support.errors import UserError, noting
 from train import recording
 from train.config import Config, is_pickled
 from train.defaults import configure_task, for_playing
@@ -19,7 +19,7 @@ from train.loops.build import make_env
 from train.policy import Policy
 from train.run import PathLike, Run
 from train.runs import paths
-from train.runs.folders import is_free
+from train.runs.folders import is_free, locked
 
 _FORMATS = ("mjxsim", "lerobot")
 
@@ -77,7 +77,7 @@ def record(
 
     recorder = demonstrations.Recorder(folder, config, env, name, Views(cameras, size), prompt)
     actor = Actor.expert(env) if policy is None else Actor.of_policy(policy, config.worlds)
-    with recorder.writer.writing():
+    with locked(folder), noting(recorder.writer.what_is_left):
         demonstrations.record(recorder, env, actor, seed, episodes, noise, successes_only)
     return recorder.summary()
 
@@ -100,7 +100,7 @@ def record_by_hand(
 
     config, env, _ = _players(task, flags, 1, episodes, seed)
     recorder = demonstrations.Recorder(folder, config, env, "hand", views, prompt)
-    with recorder.writer.writing():
+    with locked(folder), noting(recorder.writer.what_is_left):
         by_hand.Page(env, recorder, seed, *address).serve(episodes)
     return recorder.summary()
 

@@ -1,6 +1,5 @@
 """Recording episodes of a policy or of a task's expert, as a dataset for offline learning."""
 
-import contextlib
 import dataclasses
 import hashlib
 import itertools
@@ -13,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import mjxsim
+from render.support.errors import noting
 from render.support.waiting import waiting
 from train.config import Config, is_pickled
 from train.policy import Policy
@@ -47,7 +47,11 @@ def record(
     digest = hashlib.sha256()
     unwritten: list[Rows] = []
     rows_written = 0
-    with _writing(folder), waiting(f"compiling the task, and recording {episodes} episodes"):
+    with (
+        locked(folder),
+        noting(lambda: _what_is_left(folder)),
+        waiting(f"compiling the task, and recording {episodes} episodes"),
+    ):
         for rows in _transitions(env.replace(final_obs=True), policy, noise, config.seed):
             digest.update(rows["action"].tobytes() + rows["reward"].tobytes())
             counted = (rows["terminated"] | rows["truncated"]) & (owed > 0)
@@ -79,15 +83,8 @@ def record(
     return recorded
 
 
-@contextlib.contextmanager
-def _writing(folder: Path) -> Iterator[None]:
-    with locked(folder):
-        try:
-            yield
-        except BaseException as error:
-            if not is_free(folder):
-                error.add_note(f"An unfinished recording cannot be used; delete {folder}, and record again")
-            raise
+def _what_is_left(folder: Path) -> str:
+    return "" if is_free(folder) else f"An unfinished recording cannot be used; delete {folder}, and record again"
 
 
 def _transitions(env: mjxsim.Env, policy: Policy | None, noise: float, seed: int) -> Iterator[Rows]:

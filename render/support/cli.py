@@ -11,7 +11,7 @@ from typing import NoReturn
 import jax
 
 from render.support.cache import cache_folder, trim
-from render.support.errors import UserError
+from render.support.errors import UserError, user_notes
 
 _MISTAKE = 2  # exit statuses
 _INTERRUPTED = 130
@@ -37,7 +37,7 @@ def run(command: Callable[[list[str]], int | None], arguments: list[str] | None 
     try:
         sys.exit(command(sys.argv[1:] if arguments is None else arguments))
     except KeyboardInterrupt as interrupt:
-        for note in _notes(interrupt):
+        for note in user_notes(interrupt):
             print(note, file=sys.stderr)
         sys.exit(_INTERRUPTED)
     except Exception as error:
@@ -47,13 +47,8 @@ def run(command: Callable[[list[str]], int | None], arguments: list[str] | None 
             message = "out of memory; use fewer worlds or pixels, or prune the scan"
         else:
             raise
-        print(". ".join([f"error: {message}", *_notes(error)]), file=sys.stderr)
+        print(". ".join([f"error: {message}", *user_notes(error)]), file=sys.stderr)
         sys.exit(_MISTAKE)
-
-
-def _notes(error: BaseException) -> list[str]:
-    """What was added with `add_note`, such as how much of the work was kept."""
-    return getattr(error, "__notes__", [])
 
 
 def _is_about_a_file(error: Exception) -> bool:

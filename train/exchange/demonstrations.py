@@ -9,7 +9,7 @@ import numpy as np
 
 import mjxsim
 from render.options import chosen_cameras
-from render.support.errors import UserError
+from render.support.errors import UserError, noting
 from train.config import Config
 from train.exchange import layouts
 from train.exchange.episodes import Actor, Episode, play
@@ -17,6 +17,7 @@ from train.exchange.lerobot import Origin, Reader, Writer
 from train.exchange.painter import Painter, varied
 from train.exchange.views import Views, prompt_for
 from train.loops.progress import counter
+from train.runs.folders import locked
 
 STREAM = 1 << 29  # added to the seed, so that no demonstration is an episode that policies are scored on
 _PATIENCE = 200  # episodes in a row that are not kept, after which recording gives up
@@ -104,7 +105,7 @@ def redraw(reader: Reader, envs: dict[str, mjxsim.Env], folder: Path, views: Vie
     writer = Writer(folder, origin._replace(cameras=chosen[0]))
     rng = np.random.default_rng(seed)
     advance = counter(reader.episodes * len(envs) * copies, "episodes")
-    with writer.writing():
+    with locked(folder), noting(writer.what_is_left):
         for episode in reader:
             for (carrier, painter), _ in itertools.product(zip(carriers, painters, strict=True), range(copies)):
                 shown = carrier(episode)

@@ -3,7 +3,6 @@
 Each episode has files of its own, and meta/info.json is written after them. So the dataset is whole at every moment.
 """
 
-import contextlib
 import hashlib
 import inspect
 import io
@@ -26,7 +25,7 @@ from render.support.video import write_video
 from train.exchange.episodes import STATE_FIELDS, Arrays, Episode
 from train.exchange.painter import Painter
 from train.exchange.statistics import PictureStatistics, Summary, VectorStatistics
-from train.runs.folders import locked, write_json
+from train.runs.folders import write_json
 
 _FORMAT = 2  # of meta/mjxsim.json and the episodes' conditions. Format 1 has no parts or defaults.
 _ORIGIN = "meta/mjxsim.json"
@@ -97,16 +96,11 @@ class Writer:
                     shutil.rmtree(self._folder / part, ignore_errors=True)
             raise
 
-    @contextlib.contextmanager
-    def writing(self) -> Iterator[None]:
-        """Hold the folder's lock. Whatever stops the block then says how many episodes were kept."""
-        with locked(self._folder):
-            try:
-                yield
-            except BaseException as error:
-                if self.episodes:
-                    error.add_note(f"The {self.episodes} finished episodes are a whole dataset, in {self._folder}")
-                raise
+    def what_is_left(self) -> str:
+        """For a command that stops early."""
+        if self.episodes == 0:
+            return ""
+        return f"The {self.episodes} finished episodes are a whole dataset, in {self._folder}"
 
     def _add(self, episode: Episode, painter: Painter, shown: Episode) -> None:
         columns = self._columns(episode)

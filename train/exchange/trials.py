@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import mjxsim
-from render.support.errors import UserError
+from render.support.errors import UserError, noting
 from render.support.files import read_versioned, write_atomically
 from render.support.video import write_video
 from train.config import is_pickled
@@ -52,8 +52,13 @@ def run_trials(
         episodes: How many are scored in all.
         videos: The most failures that get a video.
     """
-    with locked(folder):
-        rows = _begin(folder, settings, env)
+    rows: list[Row] = []
+
+    def what_is_left() -> str:
+        return f"The {len(rows)} finished episodes are in {folder}; go on with --resume" if rows else ""
+
+    with locked(folder), noting(what_is_left):
+        rows += _begin(folder, settings, env)
         advance = counter(episodes, "episodes", len(rows))
         finished = {row["episode"] for row in rows}
         missing = (number for number in range(episodes) if number not in finished)
@@ -70,10 +75,6 @@ def run_trials(
                 write_json(folder / "scores.json", _scores(rows))
                 advance()
             write_json(folder / "scores.json", _scores(rows))  # even if no episode was owed
-        except BaseException as error:
-            if rows:
-                error.add_note(f"The {len(rows)} finished episodes are in {folder}; go on with --resume")
-            raise
         finally:
             if not rows:
                 (folder / "settings.json").unlink()  # so that the same command can be tried again

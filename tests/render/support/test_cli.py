@@ -10,7 +10,7 @@ import jax
 import pytest
 
 from render.support import cli
-from render.support.errors import UserError
+from render.support.errors import UserError, noting
 
 
 @pytest.fixture
@@ -47,12 +47,23 @@ def test_what_a_user_can_mend_is_one_line_and_status_2(run_raising, capsys, erro
 
 @pytest.mark.parametrize(("kind", "status"), [(KeyboardInterrupt, 130), (UserError, 2)])
 def test_a_note_of_what_was_kept_is_printed(run_raising, capsys, kind, status):
-    error = kind("stopped")
-    error.add_note("Two episodes are kept")
+    with pytest.raises(kind) as raised, noting(lambda: "Two episodes are kept"):
+        raise kind("stopped")
     with pytest.raises(SystemExit) as stopped:
-        run_raising(error)
+        run_raising(raised.value)
     (line,) = capsys.readouterr().err.splitlines()
     assert stopped.value.code == status and line.endswith("Two episodes are kept")
+
+
+def test_a_mistake_that_is_found_under_jit_is_one_line_too(run_raising, capsys):
+    def refuse():
+        raise UserError("wrong shape")
+
+    with pytest.raises(UserError) as raised:
+        jax.jit(refuse)()
+    with pytest.raises(SystemExit):
+        run_raising(raised.value)
+    assert capsys.readouterr().err == "error: wrong shape\n"
 
 
 @pytest.mark.parametrize(
