@@ -149,7 +149,8 @@ SECTIONS = {
         ],
     ),
     "detail": Section(
-        "Levels of detail against lod=False, the worst of 16 views", [Column("PSNR, dB", "worst_psnr_db")]
+        "The default against the true picture, over 16 views",
+        [Column("PSNR, dB", "overall_psnr_db"), Column("worst view, dB", "worst_psnr_db")],
     ),
     "antialiasing": Section(
         "Anti-aliasing, dB against a downsized 1024 px picture",

@@ -16,9 +16,7 @@ data = mujoco.MjData(model)
 mujoco.mj_forward(model, data)
 start = mjx.put_data(model, data)
 front = model.camera("front").id
-renderer = render.Renderer(
-    model, scene.splats, "front", width=32, height=32, outputs=("color",), backend="xla", shadows=False, capacity=40_000
-)
+renderer = render.Renderer(model, scene.splats, "front", width=32, height=32, outputs=("color",), shadows=False)
 
 
 def picture(renderer: render.Renderer, pose: jax.Array) -> jax.Array:

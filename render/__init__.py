@@ -4,8 +4,8 @@
     renderer = render.Renderer(model, {"world": splats}, camera="wrist")
     frame = renderer(model, data)
 
-A Renderer builds its `scene` once. Each call turns one world into a `view`, which the `pipeline` hands to one of the
-`backends`. Splat files are read and written in `formats`.
+A Renderer builds its `scene` once, with `levels` of detail. Each call turns one world into a `view`, which the
+`pipeline` hands to one of the `backends`. Splat files are read and written in `formats`.
 """
 
 from render import effects

@@ -16,7 +16,7 @@ from render import options
 from render.frame import Frame
 from render.maths.arrays import Array
 from render.maths.rotations import compose
-from render.renderer import Renderer, render_fields
+from render.renderer import RangeRenderer, render_fields
 from render.splats import Splats
 from render.support.errors import UserError
 from render.view.inputs import Look, in_float32
@@ -79,7 +79,7 @@ class _Beams:
 
 
 @jax.tree_util.register_pytree_node_class
-class Lidar(Renderer):
+class Lidar(RangeRenderer):
     """A spinning range sensor, mounted where a camera is. It turns about that camera's y axis, which is its up.
 
     Call it as a `Renderer`. The frame's `depth` (rings, columns) holds the metres along each beam, and 0 where it hits
@@ -96,6 +96,7 @@ class Lidar(Renderer):
         backend: As for `Renderer`.
         lod: Likewise.
         capacity: Likewise.
+        groups: Likewise.
 
     Raises:
         ValueError: An option is invalid, or names something that the model lacks.
@@ -114,6 +115,7 @@ class Lidar(Renderer):
         backend: str = "auto",
         lod: bool = True,
         capacity: int | None = None,
+        groups: Sequence[int] | None = None,
     ) -> None:
         if not isinstance(model, mujoco.MjModel):
             raise UserError(f"a Lidar is built from a mujoco.MjModel, not {type(model).__name__}")
@@ -139,6 +141,7 @@ class Lidar(Renderer):
             lod=lod,
             shadows=False,
             capacity=capacity,
+            groups=groups,
         )
 
     @property

@@ -1,5 +1,6 @@
 """A renderer's options, checked against its model and turned into static records."""
 
+import copy
 import math
 import numbers
 import warnings
@@ -9,6 +10,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from render.backends.protocol import true_samples
 from render.frame import OUTPUTS
 from render.pipeline.lens import Lens, plan
 from render.scene.markers import visible_sites, visible_tendons, wraps_geoms
@@ -20,9 +22,11 @@ from render.view.camera import PINHOLE_FIELDS, Sensor, pinhole
 from render.view.sites import WORLD_ID, Site
 
 MAX_SIDE = 8192  # pixels, counting samples
-MAX_SAMPLES = 16
+MAX_SAMPLES = 64
 MAX_CAPACITY = 2**29
 COLOR_MAP_SUFFIX = ":color_map"  # after a camera's name, in an MJCF's <custom> section
+GROUPS_SUFFIX = ":groups"  # likewise
+USUAL_SIDE = 128  # pixels
 
 
 def whole_number(name: str, value: object, most: float = math.inf, least: int = 1) -> int:
@@ -68,6 +72,14 @@ def chosen_cameras(
         if size is not None and "rings" not in cameras[name]:
             cameras[name] |= {"width": size[0], "height": size[1]}
     return cameras
+
+
+def for_true_pictures(own: Mapping[str, Any]) -> dict[str, Any]:
+    """A camera's options, changed so that it draws every splat and triangle in a large frame and averages that down."""
+    if "rings" in own:
+        return {**own, "lod": False}
+    side = max(own.get("width", USUAL_SIDE), own.get("height", USUAL_SIDE))
+    return {**own, "lod": False, "samples": min(true_samples(side), MAX_SAMPLES)}
 
 
 def sensor(model: mujoco.MjModel, camera: str | int, width: int, height: int, crop: Sequence[float] | None) -> Sensor:
@@ -134,12 +146,38 @@ def lens(model: mujoco.MjModel, sensor: Sensor, samples: int) -> Lens | None:
 def color_map(model: mujoco.MjModel, sensor: Sensor) -> tuple[float, ...] | None:
     """The numbers of the camera's `<numeric name="CAMERA:color_map">`, if it has one."""
     name = model.camera(sensor.index).name + COLOR_MAP_SUFFIX
-    if mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_NUMERIC, name) < 0:
+    values = _numeric(model, name)
+    if values is None:
         return None
-    values = model.numeric(name).data
     if len(values) != 12 or not np.isfinite(values).all():
         raise UserError(f"{name!r} must be 12 finite numbers, the rows of a 3x4 matrix, not {values.tolist()}")
     return tuple(values.tolist())
+
+
+def showing_groups(model: mujoco.MjModel, sensor: Sensor, groups: Sequence[int] | None) -> mujoco.MjModel:
+    """The model, or a copy in which the geoms of the camera's groups are those that are drawn.
+
+    Its groups are `groups`, or else those of its `<numeric name="CAMERA:groups">`.
+    """
+    name = "groups"
+    if groups is None:
+        name = model.camera(sensor.index).name + GROUPS_SUFFIX
+        stored = _numeric(model, name)
+        if stored is None:
+            return model
+        groups = stored.tolist()
+    chosen = list(groups) if isinstance(groups, Iterable) else [groups]
+    if any(isinstance(group, bool) or group not in range(mujoco.mjNGROUP) for group in chosen):
+        raise UserError(f"{name} must be geom groups from 0 to {mujoco.mjNGROUP - 1}, such as (1, 2), not {groups!r}")
+    regrouped = copy.copy(model)
+    is_shown = np.isin(model.geom_group.clip(0, mujoco.mjNGROUP - 1), chosen)  # MuJoCo clips them too
+    regrouped.geom_group = np.where(is_shown, 0, LAST_DRAWN_GROUP + 1)
+    return regrouped
+
+
+def _numeric(model: mujoco.MjModel, name: str) -> np.ndarray | None:
+    is_absent = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_NUMERIC, name) < 0
+    return None if is_absent else model.numeric(name).data
 
 
 def warn_of_undrawn(model: mujoco.MjModel, carriers: Sequence[int], markers: bool) -> None:

@@ -1,5 +1,7 @@
 """The Renderer: it builds a scene once, and draws one world of it at each call."""
 
+import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Self
 
@@ -11,10 +13,11 @@ import numpy as np
 from render import backends, options
 from render.backends import protocol
 from render.frame import Frame
+from render.levels import pack_levels
 from render.maths.arrays import Array
 from render.pipeline import Plan, develop
 from render.scene import Scene
-from render.scene.cloud import build_cloud
+from render.scene.cloud import build_cloud, pack_originals
 from render.scene.markers import MarkedModel, find_markers
 from render.scene.meshes import build_meshes
 from render.scene.parts import build_parts, geom_rgba
@@ -53,18 +56,23 @@ class Renderer:
         height: Likewise.
         outputs: The fields of Frame to fill: any of "rgb", "color", "depth" and "segmentation".
         backend: "cpu", "gpu", "xla", or "auto" for the fastest that works.
-        lod: Whether to choose levels of detail by size on screen. False draws every splat and triangle.
+        lod: Whether to draw what a large frame would be when averaged down, from levels of detail. False draws every
+            splat and triangle at the pixels' centres, as gsplat and OpenGL do.
         shadows: True, False, or "meshes" for shadows that fall on meshes but not on splats.
-        samples: Antialiasing, from 1 to 16: each pixel's colour is the mean of samples x samples points.
+        samples: Supersampling, from 1 to 64: each pixel's colour is the mean of samples x samples points.
         crop: (x, y, w, h), the part of the sensor that is shown, in its pixels from the top left. The camera needs
             a `resolution`.
         capacity: Room for splats in view on "gpu", and for (tile, primitive) pairs in each stage of "xla". It is
             estimated by default. Raise it if frames overflow, which on "cpu" they never do.
         markers: Whether to draw visible sites and spatial tendons too, as MuJoCo's viewer does.
+        groups: The geom groups to draw, from 0 to 5. By default those of the camera's `<numeric name="NAME:groups">`,
+            or else 0 to 2.
 
     Raises:
         ValueError: An option is invalid, or names something that the model lacks.
     """
+
+    _fits_levels = True
 
     def __init__(
         self,
@@ -72,8 +80,8 @@ class Renderer:
         splats: Mapping[str, Splats] | None = None,
         camera: str | int = 0,
         *,
-        width: int = 128,
-        height: int = 128,
+        width: int = options.USUAL_SIDE,
+        height: int = options.USUAL_SIDE,
         outputs: Sequence[str] = ("rgb",),
         backend: str = "auto",
         lod: bool = True,
@@ -82,6 +90,7 @@ class Renderer:
         crop: Sequence[float] | None = None,
         capacity: int | None = None,
         markers: bool = False,
+        groups: Sequence[int] | None = None,
     ) -> None:
         # Every option is checked before the scene is built, which may be slow.
         if not isinstance(model, mujoco.MjModel):
@@ -96,12 +105,14 @@ class Renderer:
         if capacity is not None:
             capacity = options.whole_number("capacity", capacity, options.MAX_CAPACITY)
         sensor = options.sensor(model, camera, width, height, crop)
+        model = options.showing_groups(model, sensor, groups)
         output_names = options.outputs(outputs)
         sites = options.sites(model, splats)
         site_splats = [checked(value, f"the splats of site {name!r}") for name, value in splats.items()]
         backend = backends.choose(backend)
-        antialiased = all(scan.antialiased for scan in site_splats)
-        quality = protocol.quality(lod, max(width, height) * samples, antialiased)
+        quality = protocol.quality(lod, max(width, height) * samples)
+        if not output_names & {"rgb", "color"}:  # Depth and segmentation are those of a pixel's centre.
+            quality = dataclasses.replace(quality, coverage_samples=1)
         carriers = [site.id for site in sites]
         options.warn_of_undrawn(model, carriers, markers)
         # Under a caller's jit, as when splats are being fitted, the model's own numbers are still known.
@@ -112,10 +123,11 @@ class Renderer:
         drawn = MarkedModel(model, marker_table)
         parts, levels = build_parts(drawn, lod)
         textured = model.ntex > 0  # even if no geom has one yet
+        pack_site = functools.partial(pack_levels, fitted=self._fits_levels) if lod else pack_originals
         scene = Scene(
             meshes=build_meshes(levels, textured),
             textures=build_textures(model, textured),
-            cloud=build_cloud(site_splats, lod),
+            cloud=build_cloud(site_splats, pack_site),
         )
         tables = Tables(
             parts=parts,
@@ -217,6 +229,13 @@ class Renderer:
         renderer._plan, renderer._layout, renderer._counts = static
         renderer._scene, renderer._tables, renderer._objects = arrays
         return renderer
+
+
+@jax.tree_util.register_pytree_node_class
+class RangeRenderer(Renderer):
+    """A renderer for measuring. Its levels of detail are finer and not fitted: quicker to build, and truer in depth."""
+
+    _fits_levels = False
 
 
 @jax.jit

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import mjxsim
-from render.options import chosen_cameras, whole_number
+from render.options import chosen_cameras, for_true_pictures, whole_number
 from render.support.cli import cache_compiled_programs
 from render.support.errors import UserError
 from render.support.flags import check_output
@@ -83,7 +83,7 @@ class Run:
         Args:
             episodes: How many.
             blind: Show the policy black images.
-            lod: With False, draw every splat and triangle.
+            lod: With False, show it true pictures: every splat and triangle at 1024 px, averaged down.
 
         Returns:
             What `mjxsim train eval --json` writes: "success_rate", "reward", "episode_length", "episodes", "invalid",
@@ -94,7 +94,7 @@ class Run:
         step, params = load_parameters(self._stored, loop, self._checkpoint)
         if not lod:
             cameras = chosen_cameras(env.sim.scene.model, env.task.cameras, (), None).items()
-            env = env.replace(cameras={name: env.sim.camera(name, **own | {"lod": False}) for name, own in cameras})
+            env = env.replace(cameras={name: env.sim.camera(name, **for_true_pictures(own)) for name, own in cameras})
         return evaluate(env, loop, params, self._config.seed, episodes, blind).scores | {"step": step}
 
     def export(self, out: PathLike) -> float:

@@ -1,4 +1,4 @@
-"""The reference splat renderer: one splat at a time, in float64, by gsplat 1.5.3's arithmetic.
+"""The reference splat renderer: every splat at every pixel that it reaches, in float64, by gsplat 1.5.3's arithmetic.
 
 It shares no code and no constant with the renderer that it checks. Camera coordinates are OpenCV's: x right, y down and
 z forward.
@@ -21,6 +21,8 @@ _REACH = 3.4  # standard deviations, beyond which alpha is under _MIN_ALPHA
 _MIN_ALPHA = 1 / 255
 _MAX_ALPHA = 0.999
 _MIN_TRANSMITTANCE = 1e-4  # a pixel is finished at the splat that would take it under this
+_TILE = 16  # pixels a side that are drawn together
+_RUN = 96  # splats that are blended into them together
 
 
 class Blended(NamedTuple):
@@ -48,6 +50,15 @@ class _Ellipses(NamedTuple):
     opacity: np.ndarray  # (N,)
     start: np.ndarray  # (N, 2), the first column and row that it reaches
     stop: np.ndarray  # (N, 2), one past the last
+
+
+class _Pixels(NamedTuple):
+    """One tile of the image."""
+
+    x: np.ndarray  # (W,)
+    y: np.ndarray  # (H,)
+    rays: np.ndarray  # (H, W, 3)
+    mesh_depth: np.ndarray  # (H, W)
 
 
 def draw_splats(
@@ -87,24 +98,42 @@ def draw_splats(
     ray_x, ray_y = np.meshgrid((xs - principal[0]) / focal[0], (ys - principal[1]) / focal[1])
     rays = np.dstack([ray_x, ray_y, np.ones((height, width))])
     visible = (ellipses.start < ellipses.stop).all(axis=1) & (ellipses.opacity >= _MIN_ALPHA)
-    for i in np.flatnonzero(visible):
-        columns = slice(ellipses.start[i, 0], ellipses.stop[i, 0])
-        rows = slice(ellipses.start[i, 1], ellipses.stop[i, 1])
-        before = transmittance[rows, columns]
-        if not before.any():
-            continue
-        dx = xs[columns] - ellipses.centre[i, 0]
-        dy = ys[rows, None] - ellipses.centre[i, 1]
-        conic = ellipses.conic[i]
-        alpha = ellipses.opacity[i] * np.exp(-0.5 * (conic[0, 0] * dx**2 + conic[1, 1] * dy**2) - conic[0, 1] * dx * dy)
-        alpha = np.where(alpha >= _MIN_ALPHA, np.minimum(alpha, _MAX_ALPHA), 0)
-        if mesh_depth is not None and mesh_depth[rows, columns].min() < np.inf:
-            nearer = _is_nearer(gaussians.mean[i], gaussians.axes[i], rays[rows, columns], mesh_depth[rows, columns])
-            alpha = np.where(nearer, alpha, 0)
-        after = before * (1 - alpha)
-        unfinished = after > _MIN_TRANSMITTANCE
-        color[rows, columns] += np.where(unfinished, before * alpha, 0)[..., None] * gaussians.color[i]
-        transmittance[rows, columns] = np.where(unfinished, after, 0)
+    if mesh_depth is None:
+        mesh_depth = np.full((height, width), np.inf)
+
+    def reaching(index: np.ndarray, axis: int, first: int) -> np.ndarray:
+        return index[(ellipses.start[index, axis] < first + _TILE) & (ellipses.stop[index, axis] > first)]
+
+    for top in range(0, height, _TILE):
+        in_band = reaching(np.flatnonzero(visible), 1, top)
+        for left in range(0, width, _TILE):
+            tile = np.s_[top : top + _TILE, left : left + _TILE]
+            pixels = _Pixels(xs[tile[1]], ys[tile[0]], rays[tile], mesh_depth[tile])
+            color[tile], transmittance[tile] = _blend(gaussians, ellipses, reaching(in_band, 0, left), pixels)
+    return Blended(color, transmittance)
+
+
+def _blend(gaussians: _Gaussians, ellipses: _Ellipses, order: np.ndarray, pixels: _Pixels) -> Blended:
+    """Blend the splats `order` into one tile."""
+    color = np.zeros((*pixels.mesh_depth.shape, 3))
+    transmittance = np.ones(pixels.mesh_depth.shape)
+    for first in range(0, len(order), _RUN):
+        run = order[first : first + _RUN]
+        dx = pixels.x[None, None] - ellipses.centre[run, 0, None, None]
+        dy = pixels.y[None, :, None] - ellipses.centre[run, 1, None, None]
+        (a, b), (_, c) = ellipses.conic[run].transpose(1, 2, 0)[..., None, None]
+        exponent = -0.5 * a * dx**2 - 0.5 * c * dy**2 - b * dx * dy
+        alpha = ellipses.opacity[run, None, None] * np.exp(np.maximum(exponent, -20))
+        shows = alpha >= _MIN_ALPHA
+        if pixels.mesh_depth.min() < np.inf:
+            shows &= _is_nearer(gaussians.mean[run], gaussians.axes[run], pixels.rays, pixels.mesh_depth)
+        alpha = np.minimum(alpha, _MAX_ALPHA) * shows
+        after = transmittance * np.cumprod(1 - alpha, axis=0)
+        after *= after > _MIN_TRANSMITTANCE
+        color += np.tensordot(after / (1 - alpha) * alpha, gaussians.color[run], (0, 0))
+        transmittance = after[-1]
+        if not transmittance.any():
+            break
     return Blended(color, transmittance)
 
 
@@ -180,8 +209,10 @@ def _project(gaussians: _Gaussians, focal: np.ndarray, principal: np.ndarray, si
 
 
 def _is_nearer(mean: np.ndarray, axes: np.ndarray, rays: np.ndarray, depth: np.ndarray) -> np.ndarray:
-    """Whether a splat's densest point along each ray (H, W, 3) is nearer than `depth` (H, W)."""
+    """(N, H, W) whether each splat's densest point along each ray (H, W, 3) is nearer than `depth` (H, W)."""
     # Where the splat is a unit sphere, that point is the ray's closest to the mean, at depth (ray . mean) / |ray|^2.
-    whiten = axes / np.maximum((axes**2).sum(axis=0), 1e-24)
-    whitened_rays = rays @ whiten
-    return whitened_rays @ (mean @ whiten) < depth * (whitened_rays**2).sum(axis=2)
+    whiten = (axes / np.maximum((axes**2).sum(axis=1, keepdims=True), 1e-24)).swapaxes(1, 2)
+    whitened_rays = whiten @ rays.reshape(-1, 3).T
+    along = ((whiten @ mean[..., None]).swapaxes(1, 2) @ whitened_rays)[:, 0]
+    squared = np.einsum("nip,nip->np", whitened_rays, whitened_rays)
+    return (along < depth.ravel() * squared).reshape(-1, *depth.shape)

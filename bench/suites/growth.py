@@ -1,7 +1,7 @@
 """Scaling with the scene: how a frame's time changes with ten times the splats or the triangles.
 
 The plain and the enlarged scene are drawn in turns. A ratio near 1 means that cost follows the pixels, not the scene.
-The row also holds the time to build each renderer, and the enlarged scene's PSNR against `lod=False`.
+The row also holds the time to build each renderer, and the enlarged scene's PSNR against its true picture.
 """
 
 import functools
@@ -14,6 +14,7 @@ import render
 from bench import enlarge
 from bench.measure import SAMPLES, Row, paired_ratio, psnr, seconds_in_turns, timing
 from bench.workload import Workload
+from render.options import for_true_pictures
 
 _WORLDS = 64
 _VIEWS = 4
@@ -29,7 +30,7 @@ def run(work: Workload, grow: str = "splats", camera: str = "wrist") -> Iterator
     draws = [functools.partial(sim.render, renderer) for renderer in (plain, grown)]
     plain_times, grown_times = seconds_in_turns(draws, states)
 
-    exact = render.Renderer(large.model, large.splats, work.camera(camera), lod=False)
+    exact = render.Renderer(large.model, large.splats, work.camera(camera), **for_true_pictures({}))
     scores = [psnr(exact(large.model, data).rgb, grown(large.model, data).rgb) for data in work.poses(_VIEWS)]
     yield {
         "config": {"ten times the": grow, "camera": camera},

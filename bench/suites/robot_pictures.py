@@ -1,6 +1,5 @@
-"""One of Menagerie's robots, drawn with the default options and by OpenGL, at the angle of MuJoCo's viewer."""
+"""One of Menagerie's robots, by our defaults and by OpenGL in a large frame, at the angle of MuJoCo's viewer."""
 
-import contextlib
 from collections.abc import Iterator
 
 import mujoco
@@ -9,8 +8,7 @@ import numpy as np
 import render
 from bench import menagerie
 from bench.measure import Row
-from bench.references.opengl import OpenGL
-from bench.suites.visual import compare
+from bench.suites.visual import compare, references
 from bench.workload import Workload
 
 _SIZE = 128
@@ -23,8 +21,7 @@ def run(work: Workload, robot: str, folder: str) -> Iterator[Row]:
     data = menagerie.in_contact(model, np.random.default_rng(0))
     _place_as_the_viewer(model, "bench", data.xipos[1:].mean(0))
     mujoco.mj_forward(model, data)
-    with contextlib.closing(OpenGL(model, _SIZE, _SIZE)) as opengl:
-        truth = opengl(data, "bench")
+    (truth,) = references(model, [data], {}, "bench", _SIZE, _SIZE)
     renderer = render.Renderer(model, None, "bench", width=_SIZE, height=_SIZE, outputs=("rgb", "segmentation"))
     frame = renderer(model, data)
     work.save("robot-" + robot.removesuffix(".xml").replace("/", "-"), [truth.color], [frame.rgb])

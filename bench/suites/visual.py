@@ -1,11 +1,13 @@
 """The visual gate: our images against an independent reference, by the worst of eight wrist views.
 
-The reference is MuJoCo's OpenGL image of the meshes, with splats blended over it one at a time in float64. The gate is
-on PSNR, and on the IoU and mean error of the foreground, which is wherever a mesh shows.
+The reference is MuJoCo's OpenGL image of the meshes, with splats blended over it in float64. For the default, which
+aims at a real camera's picture, its colour is drawn large and averaged down. The gate is on PSNR, and on the IoU and
+mean error of the foreground, which is wherever a mesh shows at a pixel's centre.
 """
 
 import contextlib
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import mujoco
@@ -18,6 +20,7 @@ from bench.references.opengl import OpenGL, Picture
 from bench.workload import Workload, picture_config
 
 VIEWS = 8
+_LARGE_SIDE = 1024  # pixels, at least
 
 
 class Gate(NamedTuple):
@@ -45,8 +48,7 @@ def run(
     model, splats = work.drawn(mode)
     camera = work.camera("wrist")
     poses = list(work.poses(VIEWS))
-    with contextlib.closing(OpenGL(model, width, height, shadows)) as opengl:
-        truths = [reference(opengl, model, data, splats, camera) for data in poses]
+    truths = references(model, poses, splats, camera, width, height, shadows, averaged=lod)
     renderer = render.Renderer(
         model,
         splats,
@@ -69,6 +71,31 @@ def run(
     views = [compare(model, frame, truth) for frame, truth in zip(frames, truths, strict=True)]
     config = picture_config(renderer.backend, width, height, mode, lod, shadows)
     yield {"config": config} | judge(views, LOD_GATE if lod else EXACT_GATE)
+
+
+def references(
+    model: mujoco.MjModel,
+    poses: Sequence[mujoco.MjData],
+    splats: Mapping[str, render.Splats],
+    camera: str,
+    width: int,
+    height: int,
+    shadows: bool = True,
+    averaged: bool = True,
+) -> list[Picture]:
+    """The reference for each pose. If `averaged`, its colour is that of a large frame."""
+
+    def draw(factor: int) -> Iterator[Picture]:
+        with contextlib.closing(OpenGL(model, factor * width, factor * height, shadows)) as opengl:
+            for data in poses:
+                yield reference(opengl, model, data, splats, camera)
+
+    pictures = list(draw(1))
+    if not averaged:
+        return pictures
+    factor = math.ceil(_LARGE_SIDE / max(width, height))
+    colors = [large.color.reshape(height, factor, width, factor, 3).mean(axis=(1, 3)) for large in draw(factor)]
+    return [picture._replace(color=color) for picture, color in zip(pictures, colors, strict=True)]
 
 
 def reference(

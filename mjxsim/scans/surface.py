@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 import render
 from mjxsim.scans.voxels import Grid
 from render.maths.rotations import normalize
+from render.renderer import RangeRenderer
 from render.support.errors import UserError
 
 _SIDE = 128  # pixels, of pictures that span 90 degrees
@@ -93,7 +94,7 @@ def _depth_pictures(splats: render.Splats, eyes: np.ndarray, axes: np.ndarray) -
         '<mujoco><statistic extent="2"/><worldbody><camera fovy="90"/></worldbody></mujoco>'
     )
     data = mujoco.MjData(model)
-    renderer = render.Renderer(model, {"world": splats}, width=_SIDE, height=_SIDE, outputs=["depth"])
+    renderer = RangeRenderer(model, {"world": splats}, width=_SIDE, height=_SIDE, outputs=["depth"])
     for eye, turned in zip(eyes, axes, strict=True):
         data.cam_xpos = eye
         data.cam_xmat = turned.ravel()

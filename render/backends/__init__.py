@@ -32,10 +32,9 @@ def choose(name: str) -> str:
 
 def differentiable_draw(backend: Backend) -> Draw:
     """The draw that stands in for `backend.draw` under differentiation."""
-    draw = BACKENDS[backend.gradients_from].draw_differentiably if backend.gradients_from else None
-    if draw is None:
-        raise UserError(f'the {backend.name} backend has no gradients; use Renderer(backend="{_FALLBACK.name}")')
-    return draw
+    draw = BACKENDS[backend.gradients_from].draw_differentiably
+    assert draw is not None
+    return functools.partial(draw, blend_rows=backend.blend_rows)
 
 
 def _for_platform(platform: str) -> Backend:

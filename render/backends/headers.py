@@ -40,13 +40,12 @@ def _gpu_header() -> str:
         "  // Scratch, which every chunk reuses.",
         *_tables(records.GPU_SCRATCH),
         "",
-        f"  {records.GPU_SETTINGS.name} settings;",
+        f"  {records.SETTINGS.name} settings;",
         "};",
     ]
     return _header(
         "The argument of every kernel. types.cuh includes this, once it has defined Table and the elements.",
         _constants(records.GPU_CONSTANTS),
-        _struct(records.GPU_SETTINGS),
         call,
     )
 

@@ -1,6 +1,8 @@
 """What the `cpu` and `gpu` backends share: packing arrays as records.py declares."""
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+import math
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,7 @@ from render.scene import Scene
 from render.view.types import Camera, Layer, Lights, Parts, Sites, Sky, View
 
 Arrays = dict[str, jax.Array]  # by the name of a records.Table
+_BOX_CELLS = 256  # on gpu a splat's box is four bytes, so a side of the picture has at most this many cells
 
 
 def scene_arrays(scene: Scene) -> Arrays:
@@ -45,11 +48,22 @@ def pack_rows(struct: records.Struct, rows: Camera | Parts | Lights | Sites | Sk
     return jnp.concatenate(columns, 1)
 
 
-def pack_scalars(struct: records.Struct, values: Mapping[str, float]) -> np.ndarray:
-    """The int32 words of a struct of ints and floats."""
-    dtypes = {records.INT: np.int32, records.FLOAT: np.float32}
-    words = [np.array(values[name], dtypes[kind]).view(np.int32) for name, kind in struct.members.items()]
-    return np.stack(words)
+def pack_settings(settings: Settings) -> np.ndarray:
+    """The int32 words of records.SETTINGS."""
+    longer_side = max(settings.width, settings.height)
+    least_cell = max(math.ceil(longer_side / _BOX_CELLS), records.TILE)  # pixels a side
+    values: dict[str, object] = {
+        "width": settings.width,
+        "height": settings.height,
+        "cell_bits": math.ceil(math.log2(least_cell)),
+    }
+    values |= dataclasses.asdict(settings.quality) | {"coverage_offsets": settings.quality.coverage_offsets}
+    dtypes = {records.INT.name: np.int32, records.FLOAT.name: np.float32}
+    members = records.SETTINGS.members.items()
+    # An array that is short of its member is repeated.
+    return np.concatenate(
+        [np.resize(np.array(values[name], dtypes[kind.name]), kind.words).view(np.int32) for name, kind in members]
+    )
 
 
 def image_shapes(settings: Settings, batch: tuple[int, ...] = ()) -> list[jax.ShapeDtypeStruct]:

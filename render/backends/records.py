@@ -7,6 +7,7 @@ them. Every scalar in a struct is one 32-bit word, so nothing is padded.
 import math
 from typing import NamedTuple
 
+from render.backends.protocol import MOST_COVERAGE_SAMPLES
 from render.maths import constants
 from render.scene import cloud
 from render.scene.clusters import CLUSTER
@@ -68,11 +69,12 @@ CONSTANTS: dict[str, int | float] = {
     "kCluster": CLUSTER,
     "kMipLevels": MIP_LEVELS,
     "kBoundFields": cloud.SLACK + 1,
+    "kFinest": cloud.FINEST,
+    "kMostSamples": MOST_COVERAGE_SAMPLES,
     "kPlanar": types.PLANAR,
     "kExplicit": types.EXPLICIT,
     "kCube": types.CUBE,
     "kOpaque": types.OPAQUE,
-    "kDilation": constants.DILATION,
     "kMinAlpha": constants.MIN_ALPHA,
     "kMaxAlpha": constants.MAX_ALPHA,
     "kFrustumMargin": constants.FRUSTUM_MARGIN,
@@ -89,7 +91,12 @@ CONSTANTS: dict[str, int | float] = {
     "kDepthFrom": constants.DEPTH_FROM,
     "kDepthTo": constants.DEPTH_TO,
     "kCoincident": constants.COINCIDENT,
+    "kSubpixels": constants.SUBPIXELS,
     "kNormalBias": constants.NORMAL_BIAS,
+    "kShadowTapX": constants.SHADOW_TAP[0],
+    "kShadowTapY": constants.SHADOW_TAP[1],
+    "kShadowSharp": constants.SHADOW_SHARP,
+    "kShadowSlant": constants.SHADOW_SLANT,
     "kDepthBias": constants.DEPTH_BIAS,
 }
 GPU_CONSTANTS: dict[str, int | float] = {"kTile": TILE, "kSpan": SPAN}
@@ -156,22 +163,33 @@ SPLAT_CLUSTER = Struct(
     parent=FLOAT.array(3, CLUSTER),
 )
 OWNER = Struct("Owner", site=INT, coefficients=INT, antialiased=INT)
+# What cpu blends under `jax.grad`: the columns of Ellipse in xla/project.py.
+_ELLIPSE_COLUMNS = "x y a b c opacity w wx wy w_high red green blue site cut true_a true_b true_c thickness"
+ELLIPSE_ROW = Struct("EllipseRow", **dict.fromkeys(_ELLIPSE_COLUMNS.split(), FLOAT))
 
-SHARED_STRUCTS = (CAMERA, PART, LIGHT, SITE, SKY, MESHLET, SPHERE, RANGE, LEVEL, SLOT, MIP, MIPS, SPLAT_CLUSTER, OWNER)
-
-GPU_SETTINGS = Struct(
+SETTINGS = Struct(  # the size of a picture, and the fields of protocol.Quality
     "Settings",
     width=INT,
     height=INT,
-    cell_bits=INT,
+    cell_bits=INT,  # gpu's: see TileBox
     shadow_size=INT,
+    coverage_samples=INT,
     fill=INT,
     caps_near=INT,
     mesh_error=FLOAT,
     shadow_error=FLOAT,
+    dilation=FLOAT,
+    pixel_filter=FLOAT,
     min_alpha=FLOAT,
     stop=FLOAT,
     radius_clip=FLOAT,
+    coverage_offsets=FLOAT.array(MOST_COVERAGE_SAMPLES, 2),
+)
+
+SHARED_STRUCTS = (
+    *(CAMERA, PART, LIGHT, SITE, SKY),
+    *(MESHLET, SPHERE, RANGE, LEVEL, SLOT, MIP, MIPS, SPLAT_CLUSTER, OWNER),
+    *(ELLIPSE_ROW, SETTINGS),
 )
 
 # The tables of a call, in the order in which the kernels receive them.
@@ -232,7 +250,8 @@ IMAGES = (
 )
 GPU_COUNT = Table("wanted", "int", "how many clusters the view needs; more than `chosen.rows` is an overflow")
 GPU_SCRATCH = (  # the kernels alone read these, so kernels/types.cuh defines their elements
-    Table("hits", "Hit"),
+    Table("hits", "Hit", "an image for each coverage sample"),
+    Table("shaded", "Shaded"),
     Table("maps", "float", "inverse depths from each light"),
     Table("drawn", "int", "for the picture and each map: how many slots are in view, then those slots"),
     Table("chosen", "int", "clusters in view"),

@@ -24,7 +24,12 @@ DEPTH_TO = 0.25
 
 # Triangles and shadows.
 COINCIDENT = 1e-5  # triangles within this fraction of each other's depth count as one surface: the later geom shows
+SUBPIXELS = 256.0  # OpenGL moves corners to a grid this much finer than the pixels, and so does lod=False
 NORMAL_BIAS = 1.0  # shadow texels by which a point is lifted off its triangle
 DEPTH_BIAS = 1.0  # shadow texels by which a point is moved towards the light
+# A shadow is looked up at four points of a pixel, this offset from its centre turned by each right angle.
+SHADOW_TAP = (0.375, 0.125)
+SHADOW_SHARP = 1.25  # texels; the four draw together as a pixel narrows to this, since each is blurred over a texel
+SHADOW_SLANT = 4.0  # the most that a slanted surface spreads them, as a change in depth over the pixel's width
 
 HUGE = 1e30  # infinity that survives being multiplied by zero

@@ -15,6 +15,9 @@ from render.pipeline.transparency import peel
 from render.scene import Scene
 from render.view.types import Camera, Layer, View
 
+_SAMPLES_IN_TURNS = 4
+_PIXELS_IN_TURNS = 512 * 512
+
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
@@ -32,9 +35,16 @@ class Plan:
     color_map: tuple[float, ...] | None  # the rows of an affine map (3, 4), from rendered colours to the camera's
 
     @property
+    def takes_turns(self) -> bool:
+        """Whether worlds are drawn one at a time, since their samples would take far more memory than their frames."""
+        return self.samples >= _SAMPLES_IN_TURNS and self.width * self.height * self.samples**2 >= _PIXELS_IN_TURNS
+
+    @property
     def frame_bytes(self) -> int:
-        """The bytes of the pictures that a backend gives for one world."""
-        if self.lens is None:
+        """The bytes of the pictures that are held for each world."""
+        if self.takes_turns:
+            pixels = self.width * self.height
+        elif self.lens is None:
             pixels = self.width * self.height * self.samples**2
         else:
             pixels = self.lens.faces * self.lens.width * self.lens.height
@@ -62,7 +72,10 @@ def develop(plan: Plan, scene: Scene, view: View, objects: jax.Array) -> Frame:
         view: This world's camera, poses, materials and lights.
         objects: (owners + 1, 2) the segmentation value of each owner, and last of nothing.
     """
-    return _develop(plan, scene, view, objects, differentiable=False)
+    develop_one = functools.partial(_develop, plan, differentiable=False)
+    if plan.takes_turns:
+        develop_one = jax.custom_batching.sequential_vmap(develop_one)
+    return develop_one(scene, view, objects)
 
 
 _Arrays = tuple[Scene, View, jax.Array]

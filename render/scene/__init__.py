@@ -5,18 +5,16 @@ Geoms become triangles:
     markers.py    adds sites and tendons as further geoms
     parts.py      splits the drawn geoms into parts, each a shape with a pose and a scale
     shapes.py     tessellates each kind of shape
-    simplify.py   makes a mesh's coarser levels of detail
+    simplify.py   makes a mesh's coarser levels of detail, and matching.py chooses the edges that it collapses
     meshes.py     packs all triangles into meshlets of 32
     textures.py   packs the textures and their mipmaps
 
 Splats become a cloud:
 
     gaussians.py  turns rotations and scales into covariances
-    merge.py      makes their coarser levels of detail. At each, groups.py measures the originals, surroundings.py
-                  what lies about them, and pairing.py merges those whose error is within a bound
-    cloud.py      packs all levels into clusters of 32
+    cloud.py      packs them into clusters of 32, with the levels of detail that render/levels makes
 
-Both use clusters.py to order things in space, matching.py to choose pairs, and cache.py to keep levels on disk.
+Both use clusters.py to order things in space, and cache.py to keep levels on disk.
 """
 
 from typing import NamedTuple

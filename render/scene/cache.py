@@ -19,17 +19,15 @@ def cached(kind: str, inputs: Sequence[np.ndarray], build: Callable[[], Sequence
 
 
 def _key(kind: str, inputs: Sequence[np.ndarray]) -> Iterator[bytes | memoryview]:
-    yield _source_code()
+    scene = Path(__file__).parent
     yield kind.encode()
-    for array in inputs:
+    for array in [code_in(scene, scene.with_name("maths")), *inputs]:
         yield f"{array.shape}{array.dtype}".encode()
         yield np.ascontiguousarray(array).data
 
 
 @functools.cache
-def _source_code() -> bytes:
-    """The code that builds levels, so that any change to it starts a fresh cache."""
-    scene = Path(__file__).parent
-    maths = scene.with_name("maths")
-    files = sorted([*scene.glob("*.py"), *maths.glob("*.py")])
-    return b"".join(path.read_bytes() for path in files)
+def code_in(*paths: Path) -> np.ndarray:
+    """The bytes of files and of folders' modules. As an input, they start a fresh cache at any change to that code."""
+    files = [file for path in paths for file in (sorted(path.glob("*.py")) if path.is_dir() else [path])]
+    return np.frombuffer(b"".join(file.read_bytes() for file in files), np.uint8)

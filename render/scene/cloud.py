@@ -1,6 +1,6 @@
 """The cloud: every site's splats, packed into clusters and groups with bounds for culling."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple
 
 import jax
@@ -12,7 +12,6 @@ from render.maths.rotations import namespace
 from render.scene.cache import cached
 from render.scene.clusters import CLUSTER, cluster, padding_to_clusters
 from render.scene.gaussians import Gaussians, to_gaussians, trace
-from render.scene.merge import Levels, merge, single_level
 from render.splats import Splats, is_traced
 
 # Rows of Cloud.geometry.
@@ -26,7 +25,7 @@ _GEOMETRY_ROWS = 13
 CENTRE = slice(0, 3)  # of a box around the splats' centres
 HALF = slice(3, 6)  # that box's half widths
 SIGMA = 6  # the widest standard deviation
-FINEST = 7  # the range of footprints, which is the same for all of a cluster; see merge.py
+FINEST = 7  # the range of footprints, which is the same for all of a cluster; see Levels
 COARSEST = 8
 SLACK = 9  # the furthest that a parent lies from its child
 _BOUNDS_ROWS = 10
@@ -47,7 +46,7 @@ class Cloud(NamedTuple, Generic[ArrayT]):
     owners: ArrayT  # (G, 3) int32: site, SH coefficients in use, whether antialiased
 
 
-class _Clusters(NamedTuple):
+class Clusters(NamedTuple):
     """One site's C clusters, as the cache stores them."""
 
     geometry: np.ndarray  # (C, 13, 32)
@@ -56,14 +55,42 @@ class _Clusters(NamedTuple):
     footprints: np.ndarray  # (C, 2): finest and coarsest
 
 
-def build_cloud(sites: Sequence[Splats], lod: bool) -> Cloud[Array]:
-    """Pack the splats of each site, with levels of detail if `lod` is set and their values are known."""
+class Levels(NamedTuple):
+    """When each splat is drawn: its own footprint is at least `finest`, and its parent's is under `coarsest`.
+
+    A *footprint* is the width of a pixel at a splat's depth: depth / focal length.
+    """
+
+    finest: np.ndarray  # (N,)
+    coarsest: np.ndarray  # (N,)
+    parent: np.ndarray  # (3, N): the centre of the splat that replaces it
+
+
+def single_level(splats: Gaussians) -> Levels:
+    """Levels that draw every splat at every distance."""
+    huge = np.full(len(splats.opacity), constants.HUGE, np.float32)
+    return Levels(finest=-huge, coarsest=huge, parent=splats.mean)
+
+
+def pack_originals(splats: Splats) -> Clusters:
+    """Pack a scan as it is, with no levels of detail."""
+
+    def build() -> Clusters:
+        gaussians = to_gaussians(splats)
+        return pack(gaussians, single_level(gaussians))
+
+    return Clusters._make(cached("originals", jax.tree.leaves(splats), build))
+
+
+def build_cloud(sites: Sequence[Splats], pack_site: Callable[[Splats], Clusters] = pack_originals) -> Cloud[Array]:
+    """Join the splats of each site, as `pack_site` packs them. Traced splats are packed as they come."""
     sh_rows = 3 * max((splats.sh.shape[1] for splats in sites), default=1)
     clouds = [_empty_cloud(sh_rows)]
     first_rank = 0
     for site, splats in enumerate(sites):
         if len(splats) > 0:
-            clouds.append(_site_cloud(splats, site, lod, sh_rows, first_rank))
+            clusters = _pack_in_given_order(splats) if is_traced(splats) else pack_site(splats)
+            clouds.append(site_cloud(clusters, splats.antialiased, site, sh_rows, first_rank))
             first_rank += clouds[-1].rank.size
     return Cloud._make(namespace(*fields).concatenate(fields) for fields in zip(*clouds, strict=True))
 
@@ -79,16 +106,17 @@ def _empty_cloud(sh_rows: int) -> Cloud[Array]:
     )
 
 
-def _site_cloud(splats: Splats, site: int, lod: bool, sh_rows: int, first_rank: int) -> Cloud[Array]:
-    if is_traced(splats):
-        clusters = _pack_in_given_order(splats)
-    else:
-        key = [*jax.tree.leaves(splats), np.array([splats.antialiased, lod])]
-        clusters = _Clusters._make(cached("splats", key, lambda: _pack_in_spatial_order(splats, lod)))
-    sh = namespace(clusters.sh).pad(clusters.sh, ((0, 0), (0, sh_rows - clusters.sh.shape[1]), (0, 0)))
-    geometry = jax.lax.stop_gradient(clusters.geometry) if is_traced(splats) else clusters.geometry
-    bounds = _cluster_bounds(geometry, clusters.footprints)
-    owner = np.array([site, splats.sh.shape[1], splats.antialiased], np.int32)
+def site_cloud(clusters: Clusters, antialiased: bool, site: int = 0, sh_rows: int = 0, first_rank: int = 0) -> Cloud:
+    """The cloud of one site, whose SH are padded to at least `sh_rows`."""
+    own_rows = clusters.sh.shape[1]
+    sh = clusters.sh
+    if own_rows < sh_rows:
+        sh = namespace(sh).pad(sh, ((0, 0), (0, sh_rows - own_rows), (0, 0)))
+    is_known = isinstance(clusters.geometry, np.ndarray)
+    bounds = _cluster_bounds(
+        clusters.geometry if is_known else jax.lax.stop_gradient(clusters.geometry), clusters.footprints
+    )
+    owner = np.array([site, own_rows // 3, antialiased], np.int32)
     return Cloud(
         geometry=clusters.geometry,
         sh=sh,
@@ -99,19 +127,15 @@ def _site_cloud(splats: Splats, site: int, lod: bool, sh_rows: int, first_rank: 
     )
 
 
-def _pack_in_given_order(splats: Splats) -> _Clusters:
+def _pack_in_given_order(splats: Splats) -> Clusters:
     """For traced splats, which cannot be sorted or merged since their values are unknown."""
     gaussians = to_gaussians(splats)
     index = np.pad(np.arange(len(splats)), (0, padding_to_clusters(len(splats))), constant_values=-1)
     return _pack(gaussians, single_level(gaussians), index.reshape(-1, CLUSTER))
 
 
-def _pack_in_spatial_order(splats: Splats, lod: bool) -> _Clusters:
-    gaussians = to_gaussians(splats)
-    if lod:
-        gaussians, levels = merge(gaussians, splats.antialiased)
-    else:
-        levels = single_level(gaussians)
+def pack(gaussians: Gaussians, levels: Levels) -> Clusters:
+    """Gather neighbours of like level and size into clusters. A splat's rank is its index in `gaussians`."""
     rows = []
     for members in _culling_classes(gaussians, levels):
         local = cluster(gaussians.mean[:, members].T)
@@ -131,7 +155,7 @@ def _culling_classes(splats: Gaussians, levels: Levels) -> list[np.ndarray]:
     return np.split(order, starts)
 
 
-def _pack(splats: Gaussians, levels: Levels, index: np.ndarray) -> _Clusters:
+def _pack(splats: Gaussians, levels: Levels, index: np.ndarray) -> Clusters:
     """The clusters `index` (C, 32), padded to whole groups. Gaps, marked -1, hold invisible copies of a neighbour."""
     xp = namespace(*splats)
     padding = ((0, padding_to_clusters(len(index))), (0, 0))
@@ -143,7 +167,7 @@ def _pack(splats: Gaussians, levels: Levels, index: np.ndarray) -> _Clusters:
     geometry = xp.concatenate([packed.mean, packed.covariance, opacity[None], levels.parent.take(index, -1)])
     first_splat = index[:, 0]
     finest = np.where(is_real[:, 0], levels.finest[first_splat], np.float32(constants.HUGE))
-    return _Clusters(
+    return Clusters(
         geometry=geometry.transpose(1, 0, 2),
         sh=packed.sh.transpose(1, 0, 2),
         rank=index.astype(np.int32),

@@ -1,5 +1,6 @@
 """Splats as means and covariances, the form that is merged and drawn."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -39,17 +40,14 @@ def to_gaussians(splats: Splats) -> Gaussians:
     )
 
 
+def concatenate(parts: Sequence[Gaussians]) -> Gaussians:
+    return Gaussians._make(np.concatenate(fields, -1) for fields in zip(*parts, strict=True))
+
+
 def trace(covariance: np.ndarray) -> np.ndarray:
     """The traces of covariances (6, ...)."""
     xx, _, _, yy, _, zz = covariance
     return xx + yy + zz
-
-
-def log_volume(covariance: np.ndarray) -> np.ndarray:
-    """The logarithm of the product of a Gaussian's three standard deviations."""
-    xx, xy, xz, yy, yz, zz = covariance
-    determinant = xx * (yy * zz - yz**2) - xy * (xy * zz - yz * xz) + xz * (xy * yz - yy * xz)
-    return 0.5 * np.log(np.maximum(determinant, 1e-12))
 
 
 def projected_area(covariance: np.ndarray) -> np.ndarray:

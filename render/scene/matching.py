@@ -1,4 +1,4 @@
-"""Greedy matching in a graph, vectorised: it chooses which splats merge and which edges of a mesh collapse."""
+"""Greedy matching in a graph, vectorised: it chooses which edges of a mesh collapse."""
 
 import numpy as np
 

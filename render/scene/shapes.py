@@ -97,7 +97,7 @@ def _box(quads: int, error: float) -> Level:
     faces = []
     for axis, other_axes in enumerate(([1, 2], [0, 2], [0, 1])):
         for side in (1, -1):
-            facing_z = _sheet(ticks, ticks[::side], z=side)
+            facing_z = _sheet(ticks, ticks[::side], z=side, other_diagonal=axis != 1)
             corners = np.roll(facing_z, axis + 1, -1)
             uv = 0.5 + corners[..., other_axes] * [0.5, -0.5]
             faces.append(_flat_shaded(corners, error)._replace(uv=uv))
@@ -106,7 +106,7 @@ def _box(quads: int, error: float) -> Level:
 
 def plane(model: mujoco.MjModel, geom: int) -> list[Level]:
     """The one level of a plane, at its own size in metres."""
-    corners = _sheet(_plane_ticks(model, geom, axis=0), _plane_ticks(model, geom, axis=1), z=0.0)
+    corners = _sheet(_plane_ticks(model, geom, axis=0), _plane_ticks(model, geom, axis=1), z=0.0, other_diagonal=True)
     size = model.geom_size[geom, :2]
     finite = size > 0
     uv = corners[..., :2] * [0.5, -0.5] / np.where(finite, size, 1) + np.where(finite, 0.5, 0)
@@ -170,8 +170,13 @@ def _grid(x: np.ndarray, y: np.ndarray, z: np.ndarray | float) -> np.ndarray:
     return np.stack(np.broadcast_arrays(x[:, None], y[None], z), -1)
 
 
-def _triangulate(grid: np.ndarray) -> np.ndarray:
-    """Split each cell of a (U, V, K) grid in two; the front is where u turns towards v."""
+def _triangulate(grid: np.ndarray, other_diagonal: bool = False) -> np.ndarray:
+    """Split each cell of a (U, V, K) grid in two; the front is where u turns towards v.
+
+    Light is mixed between a triangle's corners, so a cell must be split along the same diagonal as in OpenGL.
+    """
+    if other_diagonal:
+        grid = np.rot90(grid)
     a = grid[:-1, :-1]
     b = grid[1:, :-1]
     c = grid[1:, 1:]
@@ -179,8 +184,8 @@ def _triangulate(grid: np.ndarray) -> np.ndarray:
     return np.stack([np.stack([a, b, c], -2), np.stack([a, c, d], -2)], -3).reshape(-1, 3, grid.shape[2])
 
 
-def _sheet(x: np.ndarray, y: np.ndarray, z: float) -> np.ndarray:
-    return _triangulate(_grid(x, y, z))
+def _sheet(x: np.ndarray, y: np.ndarray, z: float, other_diagonal: bool = False) -> np.ndarray:
+    return _triangulate(_grid(x, y, z), other_diagonal)
 
 
 def _flat_shaded(corners: np.ndarray, error: float = 0.0) -> Level:
@@ -197,7 +202,8 @@ def _revolve(profile: _Profile, slices: int, error: float) -> Level:
     radius, z, radial_normal, z_normal, texture_v = np.round(np.broadcast_arrays(*profile), 12)[:, None]
     position = (radius * cos, radius * sin, z)
     normal = (radial_normal * cos, radial_normal * sin, z_normal)
-    vertices = _triangulate(np.stack(np.broadcast_arrays(*position, *normal, texture_u, texture_v), -1))
+    grid = np.stack(np.broadcast_arrays(*position, *normal, texture_u, texture_v), -1)
+    vertices = _triangulate(grid, other_diagonal=True)
     vertices = vertices[face_normals(vertices[..., :3]).any(1)]  # half of each cell at a pole has no area
     return Level(corners=vertices[..., :3], normals=vertices[..., 3:6], error=error, uv=vertices[..., 6:])
 

@@ -16,6 +16,7 @@ _ERRORS = 2.0 ** np.arange(-13, -3)  # of the levels that are tried, in units of
 _STALLED = 0.93  # a round of collapses that keeps over this fraction of the triangles is the last at its error
 _WORTH_KEEPING = 0.7  # a level may have at most this fraction of the triangles of the one before
 _BORDER_WEIGHT = 2.0
+_SHARP = 0.65  # the cosine of half the angle between two faces, at which their edge counts as a border
 _FOLD_COSINE = 0.25  # a triangle whose normal turns further than this has folded
 _NORMALS_TRIED = 6  # at each vertex
 
@@ -90,14 +91,18 @@ def _quadrics(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
     area = _area_vectors(points, faces)
     add_planes(faces, normalize(area), weight=dot(area, area) ** 0.25)
 
-    # A plane standing on each open edge holds the border in place.
+    # A plane standing on each edge where the surface ends or turns back holds the outline in place. That is at an open
+    # border, and at the rim of a thin plate or of a sheet with two sides.
     edges = np.stack([faces, np.roll(faces, -1, 1)], -1).reshape(-1, 2)
+    along = points[edges[:, 1]] - points[edges[:, 0]]
+    off_face = normalize(np.cross(along, np.repeat(normalize(area), 3, 0)))
     edge_keys = edges.min(1) * len(points) + edges.max(1)
-    _, first_use, uses = np.unique(edge_keys, return_index=True, return_counts=True)
-    border = first_use[uses == 1]
-    along = points[edges[border, 1]] - points[edges[border, 0]]
-    outwards = normalize(np.cross(along, normalize(area[border // 3])))
-    add_planes(edges[border], outwards, weight=_BORDER_WEIGHT * dot(along, along) ** 0.5)
+    _, first_use, edge, uses = np.unique(edge_keys, return_index=True, return_inverse=True, return_counts=True)
+    outwards = np.column_stack([np.bincount(edge, component) / uses for component in off_face.T])
+    is_border = dot(outwards, outwards) > _SHARP**2
+    border = first_use[is_border]
+    length = np.sqrt(dot(along[border], along[border]))
+    add_planes(edges[border], normalize(outwards[is_border]), weight=_BORDER_WEIGHT * length * uses[is_border])
     return quadrics
 
 

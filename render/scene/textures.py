@@ -15,7 +15,7 @@ MIP_LEVELS = 16
 class Textures(NamedTuple, Generic[ArrayT]):
     """The texels of T textures, and where each of their mipmaps lies."""
 
-    texels: ArrayT  # (N,) int32: red, green and blue in the low three bytes; a cube's six faces follow each other
+    texels: ArrayT  # (N,) int32: the bytes of red, green, blue and alpha; a cube's six faces follow each other
     mips: ArrayT  # (T, 16, 4) int32: first texel, width, height, texels between faces. The last level repeats.
 
 
@@ -29,14 +29,13 @@ def build_textures(model: mujoco.MjModel, needed: bool) -> Textures[np.ndarray]:
             count, height, width, _ = faces.shape
             face_stride = width * height if count > 1 else 0
             mips[index, level:] = (first_texel, width, height, face_stride)
-            rgb = np.round(faces).astype(np.int32).reshape(-1, 3)
-            texels.append(rgb[:, 0] | (rgb[:, 1] << 8) | (rgb[:, 2] << 16))
-            first_texel += len(rgb)
+            texels.append(np.round(faces).astype(np.uint8, order="C").view("<i4").ravel())
+            first_texel += len(texels[-1])
     return Textures(np.concatenate(texels), mips)
 
 
 def _faces(model: mujoco.MjModel, index: int) -> np.ndarray:
-    """(1 or 6, height, width, 3) in 0..255, as OpenGL hands them to the lighting."""
+    """(1 or 6, height, width, 4) in 0..255, as OpenGL hands them to the lighting."""
     if model.tex_adr[index] < 0:
         return _faces(_with_texture_embedded(model, index), 0)
     height = model.tex_height[index]
@@ -44,11 +43,13 @@ def _faces(model: mujoco.MjModel, index: int) -> np.ndarray:
     channels = model.tex_nchannel[index]
     start = model.tex_adr[index]
     image = model.tex_data[start : start + height * width * channels].reshape(height, width, channels)
-    image = image[..., [0, 1, 2] if channels >= 3 else [0, 0, 0]].astype(np.float32)
+    rgba = np.full((height, width, 4), 255, np.float32)
+    rgba[..., : max(channels, 3)] = image if channels >= 3 else image[..., :1]
     if model.tex_type[index] != mujoco.mjtTexture.mjTEXTURE_2D:  # MuJoCo heeds the colour space of no other kind.
-        return image.reshape(-1, width, width, 3)
-    is_srgb = model.tex_colorspace[index] == mujoco.mjtColorSpace.mjCOLORSPACE_SRGB
-    return (_srgb_to_linear(image) if is_srgb else image)[None]
+        return rgba.reshape(-1, width, width, 4)
+    if model.tex_colorspace[index] == mujoco.mjtColorSpace.mjCOLORSPACE_SRGB:
+        rgba[..., :3] = _srgb_to_linear(rgba[..., :3])
+    return rgba[None]
 
 
 def _with_texture_embedded(model: mujoco.MjModel, index: int) -> mujoco.MjModel:
@@ -62,6 +63,7 @@ def _with_texture_embedded(model: mujoco.MjModel, index: int) -> mujoco.MjModel:
         name="texture",
         type=model.tex_type[index],
         colorspace=model.tex_colorspace[index],
+        nchannel=model.tex_nchannel[index],
         file=text(model.tex_pathadr[index]),
         content_type=text(model.tex_contenttypeadr[index]),
     )

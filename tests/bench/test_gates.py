@@ -37,13 +37,14 @@ def test_the_visual_gate_passes(work, backends, cpu, gpu, opengl, monkeypatch):
     reference = visual.reference
 
     def drawn_once(opengl, model, data, *rest):
-        if data.time not in truths:
-            truths[data.time] = reference(opengl, model, data, *rest)
-        return truths[data.time]
+        key = (data.time, opengl._renderer.width)
+        if key not in truths:
+            truths[key] = reference(opengl, model, data, *rest)
+        return truths[key]
 
     monkeypatch.setattr(visual, "reference", drawn_once)
     rows = [next(visual.run(work, lod=lod, backend=backend)) for backend in backends for lod in (True, False)]
-    assert {row["status"] for row in rows} == {"pass"} and len(truths) == visual.VIEWS
+    assert {row["status"] for row in rows} == {"pass"} and len(truths) == 2 * visual.VIEWS
 
 
 @pytest.mark.long
@@ -51,7 +52,8 @@ def test_the_visual_gate_notices(tabletop, cpu, opengl):
     model = tabletop.model
     splats = tabletop.scene.splats
     poses = list(tabletop.poses(visual.VIEWS))
-    truths = [visual.reference(opengl(model, 128, 128), model, data, splats, "wrist") for data in poses]
+    opengl(model, 8, 8).close()
+    truths = visual.references(model, poses, splats, "wrist", 128, 128)
     outputs = ("rgb", "segmentation")
     right = render.Renderer(model, splats, "wrist", outputs=outputs, shadows="meshes")
     shadowless = render.Renderer(model, splats, "wrist", outputs=outputs, shadows=False)

@@ -16,9 +16,9 @@ LOW = '<camera name="eye" pos="0.02 -0.5 0.18" xyaxes="1 0 0 0 0 1" fovy="60"/>'
 SIDE = 48
 
 
-def draw(body, splats, backend, lod=True, side=SIDE, assets=""):
+def draw(body, splats, backend, lod=True, side=SIDE, assets="", samples=1):
     model, data = world(body, assets)
-    options = dict(width=side, height=side, outputs=("color",), backend=backend, lod=lod)
+    options = dict(width=side, height=side, outputs=("color",), backend=backend, lod=lod, samples=samples)
     return np.asarray(render.Renderer(model, splats and {"world": splats}, **options)(model, data).color)
 
 
@@ -44,11 +44,22 @@ def along_rays(body, splats):
 
 @pytest.mark.parametrize("opacity", [0.006, 0.016, 0.05])
 @pytest.mark.parametrize("antialiased", [False, True])
-def test_faint_splats_add_up(kernel, opacity, antialiased):
+def test_faint_splats_add_up(kernel, cpu, opacity, antialiased):
     haze = plain_splats(np.random.default_rng(1).normal(0, 0.1, (30, 3)), 0.15, opacity=opacity)  # too few to merge
     haze = dataclasses.replace(haze, antialiased=antialiased)
-    default, exact = (draw(DOWN, haze, kernel, lod) for lod in (True, False))
-    assert default.sum() == pytest.approx(exact.sum(), rel=0.03)
+    true = draw(DOWN, haze, cpu, lod=False, samples=8)
+    assert draw(DOWN, haze, kernel).sum() == pytest.approx(true.sum(), rel=0.03)
+
+
+@pytest.mark.parametrize("antialiased", [False, True])
+@pytest.mark.parametrize("side", [32, 64])
+def test_threads_far_thinner_than_a_pixel_keep_their_true_brightness(kernel, cpu, antialiased, side):
+    """gsplat, drawing them at this size, makes them over twice as bright."""
+    threads = plain_splats(np.random.default_rng(1).uniform(-0.6, 0.6, (30, 3)), [0.1, 0.004, 0.004])
+    threads = dataclasses.replace(threads, antialiased=antialiased)
+    true = draw(DOWN, threads, cpu, lod=False, side=side, samples=1024 // side)
+    assert draw(DOWN, threads, kernel, side=side).sum() == pytest.approx(true.sum(), rel=0.1)
+    assert antialiased or draw(DOWN, threads, cpu, lod=False, side=side).sum() > 2 * true.sum()
 
 
 def test_pixels_that_end_early_leave_no_contour(backend):
@@ -86,8 +97,8 @@ def test_splats_by_the_lens_paint_only_where_their_real_extent_reaches(kernel, s
 
 
 @pytest.mark.parametrize("shape", ['type="box" size="0.6 0.6 0.1"', 'type="cylinder" size="0.6 0.1"'])
-def test_a_simplified_shape_keeps_its_pool_of_light(kernel, shape):
+def test_a_simplified_shape_keeps_its_pool_of_light(kernel, cpu, shape):
     table = f'{DOWN}<geom {shape}/><light pos="0.1 0 0.9" dir="0 0 -1" cutoff="30" castshadow="false"/>'
-    default, exact = (draw(table, None, kernel, lod) for lod in (True, False))
-    assert exact[24, 26, 0] > exact[24, 12, 0] + 0.15
-    assert psnr(default, exact) > 38
+    true = draw(table, None, cpu, lod=False, samples=8)
+    assert true[24, 26, 0] > true[24, 12, 0] + 0.15
+    assert psnr(draw(table, None, kernel), true) > 38

@@ -125,6 +125,52 @@ def test_scene(name, backend, opengl):
     assert_matches(renderer(model, data), opengl(model, width, height)(data, "eye"), 34)
 
 
+@pytest.mark.parametrize(
+    "shape", ['type="box" size="1 1 1"', 'type="cylinder" size="1 1"', 'type="plane" size="2 2 0.5"']
+)
+def test_highlights_on_coarse_faces_are_opengls_from_every_side(cpu, opengl, shape):
+    """They show which way each cell is split into triangles."""
+    model, data = world(
+        f'<camera name="eye" fovy="90"/><geom {shape}/>', visual='<quality numslices="8" numstacks="4"/>'
+    )
+    renderer = render.Renderer(model, width=48, height=48, lod=False)
+    reference = opengl(model, 48, 48)
+    for back in np.eye(3)[2:] if "plane" in shape else [*np.eye(3), *-np.eye(3)]:
+        data.cam_xpos = 1.7 * back + 0.03
+        data.cam_xmat = np.column_stack([np.roll(back, 1), np.cross(back, np.roll(back, 1)), back]).ravel()
+        assert psnr(renderer(model, data).rgb, reference(data, "eye").color) > 50
+
+
+@pytest.mark.long_on_xla
+@pytest.mark.parametrize("alpha", [1, 0.99, 0.6])
+def test_a_textures_alpha_counts_where_the_geom_is_transparent(backend, opengl, tmp_path, alpha):
+    texels = np.full((32, 32, 4), (255, 0, 0, 0), np.uint8)
+    texels[8:24, 8:24] = (0, 0, 255, 255)
+    texels[:4] = (255, 255, 0, 128)
+    iio.imwrite(tmp_path / "sticker.png", texels)
+    model, data = world(
+        FRONT + FLOOR + '<geom type="plane" size="0.6 0.6 0.05" pos="0 0 0.3" material="sticker"/>',
+        f'<texture name="t" type="2d" file="{tmp_path / "sticker.png"}" nchannel="4"/>'
+        f'<material name="sticker" texture="t" rgba="1 1 1 {alpha}"/>',
+    )
+    frame = render.Renderer(model, width=96, height=64, backend=backend, lod=False)(model, data)
+    assert psnr(frame.rgb, opengl(model, 96, 64)(data, "eye").color) > 40
+
+
+@pytest.mark.parametrize("in_the_scene", [False, True])
+def test_a_camera_chooses_its_geom_groups(cpu, opengl, in_the_scene):
+    geoms = "".join(f'<geom size="0.12" pos="{0.3 * group - 0.75} 0 0.3" group="{group}"/>' for group in range(6))
+    numeric = '</worldbody><custom><numeric name="eye:groups" data="1 4"/></custom><worldbody>' * in_the_scene
+    model, data = world(FRONT + SUN + FLOOR.replace("/>", ' group="4"/>') + geoms + numeric)
+    groups = None if in_the_scene else (1, 4)
+    reference = opengl(model, 160, 90)
+    reference._options.geomgroup[:] = [0, 1, 0, 0, 1, 0]
+    frame = render.Renderer(model, width=160, height=90, outputs=EVERYTHING, lod=False, groups=groups)(model, data)
+    assert_matches(frame, reference(data, "eye"), 34)
+    assert set(np.unique(frame.segmentation[..., 0])) == {-1, 0, 2, 5}
+    assert model.geom_group.tolist() == [4, *range(6)]
+
+
 @pytest.mark.long_on_xla
 @pytest.mark.filterwarnings("ignore:the model has")
 @pytest.mark.parametrize(

@@ -31,6 +31,8 @@ SPLATS = random_splats(5)
         (dict(outputs=None), "outputs must be some of rgb"),
         (dict(backend="opengl"), "unknown backend"),
         (dict(shadows="soft"), "shadows must be"),
+        (dict(groups=(1, 6)), "groups must be geom groups from 0 to 5"),
+        (dict(groups="1"), "groups must be geom groups"),
         (dict(crop=(0, 0, 10, 10)), "needs a resolution"),
         (dict(camera="sized", crop=(60, 0, 10, 10)), "within the 64x48 sensor"),
         (dict(camera="sized", crop="centre"), "crop must be"),

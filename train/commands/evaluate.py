@@ -52,7 +52,7 @@ class EvalFlags:
     """Show the policy black images."""
     overrides: Overrides
     no_lod: bool = False
-    """Draw every splat and triangle, with no level of detail."""
+    """Show the policy true pictures: every splat and triangle at 1024 px, averaged down. It is far slower."""
     json: Path | None = None
     """Also write the scores in this file."""
     outside: PolicyFlags

@@ -1,6 +1,5 @@
 """The XLA call of the CUDA kernels: its operands, its scratch memory and the sizes of its launches."""
 
-import dataclasses
 import functools
 import math
 from typing import NamedTuple
@@ -20,13 +19,13 @@ from render.view.types import Layer, View
 
 _MOST_SCRATCH = 2 << 30  # bytes; a larger chunk of worlds fills a card no better
 _MOST_WORLDS = 65_535  # in a chunk: CUDA's limit on a grid's second axis
-_BOX_CELLS = 256  # a splat's box is four bytes, so a side of the picture has at most this many cells
 
 
 class Scratch(NamedTuple):
     """The shapes, in 32-bit words, of one world's working memory. The fields are records.GPU_SCRATCH."""
 
     hits: tuple[int, ...]
+    shaded: tuple[int, ...]
     maps: tuple[int, ...]
     drawn: tuple[int, ...]
     chosen: tuple[int, ...]
@@ -63,7 +62,7 @@ def _draw_batch(scene: Scene, world_tables: list[jax.Array], settings: Settings,
         *(table[None] for table in _scene_tables(scene)),
         *world_tables,
         launches=_launches(settings, shadow_maps, chunk),
-        settings=_settings_words(settings),
+        settings=native.pack_settings(settings),
         worlds=np.int32(worlds),
         chunk=np.int32(chunk),
         scratch=np.int32(len(scratch)),
@@ -81,13 +80,6 @@ def _scene_tables(scene: Scene) -> list[jax.Array]:
     return native.in_order(records.SCENE_TABLES, native.scene_arrays(scene) | {"levels": levels})
 
 
-def _settings_words(settings: Settings) -> np.ndarray:
-    longer_side = max(settings.width, settings.height)
-    least_cell = max(math.ceil(longer_side / _BOX_CELLS), records.TILE)  # pixels a side
-    size = {"width": settings.width, "height": settings.height, "cell_bits": math.ceil(math.log2(least_cell))}
-    return native.pack_scalars(records.GPU_SETTINGS, size | dataclasses.asdict(settings.quality))
-
-
 def _launches(settings: Settings, shadow_maps: int, chunk: int) -> np.ndarray:
     """For each launch in turn: the kernel's index, its blocks for each world, and the threads of a block."""
     targets = 1 + shadow_maps
@@ -96,6 +88,7 @@ def _launches(settings: Settings, shadow_maps: int, chunk: int) -> np.ndarray:
     sizes = {
         "choose_meshlets": (targets, 256),
         "rasterize": (targets * spread, 256),
+        "shade": (math.ceil(settings.width * settings.height / 128), 128),
         "choose_clusters": (1, 512),
         "project": (spread, 256),
         "mark_spans": (1, 256),
@@ -107,8 +100,10 @@ def _launches(settings: Settings, shadow_maps: int, chunk: int) -> np.ndarray:
 
 
 def _scratch(scene: Scene, settings: Settings, shadow_maps: int, clusters: int) -> Scratch:
+    pixels = settings.width * settings.height
     return Scratch(
-        hits=(settings.width * settings.height, 4),
+        hits=(settings.quality.coverage_samples, pixels, 4),
+        shaded=(pixels, 8),
         maps=(shadow_maps, settings.quality.shadow_size**2),
         drawn=(1 + shadow_maps, 1 + len(scene.meshes.slots)),
         chosen=(clusters,),

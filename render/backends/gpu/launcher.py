@@ -11,7 +11,7 @@ from render.backends.gpu.driver import Driver
 from render.support.libraries import load_library
 
 TARGET = "mjxsim_launch"
-KERNELS = ("choose_meshlets", "rasterize", "choose_clusters", "project", "mark_spans", "draw_tile")
+KERNELS = ("choose_meshlets", "rasterize", "shade", "choose_clusters", "project", "mark_spans", "draw_tile")
 _EMULATOR = -1  # stands in for a card's ordinal
 
 

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from render.backends.gpu import call
-from render.backends.protocol import FAST, Settings
+from render.backends.protocol import Settings, quality
 from render.scene import Scene
 from render.scene.cloud import build_cloud
 from render.scene.meshes import build_meshes
@@ -25,7 +25,11 @@ from render.view.types import CUBE, Camera, Lights, Parts, Sites, Sky, View
 
 ANSWER = Path(__file__).with_suffix(".png")  # the two worlds, one above the other, as `xla` draws them
 SETTINGS = Settings(
-    width=40, height=24, quality=dataclasses.replace(FAST, shadow_size=64), outputs=frozenset({"rgb"}), capacity=None
+    width=40,
+    height=24,
+    quality=dataclasses.replace(quality(lod=True, side=64), shadow_size=64),
+    outputs=frozenset({"rgb"}),
+    capacity=None,
 )
 _AGREEMENT = 0.05  # the mean difference, of 255, that rounding explains
 _SPLATS = 96
@@ -58,7 +62,7 @@ def scene() -> Scene:
         sh=np.float32(3 * scatter[:, None, 7:] - 1.5),
     )
     meshes = build_meshes(build_parts(model, lod=False)[1], textured=True)
-    return Scene(meshes, build_textures(model, True), build_cloud([splats], lod=False))
+    return Scene(meshes, build_textures(model, True), build_cloud([splats]))
 
 
 def views() -> View:

@@ -10,11 +10,12 @@ import jax
 import jax.numpy as jnp
 
 from render.backends.batching import over_worlds
-from render.backends.protocol import Backend, Settings
-from render.backends.xla.blend import Blended, blend, no_splats
+from render.backends.protocol import Backend, BlendRows, Settings
+from render.backends.xla.blend import Blended, blend, blend_elsewhere, no_splats
 from render.backends.xla.capacity import Capacities, capacities, scratch_bytes, usual_capacities
 from render.backends.xla.clusters import choose_clusters
-from render.backends.xla.composite import composite
+from render.backends.xla.composite import Background, composite
+from render.backends.xla.coverage import Coverage, find_coverage
 from render.backends.xla.folds import Fold, fold_at_once, fold_differentiably, fold_in_turns
 from render.backends.xla.project import project
 from render.backends.xla.rasterize import rasterize
@@ -39,6 +40,7 @@ class Schedule(NamedTuple):
     room: Capacities
     fold_triangles: Fold
     fold_splats: Fold
+    blend_rows: BlendRows | None = None  # another backend's, in place of `fold_splats`
 
 
 def draw_one(scene: Scene, view: View, behind: jax.Array | None, settings: Settings, schedule: Schedule) -> Layer:
@@ -47,17 +49,39 @@ def draw_one(scene: Scene, view: View, behind: jax.Array | None, settings: Setti
     quality = settings.quality
     room = schedule.room
     fold = schedule.fold_triangles
+    offsets = quality.coverage_offsets
+    antialiased = len(offsets) > 1
 
-    surface = rasterize(scene.meshes, view.parts, view.camera, grid, quality.mesh_error, room.triangles, fold, behind)
+    surface = rasterize(
+        scene.meshes, view.parts, view.camera, grid, quality.mesh_error, room.triangles, fold, behind, offsets=offsets
+    )
+    coverage = find_coverage(surface, offsets)
     shadows = cast_shadows(scene.meshes, view, quality, room.shadows, fold) if settings.has_color else []
-    blended, splat_overflows = _draw_splats(scene.cloud, view, no_splats(surface.w, behind), settings, schedule)
-    shaded = shade(scene, view, surface, shadows, grid)
-    shaded = add_sky(scene.textures, view, shaded, surface.w, grid)
-    layer = composite(blended, surface, shaded, shadows, view, grid)
+    blank = no_splats(coverage.w, behind, coverage.open)
+    blended, splat_overflows = _draw_splats(scene.cloud, view, blank, settings, schedule)
+    shaded = jax.lax.map(
+        lambda fragments: shade(scene, view, fragments, shadows, grid, antialiased), coverage.fragments
+    )
+    layer = composite(
+        blended, surface, _background(scene, view, coverage, shaded, grid), shadows, view, grid, antialiased
+    )
 
     overflows = [surface.overflow, *(shadow.overflow for shadow in shadows), *splat_overflows]
     images = {name: getattr(layer, name) for name in settings.outputs}
     return Layer(**images, overflow=jnp.stack(overflows).any())
+
+
+def _background(scene: Scene, view: View, coverage: Coverage, shaded: jax.Array, grid: Grid) -> Background:
+    """The fragments' colours `shaded` (fragments, H, W, 4) as one, with the sky beyond and beside them."""
+    shares = coverage.fragments.share[..., None]
+    covered = shares.sum(0)
+    mean = (shaded[..., :3] * shares).sum(0) / jnp.maximum(covered, 1e-6)
+    alpha = shaded[0, ..., 3]
+    if coverage.open is None:
+        return Background(add_sky(scene.textures, view, mean, coverage.w, grid), jnp.zeros_like(mean), alpha)
+    colors, depths = (jnp.stack([image, jnp.zeros_like(image)]) for image in (mean, coverage.w))
+    triangles, sky = jax.vmap(lambda color, w: add_sky(scene.textures, view, color, w, grid))(colors, depths)
+    return Background(triangles * covered, sky * coverage.open[..., None], alpha)
 
 
 def _draw_splats(
@@ -69,8 +93,10 @@ def _draw_splats(
     grid = Grid(settings.width, settings.height)
     room = schedule.room.splats  # (tile, splat) pairs; a splat usually makes two or more
 
-    clusters = compact(choose_clusters(cloud, view, grid), room // 2 // CLUSTER + 1)
+    clusters = compact(choose_clusters(cloud, view, grid, settings.quality.dilation), room // 2 // CLUSTER + 1)
     splats = sort(project(cloud, clusters.indices, clusters.valid, view, grid, settings.quality))
+    if schedule.blend_rows is not None:
+        return blend_elsewhere(splats, blank, settings, schedule.blend_rows), [clusters.overflow]
     blended, too_many_pairs = blend(splats, blank, grid, settings.quality, room, schedule.fold_splats)
     return blended, [clusters.overflow, too_many_pairs]
 
@@ -81,9 +107,11 @@ def draw(scene: Scene, view: View, behind: jax.Array | None, settings: Settings)
     return over_worlds(functools.partial(draw_batch, settings=settings), scene, (view, behind))
 
 
-def draw_differentiably(scene: Scene, view: View, behind: jax.Array | None, settings: Settings) -> Layer:
+def draw_differentiably(
+    scene: Scene, view: View, behind: jax.Array | None, settings: Settings, blend_rows: BlendRows | None = None
+) -> Layer:
     """`draw_one`, on a schedule that reverse mode can follow."""
-    schedule = Schedule(capacities(scene, settings), fold_triangles=fold_in_turns, fold_splats=fold_differentiably)
+    schedule = Schedule(capacities(scene, settings), fold_in_turns, fold_differentiably, blend_rows)
     return draw_one(scene, view, behind, settings, schedule)
 
 

@@ -17,7 +17,7 @@ def relative_pose(camera: Camera, rotation: jax.Array, position: jax.Array) -> t
     return compose(camera.rotation, rotation), apply(camera.rotation, position - camera.position[None])
 
 
-def rays(camera: Camera, grid: Grid, right: float = 0.0, down: float = 0.0) -> jax.Array:
+def rays(camera: Camera, grid: Grid, right: jax.Array | float = 0.0, down: jax.Array | float = 0.0) -> jax.Array:
     """(H, W, 3) directions with z = 1 through the pixel centres, or places that many pixels from them."""
     x, y = grid.pixels()
     u = (x + right - camera.centre[0]) / camera.focal[0]

@@ -53,4 +53,9 @@ def scratch_bytes(scene: Scene, settings: Settings, room: Capacities) -> int:
     """A generous guess at what one world needs while it is drawn."""
     culled = len(scene.meshes.slots) + scene.cloud.rank.size // CLUSTER
     pixels = settings.width * settings.height
-    return 64 * culled + 400 * pixels + 40 * settings.quality.shadow_size**2 + 160 * max(room)
+    return (
+        64 * culled
+        + (400 + 100 * (settings.quality.coverage_samples - 1)) * pixels
+        + 40 * settings.quality.shadow_size**2
+        + 160 * max(room)
+    )

@@ -12,7 +12,7 @@ from render.view.types import View
 
 
 @jax.named_scope("project")
-def choose_clusters(cloud: Cloud, view: View, grid: Grid) -> jax.Array:
+def choose_clusters(cloud: Cloud, view: View, grid: Grid, dilation: float) -> jax.Array:
     """(clusters,) bool: which may hold a splat that is drawn at this distance and touches a pixel."""
     view, bounds = jax.lax.stop_gradient((view, cloud.bounds.swapaxes(1, 2)))
     camera = view.camera
@@ -39,7 +39,7 @@ def choose_clusters(cloud: Cloud, view: View, grid: Grid) -> jax.Array:
         stop = jnp.maximum(high[..., axis] / nearest, high[..., axis] / furthest)
         steepest = jnp.maximum(*(jnp.abs(clamp_tangent(end, axis, camera, grid)) for end in (start, stop)))
         sigma = bounds[..., SIGMA] / nearest * camera.focal[axis]
-        margin = constants.REACH * jnp.sqrt(sigma**2 * (1 + steepest**2) + constants.DILATION) + 0.01
+        margin = constants.REACH * jnp.sqrt(sigma**2 * (1 + steepest**2) + dilation) + 0.01
         return to_pixels(start, axis, camera) - margin, to_pixels(stop, axis, camera) + margin
 
     left, right = pixel_range(0)

@@ -1,5 +1,7 @@
 """Stage: composite the shadowed splats over the shaded triangles."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 
@@ -13,32 +15,50 @@ from render.maths import constants
 from render.view.types import Layer, View
 
 
+class Background(NamedTuple):
+    """What lies behind the splats. Each colour (H, W, 3) is times the share of the pixel that it has."""
+
+    triangles: jax.Array
+    sky: jax.Array
+    alpha: jax.Array  # (H, W) of the first triangle
+
+
 @jax.named_scope("shade")
 def composite(
-    blended: Blended, surface: Surface, shaded: jax.Array, shadows: list[Shadow], view: View, grid: Grid
+    blended: Blended,
+    surface: Surface,
+    background: Background,
+    shadows: list[Shadow],
+    view: View,
+    grid: Grid,
+    antialiased: bool,
 ) -> Layer:
-    """Every image of a Layer. `shaded` (H, W, 3) is the colour of the triangles and the sky."""
-    solid = (blended.transmittance <= constants.SURFACE) & (blended.w > 0)  # where splats make the surface
+    """Every image of a Layer. All but the colour are those of the pixel's centre."""
+    has_splats = (blended.transmittance <= constants.SURFACE) & (blended.w > 0)
     depth_weight = constants.DEPTH_FROM - jnp.clip(blended.transmittance, constants.DEPTH_TO, constants.SURFACE)
-    w = jnp.where(solid, blended.w / depth_weight, surface.w)
-    depth = jnp.where(w > 0, 1 / jnp.where(w > 0, w, 1), 0)
+    splat_w = jnp.where(has_splats, blended.w / depth_weight, 0)
 
-    point = rays(view.camera, grid) * depth[..., None]
-    light = jnp.ones_like(shaded)
+    point = rays(view.camera, grid) * _depth(splat_w)[..., None]
+    light = jnp.ones_like(point)
     for shadow, share in zip(shadows, view.lights.share, strict=False):
-        pixel_size = depth / view.camera.focal.max()
-        reaching = lit(shadow, view.camera, point, jnp.zeros_like(point), blur=pixel_size)
-        darkness = jnp.where(solid, 1 - reaching, 0)
+        reaching = lit(shadow, view.camera, point, jnp.zeros_like(point), antialiased)
+        darkness = jnp.where(has_splats, 1 - reaching, 0)
         light -= darkness[..., None] * share[None, None]
-    color = jnp.stack(blended.color, -1) * light + shaded * blended.transmittance[..., None]
+    color = jnp.stack(blended.color, -1) * light
+    color += background.sky * blended.transmittance[..., None] + background.triangles * blended.to_triangle[..., None]
     color = jnp.where(color > 1, 1, jnp.where(color >= 0, color, 0))  # NaN becomes black, as on the cpu backend
 
-    part = jnp.where(surface.w > 0, surface.part, -1)
-    alpha = jnp.append(view.parts.rgba[:, 3], 1)[part]
+    triangle_w = surface.w[0]
+    solid = has_splats & ((triangle_w == 0) | (blended.to_triangle <= constants.SURFACE))  # where splats are seen
+    part = jnp.where(triangle_w > 0, surface.part[0], -1)
     return Layer(
         rgb=to_bytes(color),
         color=color,
-        depth=depth,
+        depth=_depth(jnp.where(solid, jnp.maximum(splat_w, triangle_w), triangle_w)),
         owner=jnp.where(solid, len(view.parts.rgba) + blended.site.astype(jnp.int32), part),
-        surface=jnp.stack([surface.w, alpha], -1),
+        surface=jnp.stack([triangle_w, jnp.where(triangle_w > 0, background.alpha, 1)], -1),
     )
+
+
+def _depth(w: jax.Array) -> jax.Array:
+    return jnp.where(w > 0, 1 / jnp.where(w > 0, w, 1), 0)

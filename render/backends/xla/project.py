@@ -99,14 +99,15 @@ def project(cloud: Cloud, clusters: jax.Array, valid: jax.Array, view: View, gri
     tan_x, tan_y, w, covariance = jax.lax.optimization_barrier((mean[..., 0] * w, mean[..., 1] * w, w, covariance))
     pixels_per_metre = (w * camera.focal[0], w * camera.focal[1])
     clamped = (clamp_tangent(tan_x, 0, camera, grid), clamp_tangent(tan_y, 1, camera, grid))
-    screen = _to_screen(covariance, clamped, pixels_per_metre, constants.DILATION)
+    screen = _to_screen(covariance, clamped, pixels_per_metre, quality.dilation)
     determinant = screen.determinant
     chosen &= determinant > 0
     inverse = 1 / jnp.where(chosen, determinant, 1)
 
-    # Mip-Splatting's antialiasing dims a splat by as much as the dilation has widened it.
-    undilated = screen._replace(uu=screen.uu - constants.DILATION, vv=screen.vv - constants.DILATION)
-    dimming = jnp.where(antialiased, jnp.sqrt(jnp.maximum(undilated.determinant * inverse, 1e-12)), 1)
+    # A filter dims a splat by as much as it has widened it. In Mip-Splatting's antialiasing, all the dilation is one.
+    filter_variance = jnp.where(antialiased, quality.dilation, quality.pixel_filter)
+    unfiltered = screen._replace(uu=screen.uu - filter_variance, vv=screen.vv - filter_variance)
+    dimming = jnp.where(filter_variance > 0, jnp.sqrt(jnp.maximum(unfiltered.determinant * inverse, 1e-12)), 1)
     opacity, cut = _cut_off(jnp.minimum(geometry[..., OPACITY] * dimming, constants.MAX_OPACITY), quality)
 
     x = to_pixels(tan_x, 0, camera)
@@ -121,7 +122,7 @@ def project(cloud: Cloud, clusters: jax.Array, valid: jax.Array, view: View, gri
     sharp = _to_screen(covariance, (tan_x, tan_y), pixels_per_metre, constants.SLOPE_DILATION)
     wx, wy = _depth_slopes(sharp, w)
     thickness = jnp.maximum(covariance.zz * w * w + wx * sharp.uz + wy * sharp.vz, 0)
-    true = _to_screen(covariance, (tan_x, tan_y), pixels_per_metre, constants.DILATION)
+    true = _to_screen(covariance, (tan_x, tan_y), pixels_per_metre, quality.dilation)
     true_inverse = 1 / jnp.maximum(true.determinant, 1e-4)
     w_high = w * (1 + constants.REACH * w * jnp.sqrt(jnp.maximum(covariance.zz, 0)))
     red, green, blue = jnp.moveaxis(_color(cloud.sh[clusters].swapaxes(1, 2), geometry[..., MEAN], view, site), -1, 0)

@@ -2,9 +2,10 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from render.backends.xla.camera import PIXEL_AND_NEIGHBOURS, rays, relative_pose
-from render.backends.xla.rasterize import Surface
+from render.backends.xla.coverage import Fragments
 from render.backends.xla.shadows import Shadow, lit
 from render.backends.xla.texture import sample
 from render.backends.xla.tiles import Grid
@@ -16,23 +17,26 @@ from render.view.types import CUBE, EXPLICIT, OPAQUE, Lights, Parts, View
 # The columns of Meshes.attributes.
 _NORMALS = slice(None, 9)
 _UVS = slice(9, None)
+_NOTHING = np.array([[[0, 0, 0, 1]]], np.float32)
 
 
 @jax.named_scope("shade")
-def shade(scene: Scene, view: View, surface: Surface, shadows: list[Shadow], grid: Grid) -> jax.Array:
-    """(H, W, 3) colours, black where there is no triangle. Arrays of corners are (H, W, 3 corners, ...)."""
+def shade(
+    scene: Scene, view: View, fragments: Fragments, shadows: list[Shadow], grid: Grid, antialiased: bool
+) -> jax.Array:
+    """(H, W, 4) colours and alphas, opaque black with no triangle. Arrays of corners are (H, W, 3 corners, ...)."""
     if len(scene.meshes.slots) == 0:
-        return jnp.zeros((grid.height, grid.width, 3), jnp.float32)
+        return jnp.broadcast_to(_NOTHING, (grid.height, grid.width, 4))
     camera = view.camera
-    hit = surface.w > 0
+    hit = fragments.w > 0
 
     # Each pixel's triangle, in the camera's frame.
     rotation, origin = relative_pose(camera, view.parts.rotation, view.parts.position)
     parts = view.parts._replace(rotation=rotation, position=origin)
-    part = jax.tree.map(lambda field: field[surface.part][:, :, None], parts)
-    meshlet, place = jnp.divmod(surface.triangle, CLUSTER)
+    part = jax.tree.map(lambda field: field[fragments.part][:, :, None], parts)
+    meshlet, place = jnp.divmod(fragments.triangle, CLUSTER)
     local = scene.meshes.corners[meshlet, :, place].reshape(*hit.shape, 3, 3)
-    attributes = scene.meshes.attributes[surface.triangle]
+    attributes = scene.meshes.attributes[fragments.triangle]
     position = apply(part.rotation, local * part.scale) + part.position
     normal = normalize(apply(part.rotation, attributes[..., _NORMALS].reshape(local.shape) / part.scale))
     # Barriers keep XLA from working a corner out again for each term that uses it.
@@ -43,7 +47,7 @@ def shade(scene: Scene, view: View, surface: Surface, shadows: list[Shadow], gri
     opposite = jnp.cross(following, jnp.roll(position, -2, 2) - following)
 
     def barycentric(right: float, down: float) -> jax.Array:
-        areas = dot(opposite, rays(camera, grid, right, down)[:, :, None])
+        areas = dot(opposite, rays(camera, grid, fragments.right + right, fragments.down + down)[:, :, None])
         total = jnp.where(hit[..., None], jnp.minimum(areas.sum(2, keepdims=True), -1e-18), 1)
         return (areas / total)[..., None]
 
@@ -62,17 +66,20 @@ def shade(scene: Scene, view: View, surface: Surface, shadows: list[Shadow], gri
     first_pass = part.rgba[..., :3] * part.emission[..., None] + unshadowed.sum(0)
     first_pass += jnp.where(opaque, 0, shadowed.sum(0))
     color = (jnp.clip(first_pass, 0, 1) * weights).sum(2)
-    point = rays(camera, grid) / jnp.where(hit, surface.w, 1)[..., None]
+    point = rays(camera, grid, fragments.right, fragments.down) / jnp.where(hit, fragments.w, 1)[..., None]
     face_normal = normalize(opposite.sum(2))
     for shadow, corners in zip(shadows, reflected, strict=False):
         own_pass = jnp.where(opaque, jnp.clip(corners, 0, 1), 0)
-        color += (own_pass * weights).sum(2) * lit(shadow, camera, point, face_normal)[..., None]
+        color += (own_pass * weights).sum(2) * lit(shadow, camera, point, face_normal, antialiased)[..., None]
 
+    alpha = part.rgba[:, :, 0, 3:]
     if len(scene.textures.mips):
         uv = _texture_coordinates(part, local, attributes)
         at, right, below = ((uv * barycentric(*offset)).sum(2) for offset in PIXEL_AND_NEIGHBOURS)
-        color *= sample(scene.textures, part.texture[..., 0], part.mapping[..., 0] == CUBE, at, right, below)
-    return jnp.where(hit[..., None], jnp.clip(color, 0, 1), 0)
+        texel = sample(scene.textures, part.texture[..., 0], part.mapping[..., 0] == CUBE, at, right, below)
+        color *= texel[..., :3]
+        alpha = jnp.where(alpha < OPAQUE, alpha * texel[..., 3:], alpha)  # MuJoCo blends only a transparent geom
+    return jnp.where(hit[..., None], jnp.concatenate([jnp.clip(color, 0, 1), alpha], -1), _NOTHING)
 
 
 def _blinn_phong(light: Lights, part: Parts, position: jax.Array, normal: jax.Array) -> jax.Array:

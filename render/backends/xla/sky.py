@@ -20,7 +20,7 @@ def add_sky(textures: Textures, view: View, color: jax.Array, w: jax.Array, grid
     camera = view.camera
     directions = [apply_inverse(camera.rotation, rays(camera, grid, *offset)) for offset in PIXEL_AND_NEIGHBOURS]
     at, right, below = map(_to_cube_axes, directions)
-    skybox = sample(textures, jnp.full(w.shape, sky.texture), jnp.ones(w.shape, bool), at, right, below)
+    skybox = sample(textures, jnp.full(w.shape, sky.texture), jnp.ones(w.shape, bool), at, right, below)[..., :3]
 
     # The skybox is drawn on a cylinder, as tall as it is wide, around the camera.
     ray = directions[0]

@@ -18,7 +18,7 @@ def lerp(start: jax.Array, end: jax.Array, weight: jax.Array) -> jax.Array:
 def sample(
     textures: Textures, texture: jax.Array, cube: jax.Array, at: jax.Array, right: jax.Array, below: jax.Array
 ) -> jax.Array:
-    """(H, W, 3) colours from 0 to 1.
+    """(H, W, 4) colours and alphas, from 0 to 1.
 
     Args:
         textures: The texels and their mip levels.
@@ -74,7 +74,7 @@ def _bilinear(texels: jax.Array, mip: jax.Array, face: jax.Array, st: jax.Array,
         at = corner + jnp.array([[[dx, dy]]])
         at = jnp.where(clamp[..., None], jnp.clip(at, 0, size - 1), at % size)
         word = texels[face_start + at[..., 1] * size[..., 0] + at[..., 0]]
-        return jnp.stack([word & 255, (word >> 8) & 255, word >> 16], -1).astype(jnp.float32)
+        return jnp.stack([(word >> bit) & 255 for bit in (0, 8, 16, 24)], -1).astype(jnp.float32)
 
     upper = lerp(texel(0, 0), texel(1, 0), weight[..., :1])
     lower = lerp(texel(0, 1), texel(1, 1), weight[..., :1])

@@ -13,7 +13,7 @@ from pictures import BODY, EVERYTHING, FRONT, SUN, drawing, random_splats, world
 
 import render
 from bench.measure import psnr
-from render.backends.cpu import instruction_sets
+from render.backends.cpu.library import instruction_sets
 
 
 @pytest.fixture(scope="module")

@@ -41,6 +41,5 @@ def test_a_failure_to_load_is_an_error_unless_the_backend_falls_back(register):
 
 
 def test_gradients_come_from_the_backend_that_is_named(register):
-    assert backends.differentiable_draw(register(gradients_from="xla")) is xla.draw_differentiably
-    with pytest.raises(UserError, match="the new backend has no gradients"):
-        backends.differentiable_draw(register(gradients_from=None))
+    draw = backends.differentiable_draw(register(gradients_from="xla", blend_rows=print))
+    assert draw.func is xla.draw_differentiably and draw.keywords == {"blend_rows": print}

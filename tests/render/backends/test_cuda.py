@@ -20,11 +20,12 @@ from render.backends.gpu import driver, launcher, nvrtc, self_check
 # Registers a thread, bytes of spill stores a thread, and bytes of shared memory a block. docs/scaling.md says why.
 LIMITS = {
     "choose_meshlets": (64, 0, 16),
-    "rasterize": (64, 64, 0),
+    "rasterize": (64, 0, 0),
+    "shade": (64, 224, 0),
     "choose_clusters": (64, 0, 2112),
     "project": (64, 32, 0),
     "mark_spans": (64, 0, 0),
-    "draw_tile": (64, 512, 41_008),
+    "draw_tile": (64, 64, 41_008),
 }
 USAGE = r"properties for (\w+)\n.*?(\d+) bytes spill stores.*\n.*?Used (\d+) registers(?:.*?(\d+) bytes smem)?"
 
@@ -110,7 +111,7 @@ def test_auto_loads_the_kernels_and_checks_them_once_even_under_jit(cards, fake_
     chosen = []
     jax.jit(lambda: chosen.append(build().backend))()
     assert chosen == [build().backend] == ["gpu"] and not recwarn
-    assert launches.value - before == 5
+    assert launches.value - before == 6
 
 
 def test_each_kind_of_card_gets_its_own_code(cards, monkeypatch):

@@ -1,4 +1,4 @@
-"""Gradients on the xla backend, against finite differences."""
+"""Gradients against finite differences, and the cpu backend's against xla's."""
 
 import dataclasses
 import types
@@ -7,14 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from pictures import FRONT, SUN, random_splats, world
+from pictures import BODY, FRONT, SUN, random_splats, world
 
 import render
 from render.maths.rotations import compose, to_matrix
 from render.view.inputs import DATA_FIELDS
 
 
-def loss_function(model, data, backend="xla"):
+def loss_function(model, data, backend="xla", lod=False):
     weights = np.sin(np.arange(24)[:, None, None] / 5 + np.arange(32)[None, :, None] / 7 + np.arange(3)[None, None])
 
     def loss(inputs):
@@ -23,7 +23,7 @@ def loss_function(model, data, backend="xla"):
             arrays[f"{kind}_xpos"] = arrays[f"{kind}_xpos"] + inputs[kind][None, :3]
             turn = to_matrix(jnp.concatenate([jnp.ones(1), inputs[kind][3:]]))
             arrays[f"{kind}_xmat"] = compose(turn, arrays[f"{kind}_xmat"].reshape(1, 3, 3).astype(np.float32))
-        options = dict(width=32, height=24, outputs=("color",), backend=backend, lod=False, shadows=False)
+        options = dict(width=32, height=24, outputs=("color",), backend=backend, lod=lod, shadows=False)
         renderer = render.Renderer(model, {"s": inputs["splats"]}, **options)
         return (renderer(model, types.SimpleNamespace(**arrays)).color * weights).sum()
 
@@ -35,14 +35,16 @@ def inputs_with(splats):
 
 
 @pytest.mark.slow
-def test_gradients_match_finite_differences():
+@pytest.mark.long_on_xla
+@pytest.mark.parametrize("backend", ["cpu", "xla"])
+def test_gradients_match_finite_differences(backend):
     # The box fills the picture, so that no outline moves: outlines of meshes have no gradient.
     model, data = world(FRONT + SUN + '<site name="s" euler="20 30 40"/><geom type="box" size="30 30 1" pos="0 0 -3"/>')
     splats = random_splats(12, spread=0.35, antialiased=True)
     splats = dataclasses.replace(
         splats, scales=splats.scales + 0.2, opacities=0.1 + splats.opacities / 2, sh=splats.sh / 6
     )
-    inputs, loss = inputs_with(splats), loss_function(model, data)
+    inputs, loss = inputs_with(splats), loss_function(model, data, backend)
     value, (leaves, tree) = jax.jit(loss), jax.tree.flatten(inputs)
     for i, (path, gradient) in enumerate(jax.tree.leaves_with_path(jax.jit(jax.grad(loss))(inputs))):
         step = 2e-3 * gradient / np.linalg.norm(gradient)
@@ -69,6 +71,16 @@ def test_gradients_are_finite_for_degenerate_splats_glass_and_textures():
     assert all(np.isfinite(g).all() and g.any() for g in gradients)
 
 
-def test_the_cpu_backend_says_that_it_has_none(cpu):
-    with pytest.raises(ValueError, match='backend="xla"'):
-        jax.grad(loss_function(*world(FRONT + '<site name="s"/>'), cpu))(inputs_with(random_splats(5)))
+@pytest.mark.parametrize(
+    ("lod", "tolerance"),
+    [pytest.param(True, 0.03, marks=pytest.mark.slow), pytest.param(False, 1e-3, marks=pytest.mark.long)],
+)
+def test_the_cpu_backend_gives_those_of_xla(cpu, lod, tolerance):
+    """With meshes among the splats, whose edges the default antialiases."""
+    model, data = world(FRONT + SUN + BODY + '<site name="s"/>')
+    inputs = inputs_with(random_splats(300, size=0.06))
+    ours, xlas = (
+        jax.jit(jax.value_and_grad(loss_function(model, data, backend, lod)))(inputs) for backend in (cpu, "xla")
+    )
+    for own, (path, expected) in zip(jax.tree.leaves(ours), jax.tree.leaves_with_path(xlas), strict=True):
+        assert np.linalg.norm(own - expected) < tolerance * np.linalg.norm(expected), path

@@ -9,6 +9,7 @@ import pytest
 
 from render.backends import headers, native, records
 from render.backends.gpu import call, self_check
+from render.backends.xla.project import Ellipse
 from render.scene import cloud
 from render.scene.clusters import CLUSTER
 from render.view.types import Camera, Layer, Lights, Parts, Sites, Sky, View
@@ -34,6 +35,10 @@ def test_the_headers_are_up_to_date():
 )
 def test_a_struct_has_every_field_of_its_named_tuple(struct, fields):
     assert set(struct.fields) == set(fields._fields)
+
+
+def test_the_row_that_cpu_blends_is_xlas():
+    assert tuple(records.ELLIPSE_ROW.fields) == Ellipse._fields
 
 
 def test_a_call_has_a_table_for_every_array():

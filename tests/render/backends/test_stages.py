@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from render.backends.protocol import EXACT
+from render.backends.protocol import EXACT, quality
 from render.backends.xla.blend import Blended, blend, no_splats
 from render.backends.xla.clusters import choose_clusters
-from render.backends.xla.composite import composite
+from render.backends.xla.composite import Background, composite
+from render.backends.xla.coverage import Fragments, find_coverage
 from render.backends.xla.folds import fold_at_once, fold_differentiably, fold_in_turns
 from render.backends.xla.meshlets import choose_meshlets
 from render.backends.xla.project import Ellipse, Projected, project
@@ -150,19 +151,31 @@ def test_rasterize_finds_the_nearest_front_face_beyond_the_limit():
     each[each >= behind] = 0
     hit = each.max(0) > 0
     assert set(each.argmax(0)[hit]) == {0, 1, 2} and not surface.overflow
-    close(surface.w, each.max(0))
-    assert_array_equal(surface.part[hit], each.argmax(0)[hit])
-    assert_array_equal(surface.triangle[hit], 32 * each.argmax(0)[hit])
+    close(surface.w[0], each.max(0))
+    assert_array_equal(surface.part[0, hit], each.argmax(0)[hit])
+    assert_array_equal(surface.triangle[0, hit], 32 * each.argmax(0)[hit])
+
+
+def test_coverage_gives_a_pixel_at_most_two_fragments():
+    """Five pixels: empty; one triangle; its centre missed; two triangles of a part; those and another part."""
+    triangles = np.array([[0, 0, 0, 0, 0], [1, 1, 1, 1, 1], [0, 0, 1, 1, 0], [1, 2, 1, 2, 1], [1, 2, 0, 40, 40]]).T
+    surface = Surface(np.float32(triangles[:, None]), triangles[:, None] // 32, triangles[:, None], False)
+    offsets = quality(lod=True, side=128).coverage_offsets
+    fragments, w, open_share = run(find_coverage, surface, offsets=offsets)
+    close(open_share[0], [1, 0, 0.6, 0, 0.2])
+    close([*fragments.w[:, 0], w[0]], [[0, 1, 1, 1, 1], [0, 0, 0, 2, 40], [0, 1, 1, 1, 1]])
+    close(fragments.share[:, 0], [[0, 1, 0.4, 0.6, 0.4], [0, 0, 0, 0.4, 0.4]])
+    close([fragments.right[0, 0, 2], fragments.down[0, 0, 2]], offsets[2:4].mean(0))
 
 
 def test_shadow_maps_hold_the_casters_as_the_light_sees_them():
     triangle = np.array([[-0.51, -0.53, 2], [-0.47, 0.62, 2], [0.73, 0.01, 3]])
     lamp = camera(position=[0.2, 0, -1], centre=[4, 4])
     parts = stack(part(casts=2), part(casts=0, position=[0, 0, -1]))
-    quality = dataclasses.replace(EXACT, shadow_size=8)
+    small = dataclasses.replace(EXACT, shadow_size=8)
     two_sided_back_face = triangle[::-1]
     scene = meshes(two_sided_back_face, triangle), view(parts=parts, shadows=stack(lamp))
-    (shadow,) = run(cast_shadows, *scene, quality=quality, capacity=64, fold=fold_in_turns)
+    (shadow,) = run(cast_shadows, *scene, quality=small, capacity=64, fold=fold_in_turns)
     expected, _ = trace(triangle - lamp.position, RAYS[2:10, 4:12])
     assert expected.any()
     close(shadow.w, expected)
@@ -173,7 +186,7 @@ def test_a_shadow_has_an_edge_one_texel_wide_and_a_wide_map_beyond_its_own():
     occluder = np.where(np.arange(16) < 8, 1, 0) * np.ones((16, 1), np.float32)
     shadow = Shadow(occluder, camera(centre=[8, 8]), False, wide=total_shadow())
     points = np.float32([[[-1, 0, 2], [1, 0, 2], [0.05, 0, 2], [-0.25, 0, 0.5], [4, 0, 2], [40, 0, 2]]])
-    close(run(lit, shadow, camera(), points, np.zeros_like(points))[0], [0, 1, 0.75, 1, 0, 1])
+    close(run(lit, shadow, camera(), points, np.zeros_like(points), antialiased=False)[0], [0, 1, 0.75, 1, 0, 1])
 
 
 def test_choose_clusters_culls_by_frustum_distance_and_visibility():
@@ -193,7 +206,9 @@ def test_choose_clusters_culls_by_frustum_distance_and_visibility():
     ]
     group = np.float32([row for row, _ in cases]).T
     cloud = Cloud(None, None, None, np.stack([group, group]), None, owners=np.int32([[0, 1, 0], [1, 1, 0]]))
-    chosen = run(choose_clusters, cloud, view(sites=stack(site(), site(visible=0))), grid=GRID).reshape(2, -1)
+    chosen = run(choose_clusters, cloud, view(sites=stack(site(), site(visible=0))), grid=GRID, dilation=0.3).reshape(
+        2, -1
+    )
     assert_array_equal(chosen[0], [expected for _, expected in cases])
     assert not chosen[1].any()
 
@@ -281,10 +296,10 @@ def test_blend_is_front_to_back_alpha_compositing(fold, fill):
     every_tile = Cover(*(np.full(count, value) for value in (0, 0, 2, 4)))
     triangle_w = np.where(X < 4, 0.5, 0).astype(np.float32)
     behind = np.where(Y > 1, HUGE, 0).astype(np.float32)
-    quality = dataclasses.replace(EXACT, stop=0.1, fill=fill)
+    early = dataclasses.replace(EXACT, stop=0.1, fill=fill)
 
     def draw(splats):
-        return blend(splats, no_splats(triangle_w, behind), GRID, quality, 4 * count, fold)
+        return blend(splats, no_splats(triangle_w, behind), GRID, early, 4 * count, fold)
 
     blended, overflow = run(draw, Projected(np.float32(rows), every_tile, None, None))
     assert not overflow and not blended.transmittance[0].any() and not np.any(np.array(blended.color)[:, 0])
@@ -299,17 +314,17 @@ def test_blend_is_front_to_back_alpha_compositing(fold, fill):
                 continue
             if transmittance > 0.5 >= transmittance * (1 - alpha):
                 assert blended.site[row, column] == i
-            if transmittance * (1 - alpha) <= quality.stop:
+            if transmittance * (1 - alpha) <= early.stop:
                 if fill:
-                    colour += (transmittance - quality.stop) * colours[i]
+                    colour += (transmittance - early.stop) * colours[i]
                 transmittance = 0
                 stopped += 1
                 break
             colour += transmittance * alpha * colours[i]
             transmittance *= 1 - alpha
-        if fill and transmittance < 2 * quality.stop:
-            faded = np.interp(transmittance, [quality.stop, 2 * quality.stop], [0, 2 * quality.stop])
-            colour *= (1 - faded) / (1 - max(transmittance, quality.stop))
+        if fill and transmittance < 2 * early.stop:
+            faded = np.interp(transmittance, [early.stop, 2 * early.stop], [0, 2 * early.stop])
+            colour *= (1 - faded) / (1 - max(transmittance, early.stop))
             transmittance = faded
         close([image[row, column] for image in (*blended.color, blended.transmittance)], [*colour, transmittance])
     assert stopped > 10
@@ -332,8 +347,10 @@ def test_shade_interpolates_blinn_phong_from_the_corners(alpha):
     first = np.zeros(w.shape, np.int32)
     scene = Scene(meshes(triangle, normals=normals), NO_TEXTURES, None)
     lights = stack(blocked_sun, spot)
-    surface = Surface(np.float32(w), first, first, False)
-    shaded = run(shade, scene, view(parts=parts, lights=lights), surface, [total_shadow()], grid=GRID)
+    surface = Fragments(np.float32(w), first, first, right=0.0, down=0.0, share=None)
+    shaded = run(
+        shade, scene, view(parts=parts, lights=lights), surface, [total_shadow()], grid=GRID, antialiased=False
+    )
 
     distance = np.linalg.norm(spot.position - triangle, axis=1)
     to_light = unit(spot.position - triangle)
@@ -345,7 +362,8 @@ def test_shade_interpolates_blinn_phong_from_the_corners(alpha):
     if alpha < 1:
         corners += 0.2 * np.outer(-normals[:, 2], albedo)
     assert in_cone.tolist() == [False, True, True]
-    close(shaded, np.where(w[..., None] > 0, weights @ corners, 0))
+    close(shaded[..., :3], np.where(w[..., None] > 0, weights @ corners, 0))
+    close(shaded[..., 3], np.where(w > 0, alpha, 1))
 
 
 def textures(*levels):
@@ -375,7 +393,7 @@ def test_a_texture_is_bilinear_repeats_and_mixes_mip_levels_by_the_footprint():
     at = np.dstack([st, 0 * step])
     right = at + np.dstack([step, 0 * st])
     image = textures([[[red, green], [blue, black]]], [[[grey]]])
-    close(run(sample, image, index, np.zeros(index.shape, bool), at, right, at), colours / 255)
+    close(run(sample, image, index, np.zeros(index.shape, bool), at, right, at)[..., :3], colours / 255)
 
 
 def test_a_cube_map_has_opengls_faces_and_orientations():
@@ -383,7 +401,7 @@ def test_a_cube_map_has_opengls_faces_and_orientations():
     cube = textures(np.moveaxis(np.indices((6, 2, 2)), 0, -1))
     at = np.float32([[[2, 1, -1], [-2, 1, 1], [1, 2, -1], [1, -2, 1], [1, 1, 2], [-1, 1, -2]]])
     colours = run(sample, cube, np.zeros((1, 6)), np.ones((1, 6), bool), at, at, at)
-    close(255 * colours[0], [[face, 0, 1] for face in range(6)])
+    close(255 * colours[0, :, :3], [[face, 0, 1] for face in range(6)])
 
 
 def test_the_sky_shows_beyond_its_radius_and_haze_lies_under_the_horizon():
@@ -415,10 +433,11 @@ def test_composite_puts_shadowed_splats_over_triangles_and_picks_the_surface():
     weighted_w = np.maximum(0.75 - transmittance, 0) / 2
     triangle_w = row(0, 0.25, 0.25, 0.25)
     blended = Blended(transmittance, (splat_colour,) * 3, weighted_w, row(0, 0, 1, 1), triangle_w)
-    surface = Surface(triangle_w, part=np.ones((1, 4), np.int32), triangle=None, overflow=False)
+    surface = Surface(triangle_w[None], part=np.ones((1, 1, 4), np.int32), triangle=None, overflow=False)
     shaded = np.float32([[[0] * 3, [0.5, 0.5, 2], [0.5] * 3, [0.5] * 3]])
+    background = Background(shaded, sky=0 * shaded, alpha=row(1, 0.7, 0.7, 0.7))
     world = view(parts=stack(part(), part(rgba=[1, 1, 1, 0.7])), lights=stack(light(share=[0.5, 0.25, 0])))
-    layer = run(composite, blended, surface, shaded, [total_shadow()], world, grid=Grid(4, 1))
+    layer = run(composite, blended, surface, background, [total_shadow()], world, grid=Grid(4, 1), antialiased=False)
     close(layer.color[0], [[0, 0, 0], [0.5, 0.5, 1], [0.5, 0.5, 0.5], [0.55, 0.75, 0.95]])
     assert_array_equal(layer.rgb[0, 3], [140, 191, 242])
     close(layer.depth[0], [0, 4, 4, 2])

@@ -5,6 +5,7 @@ import pytest
 from pictures import world
 
 from render.scene import shapes
+from render.scene.shapes import Level, face_normals
 from render.scene.simplify import simplify
 
 
@@ -20,3 +21,15 @@ def test_coarser_meshes_stay_within_their_error_and_keep_open_borders():
         a, b, c = level.corners.swapaxes(0, 1)
         area_from_above = np.cross(b - a, c - a)[:, 2].sum() / 2
         assert area_from_above == pytest.approx(np.pi, abs=2 * np.pi * level.error + 0.01)
+
+
+@pytest.mark.parametrize("thickness", [0, 1e-4], ids=["a sheet with two sides", "a thin plate"])
+def test_a_disc_keeps_its_outline(thickness):
+    model, _ = world("", visual='<quality numslices="96" numstacks="8"/>')
+    corners = shapes.round_shape(model, "cylinder")[0].corners * [1, 1, thickness]
+    levels = simplify(Level(corners, np.repeat(face_normals(corners)[:, None], 3, 1)))
+    assert len(levels[-1].corners) < 200
+    for level in levels:
+        a, b, c = level.corners.swapaxes(0, 1)
+        area_from_above = np.maximum(np.cross(b - a, c - a)[:, 2], 0).sum() / 2
+        assert area_from_above == pytest.approx(np.pi, abs=2 * np.pi * 1.5 * level.error + 0.01)

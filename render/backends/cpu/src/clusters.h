@@ -44,7 +44,8 @@ struct Boxes {
 
 // Where the splats within eight bounds may show. field(i) gives row i of the bounds.
 template <typename Field>
-INLINE Boxes project_bounds(Field field, const Affine& to_camera, const Camera& camera, const Grid& grid) {
+INLINE Boxes project_bounds(Field field, const Affine& to_camera, const Camera& camera, const Grid& grid,
+                            float dilation) {
   const Mat& m = to_camera.linear;
   const Vecs centre = to_camera(Vecs{field(0), field(1), field(2)});
   const Vecs half = Mat{abs(m.x), abs(m.y), abs(m.z)}(Vecs{field(3), field(4), field(5)}) +
@@ -63,7 +64,7 @@ INLINE Boxes project_bounds(Field field, const Affine& to_camera, const Camera& 
     const F high = max((middle + extent) * w_near, (middle + extent) * w_far);
     const F tangent = max(abs(clamp(low, low_limit, high_limit)), abs(clamp(high, low_limit, high_limit)));
     const F spread = sigma * w_near * focal;
-    const F margin = kReach * sqrt(spread * spread * (1 + tangent * tangent) + kDilation) + 0.01f;
+    const F margin = kReach * sqrt(spread * spread * (1 + tangent * tangent) + dilation) + 0.01f;
     return std::pair(low * focal + principal - margin, high * focal + principal + margin);
   };
   const auto [left, right] = span(centre.x, half.x, camera.fx, camera.cx, limits.left, limits.right);
@@ -78,7 +79,8 @@ INLINE Boxes project_bounds(Field field, const Affine& to_camera, const Camera& 
   return out;
 }
 
-STAGE inline void choose_clusters(const Cloud& cloud, const View& view, const Grid& grid, Candidates& out) {
+STAGE inline void choose_clusters(const Cloud& cloud, const View& view, const Grid& grid, float dilation,
+                                  Candidates& out) {
   const Camera& camera = *view.camera;
   out.sites.resize(view.sites.size);
   for (int s = 0; s < view.sites.size; ++s) {
@@ -91,7 +93,8 @@ STAGE inline void choose_clusters(const Cloud& cloud, const View& view, const Gr
   auto add_group = [&](int group, const Affine& to_camera) {
     for (int first = 0; first < kCluster; first += kLanes) {
       const float* rows = cloud.bounds + int64_t(group) * kBoundFields * kCluster + first;
-      const Boxes boxes = project_bounds([&](int i) { return load(rows + i * kCluster); }, to_camera, camera, grid);
+      const Boxes boxes =
+          project_bounds([&](int i) { return load(rows + i * kCluster); }, to_camera, camera, grid, dilation);
       each_bit(bits(boxes.cover.any), [&](int lane) {
         *out.order.end(1) = {depth_bits(boxes.nearest[lane]), uint32_t(out.order.size)};
         ++out.order.size;
@@ -107,7 +110,8 @@ STAGE inline void choose_clusters(const Cloud& cloud, const View& view, const Gr
     if (view.sites[site].visible == 0) continue;
     const I rows = each_lane<I>([&](int i) { return (first + std::min(i, count - 1)) * kBoundFields; });
     const Affine& to_camera = out.sites[site].to_camera;
-    const Boxes boxes = project_bounds([&](int i) { return gather(cloud.groups + i, rows); }, to_camera, camera, grid);
+    const Boxes boxes =
+        project_bounds([&](int i) { return gather(cloud.groups + i, rows); }, to_camera, camera, grid, dilation);
     each_bit(bits(boxes.cover.any) & ((1 << count) - 1), [&](int lane) { add_group(first + lane, to_camera); });
   }
 }

@@ -15,7 +15,7 @@ INLINE Vecs light_on_splats(F w, const View& view, const std::vector<Shadow>& sh
     const Vec& share = view.lights[l].share;
     if (share.x + share.y + share.z <= 0) continue;
     const Vecs point = ray(*view.camera, x, y) * (1 / w);
-    light = light - share * keep(solid, 1 - shadows[l].lit(point, Vecs{}, point.z * (1 / view.camera->focal())));
+    light = light - share * keep(solid, 1 - shadows[l].lit(point, Vecs{}));
   }
   return light;
 }
@@ -26,7 +26,10 @@ STAGE inline void composite(const Scene& scene, const View& view, const Surface&
   grid.each<F>([&](int i, F x, F y) {
     const Blended<F> blended = canvas.vector(i);
     const F w = surface.w(i);
-    const F splat_w = blended.surface();
+    const Edge<F> edge = canvas.edge(i);
+    const F surface_w = blended.surface();
+    // Where the pixel's centre has a triangle, only the splats in front of that count.
+    const F splat_w = keep((surface_w > 0) & ((w == 0) | (edge.triangle_transmittance <= kSurface)), max(surface_w, w));
     const int left = x[0];
     const int top = y[0];
     const int across = std::min(kBlock, grid.width - left);
@@ -39,13 +42,19 @@ STAGE inline void composite(const Scene& scene, const View& view, const Surface&
     auto part = [&](int lane) { return w[lane] > 0 ? surface.drawn[surface.triangle(i)[lane] / kCluster].part : -1; };
 
     if (out.rgb || out.color) {
-      Vecs behind{};
-      const I shows = blended.transmittance > 0;
-      if (any(shows & (w > 0))) behind = shader.shade(surface, i, shows & (w > 0), x, y);
-      if (view.sky->texture >= 0 && any(shows))
-        behind = add_sky(scene.textures, *view.sky, *view.camera, behind, w, x, y);
-      const Vecs color =
-          saturate(blended.color * light_on_splats(splat_w, view, shadows, x, y) + behind * blended.transmittance);
+      Vecs color = blended.color * light_on_splats(surface_w, view, shadows, x, y);
+      Vecs triangles = shader[i].color;
+      if (view.sky->texture >= 0) {
+        auto with_sky = [&](const Vecs& own, F own_w) {
+          return add_sky(scene.textures, *view.sky, *view.camera, own, own_w, x, y);
+        };
+        const F covered = 1 - edge.open;
+        if (any(covered * edge.triangle_transmittance > 0))
+          triangles = with_sky(triangles * (1 / max(covered, 1e-6f)), blended.triangle_w) * covered;
+        if (any(edge.open * blended.transmittance > 0))
+          color = color + with_sky(Vecs{}, F{}) * (edge.open * blended.transmittance);
+      }
+      color = saturate(color + triangles * edge.triangle_transmittance);
       if (out.color)
         each_pixel([&](int64_t p, int lane) {
           reinterpret_cast<Vec*>(out.color)[p] = {color.x[lane], color.y[lane], color.z[lane]};
@@ -77,7 +86,7 @@ STAGE inline void composite(const Scene& scene, const View& view, const Surface&
     if (out.surface)
       each_pixel([&](int64_t p, int lane) {
         out.surface[2 * p] = w[lane];
-        out.surface[2 * p + 1] = w[lane] > 0 ? view.parts[part(lane)].alpha : 1;
+        out.surface[2 * p + 1] = w[lane] > 0 ? shader[i].alpha[lane] : 1;
       });
   });
 }

@@ -13,48 +13,42 @@ class Painter {
   STAGE void draw(const Scene& scene, const View& view, const Settings& settings, const Canvas* backdrop,
                   const Layer& out) {
     const Grid grid(settings.width, settings.height);
+    const Samples samples(settings);
     if (view.behind) {
       read_limits(view.behind, grid);
-      rasterize<Pass::kPeel>(scene.meshes, view.parts, *view.camera, grid, settings.mesh_error, behind_.data(),
+      rasterize<Pass::kPeel>(scene.meshes, view.parts, *view.camera, grid, settings.mesh_error, samples, behind_.data(),
                              surface_);
     } else {
-      rasterize<Pass::kPicture>(scene.meshes, view.parts, *view.camera, grid, settings.mesh_error, nullptr, surface_);
+      rasterize<Pass::kPicture>(scene.meshes, view.parts, *view.camera, grid, settings.mesh_error, samples, nullptr,
+                                surface_);
     }
-    clear(canvas_, grid, out.owner, [&](int i) {
-      const WideInts wanted =
-          (view.behind ? behind_[i] > 0 : wide(-1)) & (backdrop ? surface_.depths[i] > 0 : wide(-1));
-      return std::pair(wanted, surface_.depths[i]);
+    const Detail least = surface_.drawn.empty() ? Detail::kColor : Detail::kDepth;
+    canvas_.clear(settings, std::max(detail(view, out), least), [&](int i) {
+      const Covered covered(surface_, i);
+      const WideInts wanted = (view.behind ? behind_[i] > 0 : wide(-1)) & (backdrop ? covered.w > 0 : wide(-1));
+      return Canvas::Start{wanted, covered.w, covered.open};
     });
     splats_.run(scene.cloud, view, settings, canvas_);
     if (backdrop) paste(*backdrop);
     if (out.rgb || out.color) {
       cast_shadows(scene.meshes, view, settings, shadows_);
-      shader_.prepare(scene, view, shadows_);
+      shader_.run(scene, view, surface_, shadows_, [&](int i) {
+        return (canvas_.vector(i).triangle_w > 0) & (canvas_.edge(i).triangle_transmittance > 0);
+      });
     }
     composite(scene, view, surface_, canvas_, shader_, shadows_, out);
   }
 
   // The splats alone, for worlds that share a camera and a scan. Only pixels with a triangle then need more work.
-  void backdrop(const Scene& scene, const View& view, const Settings& settings, bool owners, Canvas& canvas) {
-    clear(canvas, Grid(settings.width, settings.height), owners, [](int) { return std::pair(wide(-1), Wide{}); });
+  void backdrop(const Scene& scene, const View& view, const Settings& settings, const Layer& out, Canvas& canvas) {
+    canvas.clear(settings, detail(view, out));
     splats_.run(scene.cloud, view, settings, canvas);
   }
 
  private:
-  // start(i) gives which pixels of a vector take splats, and the inverse depth that hides them.
-  template <typename Start>
-  static void clear(Canvas& canvas, const Grid& grid, bool owners, Start start) {
-    canvas.grid = grid;
-    canvas.blended_pixels.resize(grid.wides());
-    canvas.splats.resize(owners ? grid.wides() : 0);
-    Blended<Wide>* const blended_pixels = canvas.blended_pixels.data();
-    grid.each<Wide>([&](int i, Wide x, Wide y) {
-      const auto [wanted, triangle_w] = start(i);
-      Blended<Wide>& blended = blended_pixels[i];
-      blended.transmittance = keep(wanted & grid.inside(x, y), wide(1.f));
-      blended.triangle_w = triangle_w;
-      blended.color.x = blended.color.y = blended.color.z = blended.w = Wide{};
-    });
+  // What the outputs and the shadows need of the splats.
+  static Detail detail(const View& view, const Layer& out) {
+    return out.owner ? Detail::kOwner : out.depth || view.shadows.size > 0 ? Detail::kDepth : Detail::kColor;
   }
 
   void paste(const Canvas& backdrop) {
@@ -70,10 +64,7 @@ class Painter {
 
   void read_limits(const float* image, const Grid& grid) {
     behind_.resize(grid.wides());
-    grid.each<F>([&](int i, F x, F y) {
-      const I inside = grid.inside(x, y);
-      as_vectors(behind_.data())[i] = keep(inside, gather(image, inside & (to_int(y) * grid.width + to_int(x))));
-    });
+    grid.each<F>([&](int i, F x, F y) { as_vectors(behind_.data())[i] = grid.read(image, x, y); });
   }
 
   std::vector<Wide> behind_;

@@ -5,7 +5,9 @@
 
 #include "call.h"
 #include "draw.h"
+#include "fitting.h"
 #include "render/support/parallel.h"
+#include "rows.h"
 
 namespace mjxsim {
 namespace {
@@ -83,19 +85,22 @@ Painter& painter() {
   return *own;
 }
 
-ffi::Error Draw(ffi::ThreadPool pool, ffi::RemainingArgs args, ffi::RemainingRets rets, int32_t width, int32_t height,
-                int32_t shadow_size, float mesh_error, float shadow_error, float min_alpha, float stop,
-                float radius_clip, bool fill, bool caps_near) {
-  if (args.size() != kInputs || rets.size() != kOutputs)
-    return ffi::Error::InvalidArgument("mjxsim's kernel is out of date; reinstall it");
+ffi::Error out_of_date() { return ffi::Error::InvalidArgument("mjxsim's kernel is out of date; reinstall it"); }
+ffi::Error out_of_memory() {
+  return ffi::Error(ffi::ErrorCode::kResourceExhausted, "mjxsim ran out of memory while rendering");
+}
+bool are_settings(ffi::Span<const int32_t> words) { return words.size() * sizeof(int32_t) == sizeof(Settings); }
+
+ffi::Error Draw(ffi::ThreadPool pool, ffi::RemainingArgs args, ffi::RemainingRets rets,
+                ffi::Span<const int32_t> settings_words) {
+  if (args.size() != kInputs || rets.size() != kOutputs || !are_settings(settings_words)) return out_of_date();
   const Batch batch(args, rets);
   if (batch.worlds == 0) return ffi::Error::Success();
   auto holds = [&](Input input, size_t bytes) { return batch.length(input, 1) * sizeof(float) == bytes; };
   if (!holds(kCamera, sizeof(Camera)) || !holds(kParts, sizeof(Part)) || !holds(kLights, sizeof(Light)) ||
       !holds(kSites, sizeof(Site)) || !holds(kSky, sizeof(Sky)))
-    return ffi::Error::InvalidArgument("mjxsim's kernel is out of date; reinstall it");
-  const Settings settings{width,     height, shadow_size, mesh_error, shadow_error,
-                          min_alpha, stop,   radius_clip, fill,       caps_near};
+    return out_of_date();
+  const Settings settings = *reinterpret_cast<const Settings*>(settings_words.begin());
 
   // A backdrop costs one picture, so it pays once a few worlds share it.
   const World first(batch, 0);
@@ -103,17 +108,39 @@ ffi::Error Draw(ffi::ThreadPool pool, ffi::RemainingArgs args, ffi::RemainingRet
   for (int64_t w = 1; w < batch.worlds && sharing < 3; ++w) sharing += World(batch, w).sees_same_splats(first);
   Canvas backdrop;
   const bool ok =
-      (sharing < 3 || parallel_for(pool, 1,
-                                   [&](int64_t) {
-                                     painter().backdrop(first.scene, first.view, settings, first.out.owner, backdrop);
-                                   })) &&
+      (sharing < 3 ||
+       parallel_for(pool, 1,
+                    [&](int64_t) { painter().backdrop(first.scene, first.view, settings, first.out, backdrop); })) &&
       parallel_for(pool, batch.worlds, [&](int64_t w) {
         const World world(batch, w);
         const bool shares = sharing >= 3 && world.sees_same_splats(first);
         painter().draw(world.scene, world.view, settings, shares ? &backdrop : nullptr, world.out);
       });
-  return ok ? ffi::Error::Success()
-            : ffi::Error(ffi::ErrorCode::kResourceExhausted, "mjxsim ran out of memory while rendering");
+  return ok ? ffi::Error::Success() : out_of_memory();
+}
+
+using Floats = ffi::Buffer<ffi::F32>;
+
+// Blends `rows` into the pixels `start`, and calls then(blender).
+template <typename Then>
+ffi::Error with_blender(Floats rows, Floats start, ffi::Span<const int32_t> settings_words, Then then) {
+  if (rows.dimensions()[1] * sizeof(float) != sizeof(EllipseRow) || !are_settings(settings_words)) return out_of_date();
+  const Span<const EllipseRow> ellipses{reinterpret_cast<const EllipseRow*>(rows.typed_data()),
+                                        int(rows.dimensions()[0])};
+  const Settings& settings = *reinterpret_cast<const Settings*>(settings_words.begin());
+  const int status = or_out_of_memory([&] { return then(RowBlender(ellipses, start.typed_data(), settings)), 0; });
+  return status == 0 ? ffi::Error::Success() : out_of_memory();
+}
+
+ffi::Error Blend(Floats rows, Floats start, ffi::Result<Floats> image, ffi::Span<const int32_t> settings) {
+  return with_blender(rows, start, settings, [&](const RowBlender& blender) { blender.write(image->typed_data()); });
+}
+
+ffi::Error BlendGradient(Floats rows, Floats start, Floats by_image, ffi::Result<Floats> by_rows,
+                         ffi::Span<const int32_t> settings) {
+  return with_blender(rows, start, settings, [&](const RowBlender& blender) {
+    blender.write_gradients(by_image.typed_data(), reinterpret_cast<EllipseRow*>(by_rows->typed_data()));
+  });
 }
 
 }  // namespace
@@ -126,16 +153,22 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(mjxsim_draw, mjxsim::Draw,
                                   .Ctx<xla::ffi::ThreadPool>()
                                   .RemainingArgs()
                                   .RemainingRets()
-                                  .Attr<int32_t>("width")
-                                  .Attr<int32_t>("height")
-                                  .Attr<int32_t>("shadow_size")
-                                  .Attr<float>("mesh_error")
-                                  .Attr<float>("shadow_error")
-                                  .Attr<float>("min_alpha")
-                                  .Attr<float>("stop")
-                                  .Attr<float>("radius_clip")
-                                  .Attr<bool>("fill")
-                                  .Attr<bool>("caps_near"));
+                                  .Attr<xla::ffi::Span<const int32_t>>("settings"));
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(mjxsim_blend, mjxsim::Blend,
+                              xla::ffi::Ffi::Bind()
+                                  .Arg<mjxsim::Floats>()
+                                  .Arg<mjxsim::Floats>()
+                                  .Ret<mjxsim::Floats>()
+                                  .Attr<xla::ffi::Span<const int32_t>>("settings"));
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(mjxsim_blend_gradient, mjxsim::BlendGradient,
+                              xla::ffi::Ffi::Bind()
+                                  .Arg<mjxsim::Floats>()
+                                  .Arg<mjxsim::Floats>()
+                                  .Arg<mjxsim::Floats>()
+                                  .Ret<mjxsim::Floats>()
+                                  .Attr<xla::ffi::Span<const int32_t>>("settings"));
 
 // How many of the libraries baseline, avx2 and avx512, in that order, this processor can run.
 extern "C" int mjxsim_runnable_libraries() {

@@ -51,6 +51,39 @@ struct Grid {
     return (px < float(width)) & (py < float(height));
   }
 
+  // One channel of a plain (channels, H, W) image.
+  template <typename T>
+  T* plane(T* image, int channel) const {
+    return image + int64_t(channel) * width * height;
+  }
+
+  // The vector at the pixels (px, py) of a plain (H, W) image. What lies outside is 0, and is not written.
+  INLINE F read(const float* image, F px, F py) const {
+    F value{};
+    each_row(px, py, [&](int64_t pixel, int lane, size_t bytes) {
+      std::memcpy(reinterpret_cast<float*>(&value) + lane, image + pixel, bytes);
+    });
+    return value;
+  }
+  INLINE void write(float* image, F px, F py, F value) const {
+    each_row(px, py, [&](int64_t pixel, int lane, size_t bytes) {
+      std::memcpy(image + pixel, reinterpret_cast<const float*>(&value) + lane, bytes);
+    });
+  }
+  template <typename Copy>
+  INLINE void each_row(F px, F py, Copy copy) const {
+    const int left = px[0];
+    const int top = py[0];
+    for (int row = 0; row < 2 && top + row < height; ++row) {
+      const int64_t pixel = int64_t(top + row) * width + left;
+      // Apart, so that the usual copy has a known size.
+      if (left + kBlock <= width)
+        copy(pixel, kBlock * row, kBlock * sizeof(float));
+      else
+        copy(pixel, kBlock * row, (width - left) * sizeof(float));
+    }
+  }
+
   // The blocks with a pixel centre in each lane's box, as the two halves of a Rect.
   struct Cover {
     I any, across, down;

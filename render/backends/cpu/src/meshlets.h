@@ -7,6 +7,7 @@ namespace mjxsim {
 
 struct Drawn {
   int32_t part, meshlet;
+  int32_t first = 0, end = 0;  // the stretch of the list that holds its part
 };
 
 class Frustum {
@@ -45,7 +46,9 @@ STAGE inline void choose_meshlets(const Meshes& meshes, Span<const Part> parts, 
     const Affine to_camera = part_to_camera(part, camera);
     const float stretch = std::max({part.scale.x, part.scale.y, part.scale.z});
     const size_t start = drawn.size();
-    for (int level = std::min(meshes.level_count - 1, int(part.coarsest)); level >= 0; --level) {
+    // A shadow needs neither lighting nor texture.
+    const int coarsest = casters ? meshes.level_count - 1 : std::min(meshes.level_count - 1, int(part.coarsest));
+    for (int level = coarsest; level >= 0; --level) {
       const Range range = meshes.levels[p * meshes.level_count + level];
       const float error = meshes.errors[p * meshes.level_count + level] * stretch * camera.focal();
       bool fine = range.count > 0;
@@ -59,6 +62,7 @@ STAGE inline void choose_meshlets(const Meshes& meshes, Span<const Part> parts, 
       }
       if (fine) break;
     }
+    for (size_t d = start; d < drawn.size(); ++d) drawn[d].first = start, drawn[d].end = drawn.size();
   }
 }
 

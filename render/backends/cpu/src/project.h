@@ -34,9 +34,9 @@ struct Projected {
   std::vector<Cap> caps;
 };
 
-// Adds SH bands 1 to 3, as far as there are `count` coefficients, to `color`.
-INLINE Vecs add_harmonics(Vecs color, const float* sh, int count, const Vecs& d) {
-  auto add = [&](int k, F weight) { color = color + load3(sh + 3 * k * kCluster, kCluster) * weight; };
+// Calls add(k, value) for each spherical harmonic of bands 1 to 3 in the direction `d`, as far as there are `count`.
+template <typename Add>
+INLINE void each_harmonic(int count, const Vecs& d, Add add) {
   const F x = d.x;
   const F y = d.y;
   const F z = d.z;
@@ -46,13 +46,13 @@ INLINE Vecs add_harmonics(Vecs color, const float* sh, int count, const Vecs& d)
   add(1, -0.48860251f * y);
   add(2, 0.48860251f * z);
   add(3, -0.48860251f * x);
-  if (count == 4) return color;
+  if (count == 4) return;
   add(4, 1.09254843f * x * y);
   add(5, -1.09254843f * y * z);
   add(6, 0.31539157f * (3 * zz - 1));
   add(7, -1.09254843f * x * z);
   add(8, 0.54627422f * (xx - yy));
-  if (count == 9) return color;
+  if (count == 9) return;
   add(9, -0.59004359f * y * (3 * xx - yy));
   add(10, 2.89061144f * x * y * z);
   add(11, -0.45704580f * y * (5 * zz - 1));
@@ -60,7 +60,6 @@ INLINE Vecs add_harmonics(Vecs color, const float* sh, int count, const Vecs& d)
   add(13, -0.45704580f * x * (5 * zz - 1));
   add(14, 1.44530572f * z * (xx - yy));
   add(15, -0.59004359f * x * (xx - 3 * yy));
-  return color;
 }
 
 // Clusters lie scattered in memory, so each is fetched while those before it are projected.
@@ -83,6 +82,8 @@ class Projector {
         camera_(*view.camera),
         grid_(grid),
         limits_(camera_, grid),
+        dilation_(settings.dilation),
+        pixel_filter_(settings.pixel_filter),
         log_min_alpha_(log2(all(settings.min_alpha))[0]),
         most_gain_(settings.min_alpha - kMinAlpha),
         radius_clip_(settings.radius_clip),
@@ -143,7 +144,7 @@ class Projector {
     auto reaches = [&](F pixel, float size, F tangent, float focal) {
       const F outside = max(abs(pixel - size / 2) - size / 2, 0.f);
       const F scale = s.w * focal;
-      return outside * outside <= (trace * scale * scale * (1 + tangent * tangent) + kDilation) * (kReach * kReach);
+      return outside * outside <= (trace * scale * scale * (1 + tangent * tangent) + dilation_) * (kReach * kReach);
     };
     s.chosen = chosen & reaches(s.x, grid_.width, s.tx, camera_.fx) & reaches(s.y, grid_.height, s.ty, camera_.fy);
     return any(s.chosen);
@@ -173,7 +174,7 @@ class Projector {
     s.yz = dot(m.z, sy);
     s.zz = dot(m.z, sz);
     const Screen held =
-        on_screen(s, clamp(s.tx, limits_.left, limits_.right), clamp(s.ty, limits_.top, limits_.bottom), kDilation);
+        on_screen(s, clamp(s.tx, limits_.left, limits_.right), clamp(s.ty, limits_.top, limits_.bottom), dilation_);
     s.uu = held.uu;
     s.uv = held.uv;
     s.vv = held.vv;
@@ -183,7 +184,8 @@ class Projector {
   INLINE void dim(const Cluster& splats, bool antialiased, int v) {
     Work& s = work_[v];
     F opacity = load(&splats.opacity[v * kLanes]);
-    if (antialiased) opacity *= sqrt(max(((s.uu - kDilation) * (s.vv - kDilation) - s.uv * s.uv) * s.inverse, 0.f));
+    const float filter = antialiased ? dilation_ : pixel_filter_;
+    if (filter > 0) opacity *= sqrt(max(((s.uu - filter) * (s.vv - filter) - s.uv * s.uv) * s.inverse, 0.f));
     opacity = clamp(opacity, 1e-10f, kMaxOpacity);
     // What it loses by ending early is added back.
     s.log_opacity = log2(min(max((opacity - kMinAlpha) * (1 / (1 - kFaintCut)), opacity), opacity + most_gain_));
@@ -214,8 +216,8 @@ class Projector {
     const float* sh = cloud_.sh + int64_t(cluster) * cloud_.sh_rows * kCluster + first;
     Vecs c = load3(sh, kCluster) * 0.28209479f + Vec{0.5f, 0.5f, 0.5f};
     if (owner.coefficients > 1)
-      c = add_harmonics(c, sh, owner.coefficients,
-                        normalize(load3(&splats.mean[0][first], kCluster) - sites_[owner.site].eye));
+      each_harmonic(owner.coefficients, normalize(load3(&splats.mean[0][first], kCluster) - sites_[owner.site].eye),
+                    [&](int k, F value) { c = c + load3(sh + 3 * k * kCluster, kCluster) * value; });
     c = {max(c.x, 0.f), max(c.y, 0.f), max(c.z, 0.f)};
     auto tint = [&](const float* row) { return dot(Vec{row[0], row[1], row[2]}, c) + row[3]; };
     const auto& map = view_.sites[owner.site].color;
@@ -259,7 +261,7 @@ class Projector {
   }
 
   STAGE void append_caps(const Work& s, F thickness, Projected& projected) const {
-    const Screen t = on_screen(s, s.tx, s.ty, kDilation);
+    const Screen t = on_screen(s, s.tx, s.ty, dilation_);
     const F conic = kToExponent / max(t.uu * t.vv - t.uv * t.uv, 1e-4f);
     size_t index = projected.ellipses.size;
     if (projected.caps.size() < index + kLanes) projected.caps.resize(2 * (index + kLanes));
@@ -275,7 +277,7 @@ class Projector {
   const Camera camera_;
   const Grid grid_;
   const Limits limits_;
-  const float log_min_alpha_, most_gain_, radius_clip_;
+  const float dilation_, pixel_filter_, log_min_alpha_, most_gain_, radius_clip_;
   const bool caps_near_;
   Work work_[kVectors];
 };

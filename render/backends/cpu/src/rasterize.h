@@ -5,14 +5,34 @@
 
 namespace mjxsim {
 
+// The points of each pixel at which the nearest triangle is found, from its centre. The first is that centre.
+struct Samples {
+  int count = 1;
+  alignas(64) float x[2 * kLanes] = {}, y[2 * kLanes] = {};
+  static_assert(kMostSamples <= 2 * kLanes);
+
+  Samples() = default;
+  explicit Samples(const Settings& settings) : count(settings.coverage_samples) {
+    for (int s = 0; s < count; ++s) x[s] = settings.coverage_offsets[s][0], y[s] = settings.coverage_offsets[s][1];
+  }
+  float reach() const { return count > 1 ? 0.5f : 0; }
+};
+
+// Each wide vector of pixels has one entry for each sample.
 struct Surface {
   Grid grid;
+  Samples samples;
   std::vector<Wide> depths;         // inverse depth; 0 for nothing
   std::vector<WideInts> triangles;  // 32 * (index in `drawn`) + index in the meshlet; valid where there is a depth
   std::vector<Drawn> drawn;
 
-  INLINE F w(int vector) const { return as_vectors(depths.data())[vector]; }
-  INLINE I triangle(int vector) const { return as_vectors(triangles.data())[vector]; }
+  INLINE F w(unsigned vector, int sample = 0) const { return as_vectors(depths.data())[place(vector, sample)]; }
+  INLINE I triangle(unsigned vector, int sample = 0) const {
+    return as_vectors(triangles.data())[place(vector, sample)];
+  }
+  INLINE size_t place(unsigned vector, int sample) const {
+    return (size_t(vector / kVectorsInWide) * samples.count + sample) * kVectorsInWide + vector % kVectorsInWide;
+  }
 };
 
 enum class Pass { kPicture, kPeel, kShadow };
@@ -26,7 +46,7 @@ struct Triangles {
 };
 
 // The box around the part of each triangle that lies beyond the near plane.
-INLINE Grid::Cover bound_triangles(const Vecs (&v)[3], const F (&w)[3], float near, const Grid& grid) {
+INLINE Grid::Cover bound_triangles(const Vecs (&v)[3], const F (&w)[3], float near, const Grid& grid, float reach) {
   F left = all(1e30f);
   F top = left;
   F right = -left;
@@ -48,93 +68,161 @@ INLINE Grid::Cover bound_triangles(const Vecs (&v)[3], const F (&w)[3], float ne
       add(crosses, cut.x + 1, cut.y + 1);
     }
   }
-  return grid.cover(left - 1e-3f, right + 1e-3f, top - 1e-3f, bottom + 1e-3f);
+  const float margin = reach + 1e-3f;
+  return grid.cover(left - margin, right + margin, top - margin, bottom + margin);
 }
 
-// Returns which lanes may cover a pixel.
-INLINE unsigned set_up(const Vecs (&v)[3], float near, const Grid& grid, bool both_sides, Triangles& out) {
-  const Vecs normal = cross(v[1] - v[0], v[2] - v[0]);
-  const F det = dot(normal, v[0]);
-  const I facing = (both_sides ? abs(det) : -det) > 0;
+// Moves a corner that is in front of the camera to OpenGL's grid of subpixels.
+INLINE Vecs snap(const Vecs& v, float near) {
+  auto to_grid = [&](F x) { return floor(x / v.z * kSubpixels + 0.5f) * (1 / kSubpixels); };
+  return select(v.z >= near, Vecs{to_grid(v.x), to_grid(v.y), all(1.f)}, v);
+}
+
+// Returns which lanes may cover a sample. With `snaps` the outline is OpenGL's, and the depth is still the true one.
+INLINE unsigned set_up(const Vecs (&v)[3], float near, const Grid& grid, float reach, bool both_sides, bool snaps,
+                       Triangles& out) {
+  auto normal_of = [](const Vecs(&c)[3]) { return cross(c[1] - c[0], c[2] - c[0]); };
+  Vecs outline[3] = {v[0], v[1], v[2]};
+  if (snaps)
+    for (Vecs& corner : outline) corner = snap(corner, near);
+  const F turn = dot(normal_of(outline), outline[0]);
+  const I facing = (both_sides ? abs(turn) : -turn) > 0;
   if (!any(facing)) return 0;
   const F w[3] = {1 / max(v[0].z, near / 2), 1 / max(v[1].z, near / 2), 1 / max(v[2].z, near / 2)};
-  out.cover = bound_triangles(v, w, near, grid);
+  out.cover = bound_triangles(v, w, near, grid, reach + (snaps ? 1 / kSubpixels : 0));
   const unsigned lanes = bits(out.cover.any & facing);
   if (!lanes) return 0;
-  const F sign = select(det < 0, all(-1.f), all(1.f));
+  const F sign = select(turn < 0, all(-1.f), all(1.f));
   // Sum times difference is exactly opposite for the neighbour across the edge, so no pixel falls between them.
-  for (int i = 0; i < 3; ++i) out.edges[i] = cross(v[i] + v[(i + 1) % 3], v[(i + 1) % 3] - v[i]) * sign;
-  out.w = normal * (1 / det);
+  for (int i = 0; i < 3; ++i)
+    out.edges[i] = cross(outline[i] + outline[(i + 1) % 3], outline[(i + 1) % 3] - outline[i]) * sign;
+  const Vecs normal = normal_of(v);
+  out.w = normal * (1 / dot(normal, v[0]));
   out.w_low = min(min(w[0], w[1]), w[2]);
   out.w_high = max(max(w[0], w[1]), w[2]);
   return lanes;
 }
 
 // Narrows a row of blocks to those that the triangle's edges allow.
-INLINE void narrow(const Triangles& t, int lane, int row, int& left, int& right) {
+INLINE void narrow(const Triangles& t, int lane, int row, float reach, int& left, int& right) {
   float low = kBlock * left;
-  float high = kBlock * right + 3.5f;
+  float high = kBlock * right + 3.5f + reach;
   for (const Vecs& edge : t.edges) {
     const float a = edge.x[lane];
     const float b = edge.y[lane];
-    const float x = -(b * (kBlock * row + (b > 0 ? 3.5f : 0.5f)) + edge.z[lane]) / a;
+    const float x = -(b * (kBlock * row + (b > 0 ? 3.5f + reach : 0.5f - reach)) + edge.z[lane]) / a;
     low = a > 0 && x - 0.01f > low ? x - 0.01f : low;
     high = a < 0 && x + 0.01f < high ? x + 0.01f : high;
   }
   if (low > high) {
     right = -1;
   } else {
-    left = int(low + 0.49f) / kBlock;
-    right = int(std::max(high - 0.49f, 0.f)) / kBlock;
+    left = std::max(left, int(low + 0.49f - reach) / kBlock);
+    right = std::min(right, int(std::max(high - 0.49f + reach, 0.f)) / kBlock);
   }
 }
 
-template <Pass pass>
+// Draws one triangle at the first `kSamples` samples. If it is `kClipped`, it may cross the near or the far plane.
+template <Pass pass, int kSamples, bool kClipped>
 INLINE void fill(const Triangles& t, int lane, int32_t id, const Camera& camera, const Wide* behind, Surface& surface) {
-  auto spread = [lane](const Vecs& v) { return WideVecs{wide(v.x[lane]), wide(v.y[lane]), wide(v.z[lane])}; };
-  const WideVecs e0 = spread(t.edges[0]);
-  const WideVecs e1 = spread(t.edges[1]);
-  const WideVecs e2 = spread(t.edges[2]);
-  const WideVecs plane = spread(t.w);
-  const float w_low = t.w_low[lane];
-  const float w_high = t.w_high[lane];
+  const Samples& samples = surface.samples;
+  const Vecs* const functions[] = {&t.edges[0], &t.edges[1], &t.edges[2], &t.w};
+  WideVecs spread[4];
+  alignas(64) float steps[4][2 * kLanes];  // what each function gains from a pixel's centre to each sample
+  for (int k = 0; k < 4; ++k) {
+    const Vecs& f = *functions[k];
+    spread[k] = {wide(f.x[lane]), wide(f.y[lane]), wide(f.z[lane])};
+    for (int s = 0; kSamples > 1 && s < kSamples; s += kLanes * kVectorsInWide)
+      *reinterpret_cast<Wide*>(steps[k] + s) =
+          fma(spread[k].x, load<Wide>(samples.x + s), spread[k].y * load<Wide>(samples.y + s));
+  }
+  asm("" : "+m"(steps));  // or the compiler takes each step out of its vector by shuffling, which is slower
+  const Wide w_low = wide(t.w_low[lane]);
+  const Wide w_high = wide(t.w_high[lane]);
   const float w_near = 1 / camera.near;
   const float w_far = 1 / camera.far;
   const Rect rect = t.cover[lane];
   const Grid grid = surface.grid;
-  Wide* const depths = surface.depths.data();
-  WideInts* const ids = surface.triangles.data();
+  const int stride = pass == Pass::kPeel ? samples.count : kSamples;
+  const float reach = samples.reach();
+  Wide* const all_depths = surface.depths.data();
+  WideInts* const all_ids = surface.triangles.data();
   for (int row = rect.top; row <= rect.bottom; ++row) {
     int left = rect.left;
     int right = rect.right;
-    if (right - left > 3) narrow(t, lane, row, left, right);
+    if (right - left > (kSamples > 1 ? 1 : 3)) narrow(t, lane, row, reach, left, right);
     for (int column = left; column <= right; ++column) {
       for (int half = 0; half < kWidesInBlock; ++half) {
         const int i = grid.first_wide(column, row) + half;
         const Wide x = Grid::x<Wide>(column);
         const Wide y = Grid::y<Wide>(row) + 2.f * half;
-        auto at = [&](const WideVecs& f) { return fma(f.x, x, fma(f.y, y, f.z)); };
-        const Wide w = clamp(at(plane), w_low, w_high);
-        const Wide old = depths[i];
-        WideInts hit = (min(min(at(e0), at(e1)), at(e2)) >= 0) & (w <= w_near);
-        if constexpr (pass == Pass::kPeel) hit &= w < behind[i];
-        if constexpr (pass != Pass::kShadow) {
-          hit &= (w >= w_far) & (w > old * (1 - kCoincident));
-          ids[i] = select(hit, wide(id), ids[i]);
+        Wide at_centre[4];
+        for (int k = 0; k < 4; ++k) at_centre[k] = fma(spread[k].x, x, fma(spread[k].y, y, spread[k].z));
+        Wide* const depths = all_depths + size_t(i) * stride;
+#pragma GCC unroll 16
+        for (int s = 0; s < kSamples; ++s) {
+          auto at = [&](int k) { return at_centre[k] + (s == 0 ? 0 : steps[k][s]); };
+          // The edges' signs make `w` negative outside the triangle, which is quicker than comparing each.
+          const WideInts outside = ((WideInts)at(0) | (WideInts)at(1) | (WideInts)at(2)) & INT32_MIN;
+          Wide w = (Wide)((WideInts)min(max(at(3), w_low), w_high) | outside);
+          if (kClipped) w = keep((w <= w_near) & (w >= w_far), w);
+          if (pass == Pass::kPeel && s == 0) w = keep(w < behind[i], w);
+          const Wide old = depths[s];
+          if constexpr (pass != Pass::kShadow) {
+            WideInts& ids = all_ids[size_t(i) * stride + s];
+            ids = select(w > old * (1 - kCoincident), wide(id), ids);
+          }
+          depths[s] = max(w, old);
         }
-        depths[i] = max(keep(hit, w), old);
       }
+    }
+  }
+}
+
+// In a layer of transparency, only opaque triangles are drawn off the pixels' centres. See xla/rasterize.py.
+template <Pass pass>
+INLINE void fill_lanes(const Triangles& t, unsigned lanes, int32_t first_id, const Part& part, const Camera& camera,
+                       const Wide* behind, Surface& surface) {
+  const int samples =
+      pass == Pass::kShadow || (pass == Pass::kPeel && part.alpha < kOpaque) ? 1 : surface.samples.count;
+  auto with = [&](auto count) {
+    if (lanes & bits((t.w_high > 1 / camera.near) | (t.w_low < 1 / camera.far)))
+      each_bit(lanes, [&](int lane) { fill<pass, count(), true>(t, lane, first_id + lane, camera, behind, surface); });
+    else
+      each_bit(lanes, [&](int lane) { fill<pass, count(), false>(t, lane, first_id + lane, camera, behind, surface); });
+  };
+  if (samples == 1)
+    with(std::integral_constant<int, 1>());
+  else if (samples == 5)
+    with(std::integral_constant<int, 5>());
+  else
+    with(std::integral_constant<int, kMostSamples>());
+}
+
+// A transparent triangle at a pixel's centre takes the whole pixel.
+inline void spread_transparent_centres(Span<const Part> parts, Surface& surface) {
+  for (int i = 0; i < surface.grid.wides() * kVectorsInWide; ++i) {
+    const F w = surface.w(i);
+    const I triangle = surface.triangle(i);
+    const I is_transparent = each_lane<I>(
+        [&](int k) { return -(w[k] > 0 && parts[surface.drawn[triangle[k] / kCluster].part].alpha < kOpaque); });
+    for (int s = 1; s < surface.samples.count && any(is_transparent); ++s) {
+      as_vectors(surface.depths.data())[surface.place(i, s)] = select(is_transparent, w, surface.w(i, s));
+      as_vectors(surface.triangles.data())[surface.place(i, s)] =
+          select(is_transparent, triangle, surface.triangle(i, s));
     }
   }
 }
 
 template <Pass pass>
 STAGE void rasterize(const Meshes& meshes, Span<const Part> parts, const Camera& camera, const Grid& grid,
-                     float tolerance, const Wide* behind, Surface& surface) {
-  surface.grid = grid;
-  surface.depths.assign(grid.wides(), Wide{});
-  if (pass != Pass::kShadow) surface.triangles.resize(grid.wides());
+                     float tolerance, const Samples& samples, const Wide* behind, Surface& surface) {
   choose_meshlets(meshes, parts, camera, grid, tolerance, pass == Pass::kShadow, surface.drawn);
+  surface.grid = grid;
+  surface.samples = surface.drawn.empty() ? Samples() : samples;
+  surface.depths.assign(size_t(grid.wides()) * surface.samples.count, Wide{});
+  if (pass != Pass::kShadow && surface.triangles.size() < surface.depths.size())
+    surface.triangles.resize(surface.depths.size());
   const Mat intrinsics{{camera.fx, 0, camera.cx}, {0, camera.fy, camera.cy}, {0, 0, 1}};
   Affine to_screen{};
   for (int d = 0, part = -1; d < int(surface.drawn.size()); ++d) {
@@ -147,10 +235,13 @@ STAGE void rasterize(const Meshes& meshes, Span<const Part> parts, const Camera&
       Vecs v[3];
       for (int i = 0; i < 3; ++i) v[i] = to_screen(load3(&meshlet.corners[i][0][first], kCluster));
       Triangles triangles;
-      each_bit(set_up(v, camera.near, grid, pass == Pass::kShadow && parts[part].casts > 1, triangles),
-               [&](int lane) { fill<pass>(triangles, lane, d * kCluster + first + lane, camera, behind, surface); });
+      const bool both_sides = pass == Pass::kShadow && parts[part].casts > 1;
+      const unsigned lanes =
+          set_up(v, camera.near, grid, samples.reach(), both_sides, pass != Pass::kShadow && tolerance < 0, triangles);
+      if (lanes) fill_lanes<pass>(triangles, lanes, d * kCluster + first, parts[part], camera, behind, surface);
     }
   }
+  if (pass == Pass::kPeel && surface.samples.count > 1) spread_transparent_centres(parts, surface);
 }
 
 }  // namespace mjxsim

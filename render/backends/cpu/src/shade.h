@@ -1,13 +1,88 @@
 // Stage: colour the visible triangles as MuJoCo's classic renderer does, with Blinn-Phong at their corners.
 #pragma once
 
+#include "coverage.h"
 #include "shadows.h"
 #include "texture.h"
 
 namespace mjxsim {
 
+// The triangles of one vector of pixels.
+struct Shaded {
+  Vecs color;  // times the share that they cover
+  F alpha;     // of the first
+};
+
+// Fragments are gathered by part, and shaded eight at a time.
 class Shader {
  public:
+  // Shades the pixels for which shows(vector) holds.
+  template <typename Shows>
+  STAGE void run(const Scene& scene, const View& view, const Surface& surface, const std::vector<Shadow>& shadows,
+                 Shows shows) {
+    prepare(scene, view, shadows);
+    surface_ = &surface;
+    shaded_.resize(surface.grid.wides() * kVectorsInWide);
+    queues_.resize(view.parts.size);
+    for (Queue& queue : queues_) queue.size = 0;
+    surface.grid.each<F>([&](int i, F x, F y) {
+      shaded_[i] = {Vecs{}, all(1.f)};
+      const I wanted = shows(i);
+      if (!any(wanted)) return;
+      Fragments first, second;
+      find_fragments(surface, i, x, y, first, second);
+      enqueue(first, wanted, i, true);
+      enqueue(second, wanted, i, false);
+    });
+    for (int p = 0; p < view.parts.size; ++p)
+      if (queues_[p].size > 0) flush(p);
+  }
+
+  const Shaded& operator[](int vector) const { return shaded_[vector]; }
+
+ private:
+  struct Queue {
+    Fragments fragments;
+    I pixels;  // 8 * vector + lane, or its complement for a second fragment
+    int size;
+  };
+
+  INLINE void enqueue(const Fragments& f, I wanted, int vector, bool is_first) {
+    each_bit(bits(wanted & (f.share > 0)), [&](int lane) {
+      const int p = surface_->drawn[f.triangle[lane] / kCluster].part;
+      Queue& queue = queues_[p];
+      const int n = queue.size++;
+      queue.fragments.triangle[n] = f.triangle[lane];
+      queue.fragments.w[n] = f.w[lane];
+      queue.fragments.x[n] = f.x[lane];
+      queue.fragments.y[n] = f.y[lane];
+      queue.fragments.share[n] = f.share[lane];
+      queue.pixels[n] = is_first ? kLanes * vector + lane : ~(kLanes * vector + lane);
+      if (queue.size == kLanes) flush(p);
+    });
+  }
+
+  STAGE void flush(int p) {
+    Queue& queue = queues_[p];
+    Fragments& f = queue.fragments;
+    for (int n = queue.size; n < kLanes; ++n)
+      f.triangle[n] = f.triangle[0], f.w[n] = f.w[0], f.x[n] = f.x[0], f.y[n] = f.y[0];
+    const I meshlet = each_lane<I>([&](int i) { return surface_->drawn[f.triangle[i] / kCluster].meshlet; });
+    const Shaded own = shade(p, meshlet, f.triangle & (kCluster - 1), f.w, f.x, f.y);
+    Vecs color = own.color * f.share;
+    asm("" : "+m"(color));  // so that it is rounded before it is added, and a pixel's two fragments add in either order
+    for (int n = 0; n < queue.size; ++n) {
+      const int pixel = std::max(queue.pixels[n], ~queue.pixels[n]);
+      Shaded& to = shaded_[pixel / kLanes];
+      const int lane = pixel % kLanes;
+      to.color.x[lane] += color.x[n];
+      to.color.y[lane] += color.y[n];
+      to.color.z[lane] += color.z[n];
+      if (queue.pixels[n] >= 0) to.alpha[lane] = own.alpha[n];
+    }
+    queue.size = 0;
+  }
+
   // Moves the lights and parts into the camera's frame.
   void prepare(const Scene& scene, const View& view, const std::vector<Shadow>& shadows) {
     scene_ = &scene;
@@ -27,28 +102,12 @@ class Shader {
     }
   }
 
-  // The colour of the lanes `wanted` of one vector of `surface`.
-  STAGE Vecs shade(const Surface& surface, int vector, I wanted, F x, F y) const {
-    Vecs color{};
-    const I triangle = surface.triangle(vector) & wanted;
-    const I part = each_lane<I>([&](int i) { return surface.drawn[triangle[i] / kCluster].part; });
-    const I meshlet = each_lane<I>([&](int i) { return surface.drawn[triangle[i] / kCluster].meshlet; });
-    while (any(wanted)) {
-      const int p = part[__builtin_ctz(bits(wanted))];
-      const I lanes = wanted & (part == p);
-      color = select(lanes, shade_part(p, meshlet, triangle & (kCluster - 1), surface.w(vector), x, y), color);
-      wanted &= ~lanes;
-    }
-    return color;
-  }
-
- private:
   struct Pose {
     Affine points;
     Mat normals;
   };
   struct Corner {
-    Vecs local, position, normal, to_eye;
+    Vecs local, position, normal;
   };
 
   static INLINE Vecs reflect(const Light& light, const Part& part, const Corner& corner) {
@@ -66,8 +125,8 @@ class Shader {
     }
     const F facing = dot(corner.normal, to_light);
     Vecs color = part.rgb * (light.ambient + light.diffuse * max(facing, 0.f));
-    if (part.specular * (light.specular.x + light.specular.y + light.specular.z) > 0) {
-      const F highlight = pow(dot(corner.normal, normalize(to_light + corner.to_eye)), part.shininess);
+    if (part.specular * (light.specular.x + light.specular.y + light.specular.z) > 0 && any(facing > 0)) {
+      const F highlight = pow(dot(corner.normal, normalize(to_light - normalize(corner.position))), part.shininess);
       color = color + light.specular * keep(facing > 0, highlight * part.specular);
     }
     return color * strength;
@@ -78,7 +137,7 @@ class Shader {
     return each_lane<F>([&](int i) { return records[i][index]; });
   }
 
-  Vecs shade_part(int p, I meshlet, I slot, F w, F x, F y) const {
+  INLINE Shaded shade(int p, I meshlet, I slot, F w, F x, F y) const {
     const Part& part = view_->parts[p];
     const Meshes& meshes = scene_->meshes;
     const float *corners[kLanes], *attributes[kLanes];
@@ -96,7 +155,6 @@ class Shader {
       c[k].local = {coordinate(0), coordinate(1), coordinate(2)};
       c[k].position = poses_[p].points(c[k].local);
       c[k].normal = normalize(poses_[p].normals(Vecs{normals[3 * k], normals[3 * k + 1], normals[3 * k + 2]}));
-      c[k].to_eye = normalize(c[k].position) * -1.f;
     }
     Vecs opposite[3];
     for (int k = 0; k < 3; ++k) {
@@ -125,10 +183,13 @@ class Shader {
     Vecs color = mix(lit, weights);
     for (int l = 0; l < shadowed; ++l) {
       for (int k = 0; k < 3; ++k) lit[k] = saturate(reflect(lights_[l], part, c[k]));
+      const Vecs unshadowed = mix(lit, weights);
+      if (!any(unshadowed.x + unshadowed.y + unshadowed.z > 0)) continue;
       const Vecs flat = normalize(cross(c[1].position - c[0].position, c[2].position - c[0].position));
-      color = color + mix(lit, weights) * (*shadows_)[l].lit(ray(*view_->camera, x, y) * (1 / w), flat, F{});
+      color = color + unshadowed * (*shadows_)[l].lit(ray(*view_->camera, x, y) * (1 / w), flat);
     }
 
+    F alpha = all(part.alpha);
     if (part.texture >= 0) {
       Vecs uv[3];
       for (int k = 0; k < 3; ++k) {
@@ -137,10 +198,14 @@ class Shader {
           uv[k] = {field(attributes, 9 + 2 * k), field(attributes, 10 + 2 * k), F{}};
         uv[k] = uv[k] * part.texture_scale + Vec{1, 1, 1} * part.texture_offset;
       }
-      color = color * sample(scene_->textures, part.texture, part.mapping == kCube, mix(uv, exact),
-                             {mix(uv, weights_at(x + 1, y)), mix(uv, weights_at(x, y + 1))});
+      const Vecs next[2] = {mix(uv, weights_at(x + 1, y)), mix(uv, weights_at(x, y + 1))};
+      auto look_up = [&](Channels channels) {
+        return sample(scene_->textures, part.texture, part.mapping == kCube, mix(uv, exact), next, channels);
+      };
+      color = color * look_up(Channels::kColor);
+      if (part.alpha < kOpaque) alpha *= look_up(Channels::kAlpha).x;
     }
-    return saturate(color);
+    return {saturate(color), alpha};
   }
 
   const Scene* scene_;
@@ -148,6 +213,9 @@ class Shader {
   const std::vector<Shadow>* shadows_;
   std::vector<Light> lights_;
   std::vector<Pose> poses_;
+  const Surface* surface_;
+  std::vector<Queue> queues_;
+  std::vector<Shaded> shaded_;
 };
 
 }  // namespace mjxsim

@@ -28,6 +28,8 @@ INLINE V load(const float* p) {
   return x;
 }
 
+INLINE void store(float* p, F x) { std::memcpy(p, &x, sizeof x); }
+
 template <typename V, typename Function>
 INLINE V each_lane(Function function) {
   V out{};
@@ -143,11 +145,28 @@ constexpr int kVectorsInWide = sizeof(Wide) / sizeof(F);
 INLINE Wide wide(float x) { return x - Wide{}; }
 INLINE WideInts wide(int32_t x) { return x - WideInts{}; }
 
+// Adds the halves of a wide vector.
+INLINE F fold(Wide x) {
+  F halves[kVectorsInWide];
+  std::memcpy(halves, &x, sizeof x);
+  return kVectorsInWide == 1 ? halves[0] : halves[0] + halves[kVectorsInWide - 1];
+}
+
+INLINE float greatest(Wide x) {
+  F halves[kVectorsInWide];
+  std::memcpy(halves, &x, sizeof x);
+  F most = max(halves[0], halves[kVectorsInWide - 1]);
+  for (int step : {4, 2}) most = max(most, each_lane<F>([&](int i) { return most[i ^ step]; }));
+  return most[0] > most[1] ? most[0] : most[1];
+}
+
 // The same lanes, eight at a time.
 INLINE F* as_vectors(Wide* x) { return reinterpret_cast<F*>(x); }
 INLINE const F* as_vectors(const Wide* x) { return reinterpret_cast<const F*>(x); }
+INLINE I* as_vectors(WideInts* x) { return reinterpret_cast<I*>(x); }
 INLINE const I* as_vectors(const WideInts* x) { return reinterpret_cast<const I*>(x); }
 
+INLINE float sum(F x) { return ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7])); }
 INLINE bool any(I mask) { return bits(mask) != 0; }
 INLINE I select(I mask, I a, I b) { return (I)select(mask, (F)a, (F)b); }
 INLINE F keep(I mask, F x) { return (F)(mask & (I)x); }

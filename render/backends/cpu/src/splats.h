@@ -7,20 +7,22 @@ namespace mjxsim {
 
 class SplatPass {
  public:
-  // Blends into the pixels of `canvas` whose transmittance is not 0. No pixel's value depends on the others.
-  STAGE void run(const Cloud& cloud, const View& view, const Settings& settings, Canvas& canvas) {
+  // Blends into the pixels of `canvas` that have not ended. No pixel's value depends on the others.
+  // What it paints is added to `log`, if there is one.
+  STAGE void run(const Cloud& cloud, const View& view, const Settings& settings, Canvas& canvas,
+                 StrokeLog* log = nullptr) {
     const Grid& grid = canvas.grid;
-    choose_clusters(cloud, view, grid, candidates_);
+    projected_.ellipses.size = projected_.splats.size = waiting_.size = 0;
+    choose_clusters(cloud, view, grid, settings.dilation, candidates_);
     Buffer<Key>& order = candidates_.order;
-    if (order.size == 0) return;
+    if (order.size == 0) return canvas.finish();
     sort(order, spare_, [](uint32_t index) { return index; });
     // w_high becomes a bound for each cluster and all after it.
     for (size_t i = order.size - 1; i > 0; --i)
       candidate(i - 1).w_high = std::max(candidate(i - 1).w_high, candidate(i).w_high);
 
-    begin(canvas);
+    canvas.open_blocks();
     Projector projector(cloud, view, candidates_.sites.data(), grid, settings);
-    projected_.ellipses.size = projected_.splats.size = waiting_.size = 0;
     const size_t slab = std::max<size_t>(order.size / kSlabs + 1, 16);
     for (size_t first = 0; first < order.size; first += slab) {
       if (first > 0) park(canvas, candidate(first).w_high);
@@ -35,40 +37,24 @@ class SplatPass {
       }
       take_nearer_than(last < order.size ? order[last].depth : ~0u);
       sort(ready_, spare_, [&](uint32_t index) { return cloud.rank[projected_.splats[index]]; });
-      blend(projected_, ready_, settings, canvas);
+      blend(projected_, ready_, settings, canvas, log);
     }
-    for (int i = 0; i < grid.wides(); ++i) {
-      Blended<Wide>& blended = canvas.blended_pixels[i];
-      blended.transmittance += canvas.parked[i];
-      if (settings.fill) blended.fade_to_opaque(settings.stop);
-    }
+    canvas.finish();
   }
+
+  const Projected& projected() const { return projected_; }
 
  private:
   static constexpr int kSlabs = 12;
 
   Candidate& candidate(size_t i) { return candidates_.list[candidates_.order[i].index]; }
 
-  static void begin(Canvas& canvas) {
-    canvas.parked.assign(canvas.grid.wides(), Wide{});
-    canvas.open.reset(canvas.grid);
-    for (int row = 0; row < canvas.grid.rows; ++row)
-      for (int column = 0; column < canvas.grid.columns; ++column)
-        if (canvas.is_open(column, row)) canvas.open.set(column, row, true);
-  }
-
   // Sets aside the pixels whose triangle is nearer than every splat to come, so that their blocks can close.
   STAGE void park(Canvas& canvas, float w_high) {
     w_high = std::max(w_high, waiting_w_high_);
     const Grid& grid = canvas.grid;
     canvas.open.each([&](int column, int row) {
-      for (int i = grid.first_wide(column, row), end = i + kWidesInBlock; i < end; ++i) {
-        Blended<Wide>& blended = canvas.blended_pixels[i];
-        if (!any_above(blended.triangle_w, Wide{})) continue;
-        const Wide hidden = keep(blended.triangle_w >= w_high, blended.transmittance);
-        canvas.parked[i] += hidden;
-        blended.transmittance -= hidden;
-      }
+      for (int half = 0; half < kWidesInBlock; ++half) canvas.park(grid.first_wide(column, row) + half, w_high);
       if (!canvas.is_open(column, row)) canvas.open.set(column, row, false);
     });
   }

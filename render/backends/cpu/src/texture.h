@@ -30,7 +30,11 @@ INLINE Footprint cube_footprint(const Vecs& at, const Vecs (&next)[2]) {
   return out;
 }
 
-INLINE Vecs bilinear(const int32_t* texels, const Mips& mips, I level, const Footprint& at, bool repeat) {
+// The bit of a texel at which three channels start. Alpha comes as the first of three.
+enum class Channels { kColor = 0, kAlpha = 24 };
+
+INLINE Vecs bilinear(const int32_t* texels, const Mips& mips, I level, const Footprint& at, bool repeat,
+                     Channels channels) {
   auto field = [&](int32_t Mip::*member) { return each_lane<I>([&](int i) { return mips.level[level[i]].*member; }); };
   const I width = field(&Mip::width);
   const I first = field(&Mip::first) + at.face * field(&Mip::face_stride);
@@ -48,8 +52,9 @@ INLINE Vecs bilinear(const int32_t* texels, const Mips& mips, I level, const Foo
   const Axis x = axis(at.s, width);
   const Axis y = axis(at.t, field(&Mip::height));
   auto texel = [&](I column, I row) {
-    const I index = first + row * width + column, word = each_lane<I>([&](int i) { return texels[index[i]]; });
-    return Vecs{to_float(word & 255), to_float(word >> 8 & 255), to_float(word >> 16)};
+    const I index = first + row * width + column,
+            word = each_lane<I>([&](int i) { return texels[index[i]]; }) >> int(channels);
+    return Vecs{to_float(word & 255), to_float(word >> 8 & 255), to_float(word >> 16 & 255)};
   };
   auto mix = [](const Vecs& a, const Vecs& b, F weight) { return a + (b - a) * weight; };
   return mix(mix(texel(x.low, y.low), texel(x.high, y.low), x.weight),
@@ -57,7 +62,8 @@ INLINE Vecs bilinear(const int32_t* texels, const Mips& mips, I level, const Foo
 }
 
 // The colour, in 0..1, at coordinates `at`, given those of the pixels to the right and below.
-inline Vecs sample(const Textures& textures, float texture, bool cube, const Vecs& at, const Vecs (&next)[2]) {
+inline Vecs sample(const Textures& textures, float texture, bool cube, const Vecs& at, const Vecs (&next)[2],
+                   Channels channels = Channels::kColor) {
   if (!(texture >= 0 && texture < textures.mips.size)) return all(Vec{1, 1, 1});
   const Mips& mips = textures.mips[int(texture)];
   const Footprint f = cube ? cube_footprint(at, next) : flat_footprint(at, next);
@@ -68,9 +74,9 @@ inline Vecs sample(const Textures& textures, float texture, bool cube, const Vec
   };
   const F level = clamp(0.5f * log2(max(max(stride(0), stride(1)), 1.f)), 0, kMipLevels - 2);
   const F fine = floor(level);
-  Vecs color = bilinear(textures.texels, mips, to_int(fine), f, !cube);
+  Vecs color = bilinear(textures.texels, mips, to_int(fine), f, !cube, channels);
   if (any(level > fine))
-    color = color + (bilinear(textures.texels, mips, to_int(fine) + 1, f, !cube) - color) * (level - fine);
+    color = color + (bilinear(textures.texels, mips, to_int(fine) + 1, f, !cube, channels) - color) * (level - fine);
   return color * (1 / 255.f);
 }
 

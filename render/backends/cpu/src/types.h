@@ -63,12 +63,6 @@ struct Scene {
   Cloud cloud;
 };
 
-struct Settings {
-  int32_t width, height, shadow_size;
-  float mesh_error, shadow_error, min_alpha, stop, radius_clip;
-  bool fill, caps_near;
-};
-
 // Null where an output was not asked for.
 struct Layer {
   uint8_t* rgb;

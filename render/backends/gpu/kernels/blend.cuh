@@ -23,23 +23,29 @@ DEVICE bool precedes(const Call& call, int world, Key a, Key b) {
   return rank(a) < rank(b);
 }
 
-// The splats in front of the triangles, for one pixel.
+// The splats in front of the triangles, for one pixel: the twin of Blended in xla/blend.py.
 struct Blended {
   float transmittance;
   Vec color;
   float w;           // inverse depth times transmittance taken, summed
   float triangle_w;  // inverse depth of the triangle
   int site;
+  float open;  // the share of the pixel with no triangle
+  float triangle_transmittance;
+  // Splats that are not nearer than this inverse depth change nothing.
+  DEVICE float limit() const { return open > 0 && transmittance > 0 ? 0 : triangle_w; }
+  DEVICE bool has_ended() const { return triangle_transmittance == 0; }  // which is never the less
   // Inverse depth of the splats' surface; 0 where they are too faint to make one.
   DEVICE float surface() const {
     return transmittance <= kSurface ? w / (kDepthFrom - fmaxf(transmittance, kDepthTo)) : 0;
   }
   // Takes transmittance from twice `stop` down to `stop` smoothly to 0, so that no contour shows where pixels end.
   DEVICE void fade_to_opaque(float stop) {
-    if (transmittance >= 2 * stop) return;
-    const float after = fmaxf(2 * (transmittance - stop), 0);
-    color = color * ((1 - after) / (1 - fmaxf(transmittance, stop)));
-    transmittance = after;
+    const float before = mix(fmaxf(triangle_transmittance, stop), fmaxf(transmittance, stop), open);
+    transmittance = clamp(2 * (transmittance - stop), 0, transmittance);
+    triangle_transmittance = clamp(2 * (triangle_transmittance - stop), 0, triangle_transmittance);
+    const float after = mix(triangle_transmittance, transmittance, open);
+    if (after < before) color = color * ((1 - after) / (1 - before));
   }
 };
 
@@ -153,6 +159,15 @@ DEVICE float apply_cap(const Ellipse& e, const Cap& cap, float dx, float dy, flo
   return fminf(e.w * stretch / plane, e.w_high);
 }
 
+// Lowers a transmittance by a splat's alpha, and gives the weight of the splat's colour.
+DEVICE float absorb(float& transmittance, float alpha, const Settings& settings) {
+  const float before = transmittance;
+  const float left = before - before * alpha;
+  const bool goes_on = left > settings.stop;
+  transmittance = goes_on ? left : 0;
+  return goes_on || settings.fill ? fmaxf(before - fmaxf(left, settings.stop), 0) : 0;
+}
+
 DEVICE void paint(const Ellipse& e, const Cap& cap, float x, float y, float log_min_alpha, const Settings& settings,
                   Blended& blended) {
   const float dx = x - e.x;
@@ -160,14 +175,12 @@ DEVICE void paint(const Ellipse& e, const Cap& cap, float x, float y, float log_
   float power = fmaf(fmaf(dy, e.c, dx * e.b), dy, fmaf(dx * e.a, dx, e.log_opacity));
   float w = clamp(fmaf(dy, e.wy, fmaf(dx, e.wx, e.w)), e.w * kFurthest, e.w_high);
   if (settings.caps_near && is_near(e.w, e.w_high)) w = apply_cap(e, cap, dx, dy, power);  // as the whole warp does
-  const bool shows = power >= log_cut(e.log_opacity, log_min_alpha) && w > blended.triangle_w;
-  const float alpha = shows ? fminf(exp2f(power), kMaxAlpha) : 0;
+  const float alpha = power >= log_cut(e.log_opacity, log_min_alpha) ? fminf(exp2f(power), kMaxAlpha) : 0;
+  const bool in_front = w > blended.triangle_w;
   const float before = blended.transmittance;
-  const float left = before - before * alpha;
-  const bool goes_on = left > settings.stop;
-  blended.transmittance = goes_on ? left : 0;
-  blended.color =
-      blended.color + e.color * (goes_on || settings.fill ? fmaxf(before - fmaxf(left, settings.stop), 0) : 0);
+  const float beside = absorb(blended.transmittance, in_front || blended.open > 0 ? alpha : 0, settings);
+  const float over = absorb(blended.triangle_transmittance, in_front ? alpha : 0, settings);
+  blended.color = blended.color + e.color * mix(over, beside, blended.open);
   blended.w = fmaf(fmaxf(fminf(before, kDepthFrom) - fmaxf(blended.transmittance, kDepthTo), 0), w, blended.w);
   if (before > kSurface) blended.site = e.site;
 }
@@ -182,7 +195,7 @@ DEVICE void paint_batch(const Workspace& work, int size, float x, float y, const
   for (int first = 0; first < size; first += 32) {
     const Ellipse& own = work.batch[min(first + lane, size - 1)].ellipse;
     const float w_high = warp_max(own.w_high);
-    const unsigned open = __ballot_sync(kAllLanes, blended.transmittance > 0 && blended.triangle_w < w_high);
+    const unsigned open = __ballot_sync(kAllLanes, !blended.has_ended() && blended.limit() < w_high);
     if (!open) continue;
     const unsigned columns = (open | open >> 8 | open >> 16 | open >> 24) & 255;
     const float most = peak(own, left + (__ffs(columns) - 1), left + (31 - __clz(columns)), top + (__ffs(open) - 1) / 8,
@@ -208,7 +221,7 @@ DEVICE void blend(const Call& call, int world, int tile_x, int tile_y, float x, 
     }
     for (int i = threadIdx.x; i < kBuckets; i += kTileThreads) work.ends[i] = 0;
     __syncthreads();
-    atomicMin(&work.least_triangle_w, blended.transmittance > 0 ? __float_as_int(blended.triangle_w) : kInfinityBits);
+    atomicMin(&work.least_triangle_w, blended.has_ended() ? kInfinityBits : __float_as_int(blended.limit()));
     __syncthreads();
     gather(call, world, tile, after, last, work);
     __syncthreads();
@@ -229,7 +242,7 @@ DEVICE void blend(const Call& call, int world, int tile_x, int tile_y, float x, 
       }
       __syncthreads();
       paint_batch(work, size, x, y, call.settings, blended);
-      if (!__syncthreads_or(blended.transmittance > 0)) return;
+      if (!__syncthreads_or(!blended.has_ended())) return;
     }
     after = last;
     last = end;

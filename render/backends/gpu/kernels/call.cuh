@@ -5,21 +5,6 @@
 constexpr int kTile = 16;
 constexpr int kSpan = 256;
 
-struct Settings {
-  int width;
-  int height;
-  int cell_bits;
-  int shadow_size;
-  int fill;
-  int caps_near;
-  float mesh_error;
-  float shadow_error;
-  float min_alpha;
-  float stop;
-  float radius_clip;
-};
-static_assert(sizeof(Settings) == 4 * 11);
-
 // One chunk of worlds.
 struct Call {
   Table<const Meshlet> corners;
@@ -57,7 +42,9 @@ struct Call {
   Table<int> wanted;
 
   // Scratch, which every chunk reuses.
+  // an image for each coverage sample
   Table<Hit> hits;
+  Table<Shaded> shaded;
   // inverse depths from each light
   Table<float> maps;
   // for the picture and each map: how many slots are in view, then those slots

@@ -1,12 +1,11 @@
-// The kernels of one picture, in the order of launch: choose_meshlets, rasterize, choose_clusters, project, mark_spans
-// (with lod=False only), draw_tile.
+// The kernels of one picture, in the order of launch: choose_meshlets, rasterize, shade, choose_clusters, project,
+// mark_spans (with lod=False only), draw_tile.
 #include "blend.cuh"
 #include "project.cuh"
 #include "rasterize.cuh"
 #include "shade.cuh"
 
-// Blocks that share a multiprocessor. Four leave 64 registers a thread, so shading spills; yet three and five are
-// slower.
+// Blocks that share a multiprocessor. Four leave 64 registers a thread.
 constexpr int kTileBlocks = 4;
 
 // Grid: (tiles, worlds). A thread holds one pixel from the first splat to the finished colour.
@@ -24,29 +23,28 @@ extern "C" __global__ void __launch_bounds__(kTileThreads, kTileBlocks) draw_til
   const int pixel = inside ? row * width + column : 0;
   const float x = column + 0.5f;
   const float y = row + 0.5f;
-  const float w = call.hits.of(world)[pixel].w();
-  const bool takes_splats = inside && (call.behind.rows == 0 || call.behind.of(world)[pixel] > 0);
+  const Shaded* const shaded = call.shaded.of(world) + pixel;
+  const float start = inside && (call.behind.rows == 0 || call.behind.of(world)[pixel] > 0);
 
-  Blended blended{takes_splats ? 1.f : 0.f, {0, 0, 0}, 0, w, 0};
+  Blended blended{start, {0, 0, 0}, 0, shaded->w, 0, shaded->open, start};
   if (*call.wanted.of(world) > 0) blend(call, world, tile_x, tile_y, x, y, blended);
   if (!inside) return;
   if (call.settings.fill) blended.fade_to_opaque(call.settings.stop);
 
-  const int triangle = call.hits.of(world)[pixel].triangle();
-  const float splat_w = blended.surface();
+  const float surface_w = blended.surface();
   if (call.rgb.rows || call.color.rows) {
     const Camera& camera = *call.camera.of(world);
     const Sky& sky = *call.sky.of(world);
-    Vec beyond{0, 0, 0}, light{1, 1, 1};
-    if (blended.transmittance > 0 && triangle >= 0) beyond = shade(call, world, triangle, w, x, y);
-    if (blended.transmittance > 0 && sky.texture >= 0) beyond = add_sky(call, sky, camera, beyond, w, x, y);
-    for (int l = 0; l < call.shadows.rows && splat_w > 0; ++l) {
+    Vec light{1, 1, 1};
+    for (int l = 0; l < call.shadows.rows && surface_w > 0; ++l) {
       const Vec share = call.lights.of(world)[l].share;
-      const Vec point = camera.ray(x, y) * (1 / splat_w);
       if (share.x + share.y + share.z > 0)
-        light = light - share * (1 - lit(call, world, l, point, {0, 0, 0}, 1 / (splat_w * camera.focal())));
+        light = light - share * (1 - lit(call, world, l, camera.ray(x, y) * (1 / surface_w), {0, 0, 0}));
     }
-    const Vec color = saturated(blended.color * light + beyond * blended.transmittance);
+    Vec color = blended.color * light + shaded->color * blended.triangle_transmittance;
+    const float to_sky = blended.open * blended.transmittance;
+    if (to_sky > 0 && sky.texture >= 0) color = color + add_sky(call, sky, camera, {0, 0, 0}, 0, x, y) * to_sky;
+    color = saturated(color);
     if (call.color.rows) ((Vec*)call.color.of(world))[pixel] = color;
     if (call.rgb.rows) {
       unsigned char* const bytes = call.rgb.of(world) + 3 * pixel;
@@ -55,11 +53,14 @@ extern "C" __global__ void __launch_bounds__(kTileThreads, kTileBlocks) draw_til
       bytes[2] = color.z * 255 + 0.5f;
     }
   }
-  const int part = triangle >= 0 ? call.slots[triangle / kCluster].part : -1;
-  if (call.depth.rows) call.depth.of(world)[pixel] = splat_w > 0 ? 1 / splat_w : w > 0 ? 1 / w : 0;
-  if (call.owner.rows) call.owner.of(world)[pixel] = splat_w > 0 ? call.parts.rows + blended.site : part;
+  // Where the pixel's centre has a triangle, only the splats in front of that count.
+  const float w = shaded->centre_w;
+  const bool is_solid = surface_w > 0 && (w == 0 || blended.triangle_transmittance <= kSurface);
+  const float nearest = is_solid ? fmaxf(surface_w, w) : w;
+  if (call.depth.rows) call.depth.of(world)[pixel] = nearest > 0 ? 1 / nearest : 0;
+  if (call.owner.rows) call.owner.of(world)[pixel] = is_solid ? call.parts.rows + blended.site : shaded->centre_part;
   if (call.surface.rows) {
     call.surface.of(world)[2 * pixel] = w;
-    call.surface.of(world)[2 * pixel + 1] = part >= 0 ? call.parts.of(world)[part].alpha : 1;
+    call.surface.of(world)[2 * pixel + 1] = shaded->alpha;
   }
 }

@@ -38,7 +38,7 @@ DEVICE bool may_show(const float* bounds, int stride, const Affine& to_camera, c
     const float high = fmaxf((middle + extent) * w_near, (middle + extent) * w_far);
     const float tangent = fmaxf(fabsf(clamp(low, least, most)), fabsf(clamp(high, least, most)));
     const float spread = sigma * w_near * focal;
-    const float margin = kReach * sqrtf(spread * spread * (1 + tangent * tangent) + kDilation) + 0.01f;
+    const float margin = kReach * sqrtf(spread * spread * (1 + tangent * tangent) + settings.dilation) + 0.01f;
     return high * focal + principal + margin >= 0.5f && low * focal + principal - margin <= size - 0.5f;
   };
   const Limits limits(camera, settings);
@@ -167,10 +167,12 @@ DEVICE Mark project_splat(const Call& call, int world, const Camera& camera, int
                   (yy - ay * (yz + vz)) * sv * sv + dilation, uz * su, vz * sv};
   };
   const Limits limits(camera, settings);
-  const Screen s = on_screen(clamp(tx, limits.left, limits.right), clamp(ty, limits.top, limits.bottom), kDilation);
+  const Screen s =
+      on_screen(clamp(tx, limits.left, limits.right), clamp(ty, limits.top, limits.bottom), settings.dilation);
   const float inverse = 1 / (s.uu * s.vv - s.uv * s.uv);
-  const float filter = owner.antialiased ? ((s.uu - kDilation) * (s.vv - kDilation) - s.uv * s.uv) * inverse : 1;
-  const float opacity = clamp(splats.opacity[lane] * sqrtf(fmaxf(filter, 0)), 1e-10f, kMaxOpacity);
+  const float filter = owner.antialiased ? settings.dilation : settings.pixel_filter;
+  const float dimming = filter > 0 ? ((s.uu - filter) * (s.vv - filter) - s.uv * s.uv) * inverse : 1;
+  const float opacity = clamp(splats.opacity[lane] * sqrtf(fmaxf(dimming, 0)), 1e-10f, kMaxOpacity);
   // What it loses by ending early is added back.
   const float log_opacity =
       log2f(clamp((opacity - kMinAlpha) / (1 - kFaintCut), opacity, opacity + (settings.min_alpha - kMinAlpha)));
@@ -190,7 +192,7 @@ DEVICE Mark project_splat(const Call& call, int world, const Camera& camera, int
   const float wy = (t.uu * t.vz - t.uv * t.uz) * slope;
   w_high = w * (1 + kReach * w * sqrtf(fmaxf(zz, 0)));
   if (settings.caps_near && is_near(w, w_high)) {
-    const Screen whole = on_screen(tx, ty, kDilation);
+    const Screen whole = on_screen(tx, ty, settings.dilation);
     const float scale = kToExponent / fmaxf(whole.uu * whole.vv - whole.uv * whole.uv, 1e-4f);
     const float thickness = fmaxf(zz * w * w + wx * t.uz + wy * t.vz, 0);
     call.caps.of(world)[place] = {whole.vv * scale, -2 * whole.uv * scale, whole.uu * scale, thickness / kToExponent};

@@ -5,11 +5,12 @@
 constexpr int kCluster = 32;
 constexpr int kMipLevels = 16;
 constexpr int kBoundFields = 10;
+constexpr int kFinest = 7;
+constexpr int kMostSamples = 13;
 constexpr int kPlanar = 0;
 constexpr int kExplicit = 1;
 constexpr int kCube = 2;
 constexpr float kOpaque = 0.995f;
-constexpr float kDilation = 0.3f;
 constexpr float kMinAlpha = 0.00392156862745098f;
 constexpr float kMaxAlpha = 0.999f;
 constexpr float kFrustumMargin = 0.15f;
@@ -26,7 +27,12 @@ constexpr float kSurface = 0.5f;
 constexpr float kDepthFrom = 0.75f;
 constexpr float kDepthTo = 0.25f;
 constexpr float kCoincident = 1e-05f;
+constexpr float kSubpixels = 256.0f;
 constexpr float kNormalBias = 1.0f;
+constexpr float kShadowTapX = 0.375f;
+constexpr float kShadowTapY = 0.125f;
+constexpr float kShadowSharp = 1.25f;
+constexpr float kShadowSlant = 4.0f;
 constexpr float kDepthBias = 1.0f;
 
 struct CameraRecord {
@@ -150,3 +156,45 @@ struct Owner {
   int antialiased;
 };
 static_assert(sizeof(Owner) == 4 * 3);
+
+struct EllipseRow {
+  float x;
+  float y;
+  float a;
+  float b;
+  float c;
+  float opacity;
+  float w;
+  float wx;
+  float wy;
+  float w_high;
+  float red;
+  float green;
+  float blue;
+  float site;
+  float cut;
+  float true_a;
+  float true_b;
+  float true_c;
+  float thickness;
+};
+static_assert(sizeof(EllipseRow) == 4 * 19);
+
+struct Settings {
+  int width;
+  int height;
+  int cell_bits;
+  int shadow_size;
+  int coverage_samples;
+  int fill;
+  int caps_near;
+  float mesh_error;
+  float shadow_error;
+  float dilation;
+  float pixel_filter;
+  float min_alpha;
+  float stop;
+  float radius_clip;
+  float coverage_offsets[13][2];
+};
+static_assert(sizeof(Settings) == 4 * 40);

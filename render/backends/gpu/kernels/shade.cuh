@@ -1,51 +1,14 @@
-// One pixel's triangle, shadows and sky, as the cpu backend has them. Points are along the world's axes, from the eye.
+// Kernel: the colour of each pixel's triangles, and the sky. Points are along the world's axes, from the eye.
 #pragma once
 
-#include "types.cuh"
+#include "shadows.cuh"
 
-DEVICE float mix(float a, float b, float weight) { return a + (b - a) * weight; }
-DEVICE Vec mix(Vec a, Vec b, float weight) { return a + (b - a) * weight; }
 DEVICE float power(float base, float exponent) { return exp2f(exponent * log2f(fmaxf(base, 1e-30f))); }
 
-// How much of a map's light reaches a point, from 0 to 1, or -1 outside the map.
-DEVICE float lit_by(const Camera& light, const float* map, int size, Vec eye, Vec point, Vec normal, float blur) {
-  Vec p = light.rotation(point + (eye - light.position));
-  const float texel = p.z / fminf(light.fx, light.fy);
-  p = p + light.rotation(normal) * (texel * kNormalBias);
-  const float w = 1 / p.z;
-  const float x = p.x * w * light.fx + light.cx;
-  const float y = p.y * w * light.fy + light.cy;
-  if (!(p.z > light.near && x >= 0 && y >= 0 && x < size && y < size)) return -1;
-  struct Taps {
-    int low, high;
-    float weight;
-  };
-  auto taps = [&](float place, float focal) {
-    const int exponent = __float_as_int(clamp(blur * w * (1.5f * focal), 1, size / 16.f)) & 0x7F800000;
-    const float pitch = __int_as_float(exponent);
-    const float at = (place - 0.5f) * __int_as_float(0x7F000000 - exponent);
-    const float low = floorf(at);
-    return Taps{int(clamp(low * pitch, 0, size - 1)), int(clamp((low + 1) * pitch, 0, size - 1)), at - low};
-  };
-  const Taps u = taps(x, light.fx);
-  const Taps v = taps(y, light.fy);
-  const float own = 1 / (p.z - texel * kDepthBias);
-  auto row = [&](int r) { return mix(map[r * size + u.low] <= own, map[r * size + u.high] <= own, u.weight); };
-  return mix(row(v.low), row(v.high), v.weight);
-}
+// The bit of a texel at which three channels start. Alpha comes as the first of three.
+enum class Channels { kColor = 0, kAlpha = 24 };
 
-DEVICE float lit(const Call& call, int world, int light, Vec point, Vec normal, float blur) {
-  const int size = call.settings.shadow_size;
-  const Vec eye = call.camera.of(world)->position;
-  const float* const map = call.maps.of(world) + light * size * size;
-  float share = lit_by(call.shadows.of(world)[light], map, size, eye, point, normal, blur);
-  if (share < 0 && light < call.wide_shadows.rows)
-    share = lit_by(call.wide_shadows.of(world)[light], map + call.shadows.rows * size * size, size, eye, point, normal,
-                   blur);
-  return share < 0 ? 1 : share;
-}
-
-DEVICE Vec bilinear(const int* texels, const Mip& mip, int face, float s, float t, bool repeat) {
+DEVICE Vec bilinear(const int* texels, const Mip& mip, int face, float s, float t, bool repeat, Channels channels) {
   struct Axis {
     int low, high;
     float weight;
@@ -58,15 +21,16 @@ DEVICE Vec bilinear(const int* texels, const Mip& mip, int face, float s, float 
   const Axis x = axis(s, mip.width);
   const Axis y = axis(t, mip.height);
   auto texel = [&](int column, int row) {
-    const int word = texels[mip.first + face * mip.face_stride + row * mip.width + column];
-    return Vec{float(word & 255), float(word >> 8 & 255), float(word >> 16)};
+    const int word = texels[mip.first + face * mip.face_stride + row * mip.width + column] >> int(channels);
+    return Vec{float(word & 255), float(word >> 8 & 255), float(word >> 16 & 255)};
   };
   return mix(mix(texel(x.low, y.low), texel(x.high, y.low), x.weight),
              mix(texel(x.low, y.high), texel(x.high, y.high), x.weight), y.weight);
 }
 
 // The colour at coordinates `at`, given those of the pixels to the right and below.
-DEVICE Vec sample(const Call& call, float texture, bool cube, Vec at, Vec right, Vec below) {
+DEVICE Vec sample(const Call& call, float texture, bool cube, Vec at, Vec right, Vec below,
+                  Channels channels = Channels::kColor) {
   if (!(texture >= 0 && texture < call.mips.rows)) return {1, 1, 1};
   const Mips& mips = call.mips[int(texture)];
   int face = 0;
@@ -90,7 +54,9 @@ DEVICE Vec sample(const Call& call, float texture, bool cube, Vec at, Vec right,
     return s * s + t * t;
   };
   const float level = clamp(0.5f * log2f(fmaxf(fmaxf(stride(right), stride(below)), 1)), 0, kMipLevels - 2);
-  auto look_up = [&](int index) { return bilinear(call.texels.data, mips.level[index], face, at.x, at.y, !cube); };
+  auto look_up = [&](int index) {
+    return bilinear(call.texels.data, mips.level[index], face, at.x, at.y, !cube, channels);
+  };
   const int fine = int(level);
   return (level > fine ? mix(look_up(fine), look_up(fine + 1), level - fine) : look_up(fine)) * (1 / 255.f);
 }
@@ -117,7 +83,7 @@ DEVICE Vec reflect(const Light& light, Vec eye, const Part& part, Vec position, 
 }
 
 // Blinn-Phong at the corners, as MuJoCo's classic renderer does it.
-DEVICE Vec shade(const Call& call, int world, int triangle, float w, float x, float y) {
+DEVICE Vec shade_triangle(const Call& call, int world, int triangle, float w, float x, float y, float& alpha) {
   const Camera& camera = *call.camera.of(world);
   const Slot slot = call.slots[triangle / kCluster];
   const Part& part = call.parts.of(world)[slot.part];
@@ -125,36 +91,19 @@ DEVICE Vec shade(const Call& call, int world, int triangle, float w, float x, fl
   const float* const attributes =
       &call.attributes[((long long)slot.meshlet * kCluster + index) * call.attributes.columns];
   auto local = [&](int k) { return load3(&call.corners[slot.meshlet].corners[k][0][index], kCluster); };
-  Vec corners[3], normals[3];
-#pragma unroll
-  for (int k = 0; k < 3; ++k) {
-    const Vec shrink{1 / part.scale.x, 1 / part.scale.y, 1 / part.scale.z};
-    corners[k] = part.rotation(local(k) * part.scale) + (part.position - camera.position);
-    normals[k] = normalize(part.rotation(load3(attributes + 3 * k, 1) * shrink));
-  }
+  auto corner = [&](int k) { return part.rotation(local(k) * part.scale) + (part.position - camera.position); };
+  // The normal of the plane through the eye and the edge opposite each corner.
+  auto side = [](Vec a, Vec b) { return cross(a, b - a); };
+  const Mat sides{side(corner(1), corner(2)), side(corner(2), corner(0)), side(corner(0), corner(1))};
   auto weights_at = [&](float px, float py) {
-    const Vec direction = camera.ray(px, py);
-    auto side = [&](Vec a, Vec b) { return dot(cross(a, b - a), direction); };
-    const Vec e{side(corners[1], corners[2]), side(corners[2], corners[0]), side(corners[0], corners[1])};
+    const Vec e = sides(camera.ray(px, py));
     return e * (1 / fminf(e.x + e.y + e.z, -1e-30f));
   };
   const Vec exact = weights_at(x, y);
-  const Vec weights = saturated(exact);
-  // MuJoCo draws one pass for the lights without shadows and adds one for each other light, clamping each.
-  auto pass = [&](Vec base, int from, int to) {
-    Vec sums[3] = {base, base, base};
-    for (int l = from; l < to; ++l)
-#pragma unroll
-      for (int k = 0; k < 3; ++k)
-        sums[k] = sums[k] + reflect(call.lights.of(world)[l], camera.position, part, corners[k], normals[k]);
-    return Mat{saturated(sums[0]), saturated(sums[1]), saturated(sums[2])}.inverse(weights);
-  };
-  const int shadowed = part.alpha < kOpaque ? 0 : call.shadows.rows;
-  Vec color = pass(part.rgb * part.emission, shadowed, call.lights.rows);
-  for (int l = 0; l < shadowed; ++l) {
-    const Vec flat = normalize(cross(corners[1] - corners[0], corners[2] - corners[0]));
-    color = color + pass({0, 0, 0}, l, l + 1) * lit(call, world, l, camera.ray(x, y) * (1 / w), flat, 0);
-  }
+  const Vec flat = normalize(cross(corner(1) - corner(0), corner(2) - corner(0)));
+
+  Vec texel{1, 1, 1};
+  alpha = part.alpha;
   if (part.texture >= 0) {
     auto place = [&](int k) {
       const bool given = part.mapping == kExplicit && call.attributes.columns == 15;
@@ -162,10 +111,34 @@ DEVICE Vec shade(const Call& call, int world, int triangle, float w, float x, fl
       return uv * part.texture_scale + Vec{1, 1, 1} * part.texture_offset;
     };
     const Mat uv{place(0), place(1), place(2)};
-    color = color * sample(call, part.texture, part.mapping == kCube, uv.inverse(exact),
-                           uv.inverse(weights_at(x + 1, y)), uv.inverse(weights_at(x, y + 1)));
+    const Mat at{uv.inverse(exact), uv.inverse(weights_at(x + 1, y)), uv.inverse(weights_at(x, y + 1))};
+    auto look_up = [&](Channels channels) {
+      return sample(call, part.texture, part.mapping == kCube, at.x, at.y, at.z, channels);
+    };
+    if (part.alpha < kOpaque) alpha *= look_up(Channels::kAlpha).x;
+    texel = look_up(Channels::kColor);
   }
-  return saturated(color);
+
+  // MuJoCo draws one pass for the lights without shadows and adds one for each other light, clamping each. Every pass
+  // works its corners out again, since registers cannot hold them through a shadow's look-up.
+  const int shadowed = part.alpha < kOpaque ? 0 : call.shadows.rows;
+  Vec color{0, 0, 0};
+#pragma unroll 1
+  for (int pass = -1; pass < shadowed; ++pass) {
+    load_again();
+    const float reaching = pass < 0 ? 1 : lit(call, world, pass, camera.ray(x, y) * (1 / w), flat);
+#pragma unroll 1
+    for (int k = 0; k < 3; ++k) {
+      load_again();
+      const Vec shrink{1 / part.scale.x, 1 / part.scale.y, 1 / part.scale.z};
+      const Vec normal = normalize(part.rotation(load3(attributes + 3 * k, 1) * shrink));
+      Vec sum = part.rgb * (pass < 0 ? part.emission : 0);
+      for (int l = pass < 0 ? shadowed : pass; l < (pass < 0 ? call.lights.rows : pass + 1); ++l)
+        sum = sum + reflect(call.lights.of(world)[l], camera.position, part, corner(k), normal);
+      color = color + saturated(sum) * (clamp(k == 0 ? exact.x : k == 1 ? exact.y : exact.z, 0, 1) * reaching);
+    }
+  }
+  return saturated(color * texel);
 }
 
 // `color` with MuJoCo's skybox and haze added, for a triangle at inverse depth `w`.
@@ -180,4 +153,80 @@ DEVICE Vec add_sky(const Call& call, const Sky& sky, const Camera& camera, Vec c
   if (!(sky.elevation > 0 && below > 0 && below < 1 && w * sky.radius * (1 - sky.haze_depth * below) < level))
     return color;
   return mix(color, sky.haze_color, fminf((1 - below) / fmaxf(sky.haze_peak, 1e-6f), below / (1 - sky.haze_peak)));
+}
+
+// The samples of one pixel that its one or two fragments stand for, as bits. xla/coverage.py explains them.
+struct Coverage {
+  unsigned first, second;
+};
+
+DEVICE Coverage find_coverage(const Call& call, int world, const Hit* hits) {
+  unsigned covered = 0, other_parts = 0, other_triangles = 0;
+  int first = -1, first_part = -1;
+#pragma unroll 1
+  for (int s = 0; s < call.hits.rows; ++s) {
+    const int triangle = hits[s * call.hits.columns].triangle();
+    if (triangle < 0) continue;
+    covered |= 1 << s;
+    if (triangle == first) continue;
+    const int part = call.slots[triangle / kCluster].part;
+    if (first >= 0) {
+      other_triangles |= 1 << s;
+      other_parts |= (part != first_part) << s;
+    } else if (call.behind.rows && call.parts.of(world)[part].alpha < kOpaque) {
+      return {(1u << call.hits.rows) - 1, 0};  // a transparent triangle at the centre takes the whole pixel
+    } else {
+      first = triangle;
+      first_part = part;
+    }
+  }
+  const unsigned second = other_parts ? other_parts : other_triangles;
+  return {covered & ~second, second};
+}
+
+constexpr int kShadeThreads = 128;
+
+// Grid: (pixels / kShadeThreads, worlds).
+extern "C" __global__ void __launch_bounds__(kShadeThreads, 8) shade(const __grid_constant__ Call call) {
+  const int world = blockIdx.y;
+  const int pixel = blockIdx.x * kShadeThreads + threadIdx.x;
+  if (pixel >= call.hits.columns) return;
+  const Hit* const hits = call.hits.of(world) + pixel;
+  Shaded& out = call.shaded.of(world)[pixel];
+  const Coverage coverage = find_coverage(call, world, hits);
+  const int covered = __popc(coverage.first | coverage.second);
+  const int centre = hits->triangle();
+  out = {{0, 0, 0},
+         1,
+         covered ? hits[(__ffs(coverage.first) - 1) * call.hits.columns].w() : 0,
+         float(call.hits.rows - covered) / call.hits.rows,
+         hits->w(),
+         centre >= 0 ? call.slots[centre / kCluster].part : -1};
+  if (!covered || !(call.rgb.rows || call.color.rows)) return;
+
+  const float x = pixel % call.settings.width + 0.5f;
+  const float y = pixel / call.settings.width + 0.5f;
+#pragma unroll 1
+  for (unsigned samples = coverage.first; samples; samples = samples == coverage.first ? coverage.second : 0) {
+    load_again();
+    const int triangle = hits[(__ffs(samples) - 1) * call.hits.columns].triangle();
+    Vec middle{0, 0, 0};  // of the triangle's own samples: right, down and inverse depth
+    int own = 0;
+#pragma unroll 1
+    for (unsigned some = samples; some; some &= some - 1) {
+      const int s = __ffs(some) - 1;
+      const Hit hit = hits[s * call.hits.columns];
+      if (hit.triangle() != triangle) continue;
+      middle = middle + Vec{call.settings.coverage_offsets[s][0], call.settings.coverage_offsets[s][1], hit.w()};
+      ++own;
+    }
+    middle = middle * (1.f / own);
+    float alpha;
+    const Vec color = shade_triangle(call, world, triangle, middle.z, x + middle.x, y + middle.y, alpha);
+    out.color = out.color + color * (float(__popc(samples)) / covered);
+    if (samples & 1) out.alpha = alpha;
+  }
+  const Sky& sky = *call.sky.of(world);
+  if (sky.texture >= 0) out.color = add_sky(call, sky, *call.camera.of(world), out.color, out.w, x, y);
+  out.color = out.color * (1 - out.open);
 }

@@ -18,10 +18,15 @@ DEVICE Vec cross(Vec a, Vec b) {
   return {fmaf(a.y, b.z, -(a.z * b.y)), fmaf(a.z, b.x, -(a.x * b.z)), fmaf(a.x, b.y, -(a.y * b.x))};
 }
 DEVICE float clamp(float v, float low, float high) { return fminf(fmaxf(v, low), high); }
+DEVICE float mix(float a, float b, float weight) { return a + (b - a) * weight; }
+DEVICE Vec mix(Vec a, Vec b, float weight) { return a + (b - a) * weight; }
 DEVICE Vec absolute(Vec v) { return {fabsf(v.x), fabsf(v.y), fabsf(v.z)}; }
 DEVICE Vec normalize(Vec v) { return v * rsqrtf(fmaxf(dot(v, v), 1e-24f)); }
 DEVICE Vec saturated(Vec v) { return {clamp(v.x, 0, 1), clamp(v.y, 0, 1), clamp(v.z, 0, 1)}; }
 DEVICE Vec load3(const float* first, int stride) { return {first[0], first[stride], first[2 * stride]}; }
+
+// In a loop, keeps the compiler from loading ahead of it what it would then have to spill.
+DEVICE void load_again() { asm volatile("" ::: "memory"); }
 
 // Of values that are not negative.
 DEVICE float warp_max(float value) {
@@ -114,6 +119,16 @@ struct alignas(16) Hit {
   // 32 * slot + index in the meshlet, or -1.
   DEVICE int triangle() const { return max(int(words[0] >> 7), int(words[1] >> 7)) - 1; }
   DEVICE float w() const { return __int_as_float(int(words[0] >> 39 << 7 | (words[0] & 127))); }
+};
+
+// What the triangles give one pixel.
+struct alignas(16) Shaded {
+  Vec color;  // times the share that they cover
+  float alpha;
+  float w;     // of the first sample that has a triangle, or 0
+  float open;  // the share of the samples that have none
+  float centre_w;
+  int centre_part;
 };
 
 // An array of shape (worlds or 1, rows, columns, ...).

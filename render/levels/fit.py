@@ -1,0 +1,169 @@
+"""Fitting merged splats to true pictures, through the arithmetic of the kernel that will draw them.
+
+The result does not depend on the number of threads: a batch's gradients are found first, and then applied in order.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from render.backends.cpu.fitting import COLOR, INVERSE_DEPTH, TRANSMITTANCE, History, Rates, Scan
+from render.levels.merge import LEVEL_RATIO
+from render.levels.tree import Tree, pack_tree, with_later_start
+from render.levels.truth import Example, draw_examples
+from render.levels.views import choose_viewpoints
+from render.scene.cloud import COVARIANCE, MEAN, OPACITY, pack, single_level, site_cloud
+from render.scene.gaussians import Gaussians
+from render.support.devices import usable_cores
+
+_SPLATS_PER_VIEW = 800
+_MOST_VIEWS = 1000
+_BATCH = 8  # pictures
+_EPOCHS = (2, 2)  # before the tree is revised, and after
+_RATES = Rates(mean=0.25, shape=0.12, opacity=0.4, color=0.25, harmonics=0.03)
+
+# The loss, beside half the squared error of colour.
+_HUBER = 0.15  # larger errors pull no harder
+_TRANSMITTANCE_WEIGHT = 0.3  # so that a scan is right in front of any background
+_DEPTH_WEIGHT = 0.003  # of an error of one footprint
+
+# A splat is idle if it gives little colour to many pictures from all sides. What few views saw is never dropped.
+_IDLE_PIXELS = 0.15
+_IDLE_SHARE = 0.2
+_IDLE_VIEWS = 6
+_ONE_SIDED = 0.7  # the length of the mean direction from which it was seen
+
+_MOST_MISFIT = 0.003  # the mean squared error, about a splat, beyond which its children are drawn for longer
+_TIGHTENING = 0.8  # that falls as this power of the footprint, since coarse levels make the smallest pictures
+_LEAST_MISFIT = 0.0004
+_USUAL_MISFIT = 0.0007  # a scan whose mean is over this is rich in fine detail, and is held to less
+_MISFIT_PIXELS = 4.0  # of its neighbours' evidence, which count beside its own
+
+
+def fit_tree(tree: Tree, originals: Gaussians, antialiased: bool, progress: Callable[[float], None]) -> Tree:
+    """Fit a tree's merged splats. `progress` is told the share of the work that is done."""
+    rng = np.random.default_rng(0)
+    viewpoints = choose_viewpoints(originals, _view_count(len(originals.opacity)), rng)
+    passes = itertools.count()
+
+    def counted(items: Iterator, count: int) -> Iterator:
+        earlier = next(passes)
+        for done, item in enumerate(items, start=1):
+            progress((earlier + done / count) / (1 + sum(_EPOCHS)))
+            yield item
+
+    threads = min(usable_cores(), _BATCH)
+    with ThreadPoolExecutor(threads) as pool:
+        whole = Scan(site_cloud(pack(originals, single_level(originals)), antialiased))
+        drawn = pool.map(functools.partial(draw_examples, whole), viewpoints)
+        examples = list(itertools.chain.from_iterable(counted(drawn, len(viewpoints))))
+        del whole
+
+        history = np.zeros((len(History._fields), len(tree.finest)), np.float32)
+        for stage, epochs in enumerate(_EPOCHS):
+            descent = _Descent(tree, history, antialiased, pool, threads)
+            for _ in range(epochs):
+                descent.forget_errors()
+                batches = np.array_split(rng.permutation(len(examples)), len(examples) // _BATCH + 1)
+                for batch in counted(iter(batches), len(batches)):
+                    descent.step([examples[i] for i in batch])
+            descent.write_back(tree.splats, history)
+            del descent
+            if stage == 0:
+                tree = _revised(tree, History._make(history))
+    return tree
+
+
+def _revised(tree: Tree, history: History) -> Tree:
+    """Drop the splats that do nothing, and leave finer ones in place of those that stay wrong."""
+    tree.splats.opacity[tree.is_merged & _is_idle(history)] = 0
+    return with_later_start(tree, _is_misfit(tree, history), LEVEL_RATIO)
+
+
+def _view_count(splats: int) -> int:
+    """A large scan has more places to see, and a small one still has as many sides."""
+    return int(min(max(splats / _SPLATS_PER_VIEW, 0.6 * splats**0.5), _MOST_VIEWS))
+
+
+class _Descent:
+    """A tree, packed as the renderer would have it, whose merged splats move at each step."""
+
+    def __init__(
+        self, tree: Tree, history: np.ndarray, antialiased: bool, pool: ThreadPoolExecutor, parts: int
+    ) -> None:
+        clusters = pack_tree(tree)
+        self._scan = Scan(site_cloud(clusters, antialiased))
+        self._is_fitted = (clusters.geometry[:, OPACITY] > 0) & tree.is_merged[clusters.rank]
+        self._history = np.ascontiguousarray(history[:, clusters.rank].swapaxes(0, 1))
+        self._pool = pool
+        self._parts = parts
+
+    def step(self, batch: list[Example]) -> None:
+        largest_first = sorted(batch, key=lambda example: -example.truth.size)  # so that the threads end together
+        gradients = list(self._pool.map(self._gradients, largest_first))
+
+        def descend(part: int) -> None:
+            for example, rows in zip(largest_first, gradients, strict=True):
+                self._scan.descend(self._history, _RATES, example.shot, rows, part, self._parts)
+
+        list(self._pool.map(descend, range(self._parts)))
+
+    def forget_errors(self) -> None:
+        """So that a splat is judged by its last epoch, and not by how it started."""
+        self._history[:, History._fields.index("views") :] = 0
+
+    def _gradients(self, example: Example) -> np.ndarray:
+        picture = self._scan.draw(example.shot, for_gradients=True)
+        return self._scan.gradients(_loss_derivatives(picture, example))
+
+    def write_back(self, splats: Gaussians, history: np.ndarray) -> None:
+        """Copy the merged splats, and their history, to their places in the tree's arrays."""
+        cloud = self._scan.cloud
+        index = cloud.rank[self._is_fitted]
+        geometry, sh, own_history = (
+            rows.swapaxes(0, 1)[:, self._is_fitted] for rows in (cloud.geometry, cloud.sh, self._history)
+        )
+        splats.mean[:, index] = geometry[MEAN]
+        splats.covariance[:, index] = geometry[COVARIANCE]
+        splats.opacity[index] = geometry[OPACITY]
+        splats.sh[:, index] = sh
+        history[:, index] = own_history
+
+
+def _loss_derivatives(picture: np.ndarray, example: Example) -> np.ndarray:
+    """(5, H, W) the derivatives of the loss by the picture."""
+    truth = example.truth
+    np.minimum(picture[COLOR], 1, out=picture[COLOR])
+    error = picture - truth
+    derivatives = np.clip(error, -_HUBER, _HUBER)
+    derivatives[TRANSMITTANCE] *= _TRANSMITTANCE_WEIGHT
+    true_w = truth[INVERSE_DEPTH]
+    to_footprints = np.divide(example.shot.focal, true_w, out=np.zeros_like(true_w), where=true_w > 0)
+    derivatives[INVERSE_DEPTH] = _DEPTH_WEIGHT * to_footprints * np.clip(error[INVERSE_DEPTH] * to_footprints, -1, 1)
+    return derivatives
+
+
+def _is_idle(history: History) -> np.ndarray:
+    one_way = np.sqrt(history.direction_x**2 + history.direction_y**2 + history.direction_z**2)
+    is_well_seen = (history.views >= _IDLE_VIEWS) & (one_way < _ONE_SIDED * history.views)
+    return (
+        is_well_seen
+        & (history.painted < _IDLE_PIXELS * history.views)
+        & (history.painted < _IDLE_SHARE * history.alpha)
+    )
+
+
+def _is_misfit(tree: Tree, history: History) -> np.ndarray:
+    """(N,) where the pictures stayed wrong. A splat that was little seen is judged with its siblings."""
+    family = tree.parent + 1
+    of_family = np.bincount(family, history.misfit) / (np.bincount(family, history.painted) + _MISFIT_PIXELS)
+    misfit = (history.misfit + _MISFIT_PIXELS * of_family[family]) / (history.painted + _MISFIT_PIXELS)
+    # Originals are not fitted, and under a pixel wide they are worse than any merge that is.
+    has_fitted_children = np.bincount(family, tree.is_merged, len(family) + 1)[1:] > 0
+    overall = history.misfit.sum() / (history.painted.sum() + _MISFIT_PIXELS)
+    finest = np.maximum(tree.finest, tree.finest[tree.is_merged].min())
+    bound = _MOST_MISFIT * (finest.min() / finest) ** _TIGHTENING / max(overall / _USUAL_MISFIT, 1) ** 2
+    return has_fitted_children & (misfit > np.maximum(bound, _LEAST_MISFIT))

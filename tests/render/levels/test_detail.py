@@ -1,0 +1,90 @@
+"""Levels of detail keep the true picture, whether they are built or read from the cache."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from pictures import FRONT, plain_splats, random_splats, world
+
+import render
+from bench.measure import psnr
+from bench.suites import detail
+from bench.workload import Workload
+from render import levels
+from render.options import for_true_pictures
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("file", "side"),
+    [
+        (None, 64),
+        ("plant.splat", 64),
+        *(
+            pytest.param(*case, marks=pytest.mark.long)
+            for case in [(None, 32), ("plant.splat", 128), ("playbot_125k", 32)]
+        ),
+    ],
+)
+def test_real_scans_pass_the_gate(cpu, data_dir, file, side):
+    work = Workload(str(data_dir / "kitchen/scene.xml"))
+    (row,) = detail.run(work, file and str(data_dir / "splats" / file), side, side)
+    assert row["status"] == "pass" and row["worst_psnr_db"] < 60
+
+
+def points(kind, rng):
+    """Splats far smaller than a pixel, which is where merging is hardest.
+
+    The sheets' are under a pixel even in the large frame. Unless antialiased, they would grow brighter with distance.
+    """
+    means = rng.uniform(-1, 1, (20_000, 3))
+    if kind == "a sheet":
+        return dataclasses.replace(plain_splats(means * [1, 1, 0], 0.003, 0.8), antialiased=True)
+    if kind == "a sheet with two sides":
+        side = np.sign(means[:, 2:])
+        sheet = plain_splats(np.c_[means[:, :2], 0.002 * side], 0.004, 0.5 + 0.4 * side)
+        return dataclasses.replace(sheet, antialiased=True)
+    speckles = rng.choice([0.1, 0.9], (len(means), 1))
+    return plain_splats(means / np.linalg.norm(means, axis=1, keepdims=True), 0.003, speckles, 0.5)
+
+
+@pytest.mark.parametrize("kind", ["a sheet with two sides", "a speckled ball"])
+def test_clouds_of_points_pass_the_gate(cpu, tmp_path, kind):
+    render.save_splats(tmp_path / "a.ply", points(kind, np.random.default_rng(0)))
+    (row,) = detail.run(Workload("tabletop"), str(tmp_path / "a.ply"), 48, 48)
+    assert row["status"] == "pass"
+
+
+def test_a_sparse_sheet_of_points_keeps_its_brightness_at_every_distance(cpu):
+    """Its points are noise from pixel to pixel, which levels smooth."""
+    sheet = points("a sheet", np.random.default_rng(0))
+    model, poses = detail.orbit(sheet)
+    size = {"width": 48, "height": 48}
+    true, default = (render.Renderer(model, {"world": sheet}, **own) for own in (for_true_pictures(size), size))
+    for data in poses[::2]:
+        assert float(default(model, data).rgb.mean()) == pytest.approx(float(true(model, data).rgb.mean()), rel=0.1)
+
+
+def test_the_gate_notices_levels_that_are_not_fitted(cpu, tmp_path, monkeypatch):
+    monkeypatch.setenv("MJXSIM_CACHE", "")
+    monkeypatch.setattr(levels, "fit_tree", lambda tree, *_: tree)
+    render.save_splats(tmp_path / "a.ply", points("a sheet with two sides", np.random.default_rng(1)))
+    (row,) = detail.run(Workload("tabletop"), str(tmp_path / "a.ply"), 48, 48)
+    assert row["status"] == "fail"
+
+
+def test_cached_levels_draw_the_same_and_damage_is_survived(cpu, tmp_path, monkeypatch):
+    monkeypatch.setenv("MJXSIM_CACHE", str(tmp_path))
+    model, data = world(FRONT)
+    splats = random_splats(3000, size=0.005)
+
+    def build_and_draw():
+        return render.Renderer(model, {"world": splats})(model, data).rgb
+
+    first = build_and_draw()
+    (file,) = tmp_path.glob("levels/*.npz")
+    np.testing.assert_array_equal(build_and_draw(), first)
+    file.write_bytes(file.read_bytes()[:5000])
+    np.testing.assert_array_equal(build_and_draw(), first)
+    splats.sh[:] *= -1
+    assert psnr(build_and_draw(), first) < 30
