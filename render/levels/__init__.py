@@ -14,11 +14,12 @@ import numpy as np
 
 from render.backends import protocol
 from render.backends.cpu import library
-from render.levels.fit import fit_tree
+from render.levels.fit import fit_levels
 from render.levels.merge import build_tree
 from render.levels.tree import pack_tree
 from render.scene.cache import cached, code_in
 from render.scene.cloud import Clusters
+from render.scene.clusters import CLUSTER
 from render.scene.gaussians import to_gaussians
 from render.splats import Splats
 from render.support.waiting import waiting
@@ -39,11 +40,9 @@ def pack_levels(splats: Splats, fitted: bool = True) -> Clusters:
 
 def build_levels(splats: Splats, fitted: bool = True) -> Clusters:
     with waiting(f"building levels of detail for {len(splats):,} splats", aside=True) as progress:
-        originals = to_gaussians(splats)
-        tree = build_tree(originals, splats.antialiased, will_be_fitted=fitted)
-        if fitted and tree.is_merged.any():
-            tree = fit_tree(tree, originals, splats.antialiased, progress)
-        return pack_tree(tree)
+        if fitted and len(splats) > CLUSTER:
+            return fit_levels(splats, progress)
+        return pack_tree(build_tree(to_gaussians(splats), splats.antialiased, will_be_fitted=False))
 
 
 def _kernel_file() -> Path | None:

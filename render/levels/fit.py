@@ -5,30 +5,34 @@ The result does not depend on the number of threads: a batch's gradients are fou
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
 from render.backends.cpu.fitting import COLOR, INVERSE_DEPTH, TRANSMITTANCE, History, Rates, Scan
-from render.levels.merge import LEVEL_RATIO
+from render.levels.merge import LEVEL_RATIO, build_tree
 from render.levels.tree import Tree, pack_tree, with_later_start
 from render.levels.truth import Example, draw_examples
 from render.levels.views import choose_viewpoints
-from render.scene.cloud import COVARIANCE, MEAN, OPACITY, pack, single_level, site_cloud
-from render.scene.gaussians import Gaussians
+from render.scene.cloud import COVARIANCE, MEAN, OPACITY, PARENT, Clusters, pack, single_level, site_cloud
+from render.scene.clusters import CLUSTER
+from render.scene.gaussians import to_gaussians
+from render.splats import Splats
 from render.support.devices import usable_cores
 
 _SPLATS_PER_VIEW = 800
 _MOST_VIEWS = 1000
-_BATCH = 8  # pictures
-_EPOCHS = (2, 2)  # before the tree is revised, and after
+_BATCH = 12  # pictures
+_STAGES = 2  # between which the tree is revised
+_EPOCHS = 2  # in each stage
 _RATES = Rates(mean=0.25, shape=0.12, opacity=0.4, color=0.25, harmonics=0.03)
 
 # The loss, beside half the squared error of colour.
 _HUBER = 0.15  # larger errors pull no harder
 _TRANSMITTANCE_WEIGHT = 0.3  # so that a scan is right in front of any background
-_DEPTH_WEIGHT = 0.003  # of an error of one footprint
+_DEPTH_WEIGHT = 0.005  # of an error of one footprint
 
 # A splat is idle if it gives little colour to many pictures from all sides. What few views saw is never dropped.
 _IDLE_PIXELS = 0.15
@@ -36,49 +40,56 @@ _IDLE_SHARE = 0.2
 _IDLE_VIEWS = 6
 _ONE_SIDED = 0.7  # the length of the mean direction from which it was seen
 
-_MOST_MISFIT = 0.003  # the mean squared error, about a splat, beyond which its children are drawn for longer
+_MOST_MISFIT = 0.0027  # the mean squared error, about a splat, beyond which its children are drawn for longer
 _TIGHTENING = 0.8  # that falls as this power of the footprint, since coarse levels make the smallest pictures
 _LEAST_MISFIT = 0.0004
 _USUAL_MISFIT = 0.0007  # a scan whose mean is over this is rich in fine detail, and is held to less
 _MISFIT_PIXELS = 4.0  # of its neighbours' evidence, which count beside its own
 
+Item = TypeVar("Item")
 
-def fit_tree(tree: Tree, originals: Gaussians, antialiased: bool, progress: Callable[[float], None]) -> Tree:
-    """Fit a tree's merged splats. `progress` is told the share of the work that is done."""
+
+def fit_levels(splats: Splats, progress: Callable[[float], None]) -> Clusters:
+    """Merge a scan's splats, fit them and pack them. `progress` is told the share of the work that is done."""
     rng = np.random.default_rng(0)
-    viewpoints = choose_viewpoints(originals, _view_count(len(originals.opacity)), rng)
     passes = itertools.count()
 
-    def counted(items: Iterator, count: int) -> Iterator:
+    def counted(items: Iterable[Item], count: int) -> Iterator[Item]:
         earlier = next(passes)
         for done, item in enumerate(items, start=1):
-            progress((earlier + done / count) / (1 + sum(_EPOCHS)))
+            progress((earlier + done / count) / (1 + _STAGES * _EPOCHS))
             yield item
+
+    def descend(descent: _Descent) -> None:
+        for _ in range(_EPOCHS):
+            descent.forget_errors()
+            batches = np.array_split(rng.permutation(len(examples)), len(examples) // _BATCH + 1)
+            for batch in counted(batches, len(batches)):
+                descent.step([examples[i] for i in batch], pool, threads)
 
     threads = min(usable_cores(), _BATCH)
     with ThreadPoolExecutor(threads) as pool:
-        whole = Scan(site_cloud(pack(originals, single_level(originals)), antialiased))
+        originals = to_gaussians(splats)
+        merging = pool.submit(build_tree, originals, splats.antialiased)
+        viewpoints = choose_viewpoints(originals, _view_count(len(splats)), rng)
+        whole = Scan(site_cloud(pack(originals, single_level(originals)), splats.antialiased))
         drawn = pool.map(functools.partial(draw_examples, whole), viewpoints)
         examples = list(itertools.chain.from_iterable(counted(drawn, len(viewpoints))))
-        del whole
+        del originals, whole  # Each of these, and each descent, is as large as the scan.
 
-        history = np.zeros((len(History._fields), len(tree.finest)), np.float32)
-        for stage, epochs in enumerate(_EPOCHS):
-            descent = _Descent(tree, history, antialiased, pool, threads)
-            for _ in range(epochs):
-                descent.forget_errors()
-                batches = np.array_split(rng.permutation(len(examples)), len(examples) // _BATCH + 1)
-                for batch in counted(iter(batches), len(batches)):
-                    descent.step([examples[i] for i in batch])
-            descent.write_back(tree.splats, history)
-            del descent
-            if stage == 0:
-                tree = _revised(tree, History._make(history))
-    return tree
+        descent = _Descent(merging.result(), splats.antialiased)
+        descend(descent)
+        tree, history = descent.results()
+        del descent
+        descent = _Descent(_revised(tree, History._make(history)), splats.antialiased, history)
+        descend(descent)
+    return descent.clusters()
 
 
 def _revised(tree: Tree, history: History) -> Tree:
     """Drop the splats that do nothing, and leave finer ones in place of those that stay wrong."""
+    if not tree.is_merged.any():
+        return tree
     tree.splats.opacity[tree.is_merged & _is_idle(history)] = 0
     return with_later_start(tree, _is_misfit(tree, history), LEVEL_RATIO)
 
@@ -91,25 +102,25 @@ def _view_count(splats: int) -> int:
 class _Descent:
     """A tree, packed as the renderer would have it, whose merged splats move at each step."""
 
-    def __init__(
-        self, tree: Tree, history: np.ndarray, antialiased: bool, pool: ThreadPoolExecutor, parts: int
-    ) -> None:
+    def __init__(self, tree: Tree, antialiased: bool, history: np.ndarray | None = None) -> None:
         clusters = pack_tree(tree)
+        self._tree = tree
+        self._footprints = clusters.footprints
         self._scan = Scan(site_cloud(clusters, antialiased))
         self._is_fitted = (clusters.geometry[:, OPACITY] > 0) & tree.is_merged[clusters.rank]
-        self._history = np.ascontiguousarray(history[:, clusters.rank].swapaxes(0, 1))
-        self._pool = pool
-        self._parts = parts
+        self._history = np.zeros((len(clusters.rank), len(History._fields), CLUSTER), np.float32)
+        if history is not None:
+            self._history.swapaxes(0, 1)[:] = history[:, clusters.rank]
 
-    def step(self, batch: list[Example]) -> None:
+    def step(self, batch: list[Example], pool: Executor, parts: int) -> None:
         largest_first = sorted(batch, key=lambda example: -example.truth.size)  # so that the threads end together
-        gradients = list(self._pool.map(self._gradients, largest_first))
+        gradients = list(pool.map(self._gradients, largest_first))
 
         def descend(part: int) -> None:
             for example, rows in zip(largest_first, gradients, strict=True):
-                self._scan.descend(self._history, _RATES, example.shot, rows, part, self._parts)
+                self._scan.descend(self._history, _RATES, example.shot, rows, part, parts)
 
-        list(self._pool.map(descend, range(self._parts)))
+        list(pool.map(descend, range(parts)))
 
     def forget_errors(self) -> None:
         """So that a splat is judged by its last epoch, and not by how it started."""
@@ -119,18 +130,30 @@ class _Descent:
         picture = self._scan.draw(example.shot, for_gradients=True)
         return self._scan.gradients(_loss_derivatives(picture, example))
 
-    def write_back(self, splats: Gaussians, history: np.ndarray) -> None:
-        """Copy the merged splats, and their history, to their places in the tree's arrays."""
+    def results(self) -> tuple[Tree, np.ndarray]:
+        """The tree, which is updated in place, and the rows (fields, N) of its History."""
         cloud = self._scan.cloud
-        index = cloud.rank[self._is_fitted]
-        geometry, sh, own_history = (
-            rows.swapaxes(0, 1)[:, self._is_fitted] for rows in (cloud.geometry, cloud.sh, self._history)
+        splats = self._tree.splats
+        history = np.zeros((len(History._fields), len(splats.opacity)), np.float32)
+        geometry = cloud.geometry.swapaxes(0, 1)
+        packed = (
+            geometry[MEAN],
+            geometry[COVARIANCE],
+            geometry[OPACITY],
+            cloud.sh.swapaxes(0, 1),
+            self._history.swapaxes(0, 1),
         )
-        splats.mean[:, index] = geometry[MEAN]
-        splats.covariance[:, index] = geometry[COVARIANCE]
-        splats.opacity[index] = geometry[OPACITY]
-        splats.sh[:, index] = sh
-        history[:, index] = own_history
+        for whole, rows in zip((*splats, history), packed, strict=True):
+            whole[..., cloud.rank[self._is_fitted]] = rows[..., self._is_fitted]
+        return self._tree, history
+
+    def clusters(self) -> Clusters:
+        """The packed splats, each knowing where its parent has moved to."""
+        cloud = self._scan.cloud
+        means = self._tree.splats.mean
+        means[:, cloud.rank[self._is_fitted]] = cloud.geometry[:, MEAN].swapaxes(0, 1)[:, self._is_fitted]
+        cloud.geometry[:, PARENT] = means[:, self._tree.replacement[cloud.rank]].swapaxes(0, 1)
+        return Clusters(cloud.geometry, cloud.sh, cloud.rank, self._footprints)
 
 
 def _loss_derivatives(picture: np.ndarray, example: Example) -> np.ndarray:

@@ -29,15 +29,17 @@ class Tree(NamedTuple):
     def coarsest(self) -> np.ndarray:
         return np.where(self.parent == ROOT, np.float32(constants.HUGE), self.finest[self.parent])
 
+    @property
+    def replacement(self) -> np.ndarray:
+        """(N,) each splat's parent, or a root itself."""
+        return np.where(self.parent == ROOT, np.arange(len(self.parent)), self.parent)
+
 
 def pack_tree(tree: Tree) -> Clusters:
     """Pack the splats that are ever drawn. The rank of each is its index in the tree."""
     coarsest = tree.coarsest
     drawn = np.flatnonzero(~tree.is_merged | ((tree.finest < coarsest) & (tree.splats.opacity > 0)))
-    replacement = np.where(tree.parent[drawn] == ROOT, drawn, tree.parent[drawn])
-    levels = Levels(tree.finest[drawn], coarsest[drawn], tree.splats.mean.take(replacement, -1))
-    clusters = pack(tree.splats.take(drawn), levels)
-    return clusters._replace(rank=drawn.astype(np.int32)[clusters.rank])
+    return pack(tree.splats, Levels(tree.finest, coarsest, tree.splats.mean.take(tree.replacement, -1)), drawn)
 
 
 def with_later_start(tree: Tree, delayed: np.ndarray, factor: float) -> Tree:

@@ -92,6 +92,8 @@ def build_cloud(sites: Sequence[Splats], pack_site: Callable[[Splats], Clusters]
             clusters = _pack_in_given_order(splats) if is_traced(splats) else pack_site(splats)
             clouds.append(site_cloud(clusters, splats.antialiased, site, sh_rows, first_rank))
             first_rank += clouds[-1].rank.size
+    if len(clouds) == 2:  # which saves a copy
+        return clouds[1]
     return Cloud._make(namespace(*fields).concatenate(fields) for fields in zip(*clouds, strict=True))
 
 
@@ -134,21 +136,27 @@ def _pack_in_given_order(splats: Splats) -> Clusters:
     return _pack(gaussians, single_level(gaussians), index.reshape(-1, CLUSTER))
 
 
-def pack(gaussians: Gaussians, levels: Levels) -> Clusters:
-    """Gather neighbours of like level and size into clusters. A splat's rank is its index in `gaussians`."""
+def pack(gaussians: Gaussians, levels: Levels, chosen: np.ndarray | None = None) -> Clusters:
+    """Gather neighbours of like level and size into clusters. A splat's rank is its index in `gaussians`.
+
+    With `chosen`, only the splats at those indices are packed.
+    """
+    if chosen is None:
+        chosen = np.arange(len(gaussians.opacity))
     rows = []
-    for members in _culling_classes(gaussians, levels):
+    for places in _culling_classes(trace(gaussians.covariance)[chosen], levels.finest[chosen], levels.coarsest[chosen]):
+        members = chosen[places]
         local = cluster(gaussians.mean[:, members].T)
         rows.append(np.where(local < 0, -1, members[local]))
     return _pack(gaussians, levels, np.concatenate(rows))
 
 
-def _culling_classes(splats: Gaussians, levels: Levels) -> list[np.ndarray]:
+def _culling_classes(variance: np.ndarray, finest: np.ndarray, coarsest: np.ndarray) -> list[np.ndarray]:
     """Indices of the splats that may share a cluster, which is culled as a whole: of like level and like size."""
-    log_size = np.log2(np.maximum(trace(splats.covariance), 1e-30)) / 2
+    log_size = np.log2(np.maximum(variance, 1e-30)) / 2
     size_class = np.clip(np.ceil(log_size - np.percentile(log_size, 90)), 0, _SIZE_CLASSES - 1).astype(int)
-    _, first_level = np.unique(levels.finest, return_inverse=True)
-    _, last_level = np.unique(levels.coarsest, return_inverse=True)
+    _, first_level = np.unique(finest, return_inverse=True)
+    _, last_level = np.unique(coarsest, return_inverse=True)
     classes = (first_level * _MAX_LEVELS + last_level) * _SIZE_CLASSES + size_class
     order = np.argsort(classes, kind="stable")
     starts = np.flatnonzero(np.diff(classes[order])) + 1
@@ -162,17 +170,22 @@ def _pack(splats: Gaussians, levels: Levels, index: np.ndarray) -> Clusters:
     is_real = np.pad(index >= 0, padding)
     index = np.pad(np.where(index < 0, index[:, :1], index), padding, mode="edge")
 
-    packed = splats.take(index)
-    opacity = xp.where(is_real, packed.opacity, 0)
-    geometry = xp.concatenate([packed.mean, packed.covariance, opacity[None], levels.parent.take(index, -1)])
+    mean, covariance, parent = (_by_cluster(rows, index) for rows in (splats.mean, splats.covariance, levels.parent))
+    opacity = xp.where(is_real, splats.opacity[index], 0)
+    geometry = xp.concatenate([mean, covariance, opacity[:, None], parent], 1)
     first_splat = index[:, 0]
     finest = np.where(is_real[:, 0], levels.finest[first_splat], np.float32(constants.HUGE))
     return Clusters(
-        geometry=geometry.transpose(1, 0, 2),
-        sh=packed.sh.transpose(1, 0, 2),
+        geometry=geometry,
+        sh=_by_cluster(splats.sh, index),
         rank=index.astype(np.int32),
         footprints=np.stack([finest, levels.coarsest[first_splat]], 1),
     )
+
+
+def _by_cluster(rows: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """(C, K, 32) from (K, N), with no copy on the way, since a large scan's SH take gigabytes."""
+    return rows[np.arange(len(rows))[None, :, None], index[:, None]]
 
 
 def _cluster_bounds(geometry: Array, footprints: np.ndarray) -> Array:

@@ -46,7 +46,7 @@ def cached(kind: str, key: Iterable[bytes | memoryview], build: Callable[[], Seq
         buffer = io.BytesIO()
         np.savez(buffer, *arrays)
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, buffer.getvalue())
+        write_atomically(path, buffer.getbuffer())
         trim(path.parent)
     return arrays
 

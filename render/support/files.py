@@ -24,7 +24,7 @@ def drafted(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes | memoryview) -> None:
     """A reader sees the old file or the new one, and never half of it."""
     with drafted(path) as draft:
         draft.write_bytes(data)

@@ -30,7 +30,7 @@ class Rates(NamedTuple):
     shape: float  # as a share of those widths
     opacity: float  # in doublings
     color: float  # in the first SH coefficient
-    harmonics: float  # in the others
+    harmonics: float  # in the next three
 
 
 class History(NamedTuple):
@@ -105,8 +105,8 @@ class Scan:
 
     def gradients(self, by_picture: np.ndarray) -> np.ndarray:
         """A row for each splat that shows in this thread's last picture, given a loss's derivatives by that."""
-        rows = np.empty((65_536 + 2 * by_picture[0].size, _GRADIENT_WORDS), np.int32)
-        return rows[: _call(self._kernel.mjxsim_scan_gradients, by_picture, rows, len(rows))]
+        rows = np.empty((self._kernel.mjxsim_scan_ellipses(), _GRADIENT_WORDS), np.int32)
+        return rows[: _call(self._kernel.mjxsim_scan_gradients, by_picture, rows)]
 
     def descend(self, history: np.ndarray, rates: Rates, shot: Shot, rows: np.ndarray, part: int, parts: int) -> None:
         """Move the merged splats of one part of the cloud down the gradients `rows`. Each thread may take a part."""

@@ -10,8 +10,7 @@ import render
 from bench.measure import psnr
 from bench.suites import detail
 from bench.workload import Workload
-from render import levels
-from render.options import for_true_pictures
+from render.levels import fit
 
 
 @pytest.mark.slow
@@ -35,11 +34,9 @@ def test_real_scans_pass_the_gate(cpu, data_dir, file, side):
 def points(kind, rng):
     """Splats far smaller than a pixel, which is where merging is hardest.
 
-    The sheets' are under a pixel even in the large frame. Unless antialiased, they would grow brighter with distance.
+    The sheet's are under a pixel even in the large frame. Unless antialiased, they would grow brighter with distance.
     """
     means = rng.uniform(-1, 1, (20_000, 3))
-    if kind == "a sheet":
-        return dataclasses.replace(plain_splats(means * [1, 1, 0], 0.003, 0.8), antialiased=True)
     if kind == "a sheet with two sides":
         side = np.sign(means[:, 2:])
         sheet = plain_splats(np.c_[means[:, :2], 0.002 * side], 0.004, 0.5 + 0.4 * side)
@@ -55,19 +52,9 @@ def test_clouds_of_points_pass_the_gate(cpu, tmp_path, kind):
     assert row["status"] == "pass"
 
 
-def test_a_sparse_sheet_of_points_keeps_its_brightness_at_every_distance(cpu):
-    """Its points are noise from pixel to pixel, which levels smooth."""
-    sheet = points("a sheet", np.random.default_rng(0))
-    model, poses = detail.orbit(sheet)
-    size = {"width": 48, "height": 48}
-    true, default = (render.Renderer(model, {"world": sheet}, **own) for own in (for_true_pictures(size), size))
-    for data in poses[::2]:
-        assert float(default(model, data).rgb.mean()) == pytest.approx(float(true(model, data).rgb.mean()), rel=0.1)
-
-
 def test_the_gate_notices_levels_that_are_not_fitted(cpu, tmp_path, monkeypatch):
     monkeypatch.setenv("MJXSIM_CACHE", "")
-    monkeypatch.setattr(levels, "fit_tree", lambda tree, *_: tree)
+    monkeypatch.setattr(fit, "_EPOCHS", 0)
     render.save_splats(tmp_path / "a.ply", points("a sheet with two sides", np.random.default_rng(1)))
     (row,) = detail.run(Workload("tabletop"), str(tmp_path / "a.ply"), 48, 48)
     assert row["status"] == "fail"

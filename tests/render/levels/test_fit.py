@@ -89,7 +89,7 @@ def test_fitting_is_truer_than_merging_alone_at_any_scale(cpu, monkeypatch):
     fitted = against_the_truth(box)
     far_away = FRONT.replace("0 -2 1.2", "0 -200 120")
     assert against_the_truth(box.transform(scale=100), far_away) == pytest.approx(fitted, abs=1)
-    monkeypatch.setattr(levels, "fit_tree", lambda tree, *_: tree)
+    monkeypatch.setattr(fit, "_EPOCHS", 0)
     assert against_the_truth(box[:-1]) < fitted - 2
 
 
@@ -106,7 +106,7 @@ def test_what_no_view_saw_is_as_true_as_it_was_merged(cpu, monkeypatch):
 
     monkeypatch.setattr(fit, "choose_viewpoints", from_outside)
     fitted = against_the_truth(scan)
-    monkeypatch.setattr(levels, "fit_tree", lambda tree, *_: tree)
+    monkeypatch.setattr(fit, "_EPOCHS", 0)
     assert fitted > against_the_truth(scan[1:]) - 1
 
 

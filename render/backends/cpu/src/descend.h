@@ -60,6 +60,7 @@ class Descent {
   static constexpr float kMeanSlack = 0.25f;
   static constexpr float kShapeSlack = 0.1f;
   static constexpr float kLeastVariance = 0.002f;  // px^2, which keeps the gradient of an edge-on splat finite
+  static constexpr int kFittedCoefficients = 4;  // few views cannot tell the higher SH, which stay as they were merged
   static constexpr float kMostOpacity = 12;
   static constexpr float kLeastBaseColor = -2;  // a little under black
 
@@ -169,7 +170,7 @@ class Descent {
     add3(sh, {max(change.x, to_black.x), max(change.y, to_black.y), max(change.z, to_black.z)}, s.seen);
     const Vecs direction = normalize(mean - camera_.position);
     if (owner.coefficients > 1)
-      each_harmonic(owner.coefficients, direction,
+      each_harmonic(kFittedCoefficients, direction,
                     [&](int k, F value) { add3(sh + 3 * k * kCluster, recolor * (value * rates_.harmonics), s.seen); });
 
     add(history.views + first, all(1.f), s.seen);

@@ -28,8 +28,10 @@ class ScanPainter {
     });
   }
 
-  // Lists up to `room` of the splats that painted anything, given the loss's derivatives by the last picture.
-  int gradients(const float* by_image, SplatGradient* out, int room) {
+  int ellipses() const { return splats_.projected().ellipses.size; }
+
+  // Lists those of the last picture's splats that painted anything, given the loss's derivatives by it.
+  int gradients(const float* by_image, SplatGradient* out) {
     const Grid& grid = canvas_.grid;
     pixels_.resize(grid.wides());
     grid.each<F>([&](int i, F x, F y) {
@@ -49,7 +51,7 @@ class ScanPainter {
     by_ellipse_.resize(projected.ellipses.size);
     blend_gradient<true>(projected, log_, grid, settings_, pixels_.data(), by_ellipse_.data());
     int count = 0;
-    for (size_t i = 0; i < by_ellipse_.size() && count < room; ++i) {
+    for (size_t i = 0; i < by_ellipse_.size(); ++i) {
       out[count] = {projected.splats[i], by_ellipse_[i]};
       count += by_ellipse_[i].painted > 0;
     }
@@ -87,8 +89,10 @@ extern "C" int mjxsim_draw_scan(const Cloud* cloud, const Camera* camera, const 
   return or_out_of_memory([&] { return scan_painter().draw(*cloud, *camera, *settings, logs, image), 0; });
 }
 
-extern "C" int mjxsim_scan_gradients(const float* by_image, SplatGradient* out, int room) {
-  return or_out_of_memory([&] { return scan_painter().gradients(by_image, out, room); });
+extern "C" int mjxsim_scan_ellipses() { return scan_painter().ellipses(); }
+
+extern "C" int mjxsim_scan_gradients(const float* by_image, SplatGradient* out) {
+  return or_out_of_memory([&] { return scan_painter().gradients(by_image, out); });
 }
 
 extern "C" int mjxsim_descend(const Cloud* cloud, History* history, const Camera* camera, const Settings* settings,
