@@ -33,13 +33,17 @@ def draw(
     data = mujoco.MjData(model)
     data.qpos[7:13] = [0.15, 0.25, 0.05, -0.3, 0, 0]
     mujoco.mj_forward(model, data)
-    options = {"width": WIDTH, "height": HEIGHT, "samples": 3} | options
+    options = {"width": WIDTH, "height": HEIGHT} | options
     return render.Renderer(model, splats, camera, **options)(model, data, look)
 
 
 def lens(focal: float, dist: list[float], fisheye: bool = False) -> Edit:
     matrix = [[focal, 0, 319.5], [0, focal, 239.5], [0, 0, 1]]
     return lambda spec: mjxsim.calibrate(spec, "front", matrix, (640, 480), dist, fisheye=fisheye)
+
+
+def small(**options: object) -> np.ndarray:
+    return np.kron(draw(width=96, height=72, **options).rgb, np.ones((3, 3, 1)))
 
 
 def glass_and_lamp(spec: mujoco.MjSpec) -> None:
@@ -62,9 +66,9 @@ tiles = {
     "glass and a second light": draw(edit=glass_and_lamp).rgb,
     "Look(color=...)": draw(look=dusk).rgb,
     "exposure, blur and noise": render.effects.noise(camera_effects, jax.random.key(0), 0.03).rgb,
-    "96x72, samples=1": np.kron(draw(width=96, height=72, samples=1).rgb, np.ones((3, 3, 1))),
-    "96x72, samples=3": np.kron(draw(width=96, height=72).rgb, np.ones((3, 3, 1))),
-    "lod=False": draw(lod=False).rgb,
+    "96x72": small(),
+    "96x72, the true picture": small(lod=False, samples=11),
+    "96x72, lod=False": small(lod=False),
 }
 sheet = Image.new("RGB", (3 * WIDTH, 4 * HEIGHT))
 for index, (label, picture) in enumerate(tiles.items()):
