@@ -31,7 +31,8 @@ def work(request, tabletop):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("backends", [("cpu", "gpu"), pytest.param(("xla",), marks=pytest.mark.long)], ids="-".join)
-def test_the_visual_gate_passes(work, backends, cpu, gpu, opengl, monkeypatch):
+@pytest.mark.parametrize("lod", [pytest.param(True, marks=pytest.mark.long), False])  # a large reference takes a minute
+def test_the_visual_gate_passes(work, backends, lod, cpu, gpu, opengl, monkeypatch):
     opengl(work.model, 8, 8).close()
     truths = {}
     reference = visual.reference
@@ -43,8 +44,8 @@ def test_the_visual_gate_passes(work, backends, cpu, gpu, opengl, monkeypatch):
         return truths[key]
 
     monkeypatch.setattr(visual, "reference", drawn_once)
-    rows = [next(visual.run(work, lod=lod, backend=backend)) for backend in backends for lod in (True, False)]
-    assert {row["status"] for row in rows} == {"pass"} and len(truths) == 2 * visual.VIEWS
+    rows = [next(visual.run(work, lod=lod, backend=backend)) for backend in backends]
+    assert {row["status"] for row in rows} == {"pass"} and len(truths) == visual.VIEWS
 
 
 @pytest.mark.long
