@@ -32,27 +32,6 @@ extern "C" __global__ void __launch_bounds__(kTileThreads, kTileBlocks) draw_til
   if (call.settings.fill) blended.fade_to_opaque(call.settings.stop);
 
   const float surface_w = blended.surface();
-  if (call.rgb.rows || call.color.rows) {
-    const Camera& camera = *call.camera.of(world);
-    const Sky& sky = *call.sky.of(world);
-    Vec light{1, 1, 1};
-    for (int l = 0; l < call.shadows.rows && surface_w > 0; ++l) {
-      const Vec share = call.lights.of(world)[l].share;
-      if (share.x + share.y + share.z > 0)
-        light = light - share * (1 - lit(call, world, l, camera.ray(x, y) * (1 / surface_w), {0, 0, 0}));
-    }
-    Vec color = blended.color * light + shaded->color * blended.triangle_transmittance;
-    const float to_sky = blended.open * blended.transmittance;
-    if (to_sky > 0 && sky.texture >= 0) color = color + add_sky(call, sky, camera, {0, 0, 0}, 0, x, y) * to_sky;
-    color = saturated(color);
-    if (call.color.rows) ((Vec*)call.color.of(world))[pixel] = color;
-    if (call.rgb.rows) {
-      unsigned char* const bytes = call.rgb.of(world) + 3 * pixel;
-      bytes[0] = color.x * 255 + 0.5f;
-      bytes[1] = color.y * 255 + 0.5f;
-      bytes[2] = color.z * 255 + 0.5f;
-    }
-  }
   // Where the pixel's centre has a triangle, only the splats in front of that count.
   const float w = shaded->centre_w;
   const bool is_solid = surface_w > 0 && (w == 0 || blended.triangle_transmittance <= kSurface);
@@ -62,5 +41,30 @@ extern "C" __global__ void __launch_bounds__(kTileThreads, kTileBlocks) draw_til
   if (call.surface.rows) {
     call.surface.of(world)[2 * pixel] = w;
     call.surface.of(world)[2 * pixel + 1] = shaded->alpha;
+  }
+  if (call.rgb.rows || call.color.rows) {
+    const Camera& camera = *call.camera.of(world);
+    const Sky& sky = *call.sky.of(world);
+    // In this order, few values are held through a shadow's look-up.
+    const float to_sky = blended.open * blended.transmittance;
+    Vec color = shaded->color * blended.triangle_transmittance;
+    if (to_sky > 0 && sky.texture >= 0) color = color + add_sky(call, sky, camera, {0, 0, 0}, 0, x, y) * to_sky;
+    Vec light{1, 1, 1};
+    for (int l = 0; l < call.shadows.rows && surface_w > 0; ++l) {
+      const Vec& share = call.lights.of(world)[l].share;
+      if (!(share.x + share.y + share.z > 0)) continue;
+      const float reaching = lit(call, world, l, camera.ray(x, y) * (1 / surface_w), {0, 0, 0});
+      load_again();
+      light = light - share * (1 - reaching);
+    }
+    color = blended.color * light + color;
+    color = saturated(color);
+    if (call.color.rows) ((Vec*)call.color.of(world))[pixel] = color;
+    if (call.rgb.rows) {
+      unsigned char* const bytes = call.rgb.of(world) + 3 * pixel;
+      bytes[0] = color.x * 255 + 0.5f;
+      bytes[1] = color.y * 255 + 0.5f;
+      bytes[2] = color.z * 255 + 0.5f;
+    }
   }
 }

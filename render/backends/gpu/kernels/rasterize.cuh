@@ -117,7 +117,8 @@ struct Target {
   int width, height;
   const Camera& camera;
   int* drawn;
-  float* map;
+  int index;
+  DEVICE float* map(const Call& call, int world) const { return call.maps.of(world) + (index - 1) * call.maps.columns; }
   DEVICE Target(const Call& call, int world, int index)
       : shadow(index > 0),
         width(shadow ? call.settings.shadow_size : call.settings.width),
@@ -126,7 +127,7 @@ struct Target {
                : index <= call.shadows.rows ? call.shadows.of(world)[index - 1]
                                             : call.wide_shadows.of(world)[index - 1 - call.shadows.rows]),
         drawn(call.drawn.of(world) + index * call.drawn.columns),
-        map(shadow ? call.maps.of(world) + (index - 1) * width * height : nullptr) {}
+        index(index) {}
 };
 
 // Grid: (1 + shadow maps, worlds). It also clears the target.
@@ -134,7 +135,7 @@ extern "C" __global__ void __launch_bounds__(kRasterThreads) choose_meshlets(con
   __shared__ int count;
   const int world = blockIdx.y;
   const Target target(call, world, blockIdx.x);
-  Hit* const blank = target.shadow ? (Hit*)target.map : call.hits.of(world);
+  Hit* const blank = target.shadow ? (Hit*)target.map(call, world) : call.hits.of(world);
   const int pixels = target.width * target.height;
   for (int i = threadIdx.x; i < (target.shadow ? pixels / 4 : pixels * call.hits.rows); i += kRasterThreads)
     blank[i] = {};
@@ -173,7 +174,7 @@ extern "C" __global__ void __launch_bounds__(kRasterThreads, 4) rasterize(const 
       if (w * camera.near > 1) continue;
       const int bits = __float_as_int(w);
       if (target.shadow) {
-        atomicMax((int*)target.map + pixel, bits);
+        atomicMax((int*)target.map(call, world) + pixel, bits);
       } else if (w * camera.far >= 1 && (s > 0 || !call.behind.rows || w < call.behind.of(world)[pixel])) {
         Hit& hit = call.hits.of(world)[s * call.hits.columns + pixel];
         atomicMax(&hit.words[0], Hit::word(bits, id));
