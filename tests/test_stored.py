@@ -28,7 +28,10 @@ from commands import untimed
 
 import mjxsim
 from bench.measure import psnr
-from render.renderer import Renderer
+from render import renderer
+from render.backends import protocol
+from render.maths import constants
+from render.scene.cloud import pack_originals
 from train import open_run, redraw, score, training
 from train.loops.build import prepare
 from train.loops.video import Videos
@@ -46,8 +49,11 @@ INTERRUPTED = {"reach": "format-1-interrupted", "sac": "format-1-interrupted", "
 
 @pytest.fixture
 def stored_pictures(monkeypatch):
-    """Formats 1 and 2 drew nearly as lod=False does, and not the true picture. So do the cameras of this test."""
-    monkeypatch.setitem(Renderer.__init__.__kwdefaults__, "lod", False)
+    """Formats 1 and 2 drew splats as gsplat does at the small size, with no antialiasing. So does this test."""
+    default = protocol.quality
+    as_gsplat = dict(coverage_samples=1, dilation=constants.DILATION, pixel_filter=0.0, min_alpha=constants.MIN_ALPHA)
+    monkeypatch.setattr(protocol, "quality", lambda lod, side: dataclasses.replace(default(lod, side), **as_gsplat))
+    monkeypatch.setattr(renderer, "pack_levels", lambda splats, fitted: pack_originals(splats))
 
 
 def unpack(archive, folder):
@@ -124,10 +130,13 @@ def test_an_interrupted_run_opens_whole_and_goes_on_as_it_would_have(cpu, stored
     np.testing.assert_allclose(acts(loop, progress), np.clip(expected["greedy"], -1, 1), atol=1e-5)
 
     training.train(run, loop, began=0.0, videos=Videos(loop.env))
-    # The rows follow from pictures, and the stored runs' were drawn from levels of detail.
-    tolerance = {"reach": 2e-2, "sac": 3e-3, "td3": 1e-3}[name]
+    # The rows follow from pictures, and the stored runs' were drawn from levels of detail that are gone.
+    tolerance = {"reach": 1e-2, "sac": 3e-3, "td3": 1e-3}[name]
     for row, expected_row in zip(untimed(run.folder), expected["rows"], strict=True):
-        assert {key: row[key] for key in expected_row} == pytest.approx(expected_row, rel=tolerance, abs=1e-5)
+        for key, value in expected_row.items():
+            # One less a ratio near 1, so it magnifies any difference.
+            is_magnified = (name, key) == ("reach", "train/explained_variance")
+            assert row[key] == pytest.approx(value, rel=2e-2 if is_magnified else tolerance, abs=1e-5), key
     assert checkpoints.steps(run.checkpoints) == [32, 16]
     assert json.loads((run.checkpoints / "32" / "manifest" / "metadata").read_text())["format"] == schema.FORMAT
     restore_whole(run, loop)
@@ -192,7 +201,7 @@ def test_a_lerobot_dataset_is_drawn_again_as_it_was(cpu, stored_pictures, tmp_pa
     stored, again = (
         list(imageio_ffmpeg.read_frames(str(tmp_path / name / video)))[1:] for name in ("dataset", "again")
     )
-    assert psnr(*(np.frombuffer(b"".join(frames), np.uint8) for frames in (stored, again))) > 32
+    assert psnr(*(np.frombuffer(b"".join(frames), np.uint8) for frames in (stored, again))) > 33
     table = "data/chunk-000/file-001.parquet"
     assert (
         pq.read_table(tmp_path / "again" / table).to_pydict() == pq.read_table(tmp_path / "dataset" / table).to_pydict()

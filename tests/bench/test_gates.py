@@ -45,7 +45,8 @@ def test_the_visual_gate_passes(work, backends, lod, cpu, gpu, opengl, monkeypat
 
     monkeypatch.setattr(visual, "reference", drawn_once)
     rows = [next(visual.run(work, lod=lod, backend=backend)) for backend in backends]
-    assert {row["status"] for row in rows} == {"pass"} and len(truths) == visual.VIEWS
+    assert {row["status"] for row in rows} == {"pass"}
+    assert len(truths) == (2 if lod else 1) * visual.VIEWS  # the default's are drawn large too
 
 
 @pytest.mark.long

@@ -34,18 +34,33 @@ def test_real_scans_pass_the_gate(cpu, data_dir, file, side):
 def points(kind, rng):
     """Splats far smaller than a pixel, which is where merging is hardest.
 
-    The sheet's are under a pixel even in the large frame. Unless antialiased, they would grow brighter with distance.
+    The sheets' are under a pixel even in the large frame. Unless antialiased, they grow brighter with distance.
     """
     means = rng.uniform(-1, 1, (20_000, 3))
-    if kind == "a sheet with two sides":
+    if kind == "a sheet":
+        return plain_splats(means * [1, 1, 0], 0.001, 0.8)
+    if kind.endswith("sheet with two sides"):
         side = np.sign(means[:, 2:])
         sheet = plain_splats(np.c_[means[:, :2], 0.002 * side], 0.004, 0.5 + 0.4 * side)
-        return dataclasses.replace(sheet, antialiased=True)
+        return dataclasses.replace(sheet, antialiased="antialiased" in kind)
     speckles = rng.choice([0.1, 0.9], (len(means), 1))
     return plain_splats(means / np.linalg.norm(means, axis=1, keepdims=True), 0.003, speckles, 0.5)
 
 
-@pytest.mark.parametrize("kind", ["a sheet with two sides", "a speckled ball"])
+MISSED = pytest.mark.xfail(
+    strict=True, raises=AssertionError, reason="levels miss a brightness that grows with distance"
+)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param("a sheet", marks=MISSED),
+        pytest.param("a sheet with two sides", marks=MISSED),
+        "an antialiased sheet with two sides",
+        "a speckled ball",
+    ],
+)
 def test_clouds_of_points_pass_the_gate(cpu, tmp_path, kind):
     render.save_splats(tmp_path / "a.ply", points(kind, np.random.default_rng(0)))
     (row,) = detail.run(Workload("tabletop"), str(tmp_path / "a.ply"), 48, 48)
@@ -55,7 +70,7 @@ def test_clouds_of_points_pass_the_gate(cpu, tmp_path, kind):
 def test_the_gate_notices_levels_that_are_not_fitted(cpu, tmp_path, monkeypatch):
     monkeypatch.setenv("MJXSIM_CACHE", "")
     monkeypatch.setattr(fit, "_EPOCHS", 0)
-    render.save_splats(tmp_path / "a.ply", points("a sheet with two sides", np.random.default_rng(1)))
+    render.save_splats(tmp_path / "a.ply", points("an antialiased sheet with two sides", np.random.default_rng(1)))
     (row,) = detail.run(Workload("tabletop"), str(tmp_path / "a.ply"), 48, 48)
     assert row["status"] == "fail"
 
