@@ -12,11 +12,8 @@ from render.maths import constants
 from render.scene import Scene
 from render.view.types import Layer, View
 
-_LATTICE_STRIDES = {
-    1: 0,
-    5: 2,
-    13: 5,
-}  # by the number of samples; each squared is -1 modulo that, so the grid is square
+# By the number of samples. Each squared is -1 modulo that, so the grid is square.
+_LATTICE_STRIDES = {1: 0, 5: 2, 13: 5}
 MOST_COVERAGE_SAMPLES = max(_LATTICE_STRIDES)
 
 

@@ -25,8 +25,7 @@ from render.support.devices import usable_cores
 _SPLATS_PER_VIEW = 800
 _MOST_VIEWS = 1000
 _BATCH = 12  # pictures
-_STAGES = 2  # between which the tree is revised
-_EPOCHS = 2  # in each stage
+_EPOCHS = 2  # before the tree is revised, and again after
 _RATES = Rates(mean=0.25, shape=0.12, opacity=0.4, color=0.25, harmonics=0.03)
 
 # The loss, beside half the squared error of colour.
@@ -57,7 +56,7 @@ def fit_levels(splats: Splats, progress: Callable[[float], None]) -> Clusters:
     def counted(items: Iterable[Item], count: int) -> Iterator[Item]:
         earlier = next(passes)
         for done, item in enumerate(items, start=1):
-            progress((earlier + done / count) / (1 + _STAGES * _EPOCHS))
+            progress((earlier + done / count) / (1 + 2 * _EPOCHS))
             yield item
 
     def descend(descent: _Descent) -> None:
