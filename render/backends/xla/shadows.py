@@ -55,7 +55,7 @@ def lit(shadow: Shadow, eye: Camera, point: jax.Array, normal: jax.Array, antial
     """How much of the light reaches (H, W, 3) points, from 0 to 1, by percentage-closer filtering.
 
     Points and normals are in `eye`'s frame. A shadow's edge is a texel wide, or if `antialiased` at least a pixel wide.
-    A normal of zero stands for a surface that casts no shadow, and is taken to face the light.
+    A normal of zero stands for a surface that casts no shadow, and is taken to face the camera.
     """
     eye, point, normal = jax.lax.stop_gradient((eye, point, normal))
     light = shadow.camera
@@ -70,8 +70,7 @@ def lit(shadow: Shadow, eye: Camera, point: jax.Array, normal: jax.Array, antial
     in_map = (from_light[..., 2] > light.near) & (jnp.minimum(x, y) >= -margin) & (jnp.maximum(x, y) < size + margin)
 
     if antialiased:
-        plane = jnp.where(normal.any(-1, keepdims=True), normal, eye_to_light[None, None, 2])
-        right, down = (apply(eye_to_light, step) for step in _tap_axes(eye, point, plane, pixel_in_texels))
+        right, down = (apply(eye_to_light, step) for step in _tap_axes(eye, point, normal, pixel_in_texels))
         taps = jax.vmap(lambda tap: _look_up(shadow, from_light + tap[0] * right + tap[1] * down, texel_size))(_TAPS)
         inside = taps.mean(0)
     else:

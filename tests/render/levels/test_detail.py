@@ -31,6 +31,13 @@ def test_real_scans_pass_the_gate(cpu, data_dir, file, side):
     assert row["status"] == "pass" and row["worst_psnr_db"] < 60
 
 
+@pytest.mark.slow
+def test_tabletop_passes_the_gate_at_32_px(cpu):
+    """Its light is across the front camera's view, and there the arm's shadow is a pixel or two wide."""
+    (row,) = detail.run(Workload("tabletop"), None, 32, 32)
+    assert row["status"] == "pass"
+
+
 def points(kind, rng):
     """Splats far smaller than a pixel, which is where merging is hardest.
 

@@ -39,10 +39,9 @@ class ShadowMap {
 
     // From the point to those of the next pixels, in the surface's plane.
     const Vecs ray = point * (1 / point.z);
-    const Vecs plane = select(dot(normal, normal) > 0, normal, all(from_eye_.linear.z));
-    const F facing = dot(plane, ray);
+    const F facing = dot(normal, ray);
     auto along = [&](const Vec& axis, float focal) {
-      const F slant = clamp(dot(axis, plane) * facing / max(facing * facing, 1e-12f), -kShadowSlant, kShadowSlant);
+      const F slant = clamp(dot(axis, normal) * facing / max(facing * facing, 1e-12f), -kShadowSlant, kShadowSlant);
       return from_eye_.linear((axis - ray * slant) * (spread * point.z * (1 / focal)));
     };
     const Vecs right = along({1, 0, 0}, eye_.fx);

@@ -35,10 +35,10 @@ DEVICE float lit_by(const Camera& light, const float* map, const Settings& setti
   const float spread = settings.coverage_samples > 1 ? sqrtf(fmaxf(1 - narrowing * narrowing, 0)) : 0;
   // From the point to those of the next pixels, in the surface's plane.
   const Vec ray = point * (1 / depth);
-  const Vec plane = dot(normal, normal) > 0 ? normal : light.rotation.z;
-  const float facing = dot(plane, ray);
+  const float facing = dot(normal, ray);
   auto along = [&](Vec axis, float focal) {
-    const float slant = clamp(dot(axis, plane) * facing / fmaxf(facing * facing, 1e-12f), -kShadowSlant, kShadowSlant);
+    const float unbounded = dot(axis, normal) * facing / fmaxf(facing * facing, 1e-12f);
+    const float slant = clamp(unbounded, -kShadowSlant, kShadowSlant);
     return light.rotation((axis - ray * slant) * (spread * depth / focal));
   };
   const Vec right = along(eye.rotation.x, eye.fx);
