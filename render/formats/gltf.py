@@ -27,7 +27,7 @@ from render.splats import Splats, concatenate
 JsonObject = dict[str, Any]
 
 _EXTENSION = "KHR_gaussian_splatting"
-# How the extension's splats are drawn here. A file that asks for anything else is warned of.
+# How the extension's splats are drawn here. A file that asks for anything else is refused.
 _DRAWN_AS = {"kernel": "ellipse", "colorSpace": "srgb_rec709_display", "projection": "perspective"}
 # The starts of the names of extensions that leave splats alone, or that are followed here.
 _HARMLESS = ("KHR_mesh_quantization", "KHR_materials_", "KHR_texture_", "EXT_texture_", "KHR_lights_")
@@ -135,7 +135,7 @@ def _read_scene(document: JsonObject, accessors: _Accessors) -> Splats:
         if "compression" in name:
             raise FormatError(f"it is compressed with {name}, which is not supported; save it without compression")
         if name != _EXTENSION and not name.startswith(_HARMLESS):
-            warnings.warn(f"this glTF requires {name!r}, which is unknown, so its splats may be wrong", stacklevel=1)
+            raise FormatError(f"it requires the extension {name!r}, which is unknown; save it without that")
     instances = _find_instances(document)
     if not instances:
         raise FormatError(
@@ -205,7 +205,7 @@ def _read_primitive(primitive: JsonObject, accessors: _Accessors) -> Splats:
     for name, drawn in _DRAWN_AS.items():
         asked = primitive["extensions"][_EXTENSION].get(name, drawn)
         if asked != drawn:
-            warnings.warn(f"these glTF splats have the {name} {asked!r}, and are drawn with {drawn!r}", stacklevel=1)
+            raise FormatError(f"its splats have the {name} {asked!r}, and only {drawn!r} can be drawn")
 
     def attribute(name: str, width: int) -> np.ndarray:
         if name not in attributes:

@@ -36,9 +36,11 @@ _EXTENSION_LAYOUT = struct.Struct("<II")  # its type, and the bytes that follow
 _VERSION_4_HEADER_BYTES = 32
 _CAMERA_LIMITS = 0xADBE0002  # a viewer's, which change no splat
 _COORDINATE_SYSTEM = 0xADBE0003
-_COORDINATE_SYSTEMS = (  # by their numbers, of which 0 leaves the format's own
+# By their numbers, of which 0 leaves the format's own. They are as Niantic's library turns them, which for 9, 10, 15
+# and 16 is not as it names them.
+_COORDINATE_SYSTEMS = (
     *("RUB", "LDB", "RDB", "LUB", "RUB", "LDF", "RDF", "LUF", "RUF"),
-    *("LFD", "RFD", "LFU", "RFU", "LBD", "RBD", "LBU", "RBU"),
+    *("LBU", "RBU", "LFU", "RFU", "LBD", "RBD", "LFD", "RFD"),
 )
 _COLOUR_SCALE = 0.15
 _MAX_POSITION = 2**23 - 1  # positions are signed 24-bit fixed point
@@ -47,6 +49,10 @@ _MAX_WRITTEN_FRACTION_BITS = 20
 _MAGNITUDE_MASK = 511
 _SIGN_BIT = 512
 _READ_BYTES = 1 << 22
+# Colour that is lost by clipping, as a root mean square over directions.
+_MOST_LOST = 0.03  # over all splats
+_NOTICED = 1 / 255  # in one splat
+_SCALES = (np.exp(-10), np.exp(255 / 16 - 10))  # the least and the most
 
 # How coordinates and SH coefficients change sign under the half turn about x, between a .ply's frame and this one.
 _FLIP = np.array([1, -1, -1], np.float32)
@@ -217,6 +223,7 @@ def encode(splats: Splats) -> bytes:
         flags=_ANTIALIASED_FLAG if splats.antialiased else 0,
         streams=0,
     )
+    _check_range(splats)
     sections = [
         _HEADER_LAYOUT.pack(*header),
         _encode_positions(splats.means, header.fraction_bits),
@@ -227,6 +234,23 @@ def encode(splats: Splats) -> bytes:
         _round_to_bytes(splats.sh[:, 1:] * _FLIP_SH[1:coefficients, None] * 128 + 128),
     ]
     return gzip.compress(b"".join(sections), compresslevel=6, mtime=0)
+
+
+def _check_range(splats: Splats) -> None:
+    """Refuse splats that clipping would change to the eye. A real scan has a few past the range, which are counted."""
+    most = np.ones(splats.sh.shape[1:], np.float32)
+    most[0] = 0.5 / _COLOUR_SCALE
+    excess = np.maximum(np.abs(splats.sh) - most, 0)
+    squared_error = (excess**2).sum(1).mean(1) / (4 * np.pi)  # The basis is orthonormal over the sphere.
+    weights = splats.opacities.astype(float)
+    if weights @ squared_error > weights.sum() * _MOST_LOST**2:
+        raise FormatError("its colours or highlights are too strong for .spz, which would clip them; save a .ply")
+    sizes = splats.scales.max(1)
+    if (sizes > _SCALES[1]).any() or (len(sizes) and np.median(sizes) < 10 * _SCALES[0]):
+        raise FormatError("its splats are too large or too small for .spz; scale the scan to metres, or save a .ply")
+    clipped = int((squared_error > _NOTICED**2).sum())
+    if clipped:
+        warnings.warn(f"the colours of {clipped:,} of {len(splats):,} splats were clipped to fit .spz", stacklevel=1)
 
 
 def _choose_fraction_bits(splats: Splats) -> int:

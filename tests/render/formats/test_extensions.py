@@ -1,5 +1,6 @@
 """The optional parts of SPZ, SOG and glTF, and files whose axes are not their format's."""
 
+import dataclasses
 import gzip
 import json
 import struct
@@ -7,7 +8,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from pictures import random_splats
+from pictures import plain_splats, random_splats
 
 import mjxsim
 import render
@@ -62,6 +63,31 @@ def test_an_spz_that_states_its_axes(formats, tmp_path, version, system, linear)
     plain = formats / f"pcshort.{version}.spz"
     (tmp_path / "a.spz").write_bytes(with_extension(plain.read_bytes(), COORDINATE_SYSTEM, system))
     assert_mapped(render.load_splats(tmp_path / "a.spz"), render.load_splats(plain), linear)
+
+
+# Where Niantic's library (commit 21715c3) stores the .ply's point (1, 2, 3) in each of the rotated systems.
+ROTATED = [(-1, -3, -2), (1, -3, -2), (-1, 3, -2), (1, 3, -2), (-1, -3, 2), (1, -3, 2), (-1, 3, 2), (1, 3, 2)]
+
+
+@pytest.mark.parametrize(("system", "stored"), list(enumerate(ROTATED, 9)))
+def test_an_spz_in_a_rotated_system_loads_as_its_library_wrote_it(tmp_path, system, stored):
+    path = tmp_path / "a.spz"
+    render.save_splats(path, plain_splats(HALF_TURN_ABOUT_X @ stored, [0.1] * 3, 0.5))
+    path.write_bytes(with_extension(path.read_bytes(), COORDINATE_SYSTEM, system))
+    np.testing.assert_array_equal(render.load_splats(path).means, [[1, 2, 3]])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda splats: dataclasses.replace(splats, sh=splats.sh + 2), "too strong"),
+        (lambda splats: splats.transform(scale=1e5), "too large or too small"),
+        (lambda splats: splats.transform(scale=1e-3), "too large or too small"),
+    ],
+)
+def test_what_an_spz_would_clip_is_refused(tmp_path, change, message):
+    with pytest.raises(UserError, match=message):
+        render.save_splats(tmp_path / "a.spz", change(random_splats(30, degree=1)))
 
 
 def test_an_unknown_spz_extension_or_system_is_named(formats, tmp_path):
@@ -154,9 +180,10 @@ class TestGltf:
 
     def test_an_unknown_required_extension_is_named(self, document, load):
         document["extensionsRequired"] = ["KHR_gaussian_splatting", "KHR_materials_unlit", "ACME_splat_hair"]
-        with pytest.warns(UserWarning, match="requires 'ACME_splat_hair'") as warned:
-            assert len(load()) == 100
-        assert len(warned) == 1
+        with pytest.raises(UserError, match="requires the extension 'ACME_splat_hair'"):
+            load()
+        document["extensionsRequired"].pop()
+        assert len(load()) == 100
 
     @pytest.mark.parametrize("scale", [[0.5, 3, 1.5], [-2, 2, 2]], ids=["stretched", "mirrored"])
     def test_a_node_with_unequal_scales(self, original, document, load, scale):
