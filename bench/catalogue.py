@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
-from bench.jobs import Job, Options
+from bench.jobs import UNTIMED, Job, Options
 from render.support.errors import UserError
 from train.algorithms import OFF_POLICY, ON_POLICY
 
@@ -114,7 +114,7 @@ def suites(splat_files: list[str], on_card: bool = True, robots: Sequence[Option
 
 
 def select(names: list[str], splat_files: list[str], on_card: bool = True, robots: Sequence[Options] = ()) -> list[Job]:
-    """The jobs of the named suites, each once, in order."""
+    """The jobs of the named suites, each once. Untimed ones come first, to run together, but in `gpu`."""
     known = suites(splat_files, on_card, robots)
     jobs: list[Job] = []
     for name in names:
@@ -123,28 +123,42 @@ def select(names: list[str], splat_files: list[str], on_card: bool = True, robot
         for job in known[name]:
             if job not in jobs:
                 jobs.append(job)
-    return jobs
+    return jobs if "gpu" in names else sorted(jobs, key=lambda job: job.module not in UNTIMED)
 
 
 def _gpu_jobs() -> list[Job]:
-    on_gpu: list[Options] = [{"backend": "gpu"}]
-    other_engines = _values("physics", *_OTHER_ENGINES)
-    gated_sizes = [{"width": batch["width"], "height": batch["height"]} for batch in _GSIM_BATCHES + _PEER_BATCHES]
+    """Each speed follows its gates, and what matters most comes first, since `--minutes` may end the run."""
+
+    def on_gpu(module: str, *options: Options) -> list[Job]:
+        return _grid(module, options, [{"backend": "gpu"}])
+
+    def pictures(*batches: Options) -> list[Job]:
+        return on_gpu("visual", *({"width": batch["width"], "height": batch["height"]} for batch in batches))
+
+    def warm_up(batch: Options, physics: str = "mjx") -> Job:
+        return Job("warm_up", {"worlds": batch["worlds"], "physics": physics})
+
+    headline, *other_batches = _GSIM_BATCHES
+    many: Options = {"worlds": 4096}
     return [
-        # The longest come first.
-        Job("warm_up", {"worlds": 4096, "physics": "warp"}),
-        Job("warm_up", {"worlds": 16}),
-        *(Job("warm_up", {"worlds": batch["worlds"], "physics": "mjx"}) for batch in _GSIM_BATCHES),
+        warm_up(headline),
         Job("kernels"),
-        *_grid("physics", [{}, {"at_limits": True}, *other_engines]),
-        *_grid("isolation", on_gpu),
-        *_grid("visual", [*gated_sizes, {"lod": False}], on_gpu),
-        *_grid("residency", on_gpu),
-        *_grid("throughput", _GSIM_BATCHES, on_gpu),
-        *_grid("throughput", [{"worlds": 4096}], [{}, *other_engines], on_gpu),
-        *_grid("frames", _PEER_BATCHES, on_gpu),
-        *_grid("gaussians", [{"worlds": 4096}], on_gpu),
+        *_grid("physics", [{}, {"at_limits": True}]),
+        *pictures(headline),
+        *on_gpu("throughput", headline),
         Job("startup"),
+        Job("warm_up", {"worlds": 16}),
+        *map(warm_up, other_batches),
+        *pictures(*_PEER_BATCHES, *other_batches),
+        *on_gpu("visual", {"lod": False}),
+        *on_gpu("isolation", {}),
+        *on_gpu("residency", {}),
+        *on_gpu("frames", *_PEER_BATCHES),
+        *on_gpu("throughput", *other_batches, many),
+        *on_gpu("gaussians", many),
+        warm_up(many, "warp"),  # Warp takes minutes to compile.
+        *_grid("physics", _values("physics", *_OTHER_ENGINES)),
+        *on_gpu("throughput", *(many | {"physics": engine} for engine in _OTHER_ENGINES)),
     ]
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import os
 import tempfile
 import time
@@ -14,9 +15,10 @@ from tyro.conf import Positional, UseAppendAction, arg
 import mjxsim
 import render
 from bench import catalogue, compare, jobs, menagerie, page, report, robots_summary, tables
+from bench.measure import Row
 from render.support.errors import UserError
 from render.support.files import write_atomically
-from render.support.flags import check_writable, parse_flags, same_file
+from render.support.flags import Finite, check_replaceable, parse_flags, same_file
 
 _SUITES = tuple(catalogue.suites([]))
 _NOT_IN_FULL = ("gpu", "rl", "footprint", "robots")
@@ -43,10 +45,15 @@ class BenchFlags:
     """Print the change from an earlier run."""
     menagerie: Annotated[Path | None, arg(metavar="DIR")] = None
     """A checkout of MuJoCo Menagerie, for the suite `robots`."""
+    minutes: Finite | None = None
+    """Stop after this long, and list the jobs that are left as skipped."""
 
 
 def main(arguments: list[str]) -> int:
     flags = parse_flags(BenchFlags, "mjxsim bench", arguments, intermixed="suites")
+    if flags.minutes is not None and flags.minutes <= 0:
+        raise UserError(f"--minutes must be above 0, not {flags.minutes:g}")
+    deadline = time.monotonic() + 60 * (flags.minutes or math.inf)
     suites = list(flags.suites)
     if flags.full:
         suites += [suite for suite in _SUITES if suite not in _NOT_IN_FULL]
@@ -72,7 +79,7 @@ def main(arguments: list[str]) -> int:
         pictures = flags.pictures or Path(scratch)
         path.parent.mkdir(parents=True, exist_ok=True)
         pictures.mkdir(parents=True, exist_ok=True)
-        results = _measure(chosen, emulated, scene, path, pictures)
+        results = _measure(chosen, emulated, scene, path, pictures, deadline)
 
     shown = tables.from_results(results)
     if "robots" in results:
@@ -81,6 +88,8 @@ def main(arguments: list[str]) -> int:
         shown = [*shown, compare.table(earlier, results)]
     tables.show(shown)
     print(f"{report.tally(results)}; wrote {path} and {path.with_suffix('.html')}")
+    for log in sorted({row["log"] for _, row in report.rows(results) if "log" in row}):
+        print(f"what a job printed is in {path.parent / log}")
     failed = any(row["status"] in report.FAILED for _, row in report.rows(results))
     return 1 if failed else 0
 
@@ -96,7 +105,7 @@ def _robots(flags: BenchFlags) -> list[jobs.Options]:
 def _results_path(flags: BenchFlags) -> Path:
     if flags.json is None:
         return Path(time.strftime("runs/bench-%Y%m%d-%H%M%S.json"))
-    check_writable("--json", flags.json)
+    check_replaceable(flags.json, "hardware", "a bench's results")
     if flags.json.suffix == ".html" or (flags.compare and same_file(flags.json, flags.compare)):
         raise UserError(f"--json {flags.json} would be the report, or the file to compare with; choose another name")
     return flags.json
@@ -113,17 +122,23 @@ def _kitchen_or_tabletop() -> str:
 
 
 def _measure(
-    chosen: list[jobs.Job], emulated: list[jobs.Job], scene: str, path: Path, pictures: Path
+    chosen: list[jobs.Job], emulated: list[jobs.Job], scene: str, path: Path, pictures: Path, deadline: float
 ) -> report.Results:
     """Run the jobs. The results are written after each, so that a run which is stopped keeps what it measured."""
     results = report.start(scene)
     began = time.monotonic()
     print(f"{len(chosen)} jobs in {scene}", flush=True)
+
+    def run(job: jobs.Job) -> list[Row]:
+        log = path.with_name(f"{path.stem}-logs") / f"{chosen.index(job) + 1}-{job.module}.log"
+        return jobs.execute(job, scene, str(pictures), deadline=deadline, log=log)
+
     try:
-        finished = jobs.run_all(chosen, lambda job: jobs.execute(job, scene, str(pictures)))
-        for count, (job, rows) in enumerate(finished, start=1):
+        for count, (job, rows) in enumerate(jobs.run_all(chosen, run), start=1):
             if job in emulated:
                 rows = [report.without_speeds(row) for row in rows]
+            if job.module == "warm_up":  # It measures nothing, so only its faults count.
+                rows = [row for row in rows if row["status"] in report.FAILED]
             report.add(results, job.module, rows)
             elapsed = time.monotonic() - began
             results["elapsed_s"] = elapsed

@@ -1,17 +1,22 @@
 """Jobs, and running each in a fresh process, so that none inherits another's memory, threads or crash."""
 
 import dataclasses
+import itertools
 import json
+import math
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from bench.measure import Row
+from bench.report import FAILED
 from render.support import memory
 from render.support.devices import usable_cores
 
@@ -23,6 +28,7 @@ UNTIMED = (
 _GPU_BYTES_PER_JOB = 3 * 2**30
 _JOBS_AT_ONCE_ON_CPU = 4
 _JAX_FOOTNOTE = ("---", "For simplicity")  # how the lines begin that JAX prints after a traceback
+_OUT_OF_TIME = {"status": "skipped", "reason": "--minutes ran out"}
 
 Options = dict[str, Any]  # keyword arguments, which travel as JSON
 
@@ -42,7 +48,14 @@ class Job:
     cores: int = 0
 
 
-def execute(job: Job, scene: str, pictures: str | None, limit: float = TIME_LIMIT) -> list[Row]:
+def execute(
+    job: Job,
+    scene: str,
+    pictures: str | None,
+    limit: float = TIME_LIMIT,
+    deadline: float = math.inf,
+    log: Path | None = None,
+) -> list[Row]:
     """Run a job in a process of its own.
 
     Args:
@@ -50,36 +63,46 @@ def execute(job: Job, scene: str, pictures: str | None, limit: float = TIME_LIMI
         scene: An MJCF file or a built-in scene's name.
         pictures: A folder for the images that the job compares, or None to save none.
         limit: Seconds after which the process is killed.
+        deadline: The `time.monotonic()` at which the whole run ends. A job that it cuts short is skipped, and no fault.
+        log: Where to keep what the process printed, if anything went wrong.
 
     Returns:
         The job's rows. If it crashes or runs too long, the rows so far and one that says why.
     """
+    time_left = deadline - time.monotonic()
+    if time_left <= 0:
+        return [{"config": job.options} | _OUT_OF_TIME]
     request = json.dumps(dataclasses.asdict(job) | {"scene": scene, "pictures": pictures})
     with tempfile.TemporaryDirectory() as folder:
         rows_file = Path(folder, "rows.jsonl")
         rows_file.touch()
         command = [sys.executable, "-P", "-m", "bench.worker", request, str(rows_file)]
-        failure = _run_worker(command, Path(folder, "log"), limit)
+        failure = _run_worker(command, Path(folder, "log"), min(limit, time_left))
         lines = rows_file.read_text(encoding="utf-8").splitlines(keepends=True)
-    rows = [json.loads(line) for line in lines if line.endswith("\n")]  # a killed worker may leave half a line
-    if failure:
-        rows.append({"config": job.options} | failure)
+        rows = [json.loads(line) for line in lines if line.endswith("\n")]  # a killed worker may leave half a line
+        if failure:
+            is_cut_short = failure["status"] == "timeout" and time_left < limit
+            rows.append({"config": job.options} | (_OUT_OF_TIME if is_cut_short else failure))
+        failed = [row for row in rows if row["status"] in FAILED]
+        if log and (failure or failed):
+            log.parent.mkdir(exist_ok=True)
+            shutil.copyfile(Path(folder, "log"), log)
+            for row in failed or rows[-1:]:
+                row["log"] = f"{log.parent.name}/{log.name}"
     return rows
 
 
 def run_all(jobs: list[Job], run: Callable[[Job], list[Row]]) -> Iterator[tuple[Job, list[Row]]]:
-    """Each job with its rows. Untimed jobs go first, a few at once; a timed job has the machine to itself."""
-    pool = ThreadPoolExecutor(_jobs_at_once())
-    try:
-        started = [(job, pool.submit(run, job)) for job in jobs if job.module in UNTIMED]
-        # Warming up takes longest and has no rows, so it is waited for last.
-        for job, future in sorted(started, key=lambda pair: pair[0].module == "warm_up"):
-            yield job, future.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
-    for job in jobs:
-        if job.module not in UNTIMED:
-            yield job, run(job)
+    """Each job with its rows, in order. Untimed neighbours run a few at once; a timed job has the machine to itself."""
+    for is_untimed, neighbours in itertools.groupby(jobs, lambda job: job.module in UNTIMED):
+        pool = ThreadPoolExecutor(_jobs_at_once() if is_untimed else 1)
+        try:
+            started = [(job, pool.submit(run, job)) for job in neighbours]
+            # Warming up takes longest and has no rows, so it is waited for last.
+            for job, future in sorted(started, key=lambda pair: pair[0].module == "warm_up"):
+                yield job, future.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def _run_worker(command: list[str], log_file: Path, limit: float) -> Row | None:

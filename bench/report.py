@@ -29,7 +29,7 @@ Results = dict[str, Any]  # JSON
 _RENAMED_SECTIONS = {"visual": "visual_gate", "physics": "physics_gate"}  # as GSim publishes them
 _SPEED_SECTIONS = ("throughput", "peer", "frames")
 _PICTURE_SETTINGS = ("width", "height", "mode", "lod", "shadows", "backend")
-_PACKAGES = ("mjxsim", "jax", "mujoco", "mujoco-warp", "torch", "torchrl", "gsplat", "tinygrad")
+_PACKAGES = ("mjxsim", "jax", "mujoco", "warp-lang", "torch", "torchrl", "gsplat", "tinygrad")
 
 
 def start(scene: str) -> Results:

@@ -234,6 +234,7 @@ SECTIONS = {
             Column("scratch, GiB", "temp_gib"),
             Column("total, GiB", "total_gib"),
             Column("host callbacks", "host_callbacks"),
+            Column("launches", "launches"),
         ],
     ),
 }

@@ -4,10 +4,11 @@
 joins a `Sim` and a `Task` into an `Env`, which adds episodes, rewards and observations. New tasks follow those in
 `mjxsim.tasks`; `mjxsim.physics` says where a new engine or sensor goes.
 
-Importing this package changes two settings, each only if you have not set it:
+Importing this package changes these settings, each only if you have not set it:
 
 - `jax_num_cpu_devices` becomes the number of usable cores, unless JAX has started.
 - With JAX installed for CUDA, XLA_FLAGS gains the two flags that run loops as CUDA graphs.
+- Under JAX 0.11, XLA_FLAGS gains one that avoids a crash of its compiler with several devices.
 
 If Gymnasium is installed, the built-in tasks are registered with it, as in "mjxsim/Reach-v0".
 """
@@ -23,7 +24,8 @@ from mjxsim.env import Env
 from mjxsim.episodes import EnvState, Step
 from mjxsim.factory import make
 from mjxsim.physics.contacts import contact_force
-from mjxsim.physics.cuda_graphs import use_cuda_graphs as _use_cuda_graphs
+from mjxsim.physics.xla_flags import allow_empty_arrays as _allow_empty_arrays
+from mjxsim.physics.xla_flags import use_cuda_graphs as _use_cuda_graphs
 from mjxsim.registration import register_with_gymnasium as _register_with_gymnasium
 from mjxsim.scans.free_space import FreeSpace
 from mjxsim.scene import BUILT_IN_SCENES, Scene, load_scene
@@ -49,6 +51,7 @@ __all__ = [
 ]
 
 _use_cuda_graphs()
+_allow_empty_arrays()
 _use_every_core()
 _register_with_gymnasium()
 

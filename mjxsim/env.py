@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 from jax.typing import ArrayLike
@@ -13,8 +13,10 @@ from mjxsim import episodes
 from mjxsim.arguments import count_keys, key_for_each, reset_mask, shaped
 from mjxsim.env_state import EnvState, Obs
 from mjxsim.episodes import EnvSpec, Step
+from mjxsim.reading import reads_first_forces
 from mjxsim.sim import Sim
 from mjxsim.task import Task
+from mjxsim.views import seen_through
 from render.support import devices
 
 T = TypeVar("T")
@@ -139,6 +141,7 @@ class Env:
         cameras: Mapping[str, render.Renderer] | None = None,
         final_obs: bool | None = None,
         worlds: int | None = None,
+        lean: bool | None = None,
     ) -> "Env":
         """The same task and physics, whose states it takes, observed in another way.
 
@@ -146,6 +149,8 @@ class Env:
             cameras: Renderers in place of `cameras`. They must include those whose frames the task reads by name.
             final_obs: As for `make`.
             worlds: Likewise. It compiles anew, but shares the scene and the cameras.
+            lean: Leave the contacts, forces and sensors of an episode's first state at zero, if the task never reads
+                them there. That compiles faster, and changes no observation, reward or action.
         """
         spec = self._spec if final_obs is None else dataclasses.replace(self._spec, final_obs=final_obs)
         renderers = self._cameras if cameras is None else dict(cameras)
@@ -153,12 +158,35 @@ class Env:
             spec = dataclasses.replace(spec, sim=self.sim._with_worlds(worlds))  # noqa: SLF001
             # By way of the host, since another number of worlds may be spread over other devices.
             renderers = devices.place(jax.device_put(jax.device_get(renderers)), worlds, shared=True)
+        if lean is not None and lean != spec.is_lean:
+            spec = dataclasses.replace(spec, first_forces=not lean, is_lean=lean)
+            if lean:
+                state, _ = jax.eval_shape(Env.reset, Env(renderers, spec), jax.eval_shape(jax.random.key, 0))
+                if reads_first_forces(spec, renderers, state):
+                    spec = dataclasses.replace(spec, first_forces=True)
         return Env(renderers, spec)
+
+    def seen_through(self, cameras: Mapping[str, Mapping[str, Any]]) -> "Env":
+        """The same episodes, in which the observation's pictures are those of other cameras.
+
+        A camera of the task's own still passes through its `observe`, and keeps its `every`.
+
+        Args:
+            cameras: By the name of any of the scene's cameras, the options of its renderer.
+        """
+        task = seen_through(self.task, cameras)
+        renderers = dict(self._cameras)
+        for name in cameras:
+            if task.cameras[name] != self.task.cameras.get(name):
+                options = {option: value for option, value in task.cameras[name].items() if option != "every"}
+                renderers[name] = self.sim.camera(name, **options)
+        return Env(renderers, dataclasses.replace(self._spec, task=task))
 
     def _checked(self, state: EnvState, action: ArrayLike) -> jax.Array:
         return shaped("action", action, (len(state.steps), self.action_size))
 
     def _run(self, stage: Callable[..., T], *batched: object, with_cameras: bool = False) -> T:
+        devices.require_unforked()
         worlds = len(jax.tree.leaves(batched)[0])
         shared = (self._cameras,) if with_cameras else ()
         return _on_devices(stage, self._spec, devices.place(batched, worlds), shared)

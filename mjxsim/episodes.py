@@ -35,8 +35,8 @@ class Step:
         reward: (worlds,) float32. It is zero where the step was invalid.
         terminated: (worlds,) bool, where the task ended the episode.
         truncated: (worlds,) bool, where the episode ran out of steps or the step was invalid.
-        info: The task's own entries (worlds, ...), and these flags (worlds,) bool: "invalid" where the physics
-            diverged or the reward was not finite, "contact_overflow" where the physics dropped contacts, and with
+        info: The task's own entries (worlds, ...), and these flags (worlds,) bool: "contact_overflow" where the
+            physics dropped contacts; "invalid" there, and where it diverged or the reward was not finite; and with
             cameras "overflow" where a renderer ran out of capacity. If the observation has "privileged", so does this.
         final_obs: With `make(final_obs=True)`, the observation before any restart, shaped like `obs`. Otherwise None.
     """
@@ -60,6 +60,8 @@ class EnvSpec:
     auto_reset: bool
     final_obs: bool
     every: dict[str, int]  # the steps from one frame to the next, for the cameras that skip some
+    first_forces: bool = True  # whether an episode's first state has its contacts, forces and sensors
+    is_lean: bool = False  # whether it has them only because the task reads them
 
     @property
     def physics(self) -> Physics:
@@ -78,11 +80,12 @@ def act(spec: EnvSpec, state: EnvState, action: jax.Array) -> tuple[EnvState, St
     newest = jnp.clip(action, -1, 1).astype(jnp.float32)
     actions = jnp.concatenate([newest[:, None], state._actions[:, :-1]], 1)
     delayed = actions[jnp.arange(len(actions)), state._delay]
-    ctrl, memory = spec.physics.each_world(task.control, state.sim, state.memory, delayed)
-    sim = spec.physics.step(state.sim, ctrl)
+    controls, memory = spec.physics.each_world(task.control, state.sim, state.memory, delayed)
+    sim = dataclasses.replace(state.sim, data=state.sim.data.replace(**controls))
+    sim = spec.physics.step(sim, controls["ctrl"])
     reward, terminated, info, memory = spec.physics.each_world(task.evaluate, sim, memory)
 
-    invalid = sim.diverged | ~jnp.isfinite(reward)
+    invalid = sim.diverged | sim.overflow | ~jnp.isfinite(reward)
     terminated = terminated.astype(bool) & ~invalid
     out_of_time = state.steps + 1 >= spec.task.max_steps
     truncated = invalid | (out_of_time & ~terminated)
@@ -103,8 +106,7 @@ def finish_step(
     before_reset = dataclasses.replace(state, _key=own_key)
     if restart is None:
         restart = (outcome.terminated | outcome.truncated) if spec.auto_reset else outcome.info["invalid"]
-    fresh = _begin(spec, next_episode if keys is None else keys)
-    state = _replace_where(restart, fresh, before_reset)
+    state = _restart_where(spec, restart, next_episode if keys is None else keys, before_reset)
 
     frames = _render(spec, state, cameras)
     state, obs = _observe(spec, state, frames, stepped=True)
@@ -127,9 +129,7 @@ def reset(
     spec: EnvSpec, keys: jax.Array, old: EnvState | None, mask: jax.Array, cameras: Cameras
 ) -> tuple[EnvState, Obs]:
     """An episode for each key, in every world or in those of `old` that are in the mask."""
-    state = _begin(spec, keys)
-    if old is not None:
-        state = _replace_where(mask, state, old)
+    state = _with_forces(spec, _begin(spec, keys)) if old is None else _restart_where(spec, mask, keys, old)
     return _observe(spec, state, _render(spec, state, cameras), stepped=False)
 
 
@@ -142,7 +142,7 @@ def _split(keys: jax.Array, count: int) -> jax.Array:
 
 
 def _begin(spec: EnvSpec, keys: jax.Array) -> EnvState:
-    """A fresh episode for each key, with no frames yet."""
+    """A fresh episode for each key, with no frames or forces yet."""
     task = CheckedTask(spec.task)
     own_keys, world_keys, look_keys, delay_keys = _split(keys, 4)
     sim, memory = spec.physics.start(world_keys, task.reset)
@@ -159,7 +159,14 @@ def _begin(spec: EnvSpec, keys: jax.Array) -> EnvState:
     )
 
 
-def _replace_where(mask: jax.Array, fresh: EnvState, old: EnvState) -> EnvState:
+def _with_forces(spec: EnvSpec, fresh: EnvState) -> EnvState:
+    return dataclasses.replace(fresh, sim=spec.physics.forward(fresh.sim)) if spec.first_forces else fresh
+
+
+def _restart_where(spec: EnvSpec, mask: jax.Array, keys: jax.Array, old: EnvState) -> EnvState:
+    fresh = _begin(spec, keys)
+    if spec.first_forces:
+        fresh = jax.lax.cond(mask.any(), lambda: _with_forces(spec, fresh), lambda: fresh)
     return select(mask, dataclasses.replace(fresh, _stacks=old._stacks, _held=old._held), old)
 
 

@@ -4,7 +4,6 @@ import copy
 import dataclasses
 import os
 import sys
-import warnings
 from pathlib import Path
 
 import jax
@@ -12,12 +11,14 @@ import jax.numpy as jnp
 
 from mjxsim.env import Env
 from mjxsim.episodes import EnvSpec
+from mjxsim.physics import features
 from mjxsim.physics.engines.containers import NeedsMjx
 from mjxsim.scene import Scene, load_scene
 from mjxsim.sim import Sim
 from mjxsim.task import Task
 from mjxsim.tasks.finding import find_task
 from render.options import whole_number
+from render.support import devices
 from render.support.errors import UserError
 
 _MAX_FRAME_STACK = 64
@@ -52,6 +53,7 @@ def make(
     Returns:
         The environment. It compiles on first use.
     """
+    devices.require_unforked()
     task = find_task(task)() if isinstance(task, str) else copy.copy(task)
     if not isinstance(task, Task):
         raise UserError(f"task must be a name or an instance of mjxsim.Task, not {task!r}")
@@ -90,7 +92,11 @@ def make(
     )
     env = Env(renderers, spec)
     if physics == "auto" and sim.physics != "mjx" and _calls_mjx_stages(env):
-        warnings.warn(f'{type(task).__name__} calls MJX\'s own stages, so physics="auto" takes "mjx"', stacklevel=1)
+        if unproven := features.unproven(scene.model):
+            raise UserError(
+                f"{type(task).__name__} calls MJX's own stages, which differ from C MuJoCo on {unproven[0].phrase}; "
+                'read the data that a step gives instead, or accept that with physics="mjx"'
+            )
         sim = Sim(scene, worlds, substeps=task.substeps, keyframe=task.keyframe, physics="mjx", randomize=randomize)
         return Env(renderers, dataclasses.replace(spec, sim=sim))
     return env
@@ -105,8 +111,9 @@ def _calls_mjx_stages(env: Env) -> bool:
         state, _ = env.reset(key)
         env.act(state, jnp.zeros((env.sim.worlds, env.action_size)))
 
+    without_forces = Env(env.cameras, dataclasses.replace(env._spec, first_forces=False))  # It is quicker to trace.
     try:
-        jax.eval_shape(play, env, jax.eval_shape(jax.random.key, 0))
+        jax.eval_shape(play, without_forces, jax.eval_shape(jax.random.key, 0))
     except Exception as error:  # Any other fault of the task's is raised again when it is used.
         return isinstance(error, NeedsMjx)
     return False

@@ -12,7 +12,7 @@ import render
 from mjxsim.scenes import BUILT_IN
 from render.splats import checked
 from render.support.errors import UserError
-from render.support.mjcf import read_spec
+from render.support.mjcf import folder_of_text, read_spec
 from render.support.names import find, names
 
 BUILT_IN_SCENES = tuple(BUILT_IN)
@@ -45,7 +45,7 @@ class Scene:
         """Compile a model, and load the splat files that its `<custom>` section names.
 
         Args:
-            spec: The model. `<text name="SITE:splat" data="FILE"/>` attaches a file, relative to the model's own, to a
+            spec: The model. `<text name="SITE:splat" data="FILE"/>` attaches a file, relative to its own model's, to a
                 site. `<numeric name="SITE:splat_scale" data="2"/>` scales that site's splats, and
                 `<text name="SITE:splat_axes" data="ply"/>` gives the `axes` of `render.load_splats`.
             splats: Splats by the name of their site, which add to those files or replace them.
@@ -122,7 +122,7 @@ def _compile(spec: mujoco.MjSpec) -> mujoco.MjModel:
 
 def _splat_files(spec: mujoco.MjSpec) -> dict[str, Path]:
     return {
-        text.name.removesuffix(_FILE_SUFFIX): Path(spec.modelfiledir, text.data)
+        text.name.removesuffix(_FILE_SUFFIX): folder_of_text(spec, text.name) / text.data
         for text in spec.texts
         if text.name.endswith(_FILE_SUFFIX)
     }

@@ -1,9 +1,12 @@
 """The batched simulator: many worlds of one scene, which are reset, stepped and rendered together."""
 
+import copy
+import functools
 import inspect
 from typing import Any
 
 import jax
+import mujoco
 import numpy as np
 from jax.typing import ArrayLike
 from mujoco import mjx
@@ -17,6 +20,7 @@ from mjxsim.scene import Scene
 from render import Frame, Lidar, Look, Renderer
 from render.support import devices, memory
 from render.support.errors import UserError
+from render.view.types import OPAQUE
 
 _Overrides = dict[str, jax.Array]  # fields of the data that a reset sets, by name
 
@@ -64,6 +68,7 @@ class Sim:
                 raise UserError(f"{name} must be a positive integer, got {count!r}")
         if not isinstance(scene, Scene):
             raise UserError(f"a Sim takes a Scene, as from mjxsim.load_scene, not {type(scene).__name__}")
+        devices.require_unforked()
         self.scene = scene
         self.worlds = int(worlds)
         self.substeps = int(substeps)
@@ -97,7 +102,7 @@ class Sim:
             qvel: (worlds, nv) velocities, in place of the keyframe's.
 
         Returns:
-            The state. In a world that has restarted, poses match `qpos`, and forces and sensors are zero.
+            The state, whose poses, contacts, forces and sensors all describe its `qpos` and `qvel`.
         """
         worlds = self.worlds if state is None else len(state.diverged)
         overrides = {}
@@ -141,7 +146,7 @@ class Sim:
         unknown = sorted(options.keys() - set(known))
         if unknown:
             raise UserError(f"camera {name!r} has no option {unknown[0]!r}; use {', '.join(known)}")
-        renderer = kind(self.scene.model, self.scene.splats, camera=name, **options)
+        renderer = kind(self._model_to_draw, self.scene.splats, camera=name, **options)
         what = f"{self.worlds:,} frames of {renderer.width}x{renderer.height}"
         memory.require(self.worlds * renderer._plan.frame_bytes, what, "use fewer worlds, pixels or samples")
         return devices.place(renderer, self.worlds, shared=True)
@@ -165,6 +170,18 @@ class Sim:
         state, look = devices.place((state, look), worlds)
         return self._jit_render(renderer, state, look)
 
+    @functools.cached_property
+    def _model_to_draw(self) -> mujoco.MjModel:
+        """A renderer is built for the alphas of its model, so this one has those that `randomize` can give."""
+        draws = self._physics.sample_draws("geom_rgba", "mat_rgba")
+        model = copy.copy(self.scene.model) if draws else self.scene.model
+        for name, colours in draws.items():
+            drawn = colours[..., 3]
+            alpha = getattr(model, name)[:, 3]
+            alpha[(alpha == 0) & (drawn > 0).any(0)] = 1
+            alpha[((drawn > 0) & (drawn < OPAQUE)).any(0)] = OPAQUE / 2
+        return model
+
     def _with_worlds(self, worlds: int) -> "Sim":
         return Sim(self.scene, worlds, self.substeps, self._keyframe, self.physics, self._randomize)
 
@@ -173,6 +190,7 @@ class Sim:
     def _reset(self, key: jax.Array, old: State | None, mask: jax.Array | None, overrides: _Overrides) -> State:
         def reset_on_device(keys: jax.Array, old: State | None, mask: jax.Array, overrides: _Overrides) -> State:
             fresh, _ = self._physics.start(keys, _apply_overrides, overrides)
+            fresh = self._physics.forward(fresh)
             return fresh if old is None else select(mask, fresh, old)
 
         worlds = self.worlds if old is None else len(old.diverged)

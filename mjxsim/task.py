@@ -98,11 +98,13 @@ class Task:
             data: The data at the keyframe, with its poses.
 
         Returns:
-            The first data, whose poses are then made to match its `qpos`, and the first memory.
+            The first data, whose poses, forces and sensors are then worked out, and the first memory.
         """
         return data, None
 
-    def control(self, model: mjx.Model, data: mjx.Data, memory: PyTree, action: jax.Array) -> tuple[jax.Array, PyTree]:
+    def control(
+        self, model: mjx.Model, data: mjx.Data, memory: PyTree, action: jax.Array
+    ) -> tuple[jax.Array | mjx.Data, PyTree]:
         """Turn an action into the actuators' controls.
 
         Args:
@@ -112,7 +114,9 @@ class Task:
             action: (action_size,) in [-1, 1].
 
         Returns:
-            `ctrl` (nu,), which is held through the step, and the memory for `evaluate`.
+            `ctrl` (nu,), which is held through the step, and the memory for `evaluate`. In place of `ctrl` it may give
+            `data` with any of its inputs replaced, such as `ctrl`, `mocap_pos`, `xfrc_applied` or `qvel`. As in MuJoCo,
+            a pose or a force then stays until it is replaced again, or the episode ends.
         """
         raise _MissingMethod(f"{type(self).__name__} must define control")
 

@@ -10,8 +10,11 @@ from jaxtyping import PyTree
 from mujoco import mjx
 
 import render
+from mjxsim.physics.model import STATE_FIELDS
 from mjxsim.task import Task
 from render.support.errors import UserError
+
+Controls = dict[str, jax.Array]  # the fields of the data that `Task.control` set; "ctrl" is always among them
 
 
 class Evaluated(NamedTuple):
@@ -41,10 +44,18 @@ class CheckedTask(NamedTuple):
             raise self._error("reset", "an mjx.Data first", data)
         return data, memory
 
-    def control(self, model: mjx.Model, data: mjx.Data, memory: PyTree, action: jax.Array) -> tuple[jax.Array, PyTree]:
+    def control(self, model: mjx.Model, data: mjx.Data, memory: PyTree, action: jax.Array) -> tuple[Controls, PyTree]:
         result = self.task.control(model, data, memory, action)
-        ctrl, memory = self._as_tuple("control", result, ("ctrl", "memory"))
-        return self._as_array("control", "ctrl", ctrl, shape=(model.nu,)), memory
+        given, memory = self._as_tuple("control", result, ("ctrl", "memory"))
+        if not isinstance(given, mjx.Data):
+            given = data.replace(ctrl=given)
+        controls = {}
+        for name in STATE_FIELDS:
+            before = getattr(data, name)
+            after = getattr(given, name)
+            if name == "ctrl" or after is not before:
+                controls[name] = self._as_array("control", name, after, before.shape).astype(before.dtype)
+        return controls, memory
 
     def evaluate(self, model: mjx.Model, data: mjx.Data, memory: PyTree) -> Evaluated:
         result = self.task.evaluate(model, data, memory)

@@ -30,6 +30,7 @@ _FACES = Rotation.from_euler("YX", _TURNS, degrees=True).as_matrix().round().ast
 _SIDES_ONLY = 45.0  # degrees of elevation, up to which the first four serve
 _BORDER = 1  # pixels around each, so that every beam's pixel has neighbours
 _LEAST_FOCAL = 32.0  # pixels; in coarser pictures, splats swell
+_LEAST_RANGE = 0.01  # metres
 _MOST_BEAMS = 4096  # rings or columns
 _MOST_SAMPLES = 4
 
@@ -142,6 +143,7 @@ class Lidar(RangeRenderer):
             shadows=False,
             capacity=capacity,
             groups=groups,
+            near=min(options.near_plane(model), _LEAST_RANGE),
         )
 
     @property

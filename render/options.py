@@ -27,6 +27,7 @@ MAX_CAPACITY = 2**29
 COLOR_MAP_SUFFIX = ":color_map"  # after a camera's name, in an MJCF's <custom> section
 GROUPS_SUFFIX = ":groups"  # likewise
 USUAL_SIDE = 128  # pixels
+_USUAL_NEAR = 0.01  # metres
 
 
 def whole_number(name: str, value: object, most: float = math.inf, least: int = 1) -> int:
@@ -74,16 +75,32 @@ def chosen_cameras(
     return cameras
 
 
-def for_true_pictures(own: Mapping[str, Any]) -> dict[str, Any]:
+def near_plane(model: mujoco.MjModel, lod: bool = True) -> float:
+    """The metres within which a camera sees nothing.
+
+    MuJoCo's is `znear` times the model's extent, which hides a gripper's fingers once a room is added. So but for
+    `lod=False`, it is at most a centimetre, or `znear` metres if that is more.
+    """
+    znear = float(model.vis.map.znear)
+    as_in_mujoco = float(znear * model.stat.extent)
+    return min(as_in_mujoco, max(znear, _USUAL_NEAR)) if lod else as_in_mujoco
+
+
+def for_true_pictures(model: mujoco.MjModel, own: Mapping[str, Any]) -> dict[str, Any]:
     """A camera's options, changed so that it draws every splat and triangle in a large frame and averages that down."""
     if "rings" in own:
         return {**own, "lod": False}
     side = max(own.get("width", USUAL_SIDE), own.get("height", USUAL_SIDE))
-    return {**own, "lod": False, "samples": min(true_samples(side), MAX_SAMPLES)}
+    near = own.get("near") or near_plane(model, own.get("lod", True))
+    return {**own, "lod": False, "samples": min(true_samples(side), MAX_SAMPLES), "near": near}
 
 
-def sensor(model: mujoco.MjModel, camera: str | int, width: int, height: int, crop: Sequence[float] | None) -> Sensor:
+def sensor(
+    model: mujoco.MjModel, camera: str | int, width: int, height: int, crop: Sequence[float] | None, near: float
+) -> Sensor:
     """The static facts of the chosen camera."""
+    if isinstance(near, bool) or not isinstance(near, numbers.Real) or not 0 < float(near) < math.inf:
+        raise UserError(f"near must be a number of metres above 0, not {near!r}")
     index = find(model, "camera", camera) if isinstance(camera, str) else camera
     if not isinstance(index, numbers.Integral) or not 0 <= int(index) < model.ncam:
         raise UserError(f"unknown camera {camera!r}; the model has {model.ncam}, and a <camera> adds one")
@@ -107,7 +124,7 @@ def sensor(model: mujoco.MjModel, camera: str | int, width: int, height: int, cr
         calibrated=bool(model.cam_sensorsize[index].all()),
         window=window,
         aspect=aspect,
-        near=float(model.vis.map.znear * model.stat.extent),
+        near=float(near),
         far=float(model.vis.map.zfar * model.stat.extent),
     )
 

@@ -67,6 +67,8 @@ class Renderer:
         markers: Whether to draw visible sites and spatial tendons too, as MuJoCo's viewer does.
         groups: The geom groups to draw, from 0 to 5. By default those of the camera's `<numeric name="NAME:groups">`,
             or else 0 to 2.
+        near: The metres within which nothing is drawn. By default it is MuJoCo's near plane, but at most a centimetre
+            unless `lod` is False or the model's `znear` is over 0.01.
 
     Raises:
         ValueError: An option is invalid, or names something that the model lacks.
@@ -91,6 +93,7 @@ class Renderer:
         capacity: int | None = None,
         markers: bool = False,
         groups: Sequence[int] | None = None,
+        near: float | None = None,
     ) -> None:
         # Every option is checked before the scene is built, which may be slow.
         if not isinstance(model, mujoco.MjModel):
@@ -104,7 +107,9 @@ class Renderer:
         height = options.whole_number("height", height, options.MAX_SIDE // samples)
         if capacity is not None:
             capacity = options.whole_number("capacity", capacity, options.MAX_CAPACITY)
-        sensor = options.sensor(model, camera, width, height, crop)
+        if near is None:
+            near = options.near_plane(model, lod)
+        sensor = options.sensor(model, camera, width, height, crop, near)
         model = options.showing_groups(model, sensor, groups)
         output_names = options.outputs(outputs)
         sites = options.sites(model, splats)

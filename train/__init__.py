@@ -8,14 +8,16 @@ Where things go, from the bottom up:
     config.py      Every flag that decides a run. `defaults.py` fills in those that were not given.
     runs/          The run folder: checkpoints, logs and identity.
     replay/        Replay buffers: storage, samplers and recordings.
-    loops/         Rollouts, the on-policy and off-policy training loops, evaluation and video.
+    loops/         Rollouts, the on-policy and off-policy training loops, and video.
     warm_start.py  The weights that a new run begins with: ImageNet's, or another run's.
     training.py    Training in a run folder, from its newest checkpoint.
     launch.py      Starting or resuming a run. `cluster.py` joins the processes of a job.
-    policy.py      A trained policy, for `export.py`, `recording.py` and users.
+    policy.py      A trained policy, for `export.py` and users.
     curves.py      Learning curves.
     serve.py       An export behind openpi's protocol. It imports nothing else of ours, and no JAX.
-    exchange/      LeRobot datasets, and scoring other people's policies.
+    worlds.py      The task, options, scene and physics that an export or a dataset names.
+    exchange/      Playing numbered episodes, and recording them as datasets.
+    scoring/       Scoring any policy on those episodes.
     run.py         What users call on a run; fitting.py, datasets.py and scores.py have the other public functions.
     commands/      Flags and printing. `console.py` is the `mjxsim` script.
 """

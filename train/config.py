@@ -17,6 +17,7 @@ _OFF_POLICY = tuple(OFF_POLICY)
 _ALGOS = _ON_POLICY + _OFF_POLICY
 _SAMPLERS = ("uniform", "epochs", "prioritized", "slices")
 _MIN_ATOMS = 11
+MOST_SEED = 2**31 - 1
 
 
 def flag_of(field: str) -> str:
@@ -89,7 +90,7 @@ class Config:
             steps_in_a_sample = self.slice_length if self.sampler == "slices" else 1
             least = self.worlds * (self.frame_stack + steps_in_a_sample)
             self._require("capacity", self.capacity >= least, f"at least {least} for these worlds")
-        self._require("seed", 0 <= self.seed < 2**31, "from 0 to 2^31 - 1")
+        self._require("seed", 0 <= self.seed <= MOST_SEED, "from 0 to 2^31 - 1")
         self._require("learning_rate", 0 < self.learning_rate < 1, "between 0 and 1")
         self._require("gamma", 0 <= self.gamma <= 1, "from 0 to 1")
         self._require("gae_lambda", 0 <= self.gae_lambda <= 1, "from 0 to 1")

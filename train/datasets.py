@@ -3,27 +3,32 @@
 import dataclasses
 import importlib.util
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
+
 import mjxsim
 from render.options import whole_number
-from render.support.errors import UserError, noting
-from train import recording
-from train.config import Config, is_pickled
+from render.support import memory
+from render.support.cli import interruptible
+from render.support.errors import UserError
+from train.config import Config
 from train.defaults import configure_task, for_playing
-from train.exchange.episodes import Actor
+from train.exchange import recorder, rows
+from train.exchange.episodes import actor_of, expert_of
 from train.exchange.views import Views
 from train.loops.build import make_env
 from train.policy import Policy
 from train.run import PathLike, Run
-from train.runs import paths
-from train.runs.folders import is_free, locked
+from train.runs.folders import is_free
 
 _FORMATS = ("mjxsim", "lerobot")
+_HELD_BYTES = 1 << 30  # by default, of the observations of all episodes that are being played
 
 
+@interruptible()
 def record(
     source: Run | str | mjxsim.Task,
     out: PathLike,
@@ -44,9 +49,10 @@ def record(
     Args:
         source: A run, whose policy acts; or a task, whose expert does.
         out: A new or empty folder.
-        episodes: At least this many are recorded; for LeRobot, exactly this many.
+        episodes: How many are recorded.
         noise: The standard deviation of the Gaussian noise that is added to actions. LeRobot's labels are without it.
-        worlds: How many are stepped together; by default as in training, but no more than `episodes`.
+        worlds: How many are stepped together; by default as in training, but no more than `episodes`, nor than hold
+            a GiB of observations.
         seed: Seeds the worlds and the noise.
         format: "mjxsim", or "lerobot", which needs that extra. The next four are for "lerobot".
         cameras: Any of the scene's cameras, in place of the task's.
@@ -70,16 +76,26 @@ def record(
     if policy is None and type(env.task).expert is mjxsim.Task.expert:
         raise UserError(f"{config.task} has no expert; train a policy, and give its run")
     name = source.folder.resolve().name if isinstance(source, Run) else "expert"
+    views = Views(cameras, size)
+    played_in = _within_memory(views.of(env) if policy is None else env, may_shrink=worlds is None)
+    redraw_episode = None
+    writer: recorder.Writer
     if format == "mjxsim":
-        return dataclasses.asdict(recording.record(config, env, name, policy, folder, episodes, noise))
+        played_in = played_in.replace(final_obs=True)
+        writer = rows.Writer(folder, config, env, name, noise)
+    else:
+        from train.exchange import layouts, lerobot, redrawing  # they import pyarrow
 
-    from train.exchange import demonstrations  # it imports pyarrow
+        writer = lerobot.Writer(folder, layouts.origin_of(config, env, name, views, prompt))
+        if policy is not None and (cameras or size):  # It must go on seeing its own.
+            redraw_episode = redrawing.Observer(env, views.options(env), seed)
 
-    recorder = demonstrations.Recorder(folder, config, env, name, Views(cameras, size), prompt)
-    actor = Actor.expert(env) if policy is None else Actor.of_policy(policy, config.worlds)
-    with locked(folder), noting(recorder.writer.what_is_left):
-        demonstrations.record(recorder, env, actor, seed, episodes, noise, successes_only)
-    return recorder.summary()
+    if policy is not None and played_in.sim.worlds != env.sim.worlds:  # which may be on other devices
+        policy = jax.device_put(jax.device_get(policy))
+    actor = expert_of(played_in) if policy is None else actor_of(policy, played_in.sim.worlds)
+    with recorder.writing(folder, writer):
+        recorder.record(writer, played_in, actor, seed, episodes, noise, successes_only, redraw_episode)
+    return dataclasses.asdict(writer.dataset) if isinstance(writer, rows.Writer) else _summary(writer)
 
 
 def record_by_hand(
@@ -96,15 +112,17 @@ def record_by_hand(
     folder = _new_folder(out, "lerobot")
     if importlib.util.find_spec("viser") is None:
         raise UserError('recording by hand needs viser; install it with: pip install "mjxsim[view]"')
-    from train.exchange import by_hand, demonstrations
+    from train.exchange import by_hand, layouts, lerobot
 
     config, env, _ = _players(task, flags, 1, episodes, seed)
-    recorder = demonstrations.Recorder(folder, config, env, "hand", views, prompt)
-    with locked(folder), noting(recorder.writer.what_is_left):
-        by_hand.Page(env, recorder, seed, *address).serve(episodes)
-    return recorder.summary()
+    origin = layouts.origin_of(config, env, "hand", views, prompt)
+    writer = lerobot.Writer(folder, origin)
+    with recorder.writing(folder, writer):
+        by_hand.Page(views.of(env), writer, origin.prompt, seed, *address).serve(episodes)
+    return _summary(writer)
 
 
+@interruptible()
 def redraw(
     dataset: PathLike,
     out: PathLike,
@@ -115,8 +133,9 @@ def redraw(
     vary: int = 0,
     seed: int = 0,
     task: str | mjxsim.Task | None = None,
+    option: Mapping[str, object] | Sequence[str] = (),
 ) -> int:
-    """Draw a LeRobot dataset from `record` again, with the same motions and labels. It runs the dataset's task's code.
+    """Draw a LeRobot dataset from `record` again, with the same motions and labels.
 
     Args:
         dataset: Its folder.
@@ -126,34 +145,25 @@ def redraw(
         cameras: Any of the scenes' cameras; by default the dataset's.
         size: Their width and height in pixels; by default the dataset's.
         vary: Draw each this many times, with random lights, camera mountings and tints of the scans.
-        seed: Seeds those.
-        task: The dataset's task, if its file has moved or it was given as an object.
+        seed: Seeds those, and any noise that the task adds to its pictures.
+        task: The dataset's task, unless that is built in. A dataset never runs code that it names.
+        option: Arguments of the task's constructor, over the dataset's.
 
     Returns:
         The number of episodes that were written.
     """
     folder = _new_folder(out, "lerobot")
     vary = whole_number("vary", vary, least=0)
-    from train.exchange import demonstrations, lerobot
+    from train.exchange import lerobot, redrawing
 
     reader = lerobot.Reader(Path(dataset))
-    origin = reader.origin
     if isinstance(scenes, str | os.PathLike | mjxsim.Scene):
         scenes = [scenes]
-    for name, is_given in (("task", task is not None), ("scene", bool(scenes))):
-        if is_given:
-            continue
-        if is_pickled(getattr(origin, name)):
-            raise UserError(f"{dataset} was recorded with a {name} that was an object; give it again")
-        paths.require_present(origin._asdict(), (name,))
-
     envs = {}
-    for number, scene in enumerate(scenes or [origin.scene or None], 1):
-        option = () if isinstance(task, mjxsim.Task) else origin.option
-        config, given = configure_task(task or origin.task, {"scene": scene, "option": option, "physics": "mujoco"})
-        label = f"scene {number} ({config.scene})" if scenes else "the scene"
-        envs[label] = make_env(for_playing(config, 1, seed), given)
-    return demonstrations.redraw(reader, envs, folder, Views(cameras, size), vary, seed)
+    for number, scene in enumerate(scenes or [None], 1):
+        config, env = reader.origin.world.build(str(dataset), task, {"scene": scene, "option": option})
+        envs[f"scene {number} ({config.scene})" if scenes else "the scene"] = env
+    return redrawing.redraw(reader, envs, folder, Views(cameras, size), vary, seed)
 
 
 def _new_folder(out: PathLike, format: str) -> Path:
@@ -174,5 +184,19 @@ def _players(
     if isinstance(source, Run):
         return source._in_worlds(worlds or min(source._config.worlds, episodes), seed)
     config, given = configure_task(source, flags)
-    config = for_playing(config, worlds or min(config.worlds, episodes), seed)
-    return config, make_env(config, given), None
+    config = dataclasses.replace(for_playing(config, worlds or min(config.worlds, episodes), seed), frame_stack=1)
+    return config, make_env(config, given).replace(lean=True), None
+
+
+def _within_memory(env: mjxsim.Env, may_shrink: bool) -> mjxsim.Env:
+    """An episode's observations are held until it ends, so large pictures leave room for fewer worlds."""
+    episode_bytes = env.task.max_steps * sum(x.size * x.dtype.itemsize for x in env.observation_spec.values())
+    if may_shrink:
+        env = env.replace(worlds=min(env.sim.worlds, max(_HELD_BYTES // max(episode_bytes, 1), 1)))
+    remedy = "use fewer --worlds, or smaller pictures"
+    memory.require(env.sim.worlds * episode_bytes, "holding an episode of each world", remedy, memory.on_host())
+    return env
+
+
+def _summary(writer: recorder.Writer) -> dict[str, Any]:
+    return {"episodes": writer.episodes, "success_rate": writer.successes / max(writer.episodes, 1)}

@@ -20,13 +20,14 @@ from render.support.errors import UserError
 from render.support.files import write_atomically
 from render.support.names import names
 from render.support.waiting import waiting
-from train.config import Config
+from train.config import Config, is_pickled
 from train.jaxprs import replacing
 from train.networks import actor_inputs
 from train.policy import Policy
 from train.quiet import quiet
-from train.runs import paths
 from train.runs.folders import write_json
+from train.runs.identity import identity
+from train.worlds import World
 
 _FORMAT = 1
 _FORMAT_WITH_MEMORY = 2  # which a program that knows only format 1 cannot run
@@ -86,12 +87,13 @@ def export_policy(policy: Policy, step: int, config: Config, env: mjxsim.Env, fo
     if not error <= _TOLERANCE:
         raise UserError(f"onnxruntime's actions differ from the policy's by {error:.1e}, so nothing was written")
 
-    task = paths.brief({"task": config.task})["task"]
-    about = {"format": _FORMAT, "task": task, "option": config.option, "step": step} | _describe_env(env, ports)
+    world = World.of(config)._replace(physics=env.sim.physics).stored_in(folder)
+    about = {"format": _FORMAT, **world._asdict(), "step": step} | _describe_env(env, ports)
     if carry is not None:
         about["format"] = _FORMAT_WITH_MEMORY
         about["memory"] = {"input": ports.carry, "output": ports.next_carry, "size": carry.shape[1], "start": 0}
     about["sha256"] = hashlib.sha256(model).hexdigest()
+    about["identity"] = identity(env, is_pickled(config.task))
     folder.mkdir(parents=True, exist_ok=True)
     write_json(folder / "policy.json", about)
     write_atomically(folder / "policy.onnx", model)

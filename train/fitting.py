@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import time
 from collections.abc import Callable
@@ -14,12 +15,13 @@ from render.support.errors import UserError
 from train import cluster, launch
 from train.defaults import checked_settings
 from train.loops.build import prepare
-from train.loops.scoring import EPISODES, evaluate, success_line
 from train.loops.video import Videos
 from train.run import Prepared, Run
 from train.runs import objects, wandb_log
 from train.runs.folders import write_json
-from train.runs.logs import Row
+from train.runs.logs import Row, read_rows
+from train.scoring.report import EPISODES, row_of, scores_of, success_line
+from train.scoring.trained import TrainedPlayer
 from train.training import train
 
 
@@ -75,7 +77,10 @@ def fit(
         opening = launch.opened(None if out is None else Path(out), resume, settings, given)
         stored = cluster.lead(held.enter_context, opening)
         given = objects.load(stored.folder, stored.config, given)
-        env, loop = prepare(stored.config, time_phases, given)
+        # Until a row is logged, the scene may change, and with it the engine that is right.
+        may_choose_again = settings.get("physics", "auto") == "auto" and not cluster.lead(_has_rows, stored.folder)
+        has_changed = functools.partial(cluster.lead, stored.may_have_changed) if resume and may_choose_again else None
+        env, loop = prepare(stored.config, time_phases, given, has_changed)
         held.callback(loop.close)
         if loop.config != stored.config:  # it names the engine that "auto" took
             stored = dataclasses.replace(stored, config=loop.config)
@@ -92,11 +97,16 @@ def fit(
         videos = Videos(env)
         try:
             step, params = train(stored, loop, began, videos, callbacks)
-            scores, poses = evaluate(env, loop, params, config.seed, EPISODES, blind=False)
+            player = TrainedPlayer(env, loop, params)
+            scores = scores_of(list(map(row_of, player.play(range(EPISODES))))) | {"blind": False, "step": step}
             print(success_line(scores), flush=True)
-            cluster.lead(write_json, folder / "eval.json", scores | {"step": step})
-            videos.write(poses, folder / "videos" / "final.mp4")
+            cluster.lead(write_json, folder / "eval.json", scores)
+            videos.write(player.poses, folder / "videos" / "final.mp4")
         except OSError as error:
             raise UserError(f"{error}; if the disk is full, make room, then use --out {folder} --resume") from error
         print(f"finished in {time.monotonic() - began:.0f} s; the run is {folder}")
     return Run(stored, config, given, _from_training=Prepared(env, loop))
+
+
+def _has_rows(folder: Path) -> bool:
+    return bool(read_rows(folder))

@@ -9,20 +9,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import mjxsim
-from render.options import chosen_cameras, for_true_pictures, whole_number
+from render.options import whole_number
 from render.support.cli import cache_compiled_programs
 from render.support.errors import UserError
 from render.support.flags import check_output
-from train.config import Config
+from train.config import MOST_SEED, Config
 from train.defaults import checked_settings, for_playing
 from train.loops.base import Loop
 from train.loops.build import prepare
-from train.loops.scoring import EPISODES, Scores, evaluate
 from train.networks.custom import Module
 from train.policy import Policy, load_parameters
 from train.runs import objects, paths
 from train.runs.logs import Row, read_rows
 from train.runs.stored import StoredRun
+from train.scoring.pictures import with_pictures
+from train.scoring.report import EPISODES, Scores, row_of, scores_of
+from train.scoring.trained import TrainedPlayer
 
 PathLike = str | os.PathLike[str]
 
@@ -46,7 +48,7 @@ class Run:
     _config: Config  # with what the user put in place of the run's own
     _objects: objects.Objects
     _checkpoint: str = "last"
-    _asked_changes: frozenset[str] = frozenset()  # of "task", "scene" and "network"
+    _asked_changes: frozenset[str] = frozenset()  # of "task", "scene", "network" and "physics"
     _from_training: Prepared | None = None
 
     def __repr__(self) -> str:
@@ -65,7 +67,7 @@ class Run:
     @property
     def env(self) -> mjxsim.Env:
         """The environment that it is scored in."""
-        return self._prepared.env
+        return self._whole_env
 
     def metrics(self) -> list[Row]:
         """The rows of metrics.jsonl so far, one for each iteration."""
@@ -77,25 +79,23 @@ class Run:
         _, params = load_parameters(self._stored, loop, self._checkpoint)
         return Policy(params, loop)
 
-    def evaluate(self, episodes: int = EPISODES, *, blind: bool = False, lod: bool = True) -> Scores:
-        """Score the policy on episodes that training never drew.
+    def evaluate(self, episodes: int = EPISODES, *, blind: bool = False, lod: bool = True, seed: int = 0) -> Scores:
+        """Score the policy on episodes that training never drew. They are those that `score` gives any policy.
 
         Args:
             episodes: How many.
             blind: Show the policy black images.
             lod: With False, show it true pictures: every splat and triangle at 1024 px, averaged down.
+            seed: Decides the episodes.
 
         Returns:
-            What `mjxsim train eval --json` writes: "success_rate", "reward", "episode_length", "episodes", "invalid",
-            "blind", the checkpoint's "step", and "info/NAME" for each scalar of the task's info.
+            What `mjxsim train eval --json` writes: "success_rate", its 95% confidence interval "success_interval",
+            "reward", "episode_length", "episodes", "invalid", "blind", the checkpoint's "step", and "info/NAME" for
+            each scalar of the task's info.
         """
         episodes = whole_number("episodes", episodes)
-        env, loop, _ = self._prepared
-        step, params = load_parameters(self._stored, loop, self._checkpoint)
-        if not lod:
-            cameras = chosen_cameras(env.sim.scene.model, env.task.cameras, (), None).items()
-            env = env.replace(cameras={name: env.sim.camera(name, **for_true_pictures(own)) for name, own in cameras})
-        return evaluate(env, loop, params, self._config.seed, episodes, blind).scores | {"step": step}
+        step, player = self._player(seed, blind, lod)
+        return scores_of(list(map(row_of, player.play(range(episodes))))) | {"blind": blind, "step": step}
 
     def export(self, out: PathLike) -> float:
         """Write the policy as policy.onnx and policy.json, which run without mjxsim. It needs the `export` extra.
@@ -122,6 +122,13 @@ class Run:
         step, params = load_parameters(self._stored, loop, self._checkpoint)
         return export_policy(Policy(params, loop), step, self._config, env, folder)
 
+    def _player(self, seed: int, blind: bool, lod: bool) -> tuple[int, TrainedPlayer]:
+        """The checkpoint's step, and its policy."""
+        seed = whole_number("seed", seed, MOST_SEED, least=0)
+        env, loop, _ = self._prepared
+        step, params = load_parameters(self._stored, loop, self._checkpoint)
+        return step, TrainedPlayer(with_pictures(env, blind, lod), loop, params, seed)
+
     def _in_worlds(self, worlds: int, seed: int) -> tuple[Config, mjxsim.Env, Policy]:
         """The policy in another number of worlds."""
         config = for_playing(self._config, worlds, seed)
@@ -133,9 +140,14 @@ class Run:
     def _prepared(self) -> Prepared:
         return self._from_training or self._prepare(self._config)
 
+    @functools.cached_property
+    def _whole_env(self) -> mjxsim.Env:
+        return self._prepared.env.replace(lean=False)
+
     def _prepare(self, config: Config) -> Prepared:
         paths.require_present(dataclasses.asdict(config), ("task", "scene", "network"))
-        env, loop = prepare(config, objects=objects.load(self.folder, config, self._objects))
+        has_changed = None if "physics" in self._asked_changes else self._stored.may_have_changed
+        env, loop = prepare(config, objects=objects.load(self.folder, config, self._objects), has_changed=has_changed)
         changed = self._stored.changed(env, config)
         self._stored.warn_of(changed, env, config)
         return Prepared(env, loop, changed)
@@ -159,7 +171,7 @@ def open_run(
         task: A task in place of the run's.
         scene: A scene in place of the run's.
         network: The run's own encoder, if its file has moved or it could not be stored.
-        physics: An engine in place of the run's.
+        physics: An engine in place of the run's. In a changed scene or task it is by default "auto".
         option: Arguments of the task's constructor over the run's, as a dict or as "NAME=VALUE" strings.
     """
     if checkpoint not in _CHECKPOINTS:

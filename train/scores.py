@@ -1,9 +1,10 @@
 """Scoring anyone's policy from Python."""
 
 import contextlib
-import dataclasses
+import functools
 import hashlib
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,25 +14,28 @@ import numpy as np
 
 import mjxsim
 from render.options import whole_number
+from render.support.cli import interruptible
 from render.support.errors import UserError
 from render.support.user_code import names_a_class
-from train.config import Config, is_pickled
-from train.defaults import checked_settings, configure_task, for_playing
-from train.exchange.episodes import Actor, picture_names
-from train.exchange.policies import Function, Player, open_policy
-from train.exchange.trials import check_folder, run_trials
+from train.config import MOST_SEED, Config, is_pickled
+from train.exchange.episodes import play
 from train.exchange.views import Views, prompt_for
-from train.loops.build import make_env
-from train.loops.scoring import EPISODES, Scores
 from train.networks import actor_inputs
 from train.policy import Policy
 from train.run import PathLike, Run, open_run
+from train.runs import paths
 from train.runs.folders import unused_folder
-from train.runs.identity import source_digest
+from train.runs.identity import differences, source_digest
+from train.scoring.pictures import with_pictures
+from train.scoring.policies import Function, Player, open_policy
+from train.scoring.report import EPISODES, Scores
+from train.scoring.trials import Play, check_folder, run_trials
+from train.worlds import World
 
 _DIGITS = 16  # of a policy's digest
 
 
+@interruptible()
 def score(
     policy: Function | Run | PathLike,
     task: str | mjxsim.Task | None = None,
@@ -47,6 +51,8 @@ def score(
     horizon: int | None = None,
     timeout: float = 60.0,
     videos: int = 8,
+    blind: bool = False,
+    lod: bool = True,
     **flags: Any,
 ) -> Scores:
     """Score any policy. With the same task, scene and seed, every policy gets the same episodes.
@@ -55,7 +61,7 @@ def score(
         policy: A function; "file.py:function"; "ws://HOST:PORT", a server of openpi's protocol; an export's folder; or
             a run or its folder. A function is given one observation, as a dict of NumPy arrays with a "prompt". It
             returns an action in [-1, 1], or a chunk (steps, action_size). Its `reset()`, if any, begins each episode.
-        task: By default, that of a run or an export.
+        task: By default, that of a run, or an export's if that is built in. An export never runs code that it names.
         episodes: How many.
         out: A new folder, for each episode's result and videos of failures. By default, scores/TASK-N.
         resume: Go on with the episodes that `out` lacks.
@@ -67,14 +73,16 @@ def score(
         horizon: How many actions of each chunk are taken; by default all.
         timeout: The seconds that a server has for each answer.
         videos: The most failures that get a video.
-        **flags: The task's `scene`, `physics` and `option`, as for `fit`.
+        blind: As for `Run.evaluate`.
+        lod: Likewise.
+        **flags: The task's `scene`, `physics` and `option`, as for `fit`; by default those of a run or an export.
 
     Returns:
-        "success_rate", its 95% confidence interval "success_interval", "reward", "episode_length", "episodes",
-        "invalid", "info/NAME" for each scalar of the task's info, and the "folder".
+        What `Run.evaluate` gives, and the "folder". "step" is None for a policy that mjxsim did not train.
     """
     episodes = whole_number("episodes", episodes)
     videos = whole_number("videos", videos, least=0)
+    seed = whole_number("seed", seed, MOST_SEED, least=0)
     if horizon is not None:
         horizon = whole_number("horizon", horizon)
     if not timeout > 0:
@@ -85,23 +93,30 @@ def score(
         check_folder(Path(out), resume)
     elif resume:
         raise UserError("--resume needs --out DIR")
-    if isinstance(policy, str | os.PathLike) and Path(policy, "config.json").is_file():
-        policy = open_run(policy, task=task, **flags)
+    if isinstance(policy, str | os.PathLike) and _holds_a_run(Path(policy)):
+        policy = _open_run(Path(policy), task, flags)
     elif isinstance(policy, Run) and (task is not None or flags):
         raise UserError("a Run has its task, scene, physics and options from open_run")
 
+    step: int | None
     with contextlib.ExitStack() as stack:
         if isinstance(policy, Run):
             if prompt or rename or cameras or size or horizon:
                 raise UserError("--prompt, --rename, --camera, --size and --horizon have no effect on a run's policy")
-            config, env, trained = policy._in_worlds(min(policy._config.worlds, episodes), seed)
-            actor = Actor.of_policy(trained, config.worlds)
-            digest: str | None = _weights_digest(trained)
+            step, trained = policy._player(seed, blind, lod)
+            config = policy._config
+            env = policy._prepared.env
+            playing: Play = trained.play
+            digest: str | None = _weights_digest(policy.policy())
         else:
             function = stack.enter_context(open_policy(policy, timeout))
-            config, env = _one_world(getattr(function, "about", {}), task, flags, seed)
-            env, entries = _seen_through(env, Views(cameras, size))
-            actor = Actor(Player(function, entries, env.action_size, prompt_for(env, prompt), rename or {}, horizon))
+            about = getattr(function, "about", {})
+            step = about.get("step")
+            config, env = _one_world(policy, about, task, flags)
+            shown = with_pictures(Views(cameras, size).of(env).replace(lean=True), blind, lod)
+            entries = list(actor_inputs(shown.observation_spec))
+            player = Player(function, entries, env.action_size, prompt_for(env, prompt), rename or {}, horizon)
+            playing = functools.partial(play, shown, player, seed)
             digest = _file_digest(policy)
 
         folder = unused_folder("scores", type(env.task).__name__.lower()) if out is None else Path(out)
@@ -113,42 +128,75 @@ def score(
             "scene": config.scene,
             "option": config.option,
             "physics": env.sim.physics,
-            "seed": config.seed,
+            "seed": seed,
+            "step": step,
+            "blind": blind,
+            "lod": lod,
             "prompt": prompt,
             "rename": rename,
             "cameras": cameras,
             "size": size,
             "horizon": horizon,
         }
-        return run_trials(env, actor, folder, settings, episodes, videos) | {"folder": str(folder)}
+        return run_trials(env, playing, folder, settings, episodes, videos) | {"folder": str(folder)}
+
+
+def _holds_a_run(folder: Path) -> bool:
+    """A run may run code. So whatever looks like an export is one, though it may look like a run too."""
+    return (folder / "config.json").is_file() and not any(folder.glob("policy.*"))
+
+
+def _open_run(folder: Path, task: str | mjxsim.Task | None, flags: dict[str, Any]) -> Run:
+    """A user who names the task expects no other code to run."""
+    run = open_run(folder, task=task, **flags)
+    for name in ("scene", "network") if task is not None else ():
+        value = getattr(run._config, name)
+        is_inside = names_a_class(value) and paths.files({name: value})[name].is_relative_to(folder.resolve())
+        if name not in run._objects and (is_pickled(value) or is_inside):
+            raise UserError(
+                f"{folder} is a run whose {name} is code; if you trust it, use `mjxsim train eval {folder}`"
+            )
+    return run
 
 
 def _one_world(
-    about: Mapping[str, Any], task: str | mjxsim.Task | None, flags: dict[str, Any], seed: int
+    policy: Function | PathLike, about: Mapping[str, Any], task: str | mjxsim.Task | None, flags: dict[str, Any]
 ) -> tuple[Config, mjxsim.Env]:
-    """`about` is an export's policy.json. A server may have sent it, so it never chooses a file."""
-    if task is None:
-        task = about.get("task")
-        if not isinstance(task, str) or names_a_class(task) or is_pickled(task):
+    """The world that the user names, or else the one in `about`, which is an export's policy.json or empty."""
+    label = _label(policy)
+    if not about:
+        if task is None:
             raise UserError("say which task to score the policy on, with --task")
-        own = checked_settings({"option": flags.get("option") or ()})
-        flags = flags | {"option": (*map(str, about.get("option", [])), *own["option"])}
-    config, given = configure_task(task, flags)
-    config = dataclasses.replace(for_playing(config, 1, seed), frame_stack=1)
-    return config, make_env(config, given)
+        return World(task="", option=(), scene="").build(label, task, flags)
 
+    try:
+        option = [str(entry) for entry in about.get("option", ())]
+        world = World(str(about["task"]), option, str(about.get("scene", "")), str(about.get("physics", "auto")))
+    except (KeyError, TypeError) as error:
+        raise UserError(f"the policy.json of {label} is damaged ({error!r})") from None
+    if isinstance(policy, str | os.PathLike) and Path(policy).is_dir():
+        world = world.found_in(Path(policy))
+    else:  # A server never chooses a file.
+        world = world._replace(scene=Path(world.scene).name)
 
-def _seen_through(env: mjxsim.Env, views: Views) -> tuple[mjxsim.Env, list[str]]:
-    """The environment with the chosen cameras, and the entries that a dataset from those would hold.
+    @functools.cache
+    def changed(env: mjxsim.Env) -> list[str]:
+        try:
+            return differences(about["identity"], env) if "identity" in about else []
+        except (ValueError, KeyError, TypeError, AttributeError, IndexError) as error:
+            raise UserError(f"the policy.json of {label} is damaged ({error!r})") from None
 
-    The task keeps its other cameras, since its `observe` may read them.
-    """
-    chosen = views.options(env)
-    if views.cameras or views.size:
-        env = env.replace(cameras=env.cameras | {name: env.sim.camera(name, **own) for name, own in chosen.items()})
-    spec = actor_inputs(env.observation_spec)
-    hidden = picture_names(env, spec) - chosen.keys()
-    return env, [name for name in spec if name not in hidden]
+    config, env = world.build(label, task, flags, lambda env: bool(changed(env)))
+    scene = config.scene or env.task.scene
+    names_the_task = type(env.task).__name__.lower() == paths.class_name(world.task).lower()
+    is_asked = flags.get("scene") is not None or flags.get("option") or not names_the_task
+    if "scene" in changed(env) and not is_asked:
+        raise UserError(f"{scene} is not the scene that {label} was trained in; name that one, or this, with --scene")
+    for what in changed(env):
+        warnings.warn(f"the {what} is not as it was when {label} was trained", stacklevel=1)
+    if "scene" not in about and flags.get("scene") is None:
+        warnings.warn(f"{label} is too old to name its scene; it is scored in {scene}, or in --scene", stacklevel=1)
+    return config, env
 
 
 def _label(policy: object) -> str:

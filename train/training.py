@@ -19,12 +19,12 @@ from train.loops.base import Loop, Progress
 from train.loops.meters import Timers
 from train.loops.progress import progress_bar
 from train.loops.rollout import Worlds
-from train.loops.scoring import evaluate
 from train.loops.video import Videos
 from train.networks import Params
 from train.runs import best, checkpoints, schema
 from train.runs.logs import Log, Row
 from train.runs.stored import StoredRun
+from train.scoring.trained import TrainedPlayer
 
 _KILLED_BY_SIGNAL = 128  # a shell's exit status for that, before the signal's number is added
 
@@ -90,7 +90,7 @@ def train(
                 print(f"saved step {step}; go on with --out {run.folder} --resume", flush=True)
                 raise failure or _interruption(stop_signal)
             if video_due and step < last_step:
-                poses = evaluate(loop.env, loop, progress.learner.params, config.seed, episodes=1, blind=False).poses
+                poses = TrainedPlayer(loop.env, loop, progress.learner.params).play_batch([0]).poses
                 videos.write(poses, run.folder / "videos" / f"step-{step}.mp4", clips=1)
                 filmed_at = time.monotonic()
     _print_time_shares(timers)

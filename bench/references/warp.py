@@ -19,8 +19,8 @@ class Warp:
     """MuJoCo-Warp's renderer for one camera of a batch of worlds. Call `pose`, then `draw`, then `pictures`."""
 
     def __init__(self, scene: mjxsim.Scene, camera: str, width: int, height: int, worlds: int) -> None:
-        self._mjw = import_peer("mujoco_warp")
         self._warp = import_peer("warp")
+        self._mjw = import_peer("mujoco.mjx.third_party.mujoco_warp")  # MJX has a copy of the same release.
         self._worlds = worlds
         self._image_shape = (height, width)
         data = mujoco.MjData(scene.model)

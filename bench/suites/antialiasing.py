@@ -21,7 +21,7 @@ def run(work: Workload, camera: str = "wrist") -> Iterator[Row]:
     splats = work.scene.splats
     poses = list(work.poses(_VIEWS))
     size: dict[str, Any] = {"width": _SIDE, "height": _SIDE}
-    true = render.Renderer(model, splats, work.camera(camera), **for_true_pictures(size))
+    true = render.Renderer(model, splats, work.camera(camera), **for_true_pictures(model, size))
     references = [true(model, data).rgb for data in poses]
 
     row: Row = {"config": {"camera": camera}}

@@ -49,7 +49,7 @@ def run(work: Workload, splats: str | None = None, width: int = 128, height: int
         return images
 
     size = {"width": width, "height": height}
-    true = draw_views(for_true_pictures(size))
+    true = draw_views(for_true_pictures(model, size))
     default = draw_views(size)
     work.save(f"detail-{subject}-{width}x{height}", true[::4], default[::4])
     scores = list(map(psnr, true, default))
@@ -92,9 +92,9 @@ def orbit(splats: render.Splats) -> tuple[mujoco.MjModel, list[mujoco.MjData]]:
 
 
 def _camera_alone(extent: float, fovy: float) -> mujoco.MjModel:
-    return mujoco.MjModel.from_xml_string(
-        f'<mujoco><statistic extent="{extent}"/><worldbody><camera fovy="{fovy}"/></worldbody></mujoco>'
-    )
+    """Its near plane is a hundredth of the extent, whatever the scan's units."""
+    near = f'<statistic extent="1"/><visual><map znear="{extent / 100}" zfar="{50 * extent}"/></visual>'
+    return mujoco.MjModel.from_xml_string(f'<mujoco>{near}<worldbody><camera fovy="{fovy}"/></worldbody></mujoco>')
 
 
 def _posed(model: mujoco.MjModel, position: np.ndarray, axes: np.ndarray) -> mujoco.MjData:

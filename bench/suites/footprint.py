@@ -1,12 +1,14 @@
 """The GPU memory gate: what XLA plans to allocate for a step with its frame, or for an iteration of training.
 
 The program is compiled for CUDA and never run, so no GPU is needed: without one, XLA is given a description of an H100.
-It passes if it fits in `LIMIT_GIB` and never calls back to the host.
+It passes if it fits in `LIMIT_GIB` and never calls back to the host, and if a step with its frame is one CUDA graph.
 """
 
 import contextlib
 import re
+import tempfile
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
@@ -24,12 +26,14 @@ from train.loops.on_policy import OnPolicy
 from train.loops.rollout import Exploration
 
 LIMIT_GIB = 6
+# Without the versions, XLA would leave loops out of its graphs.
 _H100 = """platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3" dnn_version_info { major: 9 minor: 8 }
 gpu_device_info { cuda_compute_capability { major: 9 } core_count: 132 fpus_per_core: 128 clock_rate_ghz: 1.98
 threads_per_warp: 32 threads_per_block_limit: 1024 threads_per_core_limit: 2048 shared_memory_per_block: 49152
 shared_memory_per_block_optin: 232448 shared_memory_per_core: 233472 registers_per_core_limit: 65536
 registers_per_block_limit: 65536 block_dim_limit_x: 2147483647 block_dim_limit_y: 65535 block_dim_limit_z: 65535
-memory_bandwidth: 3352320000000 l2_cache_size: 52428800 device_memory_size: 84929347584 }"""
+memory_bandwidth: 3352320000000 l2_cache_size: 52428800 device_memory_size: 84929347584
+driver_version: "13.0.0" runtime_version: "12.9.0" }"""
 
 
 class Program(NamedTuple):
@@ -41,6 +45,7 @@ class Program(NamedTuple):
 
 def run(work: Workload, program: str = "step", worlds: int = 16_384) -> Iterator[Row]:
     """`program` is "step" or "iteration"."""
+    jax.config.update("jax_enable_compilation_cache", False)  # A program from the cache leaves no dump.
     device = _cuda_device()
     build = {"step": step_and_frame, "iteration": training_iteration}[program]
     function, arguments = build(work, worlds)
@@ -48,7 +53,9 @@ def run(work: Workload, program: str = "step", worlds: int = 16_384) -> Iterator
     shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=on_device), arguments)
     with as_on_gpu():
         lowered = jax.jit(function).lower(*shapes)
-    plan = lowered.compile().memory_analysis()
+    with tempfile.TemporaryDirectory() as dump:
+        plan = lowered.compile({"xla_dump_to": dump}).memory_analysis()
+        launches = _launches(Path(dump))
     sizes = {f"{part}_gib": getattr(plan, f"{part}_size_in_bytes") / 2**30 for part in ("argument", "output", "temp")}
     total = sum(sizes.values())
     callbacks = host_callbacks(lowered.as_text())
@@ -57,7 +64,8 @@ def run(work: Workload, program: str = "step", worlds: int = 16_384) -> Iterator
         **sizes,
         "total_gib": total,
         "host_callbacks": callbacks,
-        "status": status(total < LIMIT_GIB and callbacks == 0),
+        "launches": launches,
+        "status": status(total < LIMIT_GIB and callbacks == 0 and (launches == 1 or program != "step")),
     }
 
 
@@ -104,6 +112,12 @@ def as_on_gpu() -> Iterator[None]:
 def host_callbacks(program: str) -> int:
     """The number of calls to the host in the text of a lowered program."""
     return len(re.findall(r"custom_call @\w*callback|stablehlo\.(?:send|recv|infeed|outfeed)", program))
+
+
+def _launches(dump: Path) -> int:
+    """How many things the host starts in turn, in XLA's dump of a program. A CUDA graph is one, loops and all."""
+    (thunks,) = dump.glob("*thunk_sequence_after_thunk_passes.txt")
+    return len(re.findall(r"^\d+: k", thunks.read_text(), re.MULTILINE))
 
 
 def _cuda_device() -> jax.Device:

@@ -30,7 +30,7 @@ def run(work: Workload, grow: str = "splats", camera: str = "wrist") -> Iterator
     draws = [functools.partial(sim.render, renderer) for renderer in (plain, grown)]
     plain_times, grown_times = seconds_in_turns(draws, states)
 
-    exact = render.Renderer(large.model, large.splats, work.camera(camera), **for_true_pictures({}))
+    exact = render.Renderer(large.model, large.splats, work.camera(camera), **for_true_pictures(large.model, {}))
     scores = [psnr(exact(large.model, data).rgb, grown(large.model, data).rgb) for data in work.poses(_VIEWS)]
     yield {
         "config": {"ten times the": grow, "camera": camera},

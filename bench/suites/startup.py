@@ -41,7 +41,7 @@ def run(work: Workload, worlds: int = 0, iterations: int = 0) -> Iterator[Row]:
         run_folder = Path(folder, "run")
         output_file = Path(folder, "output")
         command = [sys.executable, "-P", "-m", "train", "--scene", work.source, "--out", str(run_folder)]
-        command += ["--task", f"{__file__}:ReachOnKernels"]
+        command += ["--task", f"{__file__}:ReachOnKernels", "--video-every", "0"]
         if worlds:
             command += ["--worlds", str(worlds)]
         environment = os.environ | {"MJXSIM_CACHE": str(Path(folder, "cache"))}

@@ -57,7 +57,8 @@ def lerobot(env: _mjxsim.Env, prompt: str | None = None) -> _typing.Any:
     """A Gymnasium vector environment for LeRobot's `rollout` and `eval_policy`.
 
     It restarts episodes in the step that ends them. Observations are "pixels", by the camera names of
-    `train.record`'s datasets, and "agent_pos". Info has "is_success".
+    `train.record`'s datasets; "agent_pos"; and the datasets' other entries, flattened. Info has "is_success", which is
+    set only in the last step of an episode that succeeds.
 
     Args:
         env: From `mjxsim.make`.

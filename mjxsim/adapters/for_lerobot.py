@@ -7,8 +7,9 @@ import gymnasium
 import numpy as np
 
 from mjxsim import Env
-from mjxsim.adapters.arrays import is_picture, require_env
+from mjxsim.adapters.arrays import require_env
 from mjxsim.adapters.gymnasium import SingleEnv
+from render.frame import is_colour_picture
 from render.support.errors import UserError
 from render.support.names import plain_name
 
@@ -18,12 +19,21 @@ class LeRobotEnv(SingleEnv):
 
     def __init__(self, env: Env, prompt: str | None = None) -> None:
         super().__init__(env, render_mode="rgb_array")
-        spec = env.observation_spec
-        self._cameras = {plain_name(name): name for name in env.cameras if name in spec and is_picture(spec[name])}
+        spec = {name: entry for name, entry in self._env.observation_spec.items() if name != "privileged"}
+        self._cameras = {plain_name(name): name for name, entry in spec.items() if is_colour_picture(entry)}
+        self._vectors = {
+            "agent_pos" if name == "proprio" else plain_name(name): name
+            for name, entry in spec.items()
+            if entry.size and not is_colour_picture(entry)
+        }
         if "proprio" not in spec or not self._cameras or env.frame_stack > 1:
             raise UserError('LeRobot needs a task that observes "proprio" and a colour camera, without a frame stack')
-        spaces = self._renamed(self.observation_space)
-        self.observation_space = gymnasium.spaces.Dict(spaces | {"pixels": gymnasium.spaces.Dict(spaces["pixels"])})
+        own: Any = self.observation_space
+        spaces: dict[str, gymnasium.Space] = {
+            key: gymnasium.spaces.Box(-np.inf, np.inf, (spec[name].size,)) for key, name in self._vectors.items()
+        }
+        spaces["pixels"] = gymnasium.spaces.Dict({key: own[name] for key, name in self._cameras.items()})
+        self.observation_space = gymnasium.spaces.Dict(spaces)
         self.task = type(env.task).__name__
         self.task_description = prompt or env.task.instruction or self.task
         self._max_episode_steps = env.task.max_steps
@@ -36,15 +46,19 @@ class LeRobotEnv(SingleEnv):
 
     def step(self, action: np.ndarray) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = super().step(action)
-        return self._renamed(obs), reward, terminated, truncated, info | {"is_success": bool(info["success"])}
+        # LeRobot counts an episode in which any step succeeds, where a task is judged at its last.
+        is_success = (terminated or truncated) and bool(info["success"])
+        return self._renamed(obs), reward, terminated, truncated, info | {"is_success": is_success}
 
-    def _renamed(self, obs: Any) -> dict[str, Any]:
-        return {"pixels": {key: obs[name] for key, name in self._cameras.items()}, "agent_pos": obs["proprio"]}
+    def _renamed(self, obs: dict[str, np.ndarray]) -> dict[str, Any]:
+        """As a dataset holds it: pictures as they are, and every other entry as a flat vector."""
+        vectors = {key: np.asarray(obs[name], np.float32).ravel() for key, name in self._vectors.items()}
+        return vectors | {"pixels": {key: obs[name] for key, name in self._cameras.items()}}
 
 
 def vector_env(env: Env, prompt: str | None) -> gymnasium.vector.SyncVectorEnv:
     """See `mjxsim.adapters.lerobot`."""
     require_env(env, "lerobot")
-    one_world = functools.partial(LeRobotEnv, env.replace(worlds=1), prompt)
+    one_world = functools.partial(LeRobotEnv, env.replace(worlds=1, lean=True), prompt)
     same_step = gymnasium.vector.AutoresetMode.SAME_STEP
     return gymnasium.vector.SyncVectorEnv([one_world] * env.sim.worlds, autoreset_mode=same_step)

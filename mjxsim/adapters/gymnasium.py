@@ -1,13 +1,14 @@
 """An Env behind Gymnasium's APIs, for many worlds and for one."""
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
+from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from jaxtyping import PyTree
@@ -56,31 +57,35 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self._mode = _AUTORESET_MODES[autoreset] if env.auto_reset else AutoresetMode.DISABLED
         self.num_envs = env.sim.worlds
         self.render_mode = render_mode
-        self._env = env.replace(final_obs=True) if self._mode == AutoresetMode.SAME_STEP else env
+        self._env = env.replace(final_obs=True if self._mode == AutoresetMode.SAME_STEP else None, lean=True)
         self._export = to_torch if arrays == "torch" else to_numpy
         self._state: EnvState | None = None
         self._ended = np.zeros(self.num_envs, bool)  # the worlds whose episode ended in the last step
 
         self.metadata = self.metadata | {"autoreset_mode": self._mode, "render_fps": 1 / env.dt}
-        self.single_observation_space = _observation_space(env)
+        self.single_observation_space = _observation_space(self._env)
         self.single_action_space = _action_space(env)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Array], dict[str, Array]]:
         """Start an episode in every world, or only in some.
 
         Args:
-            seed: Seeds these episodes and all later ones.
+            seed: Seeds these episodes and all later ones. With a list, each world starts as `gymnasium.make`'s
+                environment does with its seed.
             options: Its entry "reset_mask", (worlds,) bool, restarts only those worlds.
 
         Returns:
             The observation and info, as dicts of arrays (worlds, ...).
         """
-        super().reset(seed=seed)
-        key = self._next_key()
+        if isinstance(seed, Sequence | np.ndarray):
+            key = self._seed_each(seed)
+        else:
+            super().reset(seed=seed)
+            key = self._next_key()
         mask = (options or {}).get("reset_mask")
         if mask is None:
             self._state, obs = self._env.reset(key)
@@ -136,6 +141,14 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             key = jax.random.key(0)  # Unused, but None would compile a second program.
         return self._env.observe(state, step, restart=self._ended, key=key)
 
+    def _seed_each(self, seeds: Sequence[int | None]) -> jax.Array:
+        if len(seeds) != self.num_envs:
+            raise UserError(f"reset takes one seed, or one for each of the {self.num_envs} worlds, not {len(seeds)}")
+        generators = [seeding.np_random(None if seed is None else int(seed))[0] for seed in seeds]
+        numbers = np.array([generator.integers(_SEED_LIMIT) for generator in generators], np.uint32)
+        self.np_random = np.random.default_rng(numbers)
+        return jax.vmap(lambda number: jax.random.split(jax.random.key(number), 1)[0])(numbers)
+
     def _next_key(self) -> jax.Array:
         return jax.random.key(self.np_random.integers(_SEED_LIMIT))
 
@@ -159,7 +172,7 @@ class SingleEnv(gymnasium.Env):
     def __init__(self, env: Env, render_mode: str | None = None) -> None:
         _check_render_mode(render_mode)
         require_env(env, "SingleEnv")
-        self._env = env.replace(worlds=1)
+        self._env = env.replace(worlds=1, lean=True)
         self.observation_space = _observation_space(self._env)
         self.action_space = _action_space(self._env)
         self.render_mode = render_mode
@@ -218,10 +231,13 @@ def make_vector(
     return VectorEnv(make_from_options(task, num_envs, **options), arrays, autoreset, render_mode)
 
 
-def make_from_options(task: str, worlds: int, **options: Any) -> Env:
+def make_from_options(task: str, worlds: int, max_episode_steps: int | None = None, **options: Any) -> Env:
     """The options that `mjxsim.make` does not take go to the task's class."""
     of_make = {name: options.pop(name) for name in _MAKE_OPTIONS if name in options}
-    return mjxsim.make(mjxsim.tasks.find_task(task)(**options), worlds, **of_make)
+    made = mjxsim.tasks.find_task(task)(**options)
+    if max_episode_steps is not None:
+        made.max_steps = max_episode_steps
+    return mjxsim.make(made, worlds, **of_make)
 
 
 def _check_render_mode(render_mode: str | None) -> None:

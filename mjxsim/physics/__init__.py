@@ -18,7 +18,7 @@ Start reading at `worlds.py`, which resets and steps the worlds of one device.
     geom_pairs.py   the geoms that may collide
     substitutes.py  meshes that collide in place of cylinders and ellipsoids
     elements.py     the names of a model's elements in messages
-    cuda_graphs.py  XLA's flags for GPUs
+    xla_flags.py  XLA's flags for GPUs
 
 `engines/__init__.py` says how to add an engine, and `sensors.py` an MJCF sensor. A sensor that one task needs can be
 computed in `Task.observe`, and a new kind of camera output belongs to `render`.

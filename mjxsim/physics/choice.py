@@ -26,7 +26,7 @@ def choose(mj: mujoco.MjModel) -> Choice:
     others = ["warp", "mujoco"] if _can_use_warp() else ["mujoco"]
     unproven = features.unproven(mj)
     if unproven:
-        return Choice([*others, "mjx"], f"mjxsim's own stages are not proven on {unproven[0].phrase}")
+        return Choice(others, f"mjxsim's own stages are not proven on {unproven[0].phrase}")
     pairs = 0 if contacts_disabled(mj) else len(candidate_pairs(mj).geoms)
     if on_cpu and (mj.nv > _MOST_DOFS_ON_A_CPU or pairs > _MOST_PAIRS_ON_A_CPU):
         reason = f"on a CPU, C MuJoCo is the faster with {mj.nv} dofs and {pairs:,} pairs of geoms"

@@ -30,7 +30,7 @@ def contact_force(
 
     Args:
         model: The model that a task's method was given, or `sim.model`.
-        data: One world's data, or `state.data` of many. It must come from a step; after a reset the force is zero.
+        data: One world's data, or `state.data` of many.
         geom1: The name of the geom that is pushed.
         body1: The name of the body whose geoms are pushed.
         subtree1: The name of a body that is pushed, together with all those below it.

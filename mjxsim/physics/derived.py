@@ -75,6 +75,19 @@ def default_pose(model: mjx.Model, data: mjx.Data) -> mjx.Data:
     return data.replace(qpos=model.qpos0, mocap_pos=model.body_pos[mocap], mocap_quat=model.body_quat[mocap])
 
 
+def starting_pose(shared: SharedModel, model: mjx.Model) -> mjx.Data:
+    """The data that a world with this model starts from. A mocap body that no keyframe places is where it says."""
+    own = default_pose(model, shared.start)
+    if shared.keyframe is None:
+        return own
+    mocap = np.flatnonzero(shared.mj.body_mocapid >= 0)
+    moved, turned = (placed[mocap, None] for placed in shared.placed_by_keyframe())
+    return shared.start.replace(
+        mocap_pos=jnp.where(moved, shared.start.mocap_pos, own.mocap_pos),
+        mocap_quat=jnp.where(turned, shared.start.mocap_quat, own.mocap_quat),
+    )
+
+
 def _stale_fields(shared: SharedModel, changed: set[str]) -> set[str]:
     stale = {name for name, sources in DERIVED.items() if sources & changed and shared.arrays[name].size}
     if _joins_bodies(shared.model).any() and changed & (_POSE | {"eq_data"}):

@@ -22,6 +22,16 @@ _UNREAD_BY_MJX = (
     "pair_gap",
     "geom_fluid",
 )
+# Limits, and the static field that turns each on.
+_SWITCHES = {
+    "jnt_range": "jnt_limited",
+    "jnt_actfrcrange": "jnt_actfrclimited",
+    "tendon_range": "tendon_limited",
+    "tendon_actfrcrange": "tendon_actfrclimited",
+    "actuator_ctrlrange": "actuator_ctrllimited",
+    "actuator_forcerange": "actuator_forcelimited",
+    "actuator_actrange": "actuator_actlimited",
+}
 
 
 class IgnoredRows(NamedTuple):
@@ -41,7 +51,7 @@ class IgnoredChanges(NamedTuple):
 def by_mjx(shared: SharedModel, on_mjx_stages: bool) -> IgnoredChanges:
     """All that the engines in JAX ignore, on MJX's own stages or on ours."""
     mj = shared.mj
-    rows = in_every_engine(mj) | absent_gravity_compensation(mj)
+    rows = in_every_engine(shared) | absent_gravity_compensation(mj)
     for name in ("dof_frictionloss", "tendon_frictionloss"):
         rows[name] = IgnoredRows(getattr(mj, name) == 0, ZERO_IN_MJCF)
     if on_mjx_stages and mjx.is_sparse(mj):
@@ -54,16 +64,29 @@ def by_mjx(shared: SharedModel, on_mjx_stages: bool) -> IgnoredChanges:
     return IgnoredChanges(_UNREAD_BY_MJX + absent_fluid(shared), rows)
 
 
-def in_every_engine(mj: mujoco.MjModel) -> dict[str, IgnoredRows]:
-    """The poses of free bodies, and the sizes of meshes and height fields."""
+def in_every_engine(shared: SharedModel) -> dict[str, IgnoredRows]:
+    """The rows that MuJoCo itself, or the renderer, never reads."""
+    mj = shared.mj
     free_bodies = mj.jnt_bodyid[mj.jnt_type == mujoco.mjtJoint.mjJNT_FREE]
     is_free = np.isin(np.arange(mj.nbody), free_bodies)
-    free_pose = IgnoredRows(is_free, "a free body's pose is in qpos, so set it at reset")
-    return {
-        "body_pos": free_pose,
-        "body_quat": free_pose,
+    moved, turned = shared.placed_by_keyframe()
+    in_state = "the pose of a free body, or of a mocap body that the keyframe places, is state; set it at reset"
+    is_calibrated = mj.cam_sensorsize.all(1)
+    no_sensor = IgnoredRows(~is_calibrated, "it has no sensorsize in the MJCF, so change its cam_fovy")
+    rows = {
+        "body_pos": IgnoredRows(is_free | moved, in_state),
+        "body_quat": IgnoredRows(is_free | turned, in_state),
         "geom_size": IgnoredRows(mj.geom_dataid >= 0, "its mesh or height field sets its size"),
+        "cam_fovy": IgnoredRows(is_calibrated, "it is calibrated, so scale the focal lengths in its cam_intrinsic"),
+        "cam_intrinsic": no_sensor,
+        "cam_sensorsize": no_sensor,
+        "actuator_biasprm": IgnoredRows(
+            mj.actuator_biastype == 0, "it has no biastype in the MJCF, as a motor has none"
+        ),
     }
+    for name, switch in _SWITCHES.items():
+        rows[name] = IgnoredRows(getattr(mj, switch) == 0, f"its {switch} is off; give it a range in the MJCF")
+    return rows
 
 
 def of_simple_bodies(mj: mujoco.MjModel) -> dict[str, IgnoredRows]:

@@ -16,7 +16,12 @@ from mjxsim.physics.algebra import worlds_last
 T = TypeVar("T")
 Leaves = dict[str, jax.Array]  # By dotted path ("body_mass", "opt.gravity"), with a leading worlds axis.
 
+_SAME_POSE = 1e-6  # MuJoCo saves a keyframe to six digits
 _KEYFRAME_FIELDS = ("time", "qpos", "qvel", "act", "ctrl", "mocap_pos", "mocap_quat", "history", "plugin_state")
+# Fields of the data that a step reads and leaves as they are.
+HELD_FIELDS = ("ctrl", "qfrc_applied", "xfrc_applied", "eq_active", "mocap_pos", "mocap_quat", "userdata")
+INTEGRATED_FIELDS = ("qpos", "qvel", "act", "qacc_warmstart", "history", "plugin_state")
+STATE_FIELDS = ("time", *INTEGRATED_FIELDS, *HELD_FIELDS)  # All that a step reads. It works out the others.
 
 
 def fields(node: PyTree, prefix: str = "") -> dict[str, Any]:
@@ -64,6 +69,16 @@ class SharedModel:
         self.keyframe = keyframe
         self.start = _starting_data(mj, blank, keyframe)
         self._collision_fields = collision_fields
+
+    def placed_by_keyframe(self) -> tuple[np.ndarray, np.ndarray]:
+        """Which bodies (nbody,) are mocap bodies that start at another position than their own, and orientation."""
+        mj = self.mj
+        mocap = mj.body_mocapid >= 0
+        moved = mocap.copy()
+        turned = mocap.copy()
+        moved[mocap] = ~np.isclose(self.start.mocap_pos, mj.body_pos[mocap], atol=_SAME_POSE).all(1)
+        turned[mocap] = ~np.isclose(self.start.mocap_quat, mj.body_quat[mocap], atol=_SAME_POSE).all(1)
+        return moved, turned
 
     def colliding(self, model: mjx.Model) -> mjx.Model:
         """The model as MJX's collision functions must see it, with the meshes of `substitutes.py` in place."""

@@ -21,6 +21,7 @@ _STATIC = "it is static, so every world shares it"
 _FORBIDDEN = {
     "opt.timestep": "every world shares sim.dt",
     "hfield_data": "every world shares the height fields",
+    **dict.fromkeys(("stat.meansize", "stat.extent", "stat.center"), "it is read only when the scene is loaded"),
     **dict.fromkeys(derived.DERIVED, "it is derived, and follows the fields that it comes from"),
 }
 _TRIAL_DRAWS = 32  # that are looked at to see which rows change
@@ -53,19 +54,20 @@ class Randomizer:
         drawn = fields(self._randomize(key, self._shared.model))
         return {name: jnp.asarray(drawn[name], self._shared.arrays[name].dtype) for name in self.names}
 
-    def _refuse_ignored_rows(self, ignored: dict[str, IgnoredRows]) -> None:
-        """Which rows change shows only in values, so look at a sample of draws."""
-        suspects = [name for name in self.names if name in ignored and ignored[name].mask.any()]
-        if not suspects:
-            return
+    def sample(self, names: list[str]) -> dict[str, np.ndarray]:
+        """Some draws of these randomised fields, since which rows change, and how, shows only in values."""
 
         @jax.jit
-        def sample() -> Leaves:
+        def draw() -> Leaves:
             keys = jax.random.split(jax.random.key(0), _TRIAL_DRAWS)
             drawn = jax.vmap(self._draw)(keys)
-            return {name: drawn[name] for name in suspects}
+            return {name: drawn[name] for name in names}
 
-        draws = jax.device_get(sample())
+        return jax.device_get(draw()) if names else {}
+
+    def _refuse_ignored_rows(self, ignored: dict[str, IgnoredRows]) -> None:
+        suspects = [name for name in self.names if name in ignored and ignored[name].mask.any()]
+        draws = self.sample(suspects)
         for name in suspects:
             mask, reason = ignored[name]
             differs = draws[name] != self._shared.arrays[name]

@@ -22,8 +22,7 @@ class State:
     """The physical state of every world. It is a pytree, and each array has a leading worlds axis.
 
     Attributes:
-        data: MJX's data, such as `qpos` (worlds, nq). Poses always match `qpos`; contacts, forces and sensors do too
-            after a step.
+        data: MJX's data, such as `qpos` (worlds, nq). Poses, contacts, forces and sensors all describe it.
         diverged: (worlds,) bool, set when a world holds a NaN or a number past 1e10, until it is reset. Such a world
             waits at the starting pose.
         overflow: (worlds,) bool, set when the last step had no room for some contact or constraint: under

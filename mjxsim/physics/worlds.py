@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import warnings
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -14,19 +13,20 @@ from jaxtyping import PyTree
 from mujoco import mjx
 
 from mjxsim.physics import features
-from mjxsim.physics.batched.dynamics.kinematics import refresh_poses
+from mjxsim.physics.batched.dynamics.kinematics import POSE_FIELDS, refresh_poses
 from mjxsim.physics.choice import Choice, choose
-from mjxsim.physics.derived import default_pose
+from mjxsim.physics.derived import starting_pose
 from mjxsim.physics.elements import Refused
 from mjxsim.physics.engines import ENGINES
-from mjxsim.physics.model import Leaves, Model, SharedModel
+from mjxsim.physics.model import STATE_FIELDS, Leaves, Model, SharedModel
 from mjxsim.physics.randomize import Randomize, Randomizer
 from mjxsim.physics.state import State, park_diverged, zero_non_finite
-from mjxsim.physics.tangents import InJax, with_tangents_of
+from mjxsim.physics.tangents import Step, with_tangents_of
 from render.support import memory
 from render.support.errors import UserError
 
 T = TypeVar("T")
+SET_BY_START = (*STATE_FIELDS, *POSE_FIELDS)  # the fields of the data that need no `Physics.forward`
 
 
 class Physics:
@@ -52,7 +52,6 @@ class Physics:
         if engine_name not in known:
             raise UserError(f"unknown physics {engine_name!r}: choose from {known}")
         features.refuse_unsupported_everywhere(mj)
-        self._substeps = substeps
         choice = choose(mj) if engine_name == "auto" else Choice([engine_name], "it was asked for")
         refusals: list[Refused] = []
         for name in choice.engines:
@@ -65,16 +64,19 @@ class Physics:
         else:
             raise refusals[0]
         self.reason = str(refusals[-1]) if refusals else choice.reason
-        if refusals and self.engine == "mjx":
-            warnings.warn(f'physics="auto" has to take "mjx", although {choice.reason}: {self.reason}', stacklevel=1)
 
         @functools.cache
-        def load_in_jax() -> InJax:
-            in_jax = Physics(self._shared.mj, worlds, substeps, keyframe, "mjx", randomize)
-            return in_jax.step, in_jax._shared.start
+        def in_jax() -> Physics:
+            return Physics(self._shared.mj, worlds, substeps, keyframe, "mjx", randomize)
 
-        runs_in_jax = ENGINES[self.engine].RUNS_IN_JAX
-        self.step = self._step if runs_in_jax else with_tangents_of(self._step, load_in_jax)
+        def stepper(count: int) -> Step:
+            step = functools.partial(self._step, count)
+            if ENGINES[self.engine].RUNS_IN_JAX:
+                return step
+            return with_tangents_of(step, lambda: (functools.partial(in_jax()._step, count), in_jax()._shared.start))
+
+        self.step = stepper(substeps)
+        self._take_no_substep = stepper(0)
 
     def _load(self, mj: mujoco.MjModel, worlds: int, keyframe: int | None, randomize: Randomize | None) -> None:
         engine = ENGINES[self.engine]
@@ -82,17 +84,20 @@ class Physics:
         # Flattening a model would turn a `containers._NoCollisions` into a plain array.
         self.model = _uncommitted(loaded.model).replace(exclude_signature=loaded.model.exclude_signature)
         self._shared = SharedModel(mj, self.model, _uncommitted(loaded.blank), loaded.collision_fields, keyframe)
-        _require_memory(self._shared, worlds)
+        _require_memory(self._shared, worlds, loaded.own_bytes)
         self._randomizer = Randomizer(self._shared, randomize, engine.ignored_changes(self._shared))
         self._advance = engine.make_advance(self._shared, worlds, self._randomizer.names)
 
     def start(self, keys: jax.Array, init: Callable[..., tuple[mjx.Data, T]], *batched: PyTree) -> tuple[State, T]:
-        """A fresh world for each key, passed through `init(key, model, data, *items of batched) -> (data, aux)`."""
+        """A fresh world for each key, passed through `init(key, model, data, *items of batched) -> (data, aux)`.
+
+        It has its poses. `forward` adds the rest.
+        """
         shared = self._shared
 
         def first_data(model: mjx.Model, _key: jax.Array) -> mjx.Data:
             # The keys tell vmap how many worlds there are, when nothing is randomised.
-            return default_pose(model, shared.start) if shared.keyframe is None else shared.start
+            return starting_pose(shared, model)
 
         def initialise(model: mjx.Model, key: jax.Array, data: mjx.Data, *items: PyTree) -> tuple[mjx.Data, T]:
             data, aux = init(key, model, data, *items)
@@ -112,22 +117,33 @@ class Physics:
         state = park_diverged(shared, state)
         return dataclasses.replace(state, data=with_poses(leaves, state.data)), aux
 
-    def _step(self, state: State, ctrl: jax.Array) -> State:
+    def forward(self, state: State) -> State:
+        """Fresh worlds with their velocities, contacts, forces and sensors, as after `mj_forward`."""
+        found = self._take_no_substep(state, state.data.ctrl)
+        # These stay to the last bit, so that an episode is the same whether or not this is called.
+        kept = {name: getattr(state.data, name) for name in SET_BY_START}
+        return dataclasses.replace(state, data=found.data.replace(**kept), overflow=found.overflow)
+
+    def _step(self, count: int, state: State, ctrl: jax.Array) -> State:
         data = state.data.replace(ctrl=ctrl.astype(state.data.ctrl.dtype))
         state = park_diverged(self._shared, dataclasses.replace(state, data=data))
         with jax.default_matmul_precision("highest"):  # GPUs would round to TF32
-            advanced = self._advance(self._substeps, state)
+            advanced = self._advance(count, state)
         return zero_non_finite(advanced, before=state)
+
+    def sample_draws(self, *names: str) -> dict[str, np.ndarray]:
+        """Some draws of each of these fields of the model that is randomised."""
+        return self._randomizer.sample([name for name in names if name in self._randomizer.names])
 
     def each_world(self, function: Callable[..., T], state: State, *batched: PyTree) -> T:
         """Map `function(model, data, *items of batched)` over the worlds."""
         return self._shared.each_world(function, state._leaves, state.data, *batched)
 
 
-def _require_memory(shared: SharedModel, worlds: int) -> None:
+def _require_memory(shared: SharedModel, worlds: int, engines_bytes: int) -> None:
     """A step holds two states at once: the one before it and the one after."""
     state_bytes = sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(shared.start))
-    memory.require(2 * worlds * state_bytes, f"stepping {worlds:,} worlds", "use fewer worlds")
+    memory.require(worlds * (2 * state_bytes + engines_bytes), f"stepping {worlds:,} worlds", "use fewer worlds")
 
 
 def _uncommitted(tree: T) -> T:

@@ -14,6 +14,7 @@ from render.maths.rotations import normalize
 from render.renderer import RangeRenderer
 from render.support.errors import UserError
 
+_NEAR = 0.02  # metres
 _SIDE = 128  # pixels, of pictures that span 90 degrees
 _STRIDE = 2  # pixels between the points that are kept
 _STEEPEST = 0.05  # the share by which a surface's depth may change from one pixel to the next
@@ -90,11 +91,9 @@ def _standpoints(splats: render.Splats, corners: np.ndarray) -> np.ndarray:
 
 
 def _depth_pictures(splats: render.Splats, eyes: np.ndarray, axes: np.ndarray) -> Iterator[np.ndarray]:
-    model = mujoco.MjModel.from_xml_string(
-        '<mujoco><statistic extent="2"/><worldbody><camera fovy="90"/></worldbody></mujoco>'
-    )
+    model = mujoco.MjModel.from_xml_string('<mujoco><worldbody><camera fovy="90"/></worldbody></mujoco>')
     data = mujoco.MjData(model)
-    renderer = RangeRenderer(model, {"world": splats}, width=_SIDE, height=_SIDE, outputs=["depth"])
+    renderer = RangeRenderer(model, {"world": splats}, width=_SIDE, height=_SIDE, outputs=["depth"], near=_NEAR)
     for eye, turned in zip(eyes, axes, strict=True):
         data.cam_xpos = eye
         data.cam_xmat = turned.ravel()

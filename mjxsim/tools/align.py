@@ -16,6 +16,7 @@ from mjxsim.tools.scan_flags import scan_site
 from render.splats import Splats
 from render.support.errors import UserError
 from render.support.flags import Finite, check_output, finite_numbers, parse_flags
+from render.support.mjcf import files_of
 from render.tools.planes import Plane, extent, find_planes
 from render.tools.upright import Axis, axis_name, find_up, unit_vector
 
@@ -83,7 +84,7 @@ def _check(flags: AlignFlags) -> None:
         raise UserError("--up chooses the plane and its side, so it takes no --plane or --flip")
     if flags.scale is not None and flags.scale <= 0:
         raise UserError(f"--scale must be above 0, not {flags.scale}")
-    check_output(flags.out, (".xml",), flags.scene)
+    check_output(flags.out, (".xml",), flags.pairs, *files_of(flags.scene))
 
 
 def fit(scan: np.ndarray, world: np.ndarray) -> Placement:

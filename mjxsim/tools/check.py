@@ -14,6 +14,7 @@ from mjxsim.tools import findings
 from mjxsim.tools.sheets import Pictures, labelled_row, photo_camera, photo_row, read_photo, write_sheet
 from render.support.errors import UserError
 from render.support.flags import check_output, parse_flags
+from render.support.mjcf import files_of
 from render.support.names import names
 
 
@@ -35,7 +36,7 @@ class CheckFlags:
 
 def main(arguments: list[str]) -> None:
     flags = parse_flags(CheckFlags, "mjxsim check", arguments)
-    check_output(flags.out, (".png",), flags.photo)
+    check_output(flags.out, (".png",), flags.photo, *files_of(Path(flags.scene)))
     if flags.camera and not flags.photo:
         raise UserError("--camera says which camera took --photo, and there is no --photo")
     photo = read_photo(flags.photo) if flags.photo else None

@@ -9,6 +9,7 @@ from tyro.conf import Positional
 from mjxsim.scene import load_scene
 from render.support.errors import UserError
 from render.support.flags import Positive, check_output, parse_flags
+from render.support.mjcf import files_of
 
 _LAST_PORT = 65535
 
@@ -49,5 +50,5 @@ def _source_and_output(flags: ViewFlags) -> tuple[Path, Path] | None:
             raise UserError(f"--out needs a scene that is a file, and {flags.scene} is built in")
         return None
     out = flags.out or source.with_suffix(".aligned.xml")
-    check_output(out, (".xml",), source)
+    check_output(out, (".xml",), *files_of(source))
     return source, out

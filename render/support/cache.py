@@ -1,10 +1,10 @@
-"""Arrays kept on disk, so that a second start does not build them again."""
+"""Arrays and compiled programs kept on disk, so that a second start does not build them again."""
 
 import contextlib
 import hashlib
 import io
 import os
-import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -14,6 +14,7 @@ import platformdirs
 from render.support.files import write_atomically
 
 _LIMIT = 2 << 30  # bytes kept of each kind; the files unused for longest go first
+_CHECKSUM_BYTES = 24
 
 
 def cache_folder() -> Path | None:
@@ -36,19 +37,44 @@ def cached(kind: str, key: Iterable[bytes | memoryview], build: Callable[[], Seq
     digest = hashlib.sha256()
     for part in key:
         digest.update(part)
-    path = folder / kind / f"{digest.hexdigest()[:32]}.npz"
-    with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
-        arrays = list(stored.values())
-        path.touch()
-        return arrays
+    store = Store(folder / kind)
+    name = f"{digest.hexdigest()[:32]}.npz"
+    stored = store.get(name)
+    if stored is not None:
+        return list(np.load(io.BytesIO(stored)).values())
     arrays = list(build())
-    with contextlib.suppress(OSError):
-        buffer = io.BytesIO()
-        np.savez(buffer, *arrays)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, buffer.getbuffer())
-        trim(path.parent)
+    buffer = io.BytesIO()
+    np.savez(buffer, *arrays)
+    store.put(name, buffer.getvalue())
+    trim(folder / kind)
     return arrays
+
+
+class Store:
+    """A folder of files that each end in their checksum. One that is damaged counts as absent, and is written anew."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder  # JAX reads this name
+
+    def get(self, name: str) -> bytes | None:
+        path = self._path / name
+        try:
+            stored = path.read_bytes()
+        except OSError:
+            return None
+        with contextlib.suppress(OSError):  # The cache may be read-only.
+            path.touch()
+        data = stored[:-_CHECKSUM_BYTES]
+        return data if stored[-_CHECKSUM_BYTES:] == _checksum(data) else None
+
+    def put(self, name: str, data: bytes) -> None:
+        with contextlib.suppress(OSError):
+            self._path.mkdir(parents=True, exist_ok=True)
+            write_atomically(self._path / name, data + _checksum(data))
+
+
+def _checksum(data: bytes) -> bytes:
+    return f"{zlib.crc32(data):08x}{len(data):016x}".encode()
 
 
 def trim(folder: Path) -> None:

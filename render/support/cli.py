@@ -1,20 +1,26 @@
 """Running a command: one-line errors and warnings, and the cache of compiled programs."""
 
+import _thread
+import contextlib
 import errno
 import os
 import re
 import sys
+import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NoReturn
 
 import jax
+from jax._src import compilation_cache
 
-from render.support.cache import cache_folder, trim
-from render.support.errors import UserError, user_notes
+from render.support.cache import Store, cache_folder, trim
+from render.support.errors import MUJOCO_STOPPED, UserError, user_notes
 
 _MISTAKE = 2  # exit statuses
 _INTERRUPTED = 130
+_REPEAT_AFTER = 0.01  # seconds
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _MIN_COMPILE_SETTING = "jax_persistent_cache_min_compile_time_secs"
@@ -35,7 +41,8 @@ def run(command: Callable[[list[str]], int | None], arguments: list[str] | None 
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"  # type: ignore[assignment]
     cache_compiled_programs()
     try:
-        sys.exit(command(sys.argv[1:] if arguments is None else arguments))
+        with interruptible():
+            sys.exit(command(sys.argv[1:] if arguments is None else arguments))
     except KeyboardInterrupt as interrupt:
         for note in user_notes(interrupt):
             print(note, file=sys.stderr)
@@ -45,10 +52,30 @@ def run(command: Callable[[list[str]], int | None], arguments: list[str] | None 
             message = " ".join(str(error).split())
         elif _is_out_of_memory(error):
             message = "out of memory; use fewer worlds or pixels, or prune the scan"
+        elif isinstance(error, jax.errors.JaxRuntimeError) and MUJOCO_STOPPED in str(error):
+            message = MUJOCO_STOPPED + " ".join(str(error).rpartition(MUJOCO_STOPPED)[2].split())
         else:
             raise
         print(". ".join([f"error: {message}", *user_notes(error)]), file=sys.stderr)
         sys.exit(_MISTAKE)
+
+
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """Repeat a Ctrl-C that Python drops, as it does one that lands in a finaliser or in JAX's callback for garbage."""
+    earlier_hook = sys.unraisablehook
+
+    def hook(dropped: "sys.UnraisableHookArgs") -> None:
+        if issubclass(dropped.exc_type, KeyboardInterrupt):
+            threading.Timer(_REPEAT_AFTER, _thread.interrupt_main).start()  # At once, it would land in this hook.
+        else:
+            earlier_hook(dropped)
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = earlier_hook
 
 
 def _is_about_a_file(error: Exception) -> bool:
@@ -74,5 +101,16 @@ def cache_compiled_programs() -> None:
     folder = cache / "compiled"
     trim(folder)  # JAX's own limit would go through the whole folder for every program that it stores.
     jax.config.update("jax_compilation_cache_dir", str(folder))
+    _keep_programs_whole(folder)
     if _MIN_COMPILE_SETTING.upper() not in os.environ and jax.config.values[_MIN_COMPILE_SETTING] == _JAX_DEFAULT:
         jax.config.update(_MIN_COMPILE_SETTING, _MIN_COMPILE_SECONDS)
+
+
+def _keep_programs_whole(folder: Path) -> None:
+    """JAX's own store has no checksum, and never replaces a file that was cut short. No public call replaces it."""
+    own_store = compilation_cache.get_file_cache
+
+    def store_for(path: str) -> object:
+        return (Store(folder), path) if path == str(folder) else own_store(path)
+
+    compilation_cache.get_file_cache = store_for  # type: ignore[assignment]

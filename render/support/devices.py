@@ -34,6 +34,20 @@ def use_every_core() -> None:
         jax.config.update("jax_num_cpu_devices", usable_cores())
 
 
+@functools.cache
+def _first_process() -> int:
+    return os.getpid()
+
+
+def require_unforked() -> None:
+    """Refuse to go on in a fork of a process that has made worlds. It would wait for JAX's threads for ever."""
+    if _first_process() != os.getpid():
+        raise UserError(
+            "this process was forked after JAX had started, and would hang; step many worlds in one process, "
+            'or start processes with the context "spawn"'
+        )
+
+
 def placed_by_caller() -> contextlib.AbstractContextManager[object]:
     """In this context, worlds stay on the device where the caller runs them."""
     return _caller_places(True)

@@ -3,6 +3,8 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
+MUJOCO_STOPPED = "MuJoCo stopped with an error: "  # how its message begins, inside the error that JAX raises
+
 
 class UserError(ValueError):
     """A mistake in what a user gave.

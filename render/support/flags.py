@@ -144,13 +144,21 @@ def check_writable(flag: str, path: Path) -> None:
         raise UserError(f"{flag} {path} must be a file in a folder that exists")
 
 
-def check_output(path: Path, suffixes: tuple[str, ...], source: Path | None = None) -> None:
-    """Refuse an --out that cannot be written, is of the wrong kind, or is the input `source` under any name."""
+def check_output(path: Path, suffixes: tuple[str, ...], *inputs: Path | None) -> None:
+    """Refuse an --out that cannot be written, is of the wrong kind, or is one of the inputs under any name."""
     check_writable("--out", path)
     if path.suffix.lower() not in suffixes:
         raise UserError(f"--out {path}: the name must end in {' or '.join(suffixes)}")
-    if source is not None and same_file(path, source):
-        raise UserError(f"--out {path} is the input, which is never written over; choose another name")
+    if any(same_file(path, source) for source in inputs if source is not None):
+        raise UserError(f"--out {path} is the input, or a part of it, which is never written over; choose another name")
+
+
+def check_replaceable(path: Path, mark: str, kind: str) -> None:
+    """Refuse a --json that cannot be written, or that holds anything but earlier results, which have the key `mark`."""
+    check_writable("--json", path)
+    content = path.read_bytes() if path.is_file() else b""
+    if content and f'"{mark}"'.encode() not in content:
+        raise UserError(f"--json {path} holds something other than {kind}, which is never written over; choose another")
 
 
 def same_file(first: Path, second: Path) -> bool:

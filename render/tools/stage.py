@@ -9,13 +9,15 @@ from render.maths import harmonics, rotations
 from render.scene.parts import geom_rgba
 from render.scene.solids import triangles
 from render.splats import Splats
+from render.tools.own_pages import only_for_own_pages
 
 _COLLIDER_COLOUR = (1.0, 0.0, 1.0)
 
 
 def open_page(host: str, port: int, model: mujoco.MjModel, data: mujoco.MjData) -> viser.ViserServer:
     """A server whose browser looks from the scene's first fixed camera, if it has one."""
-    server = viser.ViserServer(host, port, "mjxsim", verbose=False)
+    with only_for_own_pages(host):
+        server = viser.ViserServer(host, port, "mjxsim", verbose=False)
     server.gui.configure_theme(show_share_button=False, show_logo=False)
     camera = server.initial_camera
     camera.look_at = model.stat.center

@@ -70,7 +70,7 @@ def test_with_no_card_gpu_runs_a_cards_jobs_tiny_and_reports_no_speed(gpu, monke
     assert {job.module for job in on_card} - {job.module for job in tiny} == {"warm_up"}
     assert all(job.options.get("worlds", 2) == 2 and job.options.get("width", 64) == 64 for job in tiny)
 
-    def in_this_process(job, scene, pictures):
+    def in_this_process(job, scene, pictures, **_):
         needs_no_mjx = job.module == "throughput" and job.options.get("physics") == "mujoco"
         quick = job.module in ("kernels", "frames") or needs_no_mjx
         suite = importlib.import_module(f"bench.suites.{job.module}")

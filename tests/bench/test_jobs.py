@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import time
 
 import jax
 import pytest
@@ -43,7 +44,9 @@ def test_every_job_has_options_that_its_module_takes_and_a_table():
 
 
 def test_timed_jobs_run_after_all_others():
-    chosen = [jobs.Job(module) for module in ("throughput", "warm_up", "visual")]
+    modules = [job.module for job in catalogue.select(["peer", "antialiasing"], [])]
+    assert modules[-1] == "peer" and "antialiasing" in modules
+    chosen = [jobs.Job(module) for module in ("warm_up", "visual", "throughput")]
     ran = []
 
     def run(job):
@@ -52,6 +55,28 @@ def test_timed_jobs_run_after_all_others():
 
     assert [job.module for job, _ in jobs.run_all(chosen, run)] == ["visual", "warm_up", "throughput"]
     assert ran[-1] == "throughput"
+
+
+def test_on_a_card_the_headline_comes_first_and_every_speed_follows_its_gates():
+    chosen = catalogue.select(["gpu"], [])
+    speeds = [job for job in chosen if job.module not in jobs.UNTIMED]
+    assert (speeds[0].options["worlds"], speeds[1].module) == (16_384, "startup") and chosen.index(speeds[0]) < 6
+    for job in (job for job in speeds if job.module in ("throughput", "frames")):
+        before = chosen[: chosen.index(job)]
+        assert job.options.get("width", 128) in [
+            gate.options.get("width") for gate in before if gate.module == "visual"
+        ]
+        assert job.options.get("physics") in [
+            gate.options.get("physics") for gate in before if gate.module == "physics"
+        ]
+
+
+def test_a_deadline_skips_jobs_and_a_failure_keeps_its_log(tmp_path):
+    for seconds in (0, 0.2):
+        (row,) = jobs.execute(jobs.Job("throughput"), "cartpole", None, deadline=time.monotonic() + seconds)
+        assert row["status"] == "skipped" and "--minutes" in row["reason"]
+    (row,) = jobs.execute(jobs.Job("absent"), "cartpole", None, log=tmp_path / "logs/1.log")
+    assert row["status"] == "error" and "Traceback" in (tmp_path / row["log"]).read_text()
 
 
 def test_a_tenfold_load_that_is_accepted_and_then_runs_out_of_memory_fails(cpu, monkeypatch):

@@ -70,3 +70,22 @@ def test_a_faulty_scene_gives_one_line_with_its_name(write, custom, words):
 def test_tabletop_has_the_published_size():
     assert mjxsim.load_scene("tabletop").splats["room"].sh.shape == (155_449, 16, 3)
     assert set(mjxsim.load_scene("tabletop_splat_bottle").splats) == {"room", "bottle"}
+
+
+def test_an_attached_model_brings_its_own_scan(tmp_path):
+    mug = """<mujoco><worldbody><body name="mug"><site name="look"/></body></worldbody>
+    <custom><text name="look:splat" data="scan.ply"/></custom></mujoco>"""
+    room = """<mujoco><asset><model name="mug" file="mug/mug.xml"/></asset>
+    <worldbody><attach model="mug" body="mug" prefix="first/"/></worldbody>
+    <custom><text name="world:splat" data="scan.ply"/></custom></mujoco>"""
+    (tmp_path / "mug").mkdir()
+    (tmp_path / "mug/mug.xml").write_text(mug)
+    (tmp_path / "room.xml").write_text(room)
+    render.save_splats(tmp_path / "mug/scan.ply", random_splats(3))
+    render.save_splats(tmp_path / "scan.ply", random_splats(50))
+    spec = mujoco.MjSpec.from_file(str(tmp_path / "room.xml"))
+    spec.attach(
+        mujoco.MjSpec.from_file(str(tmp_path / "mug/mug.xml")), prefix="second/", frame=spec.worldbody.add_frame()
+    )
+    counts = {site: len(splats) for site, splats in mjxsim.Scene.from_spec(spec.copy()).splats.items()}
+    assert counts == {"world": 50, "first/look": 3, "second/look": 3}

@@ -20,6 +20,7 @@ import train
 from train import warm_start
 from train.config import Config
 from train.defaults import configure
+from train.exchange.episodes import episode_keys
 from train.loops.build import prepare
 from train.networks import resnet
 from train.runs import checkpoints, schema
@@ -82,7 +83,7 @@ def test_the_policy_is_a_pytree_that_acts_as_in_scoring(fitted):
     run, _ = fitted
     policy = run.policy()
     step_policy = jax.jit(lambda policy, *arguments: policy(*arguments))
-    state, obs = run.env.reset(jax.random.fold_in(jax.random.key(0), 1 << 30))
+    state, obs = run.env.reset(episode_keys(0, range(16)))
     carry = policy.start(16) + 5  # which `first` must wipe
     rewards = []
     for _ in range(6):

@@ -148,7 +148,7 @@ def test_an_export_that_cannot_run_is_refused_at_once(cartpole, tmp_path, old, n
 
 
 def test_scores_are_not_written_over_the_export(cartpole):
-    with pytest.raises(UserError, match="is an input"):
+    with pytest.raises(UserError, match="something other than scores"):
         _dispatch(["train", "eval", "--policy", str(cartpole), "--json", str(cartpole / "policy.json")])
 
 

@@ -2,18 +2,17 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from tyro.conf import Positional, UseAppendAction, arg
 
 from render.support.errors import UserError
-from render.support.flags import Finite, Positive, Whole, check_writable, parse_flags
-from render.support.user_code import names_a_class
+from render.support.flags import Finite, Positive, Whole, check_replaceable, parse_flags
 from train.commands.overrides import Overrides
 from train.commands.views import ViewFlags
-from train.loops.scoring import EPISODES, Scores, success_interval, success_line
 from train.runs.folders import write_json
 from train.scores import score
+from train.scoring.report import EPISODES, Scores, success_line
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +22,7 @@ class PolicyFlags:
     policy: str | None = None
     """ws://HOST:PORT, a server of openpi's protocol; file.py:function; or the folder of an export or a run."""
     out: Annotated[Path | None, arg(metavar="DIR")] = None
-    """A new folder, for each episode's result and videos of failures. If unset, scores/TASK-N."""
+    """A new folder, for each episode's result and videos of failures. If unset, with --policy, scores/TASK-N."""
     resume: bool = False
     """Go on with the episodes that --out lacks."""
     seed: Whole = 0
@@ -62,13 +61,13 @@ class EvalFlags:
 def main(arguments: list[str]) -> None:
     flags = parse_flags(EvalFlags, "mjxsim train eval", arguments)
     if flags.json:
-        _check_json(flags.json, flags)
+        check_replaceable(flags.json, "episode_length", "scores")
     if (flags.run is None) == (flags.outside.policy is None):
         raise UserError("give either a run's folder, or --policy with the --task and --scene to score it on")
     scores = _of_policy(flags) if flags.run is None else _of_run(flags.run, flags)
 
     print(success_line(scores))
-    low, high = success_interval(scores["success_rate"], scores["episodes"])
+    low, high = scores["success_interval"]
     print(f"95% confidence interval {low:.1%} to {high:.1%}")
     for name, value in scores.items():
         if name.startswith("info/") and value is not None:
@@ -79,30 +78,26 @@ def main(arguments: list[str]) -> None:
         write_json(flags.json, scores)
 
 
-def _check_json(path: Path, flags: EvalFlags) -> None:
-    """Refuse to write over any part of an input, unless it holds earlier scores."""
-    check_writable("--json", path)
-    overrides = flags.overrides
-    given = (flags.run, flags.outside.policy, overrides.task, overrides.scene, overrides.network)
-    names = [str(name) for name in given if name]
-    inputs = [Path(name.rpartition(":")[0] if names_a_class(name) else name) for name in names]
-    is_input = path.exists() and any(path.resolve().is_relative_to(other.resolve()) for other in inputs)
-    if is_input and b'"success_rate"' not in path.read_bytes():
-        raise UserError(f"--json {path} is an input, which is never written over; choose another name")
-
-
-def _of_run(run: Path, flags: EvalFlags) -> Scores:
-    for given, unset in ((flags.outside, PolicyFlags()), (flags.views, ViewFlags())):
+def _of_run(folder: Path, flags: EvalFlags) -> Scores:
+    own = flags.outside
+    usable = PolicyFlags(
+        out=own.out, resume=own.resume, seed=own.seed, videos=own.videos if own.out else PolicyFlags.videos
+    )
+    for given, unset in ((own, usable), (flags.views, ViewFlags())):
         for name, value in dataclasses.asdict(given).items():
             if value != getattr(unset, name):
-                raise UserError(f"--{name} has no effect without --policy")
-    return flags.overrides.open(run).evaluate(flags.episodes, blind=flags.blind, lod=not flags.no_lod)
+                raise UserError(f"--{name} has no effect without {'--out' if name == 'videos' else '--policy'}")
+    run = flags.overrides.open(folder)
+    shown: dict[str, Any] = {"seed": own.seed, "blind": flags.blind, "lod": not flags.no_lod}
+    if own.out is None and not own.resume:
+        return run.evaluate(flags.episodes, **shown)
+    return score(run, episodes=flags.episodes, out=own.out, resume=own.resume, videos=own.videos, **shown)
 
 
 def _of_policy(flags: EvalFlags) -> Scores:
     overrides = flags.overrides
-    if flags.blind or flags.no_lod or overrides.network or overrides.checkpoint != Overrides.checkpoint:
-        raise UserError("--blind, --no-lod, --network and --checkpoint have no effect with --policy")
+    if overrides.network or overrides.checkpoint != Overrides.checkpoint:
+        raise UserError("--network and --checkpoint have no effect with --policy")
     own = dataclasses.asdict(flags.outside)
     pairs = [pair.partition("=") for pair in own.pop("rename")]
     if not all(all(pair) for pair in pairs):
@@ -113,6 +108,8 @@ def _of_policy(flags: EvalFlags) -> Scores:
         rename={ours: theirs for ours, _, theirs in pairs},
         cameras=flags.views.camera,
         size=flags.views.size,
+        blind=flags.blind,
+        lod=not flags.no_lod,
         **own,
         **overrides.of_task(),
     )

@@ -26,7 +26,7 @@ class RecordFlags:
     out: Annotated[Path, arg(metavar="DIR")]
     """A new or empty folder."""
     episodes: Positive = 256
-    """Record at least this many."""
+    """How many to record."""
     noise: Finite = 0.3
     """The standard deviation of the noise that is added to actions."""
     overrides: Overrides

@@ -27,7 +27,9 @@ class RedrawFlags:
     seed: Whole = 0
     """Seeds --vary."""
     task: str | None = None
-    """file.py:Class, if the dataset's task has moved."""
+    """file.py:Class, unless the dataset's task is built in. A dataset never runs code that it names."""
+    option: Annotated[UseAppendAction[tuple[str, ...]], arg(metavar="NAME=VALUE")] = ()
+    """An argument of the task's constructor, over the dataset's."""
 
 
 def main(arguments: list[str]) -> None:
@@ -41,5 +43,6 @@ def main(arguments: list[str]) -> None:
         vary=flags.vary,
         seed=flags.seed,
         task=flags.task,
+        option=flags.option,
     )
     print(f"wrote {episodes} episodes in {flags.out}")

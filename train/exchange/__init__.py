@@ -1,10 +1,9 @@
-"""Exchange with other tools: LeRobot datasets go out, and other people's policies come in to be scored.
+"""Episodes, and the datasets that hold them.
 
-episodes.py         playing numbered episodes, which are the same for every policy
-views.py            the cameras and the prompt that a user chose
-painter.py          drawing an episode from its stored states
-lerobot.py          the dataset's files, with statistics.py; layouts.py names their columns' entries
-demonstrations.py   recording, and drawing a dataset again; by_hand.py and controls.py record from a browser
-policies.py         a function, an export or a server as a policy, with client.py
-trials.py           scoring one
+episodes.py    playing numbered episodes, which are the same for every policy
+views.py       the cameras and the prompt that a user chose
+recorder.py    recording; by_hand.py and controls.py record from a browser
+rows.py        the writer of recordings for offline learning
+lerobot.py     a LeRobot dataset's files, with statistics.py; layouts.py names their columns' entries
+redrawing.py   drawing episodes again; painter.py draws from stored states
 """

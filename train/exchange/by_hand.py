@@ -5,15 +5,18 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import mujoco
 import numpy as np
 
 import mjxsim
+from render.frame import is_colour_picture
 from render.scene.parts import drawn_geoms
 from render.tools import stage
 from train.exchange import episodes
 from train.exchange.controls import Controls
-from train.exchange.demonstrations import STREAM, Recorder
+from train.exchange.painter import Painter
+from train.exchange.recorder import STREAM, Writer
 
 _SETTLING = 0.6  # seconds for which time goes on after a control was touched
 _STUCK = 1e-4  # metres or radians; a robot that moves less in a step can do no more of what it is asked
@@ -25,10 +28,10 @@ class Page:
     Callbacks only queue their work, so one thread owns the world.
     """
 
-    def __init__(self, env: mjxsim.Env, recorder: Recorder, seed: int, host: str, port: int) -> None:
+    def __init__(self, env: mjxsim.Env, writer: Writer, prompt: str, seed: int, host: str, port: int) -> None:
         self._env = env
-        self._recorder = recorder
-        self._painter = recorder.painter
+        self._writer = writer
+        self._painter = Painter(env.sim.scene, {})
         self._seed = STREAM + seed
         self._number = -1
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
@@ -40,13 +43,14 @@ class Page:
         self._geoms = {geom: stage.add_geom(server, "geoms", model, geom) for geom in drawn_geoms(model)}
         scans = enumerate(env.sim.scene.splats.items())
         self._scans = {site: stage.add_scan(server, f"/scans/{number}", splats) for number, (site, splats) in scans}
-        server.gui.add_text("Task", recorder.prompt, disabled=True)
+        server.gui.add_text("Task", prompt, disabled=True)
         self._status: Any = server.gui.add_text("Status", "starting", disabled=True)
         self._controls = Controls(server, env)
         server.gui.add_button("Save the episode").on_click(lambda _: self._jobs.put(self._save))
         server.gui.add_button("Discard it").on_click(lambda _: self._jobs.put(self._begin))
         blank = np.zeros((1, 1, 3), np.uint8)
-        self._pictures = {camera: server.gui.add_image(blank, label=camera) for camera in self._painter.renderers}
+        pictures = [name for name, entry in env.observation_spec.items() if is_colour_picture(entry)]
+        self._pictures = {name: server.gui.add_image(blank, label=name) for name in pictures}
 
     def serve(self, wanted: int) -> None:
         """Until the dataset has this many episodes, or Ctrl-C."""
@@ -56,7 +60,7 @@ class Page:
             self._number -= 1
             self._begin()
             print(f"open {self._url}; Ctrl-C stops, and keeps the saved episodes", flush=True)
-            while self._recorder.writer.episodes < wanted:
+            while self._writer.episodes < wanted:
                 began = time.monotonic()
                 if not self._jobs.empty():
                     self._jobs.get()()
@@ -75,7 +79,8 @@ class Page:
         self._step: mjxsim.Step | None = None
         self._steps_owed = 0
         self._is_stuck = False
-        self._painter.begin(episodes.conditions(self._state, 0))
+        self._conditions = jax.device_get(episodes.conditions(self._state))
+        self._painter.begin({name: array[0] for name, array in self._conditions.items()})
         self._controls.begin(self._state)
         self._controls.touched = False
         self._show()
@@ -96,15 +101,17 @@ class Page:
         state, self._step, row = episodes.take_step(self._env, self._state, self._obs, action, action)
         self._rows.append({name: column[0] for name, column in row.items()})
         self._is_stuck = bool(np.abs(state.sim.data.qpos - row["sim/qpos"]).max() < _STUCK)
-        self._state, self._obs = episodes.observe(self._env, state, self._step, np.zeros(1, bool), self._keys, False)
+        self._state, step = self._env.observe(state, self._step, np.zeros(1, bool), self._keys)
+        self._obs = step.obs
+        episodes.require_room_in(step, [0])
 
     def _save(self) -> None:
         if self._step is None or self._step.info["invalid"][0]:
             self._status.value = "nothing to save; move the robot, or discard the episode"
             return
         self._status.value = "saving"
-        self._recorder.add(episodes.finish(self._number, self._rows, self._state, self._step, 0))
-        print(f"saved episode {self._recorder.writer.episodes}", flush=True)
+        self._writer.add(episodes.finish(self._env, self._number, self._rows, self._conditions, self._step, 0))
+        print(f"saved episode {self._writer.episodes}", flush=True)
         self._begin()
 
     def _show(self) -> None:
@@ -116,9 +123,9 @@ class Page:
             for site, scan in self._scans.items():
                 if site != "world":
                     stage.move(scan, data.site(site).xpos, data.site(site).xmat)
-        for camera, image in self._pictures.items():
-            image.image = self._painter.picture(camera)
-        self._status.value = f"{self._recorder.writer.episodes} saved; step {len(self._rows)}{self._outcome()}"
+        for name, image in self._pictures.items():
+            image.image = np.asarray(self._obs[name])[0]
+        self._status.value = f"{self._writer.episodes} saved; step {len(self._rows)}{self._outcome()}"
 
     def _outcome(self) -> str:
         if self._step is None:

@@ -12,8 +12,10 @@ import numpy as np
 import mjxsim
 from render.support.errors import UserError
 from render.support.names import names
+from train.config import Config
 from train.exchange.episodes import MODEL_PREFIX, Episode
 from train.exchange.lerobot import Origin
+from train.exchange.views import Views, prompt_for
 
 _SAME_PLACE = 1e-3  # metres
 # By the prefix of their fields in a model.
@@ -28,6 +30,25 @@ _KINDS = {
 _POINTS_TO = {"geom_matid": "mat", "mat_texid": "tex"}
 _APPEARANCE = (*_POINTS_TO, "geom_rgba", "mat_rgba", "mat_emission", "mat_specular", "mat_shininess")
 _MOVES_OR_SHAPES = ("geom_size", "geom_pos", "geom_quat", "body_pos", "body_quat", "jnt_pos", "jnt_axis", "qpos0")
+
+
+def origin_of(config: Config, env: mjxsim.Env, source: str, views: Views, prompt: str | None) -> Origin:
+    """Of a dataset that `source` records in this environment."""
+    model = env.sim.scene.model
+    return Origin(
+        task=config.task,
+        option=list(config.option),
+        scene=config.scene,
+        source=source,
+        prompt=prompt_for(env, prompt),
+        cameras=views.options(env),
+        seconds_per_step=float(env.dt),
+        names=entry_names(env),
+        anchors=anchors(model),
+        cameras_and_lights=cameras_and_lights(model),
+        parts=part_names(model),
+        defaults=defaults(env),
+    )
 
 
 def entry_names(env: mjxsim.Env) -> dict[str, list[str]]:

@@ -1,6 +1,7 @@
 """LeRobot's dataset format, v3. It needs the `lerobot` extra, which is pyarrow.
 
-Each episode has files of its own, and meta/info.json is written after them. So the dataset is whole at every moment.
+Each episode has data and videos of its own, and meta/info.json is written after them. So the dataset is whole at every
+moment. The table of episodes is one file, since LeRobot merges no other kind correctly.
 """
 
 import hashlib
@@ -18,23 +19,26 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import render
+from render.frame import is_colour_picture
 from render.support.errors import UserError
 from render.support.files import read_versioned, write_atomically
 from render.support.names import plain_name
 from render.support.video import write_video
-from train.exchange.episodes import STATE_FIELDS, Arrays, Episode
-from train.exchange.painter import Painter
+from train.exchange.episodes import MEMORY_PREFIX, STATE_FIELDS, Arrays, Episode
 from train.exchange.statistics import PictureStatistics, Summary, VectorStatistics
+from train.replay.transitions import OBS_PREFIX
 from train.runs.folders import write_json
+from train.worlds import World
 
-_FORMAT = 2  # of meta/mjxsim.json and the episodes' conditions. Format 1 has no parts or defaults.
+# Of meta/mjxsim.json and meta/mjxsim/. Format 2 has absolute paths and no memory, and 1 no parts or defaults either.
+_FORMAT = 3
 _ORIGIN = "meta/mjxsim.json"
 _TASKS = "meta/tasks.parquet"
 _FILES_IN_A_CHUNK = 1000
 _FILE = "chunk-{chunk_index:03d}/file-{file_index:03d}"
 _DATA = f"data/{_FILE}.parquet"
 _VIDEO = f"videos/{{video_key}}/{_FILE}.mp4"
-_EPISODES = f"meta/episodes/{_FILE}.parquet"
+_EPISODES = "meta/episodes/chunk-000/file-000.parquet"
 _CONDITIONS = f"meta/mjxsim/{_FILE}.npz"
 
 # LeRobot feeds a policy all that begins with "observation", and trains it on all that begins with "action".
@@ -63,6 +67,13 @@ class Origin(NamedTuple):
     parts: dict[str, list[str]]  # the names of the model's geoms, materials and so on
     defaults: dict[str, list[Any]]  # the scene's own values of those parts' fields that episodes draw
 
+    @property
+    def world(self) -> World:
+        return World(self.task, self.option, self.scene, physics="mujoco")  # It takes any scene, and steps nothing.
+
+    def in_world(self, world: World) -> "Origin":
+        return self._replace(task=world.task, option=list(world.option), scene=world.scene)
+
     def digest(self) -> str:
         """Of the entries that describe the model. Users may edit the others."""
         described = (self.names, self.anchors, self.cameras_and_lights, self.parts, self.defaults)
@@ -74,58 +85,58 @@ class Writer:
 
     Attributes:
         episodes: How many it has.
+        successes: How many of them succeeded.
     """
 
     def __init__(self, folder: Path, origin: Origin) -> None:
         self.episodes = 0
+        self.successes = 0
         self._folder = folder
-        self._origin = origin
+        self._origin = origin.in_world(origin.world.stored_in(folder))
         fps = 1 / origin.seconds_per_step
         self._fps = round(fps) if abs(fps - round(fps)) < 1e-4 else fps
         self._frames = 0
         self._vectors: dict[str, VectorStatistics] = {}
         self._pictures: dict[str, PictureStatistics] = {}
+        self._episode_table: pa.Table | None = None
 
-    def add(self, episode: Episode, painter: Painter, shown: Episode) -> None:
-        """Write an episode, with pictures of `shown`, which is the same episode as the painter's scene has it."""
+    def add(self, episode: Episode) -> None:
+        """Write a recorded episode."""
         try:
-            self._add(episode, painter, shown)
+            self._add(episode)
         except BaseException:
             if self.episodes == 0:  # There is no dataset yet, and its beginnings would stop a second try.
                 for part in ("data", "meta", "videos"):
                     shutil.rmtree(self._folder / part, ignore_errors=True)
             raise
 
-    def what_is_left(self) -> str:
-        """For a command that stops early."""
-        if self.episodes == 0:
-            return ""
-        return f"The {self.episodes} finished episodes are a whole dataset, in {self._folder}"
-
-    def _add(self, episode: Episode, painter: Painter, shown: Episode) -> None:
+    def _add(self, episode: Episode) -> None:
         columns = self._columns(episode)
         features = {name: _feature(column) for name, column in columns.items()}
         for name, entries in self._origin.names.items():
             if _COLUMNS[name] in features:
                 features[_COLUMNS[name]]["names"] = entries
         summaries = {name: VectorStatistics(rows.shape[1]).add(rows).summary() for name, rows in columns.items()}
-        painter.begin(shown.conditions)
-        videos = {f"observation.images.{plain_name(camera)}": camera for camera in painter.renderers}
-        if len(videos) < len(painter.renderers):
-            raise UserError(f"of the cameras {', '.join(painter.renderers)}, two would have one name in the dataset")
-        for key, camera in videos.items():
-            features[key], summaries[key] = self._write_video(key, painter, shown, camera)
+        videos = _videos(episode)
+        for key, pictures in videos.items():
+            features[key], summaries[key] = self._write_video(key, pictures)
 
         _write_table(self._path(_DATA), pa.table({name: _column(rows) for name, rows in columns.items()}))
-        if episode.conditions:
+        memory = {name: array for name, array in episode.steps.items() if name.startswith(MEMORY_PREFIX)}
+        if episode.conditions or memory:
             conditions = io.BytesIO()
-            np.savez(conditions, allow_pickle=False, **episode.conditions)
+            np.savez_compressed(conditions, allow_pickle=False, **episode.conditions, **memory)
             write_atomically(self._path(_CONDITIONS), conditions.getvalue())
-        _write_table(self._path(_EPISODES), pa.Table.from_pylist([self._episode_row(episode, list(videos), summaries)]))
+        table = pa.Table.from_pylist([self._episode_row(episode, list(videos), summaries)])
+        if self._episode_table is not None:
+            table = pa.concat_tables([self._episode_table, table], promote_options="permissive").combine_chunks()
+        _write_table(self._path(_EPISODES), table)
+        self._episode_table = table
         for name, rows in columns.items():
             self._vectors.setdefault(name, VectorStatistics(rows.shape[1])).add(rows)
         self._write_metadata(features, self.episodes + 1, self._frames + episode.length)
         self.episodes += 1
+        self.successes += bool(episode.info["success"])
         self._frames += episode.length
 
     def _columns(self, episode: Episode) -> Arrays:
@@ -133,7 +144,9 @@ class Writer:
         steps = np.arange(episode.length)
         columns = {}
         for name, array in episode.steps.items():
-            key = _COLUMNS.get(name) or "observation." + plain_name(name.removeprefix("obs/"))
+            if name.startswith(MEMORY_PREFIX) or name == "obs/privileged" or is_colour_picture(array[0]):
+                continue
+            key = _COLUMNS.get(name) or "observation." + plain_name(name.removeprefix(OBS_PREFIX))
             if key in columns:
                 raise UserError(f"two entries of the task's observation would be {key} in the dataset; rename one")
             if array.size:
@@ -148,15 +161,13 @@ class Writer:
         }
         return {name: column.reshape(len(steps), -1) for name, column in columns.items()}
 
-    def _write_video(self, key: str, painter: Painter, episode: Episode, camera: str) -> tuple[dict[str, Any], Summary]:
+    def _write_video(self, key: str, pictures: np.ndarray) -> tuple[dict[str, Any], Summary]:
         statistics = PictureStatistics()
-        width = painter.renderers[camera].width
-        height = painter.renderers[camera].height
+        _, height, width, _ = pictures.shape
         pixel_format = "yuv444p" if width % 2 or height % 2 else "yuv420p"
         # Training reads single frames, which is quick only near a key frame.
         codec = ["-c:v", "libx264", "-pix_fmt", pixel_format, "-g", "2", "-crf", "16", "-preset", "veryfast"]
-        pictures = map(statistics.add, painter.pictures(episode.steps, camera))
-        write_video(self._path(_VIDEO, video_key=key), pictures, self._fps, codec)
+        write_video(self._path(_VIDEO, video_key=key), map(statistics.add, pictures), self._fps, codec)
         self._pictures.setdefault(key, PictureStatistics()).merge(statistics)
 
         info = {"height": height, "width": width, "codec": "h264", "pix_fmt": pixel_format, "is_depth_map": False}
@@ -172,7 +183,8 @@ class Writer:
             "dataset_from_index": self._frames,
             "dataset_to_index": self._frames + episode.length,
         }
-        for kind in ("data", "meta/episodes", *(f"videos/{key}" for key in videos)):
+        row |= {f"meta/episodes/{name}": index for name, index in _place(0).items()}
+        for kind in ("data", *(f"videos/{key}" for key in videos)):
             row |= {f"{kind}/{name}": index for name, index in _place(self.episodes).items()}
         for key in videos:
             row |= {f"videos/{key}/from_timestamp": 0.0, f"videos/{key}/to_timestamp": episode.length / self._fps}
@@ -224,7 +236,7 @@ class Reader:
         if not (folder / _ORIGIN).is_file() or not (folder / "meta/info.json").is_file():
             raise UserError(f"{folder} holds no episodes from `mjxsim train record --format lerobot`")
         origin = read_versioned(folder / _ORIGIN, "dataset", _FORMAT, _checked_origin)
-        self.origin = origin._replace(prompt=_read_prompt(folder / _TASKS))
+        self.origin = origin.in_world(origin.world.found_in(folder))._replace(prompt=_read_prompt(folder / _TASKS))
         try:
             info = json.loads((folder / "meta/info.json").read_bytes())
             self.episodes = int(info["total_episodes"])
@@ -253,7 +265,20 @@ class Reader:
         steps |= {"obs/" + key.removeprefix("observation."): columns[key] for key in others}
         path = self._folder / _CONDITIONS.format(**_place(number))
         conditions = dict(np.load(io.BytesIO(path.read_bytes()))) if (self._folder / "meta/mjxsim").is_dir() else {}
+        steps |= {name: conditions.pop(name) for name in list(conditions) if name.startswith(MEMORY_PREFIX)}
         return Episode(number, steps, conditions, {"success": float(steps["success"][-1, 0])})
+
+
+def _videos(episode: Episode) -> Arrays:
+    """The pictures (steps, height, width, 3) that the actor sees, by their keys in a dataset."""
+    videos = {}
+    for name, array in episode.steps.items():
+        if name.startswith(OBS_PREFIX) and name != "obs/privileged" and is_colour_picture(array[0]):
+            key = "observation.images." + plain_name(name.removeprefix(OBS_PREFIX))
+            if key in videos:
+                raise UserError(f"two of the task's pictures would be {key} in the dataset; rename one")
+            videos[key] = array
+    return videos
 
 
 def _checked_origin(stored: dict[str, Any]) -> Origin:

@@ -12,6 +12,7 @@ import mjxsim
 import render
 from render.support.errors import UserError
 from train.exchange.episodes import COLOR_PREFIX, MODEL_PREFIX, VISIBLE_PREFIX, Arrays
+from train.loops.rollout import POSITION_FIELDS
 
 # How far `varied` moves each quantity, either way.
 _CAMERA_TURN = 0.03  # radians about each axis
@@ -56,24 +57,24 @@ class Painter:
 
     def pose(self, steps: Arrays, time: int) -> None:
         """Put `data` at one of an episode's steps."""
-        for name in ("qpos", "mocap_pos", "mocap_quat"):
+        for name in POSITION_FIELDS:
             field = getattr(self.data, name)
             field[:] = steps[f"sim/{name}"][time].reshape(field.shape)
         for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight):
             stage(self.model, self.data)
 
-    def picture(self, camera: str | int) -> np.ndarray:
-        """(height, width, 3) at the last pose."""
-        frame = self.renderers[camera](self.model, self.data, self._look)
+    def frame(self, renderer: render.Renderer, camera: str | int) -> render.Frame:
+        """At the last pose."""
+        frame = renderer(self.model, self.data, self._look)
         if frame.overflow:
             raise UserError(f"camera {camera!r} ran out of capacity, so its picture has holes; raise that option")
-        return np.asarray(frame.rgb)
+        return frame
 
     def pictures(self, steps: Arrays, camera: str | int) -> Iterator[np.ndarray]:
         """A picture for each step of the episode that has begun."""
         for time in range(len(steps["sim/qpos"])):
             self.pose(steps, time)
-            yield self.picture(camera)
+            yield np.asarray(self.frame(self.renderers[camera], camera).rgb)
 
 
 def varied(scene: mjxsim.Scene, conditions: Arrays, rng: np.random.Generator) -> Arrays:

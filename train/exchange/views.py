@@ -17,6 +17,10 @@ class Views(NamedTuple):
     def options(self, env: mjxsim.Env) -> dict[str, dict[str, Any]]:
         return chosen_cameras(env.sim.scene.model, env.task.cameras, self.cameras, self.size)
 
+    def of(self, env: mjxsim.Env) -> mjxsim.Env:
+        """The environment whose observations have these pictures."""
+        return env.seen_through(self.options(env)) if self.cameras or self.size else env
+
 
 def prompt_for(env: mjxsim.Env, given: str | None) -> str:
     prompt = given or env.task.instruction or type(env.task).__name__

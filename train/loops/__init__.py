@@ -5,7 +5,7 @@
     on_policy.py    The loop of PPO and its subclasses.
     off_policy.py   The loop of the learners that have a replay buffer.
     rollout.py      A policy's steps in every world, as one compiled program.
-    scoring.py      Evaluation; video.py draws its first episodes.
+    video.py        A video of the first worlds of a rollout.
     meters.py       Episode statistics and timers; progress.py shows them.
     health.py       Warning of NaNs, and stopping a run that cannot learn.
     programs.py     Compiling ahead of time, in the background; convolutions.py keeps those fast on a CPU.

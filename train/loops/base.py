@@ -2,7 +2,6 @@
 
 import abc
 import time
-import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -155,7 +154,7 @@ class Loop(abc.ABC):
     def start(self) -> Progress:
         """New episodes and a new learner, from the run's seed."""
         keys = self._run_keys()
-        worlds = self.rollout.reset(keys.worlds)
+        worlds = self.rollout.reset(jax.random.split(keys.worlds, self.config.worlds))
         learner = self._init(self.replicate(keys.network), worlds.obs)
         return Progress(learner, worlds)
 
@@ -175,11 +174,6 @@ class Loop(abc.ABC):
         row |= timed.report()
         row["perf/steps_per_second"] = transitions / (time.perf_counter() - began)
         row["perf/memory_mib"] = memory_mib()
-        if row["rollout/overflow"]:
-            warnings.warn("the renderer overflowed; give the task's cameras a larger capacity", stacklevel=1)
-        if row["rollout/contact_overflow"]:
-            remedy = "raise nconmax, and njmax or memory, in the scene's <size>"
-            warnings.warn(f"the physics had no room to simulate or to report some contacts; {remedy}", stacklevel=1)
         self._health.check(iteration * transitions, episodes, stats)
         return Progress(learner, worlds), row
 

@@ -1,8 +1,10 @@
 """From a run's flags to its environment and its training loop."""
 
 import ast
+import contextlib
 import dataclasses
 import inspect
+from collections.abc import Callable
 from types import MappingProxyType
 
 import jax
@@ -25,17 +27,23 @@ from train.runs.objects import Objects
 _BOOLEANS = {"true": True, "false": False}
 _NO_OBJECTS: Objects = MappingProxyType({})
 
+HasChanged = Callable[[mjxsim.Env], bool]
 
-def prepare(config: Config, time_phases: bool = False, objects: Objects = _NO_OBJECTS) -> tuple[mjxsim.Env, Loop]:
+
+def prepare(
+    config: Config, time_phases: bool = False, objects: Objects = _NO_OBJECTS, has_changed: HasChanged | None = None
+) -> tuple[mjxsim.Env, Loop]:
     """The environment that the flags describe, and the loop that trains `config.algo` in it.
 
     Args:
         config: The flags.
         time_phases: As for `Loop`.
         objects: The task, the scene and the network, if the flags only stand for them.
+        has_changed: As for `make_env`.
     """
-    env = make_env(config, objects)
+    env = make_env(config, objects, has_changed)
     with waiting("tracing the task"):
+        env = env.replace(lean=True)
         seen = actor_inputs(env.observation_spec)
     if not seen:
         raise UserError(f"task {config.task} observes nothing that an actor may see; add a camera or proprio")
@@ -44,8 +52,26 @@ def prepare(config: Config, time_phases: bool = False, objects: Objects = _NO_OB
     return env, loop_class(env, dataclasses.replace(config, physics=env.sim.physics), time_phases, encoder)
 
 
-def make_env(config: Config, objects: Objects) -> mjxsim.Env:
-    """The environment alone."""
+def make_env(config: Config, objects: Objects, has_changed: HasChanged | None = None) -> mjxsim.Env:
+    """The environment alone.
+
+    Args:
+        config: The flags.
+        objects: As for `prepare`.
+        has_changed: Given if `config.physics` is a stored engine, and not the user's choice. It says whether the scene
+            or the task differs from the one that the engine was for, in which case "auto" chooses again.
+    """
+    if has_changed is None or config.physics in ("auto", "mujoco"):  # C MuJoCo is right in any scene.
+        return _make_env(config, objects)
+    if config.physics != "warp" or jax.default_backend() == "gpu":
+        with contextlib.suppress(UserError):  # If the engine was not the cause, this is raised again below.
+            env = _make_env(config, objects)
+            if not has_changed(env):
+                return env
+    return _make_env(dataclasses.replace(config, physics="auto"), objects)
+
+
+def _make_env(config: Config, objects: Objects) -> mjxsim.Env:
     task = objects.get("task")
     if task is None:
         task_class = find_task(config.task)

@@ -7,6 +7,7 @@ import warnings
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 import mjxsim
 from render.support.errors import UserError
@@ -18,6 +19,17 @@ _PATIENCE = 3  # iterations in a row that may be spoiled
 _SPOILED_SHARE = 0.5  # of an iteration's steps
 _SPOILED_EPISODES = 10  # for each world, that may end in a fault with no whole one between them
 _HUGE_REWARD = 1e15  # beyond which the sum of a batch's squared returns may not fit a float32
+_NO_ROOM_FOR_CONTACTS = (
+    "the physics had no room for some contacts; raise nconmax, and njmax or memory, in the scene's <size>"
+)
+
+
+def require_room(contact_overflow: ArrayLike = False, overflow: ArrayLike = False) -> None:
+    """Refuse steps in any of which the physics or a camera dropped something. The arguments are those flags."""
+    if np.any(contact_overflow):
+        raise UserError(_NO_ROOM_FOR_CONTACTS)
+    if np.any(overflow):
+        raise UserError("a camera ran out of room, so its pictures have holes; give it a larger `capacity`")
 
 
 def find_faults(obs: Obs, action: jax.Array, diverged: jax.Array, step: mjxsim.Step) -> dict[str, jax.Array]:
@@ -34,6 +46,7 @@ def find_faults(obs: Obs, action: jax.Array, diverged: jax.Array, step: mjxsim.S
     in_order = {
         "the policy's action is not finite": not_finite(action),
         "the physics diverged, or the task's control gave a ctrl that is not finite": diverged,
+        _NO_ROOM_FOR_CONTACTS: step.info["contact_overflow"],
         "the task's reward is not finite": step.info["invalid"],
     }
     for source, found in in_order.items():
@@ -57,6 +70,7 @@ class Health:
         Raises:
             UserError: If the run cannot learn.
         """
+        require_room(overflow=episodes.overflow)
         shares = {}
         for source, found in episodes.faults.items():
             shares[source] = float(found.mean())

@@ -16,6 +16,8 @@ from train.loops.meters import Result
 from train.loops.programs import BY_STEP_AND_WORLD, BY_WORLD, REPLICATED, Program
 from train.networks import Obs, Params
 
+POSITION_FIELDS = ("qpos", "mocap_pos", "mocap_quat")  # of the data; all poses follow from them
+
 
 class Worlds(NamedTuple):
     """The carry of a rollout: what one step hands to the next."""
@@ -53,6 +55,7 @@ class Steps(NamedTuple):
     experience: PyTree  # what `Collector.experience` returns
     episodes: meters.EpisodeSteps
     poses: video.Poses  # of the first few worlds on each device, before the step
+    traces: dict[str, jax.Array]  # of every world: "sim/FIELD" for each of `POSITION_FIELDS` before it, and "reward"
 
 
 class Collector(Protocol):
@@ -93,8 +96,8 @@ class Rollout:
         self._stepwise = stepwise
         worlds = env.sim.worlds
 
-        def reset(env: mjxsim.Env, key: jax.Array) -> Worlds:
-            state, obs = env.reset(key)
+        def reset(env: mjxsim.Env, keys: jax.Array) -> Worlds:
+            state, obs = env.reset(keys)
             return Worlds(state, obs, jnp.zeros((2, worlds), jnp.float32), collector.start_carry(worlds))
 
         self._reset = Program(
@@ -113,9 +116,9 @@ class Rollout:
         )
         self._record = jax.jit(self._record_step)
 
-    def reset(self, key: jax.Array) -> Worlds:
-        """A new episode in every world."""
-        return self._reset(self.env, self._replicate(key))
+    def reset(self, keys: jax.Array) -> Worlds:
+        """A new episode in every world, each from its own key."""
+        return self._reset(self.env, self._replicate(keys))
 
     def __call__(
         self, params: Params, worlds: Worlds, keys: jax.Array, exploration: Exploration, timed: meters.Timers
@@ -131,7 +134,8 @@ class Rollout:
 
     def shapes_of_worlds(self) -> Worlds:
         """What `reset` returns, as shapes and dtypes."""
-        return self._reset.result_shapes(self.env, jax.eval_shape(jax.random.key, 0))
+        keys = jax.eval_shape(lambda: jax.random.split(jax.random.key(0), self.env.sim.worlds))
+        return self._reset.result_shapes(self.env, keys)
 
     def compile_soon(self, params: Params, keys: jax.Array) -> Steps:
         """Begin compiling for arguments of these shapes. Returns the shapes of a rollout."""
@@ -165,7 +169,8 @@ class Rollout:
         faults = health.find_faults(before.obs, choice.action, diverged, step)
         totals, episodes = meters.count_step(before.totals, step, faults)
         experience = self._collector.experience(env, params, before, choice, step)
-        return totals, Steps(experience, episodes, video.poses_of(before.state))
+        traces = {f"sim/{name}": getattr(before.state.sim.data, name) for name in POSITION_FIELDS}
+        return totals, Steps(experience, episodes, video.poses_of(before.state), traces | {"reward": step.reward})
 
     def _replicate(self, keys: jax.Array) -> jax.Array:
         return devices.place(keys, self.env.sim.worlds, shared=True)

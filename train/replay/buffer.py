@@ -1,9 +1,12 @@
 """A run's replay buffer: filled by the run and saved with it, or filled once from a recording."""
 
 import math
+import re
 import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import jax
 import numpy as np
 
 import mjxsim
@@ -15,6 +18,8 @@ from train.replay import finals, samplers, shards, storage
 from train.replay.dataset import Dataset, require_matching_shapes
 from train.replay.transitions import OBS_PREFIX, Replay, stacked_names
 from train.runs.identity import differences
+
+_PIECE_BYTES = 64 << 20
 
 
 class ReplayBuffer:
@@ -49,7 +54,8 @@ class ReplayBuffer:
         self.replay.sampler = samplers.named(config.sampler, self.replay.ages, worlds, config.slice_length)
 
         if recording:
-            if recording.option != list(config.option) or differences(recording.identity, env):
+            has_other_options = _without_folders(recording.option) != _without_folders(config.option)
+            if has_other_options or differences(recording.identity, env):
                 warnings.warn(f"{config.data} was recorded with another scene, task or --option", stacklevel=1)
             self._load_recording(recording, env, frame_stacks, Inputs(config.image_size))
 
@@ -86,9 +92,8 @@ class ReplayBuffer:
         self, recording: Dataset, env: mjxsim.Env, frame_stacks: dict[str, int], inputs: Inputs
     ) -> None:
         folder = Path(self._data)
-        for span in cluster.lead(shards.covering, folder, 0, recording.rows):
-            rows = cluster.lead(shards.read, folder, span)
-            if span.first == 0:
+        for rows in _in_pieces(folder, recording.rows):
+            if self.replay.ring.written == 0:
                 require_matching_shapes(folder, rows, env, frame_stacks)
             for prefix in (OBS_PREFIX, finals.PREFIX):
                 obs = {name.removeprefix(prefix): rows[name] for name in rows if name.startswith(prefix)}
@@ -101,6 +106,24 @@ class ReplayBuffer:
         ring.written = spans[0].first if spans else 0  # so that each row gets back its position
         for span in spans:
             self.replay.extend(cluster.lead(shards.read, self._folder, span))
+
+
+def _in_pieces(folder: Path, count: int) -> Iterator[storage.Rows]:
+    """A recording's rows, with small files joined, since each length of rows is another program on a card."""
+    joined: list[storage.Rows] = []
+    size = 0
+    for span in cluster.lead(shards.covering, folder, 0, count):
+        joined.append(cluster.lead(shards.read, folder, span))
+        size += sum(column.nbytes for column in joined[-1].values())
+        if size >= _PIECE_BYTES or span.stop == count:
+            yield jax.tree.map(lambda *columns: np.concatenate(columns), *joined)
+            joined = []
+            size = 0
+
+
+def _without_folders(options: Sequence[str]) -> list[str]:
+    """A recording stores an option's path from its own folder."""
+    return [re.sub("=.*/", "=", option) for option in options]
 
 
 def _capacity(config: Config) -> int:

@@ -16,7 +16,7 @@ FORMAT = 2  # format 1 has no final observations
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """The contents of dataset.json, which is written last."""
+    """The contents of dataset.json."""
 
     task: str
     option: list[str]  # each --option of the task
@@ -33,7 +33,7 @@ class Dataset:
     def open(cls, folder: Path) -> "Dataset":
         path = folder / "dataset.json"
         if not path.is_file():
-            raise UserError(f"--data {folder}: no dataset.json, so not a finished recording; see `mjxsim train record`")
+            raise UserError(f"--data {folder}: no dataset.json, so not a recording; see `mjxsim train record`")
         return read_versioned(path, "recording", FORMAT, lambda stored: cls(**stored))
 
 

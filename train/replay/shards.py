@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from render.support.errors import UserError
+from render.support.files import drafted
 from train.replay import finals
 from train.replay.storage import Rows
 from train.replay.transitions import Replay
@@ -45,12 +46,10 @@ def write(folder: Path, first: int, rows: Rows) -> None:
     folder.mkdir(exist_ok=True)
     final_columns = _final_columns(rows)
     rows = rows | {name: column[finals.timed_out(rows)] for name, column in final_columns.items()}
-    draft = folder / "unfinished"
-    with draft.open("wb") as file:
+    with drafted(Span(first, first + len(rows["age"])).path(folder)) as draft, draft.open("wb") as file:
         np.savez(file, **rows)
         file.flush()
         os.fsync(file.fileno())
-    draft.rename(Span(first, first + len(rows["age"])).path(folder))
 
 
 def read(folder: Path, span: Span) -> Rows:

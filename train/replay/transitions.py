@@ -34,15 +34,18 @@ def stacked_names(env: mjxsim.Env, entries: Collection[str]) -> list[str]:
     return [name for name in env.cameras if name in entries]
 
 
+def newest_frames(env: mjxsim.Env, obs: Obs) -> Obs:
+    """An observation with only the newest frame of each stack."""
+    channels = {name: obs[name].shape[-1] // env.frame_stack for name in stacked_names(env, obs)}
+    return obs | {name: obs[name][..., -count:] for name, count in channels.items()}
+
+
 def rows_of(env: mjxsim.Env, state: mjxsim.EnvState, obs: Obs, action: jax.Array, step: mjxsim.Step) -> Rows:
     """A row for each world, from one step and the state and observation before it. These are a recording's columns."""
     assert step.final_obs is not None
     rows: Rows = {}
     for prefix, entries in ((OBS_PREFIX, obs), (finals.PREFIX, step.final_obs)):
-        rows |= {prefix + name: entry for name, entry in entries.items()}
-        for name in stacked_names(env, entries):
-            channels = entries[name].shape[-1] // env.frame_stack
-            rows[prefix + name] = entries[name][..., -channels:]  # the newest frame
+        rows |= {prefix + name: entry for name, entry in newest_frames(env, entries).items()}
     return rows | {
         "action": action,
         "reward": step.reward,

@@ -1,20 +1,26 @@
 """A run's identity: digests of its scene and task, so that resuming notices when either has changed."""
 
 import ast
+import contextlib
 import hashlib
+import importlib.util
+import inspect
 import sys
+import sysconfig
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import jax
 import mujoco
 import numpy as np
 from jax.typing import ArrayLike
 
 import mjxsim
+from train.runs import fingerprints
 
-# What users set. Fields that MuJoCo derives, or adds in a later version, would refuse runs that nobody changed.
+# All that stored identities without a "model" know of one.
 _MODEL_FIELDS = """
 qpos0 key_qpos key_qvel key_ctrl body_parentid body_pos body_quat body_mass body_inertia body_ipos body_gravcomp
 jnt_type jnt_pos jnt_axis jnt_range jnt_stiffness dof_damping dof_armature dof_frictionloss geom_type geom_bodyid
@@ -31,9 +37,8 @@ timestep gravity wind density viscosity integrator cone impratio solver toleranc
 noslip_iterations disableflags enableflags
 """
 _DECIMALS = 5  # of a number that go into a digest
-_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
-_BLOCK = 1 << 20  # values of a scan that are held as float64 at once
-_ROUNDING = 2e-6  # of an array's norm; float32 gives a twentieth of this
+_OUR_PACKAGES = ("mjxsim", "render", "train", "bench")
+_TABLES = (list, tuple, dict, np.ndarray, jax.Array)
 
 Identity = dict[str, Any]  # JSON, as `identity` gives it
 
@@ -47,18 +52,23 @@ def identity(env: mjxsim.Env, task_is_object: bool = False) -> Identity:
             edit for other reasons, or there may be none. So only its own methods and attributes count.
 
     Returns:
-        "scene", a digest of the model and of which scans it has; "task", a digest of the task's sizes and source; and
-        "scans", a fingerprint of each array of each scan.
+        "model", a fingerprint of each field of the compiled model; "sites", which scans it has; "scans", a fingerprint
+        of each array of each; "task", a digest of the task's sizes and source; and "borrowed", a digest of the user's
+        modules that it imports, or of an object's tables.
     """
-    scene = _model_values(env.sim.scene.model)
-    fingerprints: list[list[float]] = []
-    for site, scan in sorted(env.sim.scene.splats.items()):
-        scene += [site, scan.antialiased, str(scan.sh.shape)]
-        arrays = (scan.means, scan.quats, scan.scales, scan.opacities, scan.sh)
-        fingerprints += [_fingerprint(array) for array in arrays]
+    scene = env.sim.scene
+    scans = [scan for _, scan in sorted(scene.splats.items())]
+    arrays = [array for scan in scans for array in (scan.means, scan.quats, scan.scales, scan.opacities, scan.sh)]
     code = _members(env.task) if task_is_object else _user_sources(env.task)
     task: list[ArrayLike | str] = [env.task.action_size, env.task.max_steps, env.dt, *code]
-    return {"scene": _digest(scene), "task": _digest(task), "scans": fingerprints, "task_is_object": task_is_object}
+    return {
+        "model": fingerprints.of_model(scene.model),
+        "sites": _digest(_sites(scene)),
+        "scans": list(map(fingerprints.of_array, arrays)),
+        "task": _digest(task),
+        "borrowed": _digest(_tables(env.task) if task_is_object else _imported_sources(env.task)),
+        "task_is_object": task_is_object,
+    }
 
 
 def source_digest(file: Path) -> str:
@@ -69,12 +79,22 @@ def source_digest(file: Path) -> str:
 def differences(stored: Identity, env: mjxsim.Env) -> list[str]:
     """Which of "scene" and "task" are not as they were when `identity` gave `stored`."""
     current = identity(env, stored.get("task_is_object", False))
+    if "model" in stored:
+        is_same = fingerprints.same_models(stored["model"], current["model"]) and stored["sites"] == current["sites"]
+    else:
+        is_same = stored["scene"] == _digest([*_model_values(env.sim.scene.model), *_sites(env.sim.scene)])
     changed = []
-    if stored["scene"] != current["scene"] or not _same_scans(stored, current):
+    if not (is_same and fingerprints.same_arrays(stored["scans"], current["scans"])):
         changed.append("scene")
-    if stored["task"] != current["task"]:
+    if stored["task"] != current["task"] or stored.get("borrowed") not in (None, current["borrowed"]):
         changed.append("task")
     return changed
+
+
+def _sites(scene: mjxsim.Scene) -> list[ArrayLike | str]:
+    return [
+        fact for site, scan in sorted(scene.splats.items()) for fact in (site, scan.antialiased, str(scan.sh.shape))
+    ]
 
 
 def _model_values(model: mujoco.MjModel) -> list[ArrayLike | str]:
@@ -91,6 +111,53 @@ def _user_sources(task: mjxsim.Task) -> list[str]:
         if file and not task_class.__module__.startswith("mjxsim."):
             sources.append(_source(Path(file)))
     return sources
+
+
+def _imported_sources(task: mjxsim.Task) -> list[str]:
+    """Likewise the user's modules that those files import, and all that they import in turn."""
+    sources: dict[Path, str] = {}
+    waiting = [sys.modules.get(task_class.__module__) for task_class in type(task).__mro__]
+    while waiting:
+        module = waiting.pop()
+        file = _own_file(module)
+        if module is None or file is None or file in sources:
+            continue
+        sources[file] = _source(file)
+        waiting += [sys.modules.get(name) for name in _imported_names(sources[file], module.__package__ or "")]
+    return sorted(sources.values())
+
+
+def _own_file(module: types.ModuleType | None) -> Path | None:
+    """A module's source, unless that is Python's, ours or an installed package's."""
+    file = Path(getattr(module, "__file__", None) or "")
+    if module is None or file.suffix != ".py" or module.__name__.partition(".")[0] in _OUR_PACKAGES:
+        return None
+    is_installed = "site-packages" in file.parts or file.is_relative_to(sysconfig.get_path("stdlib"))
+    return None if is_installed else file
+
+
+def _imported_names(source: str, package: str) -> Iterator[str]:
+    """Of the modules that may be meant by imports outside functions. Those inside may not have run yet."""
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
+
+
+def _tables(task: mjxsim.Task) -> list[ArrayLike | str]:
+    """The numbers and strings in the lists, dicts and arrays among the task's public attributes."""
+    found: list[ArrayLike | str] = []
+    for name in dir(task):
+        value = inspect.getattr_static(task, name)
+        if name.startswith("_") or name == "training" or not isinstance(value, _TABLES):
+            continue
+        with contextlib.suppress(ValueError, TypeError):  # as for a dict with keys of several types
+            for path, leaf in jax.tree.leaves_with_path(value):
+                if isinstance(leaf, str) or np.asarray(leaf).dtype.kind in "biuf":
+                    found += [name, jax.tree_util.keystr(path), leaf]
+    return found
 
 
 def _source(file: Path) -> str:
@@ -132,30 +199,3 @@ def _digest(values: Iterable[ArrayLike | str]) -> str:
             rounded = np.asarray(value, np.float32).round(_DECIMALS)
             digest.update((rounded + 0).tobytes())  # adding zero turns -0.0, which rounding may leave, into 0.0
     return digest.hexdigest()
-
-
-def _fingerprint(array: ArrayLike) -> list[float]:
-    """An array's sum under random weights, and its norm. Unlike a digest, they survive another processor's rounding."""
-    flat = np.asarray(array).ravel()
-    weighted_sum = 0.0
-    sum_of_squares = 0.0
-    for start in range(0, len(flat), _BLOCK):
-        values = flat[start : start + _BLOCK].astype(float)
-        weighted_sum += _weights(start, len(values)) @ values
-        sum_of_squares += values @ values
-    return [float(weighted_sum), float(sum_of_squares**0.5)]
-
-
-def _weights(start: int, count: int) -> np.ndarray:
-    """Numbers in [-1, 1], hashed from their positions since NumPy's generators may change between versions."""
-    hashed = np.arange(start + 1, start + 1 + count, dtype=np.uint64) * _HASH_MULTIPLIER
-    hashed = (hashed ^ (hashed >> 32)) * _HASH_MULTIPLIER
-    return hashed / 2.0**63 - 1
-
-
-def _same_scans(stored: Identity, current: Identity) -> bool:
-    if not current["scans"]:
-        return True
-    fingerprints = np.array(stored["scans"])
-    norms = fingerprints[:, 1:]
-    return bool((np.abs(fingerprints - current["scans"]) <= _ROUNDING * norms).all())

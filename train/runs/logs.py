@@ -33,7 +33,7 @@ with _without_importing("torch"):
 
 Row = dict[str, Any]  # "step" is an int; a metric is a float, or None where it was not finite
 _METRICS = "metrics.jsonl"
-_EVENTS = "events.out.tfevents."
+_EVENTS = "events.out.tfevents.{}.mjxsim"  # Users' own writers end the name otherwise, with their host's.
 
 
 def read_rows(folder: Path) -> list[Row]:
@@ -90,9 +90,9 @@ class Log:
         self._metrics.truncate(sum(len(line) + 1 for line in kept))
         self.rows = read_rows(folder)
 
-        for old_events in folder.glob(_EVENTS + "*"):
+        for old_events in folder.glob(_EVENTS.format("[0-9]" * 10)):
             old_events.unlink()
-        self._events = RecordWriter(str(folder.absolute() / f"{_EVENTS}{int(time.time())}.mjxsim"))
+        self._events = RecordWriter(str(folder.absolute() / _EVENTS.format(int(time.time()))))
         self._events.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
         for row in self.rows:
             self._add_event(row)

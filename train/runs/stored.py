@@ -75,13 +75,15 @@ class StoredRun:
             changed.append("network")
         return changed
 
+    def may_have_changed(self, env: mjxsim.Env) -> bool:
+        """Whether the scene or the task differs, or nothing is left to tell by."""
+        return not (self.folder / _IDENTITY).exists() or bool({"scene", "task"} & set(self.changed(env)))
+
     def claim(self, env: mjxsim.Env) -> None:
         """Record the scene, the task and the network, or refuse if they are not those of the run so far."""
         # Until a row is logged, the user may be mending a first mistake.
         if read_rows(self.folder):
             self.require_unchanged(self.changed(env), "undo that, or start a new run")
-            if (self.folder / _IDENTITY).exists():
-                return
         files = _files(self.config)
         network = {"network": source_digest(files["network"])} if "network" in files else {}
         write_json(self.folder / _IDENTITY, identity(env, is_pickled(self.config.task)) | network)

@@ -30,16 +30,25 @@ class MjxsimEnv(EnvConfig):
 
     def __post_init__(self) -> None:
         env = _make(**self._arguments)
-        spaces: Any = LeRobotEnv(env).observation_space
+        one_world = LeRobotEnv(env, self.prompt)
+        spaces: Any = one_world.observation_space
+        self._instruction = one_world.task_description
         self.fps = round(1 / env.dt)
-        self.features = {
-            "action": PolicyFeature(FeatureType.ACTION, (env.action_size,)),
-            "agent_pos": PolicyFeature(FeatureType.STATE, spaces["agent_pos"].shape),
-        }
-        self.features_map = {"action": "action", "agent_pos": "observation.state"}
+        self.features = {"action": PolicyFeature(FeatureType.ACTION, (env.action_size,))}
+        self.features_map = {"action": "action"}
+        for name in sorted(spaces.keys() - {"pixels"}):
+            kind = FeatureType.ENV if name == "environment_state" else FeatureType.STATE
+            self.features[name] = PolicyFeature(kind, spaces[name].shape)
+            self.features_map[name] = "observation.state" if name == "agent_pos" else f"observation.{name}"
         for name, space in spaces["pixels"].items():
             self.features[f"pixels/{name}"] = PolicyFeature(FeatureType.VISUAL, space.shape)
             self.features_map[f"pixels/{name}"] = f"observation.images.{name}"
+
+    def sim_settings(self) -> dict[str, Any]:
+        """LeRobot 0.7 looks for the prompt on Gymnasium's wrapper, and puts it there only if it is told."""
+        settings = super().sim_settings()
+        settings["kwargs"]["instruction"] = self._instruction
+        return settings
 
     @property
     def gym_id(self) -> str:
@@ -61,7 +70,7 @@ def _make(task: str, cameras: tuple[str, ...], size: tuple[int, ...], **options:
     """Cached, so that all of LeRobot's copies share one scene and compile once."""
     env = make_from_options(task, 1, **options)
     chosen = chosen_cameras(env.sim.scene.model, env.task.cameras, cameras, size or None)
-    return env.replace(cameras={name: env.sim.camera(name, **own) for name, own in chosen.items()})
+    return env.seen_through(chosen).replace(lean=True)
 
 
 def _one_world(prompt: str | None, **arguments: Any) -> LeRobotEnv:

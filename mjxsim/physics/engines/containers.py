@@ -12,8 +12,6 @@ from mjxsim.physics.engines.protocol import LoadedModel
 from mjxsim.physics.geom_pairs import candidate_pairs
 from render.support.errors import UserError
 
-# Fields of the data that a step reads and leaves as they are.
-HELD_FIELDS = ("ctrl", "qfrc_applied", "xfrc_applied", "eq_active", "mocap_pos", "mocap_quat", "userdata")
 # The fields of `data._impl`, and of `data._impl.contact`, that these engines fill in.
 IMPL_FIELDS = ("cinert", "crb", "actuator_velocity", "ten_velocity")
 CONTACT_FIELDS = ("dist", "pos", "frame", "includemargin", "friction", "solref", "solreffriction", "solimp", "geom")
@@ -31,7 +29,9 @@ _TYPE_FIELDS = (
 _HIDDEN_FIELDS = (*_TYPE_FIELDS, "geom_contype", "geom_conaffinity")
 _SLOTS_PER_PAIR = 8
 _SLOTS_PER_RUGGED_PAIR = 50  # with a height field or an SDF: MuJoCo's mjMAXCONPAIR
-_MAX_SLOTS = 256
+# Most pairs never touch at once, so there is a limit. It grows with the things that can lie about.
+_USUAL_SLOTS = 256
+_SLOTS_PER_TREE = 24
 
 
 class NeedsMjx(UserError):
@@ -94,7 +94,7 @@ def _slot_count(mj: mujoco.MjModel) -> int:
     types = candidate_pairs(mj).types
     is_rugged = np.isin(types, [int(mujoco.mjtGeom.mjGEOM_HFIELD), int(mujoco.mjtGeom.mjGEOM_SDF)]).any(1)
     wanted = np.where(is_rugged, _SLOTS_PER_RUGGED_PAIR, _SLOTS_PER_PAIR).sum()
-    return int(min(wanted, max(_MAX_SLOTS, mj.nconmax)))
+    return int(min(wanted, max(_USUAL_SLOTS, _SLOTS_PER_TREE * mj.ntree, mj.nconmax)))
 
 
 def _with_force_outputs(mj: mujoco.MjModel, data: mjx.Data) -> mjx.Data:

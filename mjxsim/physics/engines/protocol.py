@@ -22,11 +22,13 @@ class LoadedModel(NamedTuple):
         blank: Data for one world, which fixes the shapes of a state, its contact slots included.
         collision_fields: What to replace in `model`, by dotted path, before MJX's collision functions see it. It is
             empty unless meshes stand in for other shapes.
+        own_bytes: What the engine keeps on the device for each world, beside JAX's arrays.
     """
 
     model: mjx.Model
     blank: mjx.Data
     collision_fields: dict[str, PyTree]
+    own_bytes: int = 0
 
 
 class Engine(Protocol):
@@ -49,7 +51,7 @@ class Engine(Protocol):
         """The changes to this model that the engine would not notice, so that randomising them can be refused."""
 
     def make_advance(self, shared: SharedModel, worlds: int, randomized: list[str]) -> Advance:
-        """Build the function that takes some substeps in the worlds of one device.
+        """Build the function that takes some substeps, or none, in the worlds of one device.
 
         That function is pure, and runs under `jit` and `shard_map`. The inputs that it is given are finite, and each
         world's own model fields are in `state._leaves`. It must:

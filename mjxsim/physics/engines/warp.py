@@ -15,10 +15,10 @@ from mjxsim.physics.batched.dynamics.kinematics import refresh_poses
 from mjxsim.physics.derived import DERIVED
 from mjxsim.physics.elements import Refused
 from mjxsim.physics.engines import containers
-from mjxsim.physics.engines.containers import CONTACT_FIELDS, HELD_FIELDS, IMPL_FIELDS
+from mjxsim.physics.engines.containers import CONTACT_FIELDS, IMPL_FIELDS
 from mjxsim.physics.engines.protocol import Advance, LoadedModel
 from mjxsim.physics.ignored import IgnoredChanges
-from mjxsim.physics.model import Model, SharedModel, fields
+from mjxsim.physics.model import HELD_FIELDS, Model, SharedModel, fields
 from mjxsim.physics.state import State
 
 RUNS_IN_JAX = False
@@ -33,13 +33,26 @@ def load(mj: mujoco.MjModel) -> LoadedModel:
         raise Refused('physics="warp" needs NVIDIA Warp; install it with: pip install "mjxsim[warp]"')
     if mj.nhistory or mj.nplugin:
         raise Refused('physics="warp" cannot simulate delays or plugins: remove them, or use physics="mujoco"')
-    return containers.load(mj)
+
+    from mjxsim.physics.engines import warp_call  # It imports Warp.
+
+    if jax.default_backend() == "gpu" and not warp_call.sees_a_card():
+        raise Refused('physics="warp" finds no CUDA device, as with too old a driver; use physics="mujoco"')
+    try:
+        own_bytes = warp_call.bytes_per_world(mj)
+    except (NotImplementedError, ValueError) as error:
+        raise _cannot_simulate(error) from None
+    return containers.load(mj)._replace(own_bytes=own_bytes)
+
+
+def _cannot_simulate(error: Exception) -> Refused:
+    return Refused(f'physics="warp" cannot simulate this scene ({error}); use physics="mujoco"')
 
 
 def ignored_changes(shared: SharedModel) -> IgnoredChanges:
     """See `Engine.ignored_changes`."""
     mj = shared.mj
-    rows = ignored.in_every_engine(mj) | ignored.of_simple_bodies(mj) | ignored.absent_gravity_compensation(mj)
+    rows = ignored.in_every_engine(shared) | ignored.of_simple_bodies(mj) | ignored.absent_gravity_compensation(mj)
     return IgnoredChanges(ignored.absent_fluid(shared), rows)
 
 
@@ -58,7 +71,7 @@ class _Stepper:
         try:
             self._substeps = warp_call.Substeps(shared)
         except (NotImplementedError, ValueError) as error:
-            raise Refused(f'physics="warp" cannot simulate this scene ({error}); use physics="mujoco"') from None
+            raise _cannot_simulate(error) from None
 
         has_worlds_axis = mjx_warp.types._BATCH_DIM["Model"]
         self._per_world = {name for name in self._substeps.model_fields if has_worlds_axis.get(name.replace(".", "__"))}

@@ -22,8 +22,10 @@ from mujoco.mjx.third_party import mujoco_warp as mjw
 from mjxsim.physics.model import SharedModel, fields
 
 MOTION_FIELDS = ("time", "qpos", "qvel", "act", "qacc_warmstart")
-_CONTACTS_PER_WORLD = 48  # unless <size nconmax> says otherwise
-_ROWS_PER_WORLD = 192  # unless <size njmax> says otherwise
+# A world's room, unless <size nconmax njmax> says otherwise.
+_USUAL_CONTACTS = 48
+_CONTACTS_PER_TREE = 8
+_ROWS_PER_CONTACT = 4
 _BAD_QACC = wp.constant(int(mjw.OverflowType.BADQACC))
 _MAX_VALUE = wp.constant(float(mujoco.mjMAXVAL))
 _NOTICE_SECONDS = 5.0  # of compiling, after which the user is told
@@ -205,7 +207,10 @@ class _Batch:
 def _as_graph(launches: Callable[[], None]) -> Callable[[], None]:
     """A function that repeats these launches as one graph."""
     launches()  # compiles the kernels
-    with wp.ScopedCapture() as capture:
+    # Not on XLA's stream, which its autotuner waits for from another thread. That would void the capture.
+    device = wp.get_device()
+    stream = wp.Stream(device) if device.is_cuda else None
+    with wp.ScopedStream(stream, sync_exit=True), wp.ScopedCapture() as capture:
         launches()
     return lambda: wp.capture_launch(capture.graph)
 
@@ -232,9 +237,22 @@ def _notice_if_slow() -> Iterator[None]:
         notice.cancel()
 
 
+def sees_a_card() -> bool:
+    """Whether Warp can use CUDA. It needs a newer driver than JAX does."""
+    with _without_info_messages():
+        return wp.get_cuda_device_count() > 0
+
+
+def bytes_per_world(mj: mujoco.MjModel) -> int:
+    """The size of Warp's data for one world."""
+    with _without_info_messages(), wp.ScopedDevice("cpu"):
+        return sum(map(_bytes, _arrays(_make_data(mj, 1)).values()))
+
+
 def _make_data(mj: mujoco.MjModel, worlds: int) -> mjw.Data:
-    contacts = mj.nconmax if mj.nconmax > 0 else _CONTACTS_PER_WORLD
-    rows = mj.njmax if mj.njmax > 0 else _ROWS_PER_WORLD
+    usual = max(_USUAL_CONTACTS, _CONTACTS_PER_TREE * mj.ntree)
+    contacts = mj.nconmax if mj.nconmax > 0 else usual
+    rows = mj.njmax if mj.njmax > 0 else _ROWS_PER_CONTACT * max(contacts, usual)
     return mjw.make_data(mj, worlds, naconmax=contacts * worlds, njmax=rows)
 
 

@@ -112,3 +112,36 @@ def test_environments_that_are_drawn_in_turn_keep_their_renderers(env):
     other = env.replace(worlds=1)
     first = _spectator(env)
     assert _spectator(other) is not first and _spectator(env) is first
+
+
+def test_make_vec_takes_an_episode_limit_and_a_seed_for_each_world():
+    envs = gymnasium.make_vec("mjxsim/Cartpole-v0", num_envs=3, max_episode_steps=2, physics="mujoco")
+    starts = envs.reset(seed=[5, 6, 5])[0]["proprio"]
+    alone = gymnasium.make("mjxsim/Cartpole-v0", physics="mujoco").reset(seed=5)[0]["proprio"]
+    assert (starts == alone).all(1).tolist() == [True, False, True]
+    assert [envs.step(np.zeros((3, 1), np.float32))[3].all() for _ in range(2)] == [False, True]
+    with pytest.raises(ValueError, match="one for each of the 3 worlds"):
+        envs.reset(seed=[1, 2])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_worker_is_refused_and_does_not_hang(capfd):
+    with pytest.raises((EOFError, ConnectionError)):
+        gymnasium.make_vec("mjxsim/Cartpole-v0", 1, "async", {"context": "fork"}, physics="mujoco")
+    assert "forked after JAX had started" in capfd.readouterr().err
+
+
+def test_lerobot_is_given_every_entry_and_hears_of_success_only_at_the_end():
+    class Goal(slider.Slider):
+        def observe(self, key, model, data, memory, frames):
+            return super().observe(key, model, data, memory, frames) | {"a/goal": data.qpos[None]}
+
+        def evaluate(self, model, data, memory):
+            return 0.0, False, {"success": data.qpos[0] < 0.1}, memory
+
+    envs = mjxsim.adapters.lerobot(mjxsim.make(Goal(), 2, slider.scene(), physics="mujoco"))
+    obs, _ = envs.reset(seed=0)
+    assert obs.keys() == {"pixels", "agent_pos", "a_goal"} and obs["a_goal"].shape == (2, 2)
+    infos = [envs.step(np.array([[0], [0.3]], np.float32))[4] for _ in range(6)]
+    assert infos[0]["success"].all() and not any(info["is_success"].any() for info in infos[:-1])
+    assert infos[-1]["final_info"]["is_success"].tolist() == [True, False]

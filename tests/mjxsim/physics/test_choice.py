@@ -44,7 +44,7 @@ def test_on_a_cpu(scene_of, source, engine, reason):
     assert sim.physics == engine and reason in sim._physics.reason
 
 
-@pytest.mark.parametrize(("source", "engines"), [(BALLS, "mjx warp mujoco"), (CAN, "warp mujoco mjx")])
+@pytest.mark.parametrize(("source", "engines"), [(BALLS, "mjx warp mujoco"), (CAN, "warp mujoco")])
 def test_on_a_card(scene_of, monkeypatch, source, engines):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(choice, "_can_use_warp", lambda: True)
@@ -86,7 +86,15 @@ def test_mjx_stock_is_mjx_step(scene_of):
     np.testing.assert_allclose(sim.step(start, np.zeros((1, 0))).data.qvel, wanted.qvel, rtol=1e-6)
 
 
-def test_a_task_that_calls_mjx_keeps_mjx(scene_of):
+def test_a_warp_that_sees_no_card_is_passed_over(scene_of, warp, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(choice, "_can_use_warp", lambda: True)
+    monkeypatch.setattr(warp, "get_cuda_device_count", lambda: 0)
+    sim = Sim(scene_of(CAN), 1)
+    assert sim.physics == "mujoco" and "finds no CUDA device" in sim._physics.reason
+
+
+def test_a_task_that_calls_mjx_keeps_mjx_where_that_is_proven(scene_of):
     class Forward(mjxsim.Task):
         action_size = 1
         max_steps = 5
@@ -101,8 +109,9 @@ def test_a_task_that_calls_mjx_keeps_mjx(scene_of):
         def evaluate(self, model, data, memory):
             return data.qpos[0], False, {}, memory
 
-    with pytest.warns(UserWarning, match="Forward calls MJX's own stages"):
-        assert mjxsim.make(Forward(), 1, scene_of(CAN)).sim.physics == "mjx"
+    assert mjxsim.make(Forward(), 1, scene_of(BALLS)).sim.physics == "mjx"
+    with pytest.raises(ValueError, match="Forward calls MJX's own stages, which differ from C MuJoCo"):
+        mjxsim.make(Forward(), 1, scene_of(CAN))
 
 
 @pytest.mark.parametrize("path", ["robots/universal_robots_ur5e/ur5e.xml", "robots/robotiq_2f85/2f85.xml"])

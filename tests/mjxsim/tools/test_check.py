@@ -6,12 +6,15 @@ import numpy as np
 import pytest
 import slider
 from pictures import splat_floor
+from PIL import Image
 
 import mjxsim
 import render
+from mjxsim.__main__ import _dispatch
 from mjxsim.keyframes import posed
 from mjxsim.tools import findings
 from mjxsim.tools.check import main
+from render.support.errors import UserError
 
 pytestmark = pytest.mark.usefixtures("cpu")
 
@@ -46,3 +49,23 @@ def test_the_report_the_sheet_and_a_photo(tmp_path, capsys):
     assert float(re.search(r"ok +parity: (\S+)", report)[1]) < 1e-5 and "WARNING solver: iterations=100" in report
     assert sheet.shape == (270 + 2 * 360, 3 * 480, 3) and sheet[40:270, :480].max() > 100
     assert np.abs(sheet[40:270, :480] - sheet[40:270, 960:]).max() <= 2
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "check scene.xml --out wood.png",
+        "check scene.xml --out parts/oak.png",
+        "align scene.xml --level 0 --out parts/robot.xml",
+    ],
+)
+def test_no_file_of_the_scene_is_written_over(tmp_path, monkeypatch, line):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "parts").mkdir()
+    for name in ("wood.png", "parts/oak.png"):
+        Image.new("RGB", (8, 8), "brown").save(name)
+    texture = '<asset><texture type="2d" file="{}.png"/></asset></mujoco>'
+    (tmp_path / "parts/robot.xml").write_text("<mujoco>" + texture.format("oak"))
+    (tmp_path / "scene.xml").write_text('<mujoco><include file="parts/robot.xml"/>' + texture.format("wood"))
+    with pytest.raises(UserError, match="is the input, or a part of it"):
+        _dispatch(line.split())

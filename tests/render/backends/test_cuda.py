@@ -39,7 +39,8 @@ def test_the_kernels_compile_within_their_limits(target):
         for name, spills, registers, shared in re.findall(USAGE, log)
     }
     assert used.keys() == LIMITS.keys() == set(launcher.KERNELS)
-    for name, limits in LIMITS.items():
+    has_two_blocks = target != "sm_90"
+    for name, limits in (LIMITS | {"draw_tile": (128, 0, 41_008)} if has_two_blocks else LIMITS).items():
         assert np.all(np.less_equal(used[name], limits)), (name, used[name])
 
 

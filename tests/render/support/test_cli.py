@@ -4,6 +4,7 @@ import errno
 import os
 import subprocess
 import sys
+import time
 import warnings
 
 import jax
@@ -121,3 +122,14 @@ def test_ctrl_c_during_the_scripts_imports_gives_no_traceback(tmp_path):
     script = [sys.executable, "-c", "import train.console; train.console.main()", "check"]
     result = subprocess.run(script, cwd=tmp_path, capture_output=True, check=False)
     assert (result.returncode, result.stderr) == (130, b"")
+
+
+def test_a_ctrl_c_that_lands_in_a_finaliser_still_stops_the_command():
+    class Interrupted:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), cli.interruptible():
+        Interrupted()
+        for _ in range(500):
+            time.sleep(0.01)

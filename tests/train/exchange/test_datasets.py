@@ -25,10 +25,10 @@ import mjxsim
 import train
 from bench.measure import psnr
 from render.support.errors import UserError
-from train.exchange.demonstrations import STREAM
 from train.exchange.episodes import episode_keys
 from train.exchange.layouts import Carrier, part_names, state_names
 from train.exchange.lerobot import Reader, Writer
+from train.exchange.recorder import STREAM
 from train.exchange.statistics import VectorStatistics
 from train.exchange.views import prompt_for
 from train.runs.folders import is_free
@@ -116,7 +116,7 @@ def test_no_entry_of_the_observation_is_written_over_another(dataset, tmp_path):
     episode = next(iter(reader))
     episode.steps["obs/state"] = episode.steps["sim/qpos"]
     with pytest.raises(UserError, match=r"two entries .* observation\.state"):
-        Writer(tmp_path, reader.origin).add(episode, None, episode)
+        Writer(tmp_path, reader.origin).add(episode)
 
 
 def test_an_edited_prompt_is_read_and_a_second_is_refused(dataset, tmp_path):
@@ -247,16 +247,10 @@ def test_damage_to_the_datasets_origin_is_named(dataset, tmp_path, old, new):
 
 def test_ctrl_c_says_how_many_episodes_were_kept(dataset, tmp_path, monkeypatch):
     advance = mock.Mock(side_effect=[None, KeyboardInterrupt])
-    monkeypatch.setattr("train.exchange.demonstrations.counter", lambda *_: advance)
+    monkeypatch.setattr("train.exchange.redrawing.counter", lambda *_: advance)
     with pytest.raises(KeyboardInterrupt, match="The 2 finished episodes are a whole dataset"):
         train.redraw(dataset, tmp_path, task=slider.Guided(), scenes=slider.scene())
     assert Reader(tmp_path).episodes == 2
-
-
-def test_ctrl_c_says_that_an_offline_recording_is_unfinished(tmp_path, monkeypatch):
-    monkeypatch.setattr("train.recording.write_json", mock.Mock(side_effect=KeyboardInterrupt))
-    with pytest.raises(KeyboardInterrupt, match="unfinished recording cannot be used"):
-        train.record(slider.Guided(), tmp_path, 2, scene=slider.scene(), physics="mujoco")
 
 
 def test_a_prompt_that_is_not_utf_8_is_refused():
@@ -321,6 +315,50 @@ def test_lerobot_trains_act_on_it_and_scores_that_in_our_env(lerobot, tmp_path):
     overall = json.loads((tmp_path / "eval/eval_info.json").read_text())["overall"]
     assert overall["n_episodes"] == 2 and np.isfinite(overall["avg_sum_reward"])
     assert all(Path(video).stat().st_size for video in overall["video_paths"])
+
+
+def test_lerobot_merges_two_and_then_edits_them(dataset, lerobot, tmp_path):
+    from lerobot.datasets import dataset_tools
+    from lerobot.datasets.lerobot_dataset import LeRobotDataset
+
+    def opened(folder):
+        return LeRobotDataset("local/slider", folder, video_backend="pyav")
+
+    dataset_tools.merge_datasets([opened(dataset), opened(dataset)], "local/slider", tmp_path / "merged")
+    dataset_tools.delete_episodes(opened(tmp_path / "merged"), [0], tmp_path / "fewer", "local/slider")
+    np.testing.assert_allclose(opened(tmp_path / "fewer")[53]["action"], columns(dataset, 4)["action"][5])
+
+
+@pytest.mark.parametrize(("prompt", "told"), [(None, "Balance the pole."), ("Upright.", "Upright.")])
+def test_lerobot_fails_a_policy_that_drops_the_pole_and_tells_it_the_prompt(lerobot, prompt, told):
+    import torch
+    from lerobot.envs.factory import make_env
+    from lerobot.policies.act.configuration_act import ACTConfig
+    from lerobot.policies.pretrained import PreTrainedPolicy
+    from lerobot.processor import PolicyProcessorPipeline
+    from lerobot.scripts.lerobot_eval import eval_policy
+
+    from mjxsim.adapters.lerobot_plugin import MjxsimEnv
+
+    heard = set()
+
+    class Shove(PreTrainedPolicy):
+        config_class, name = ACTConfig, "shove"
+        get_optim_params = reset = forward = predict_action_chunk = lambda self, *_: None
+
+        def select_action(self, batch):
+            heard.update(batch["task"])
+            return torch.ones(len(batch["observation.state"]), 1)
+
+    class Unchanged(PolicyProcessorPipeline):
+        def __call__(self, value):
+            return value
+
+    (tasks,) = make_env(MjxsimEnv(task="cartpole", prompt=prompt), n_envs=2).values()
+    scores = eval_policy(
+        tasks[0], Shove(ACTConfig(device="cpu")), *[Unchanged(steps=[])] * 4, n_episodes=4, start_seed=0
+    )
+    assert scores["aggregated"]["pc_success"] == 0 and scores["aggregated"]["avg_sum_reward"] > 1 and heard == {told}
 
 
 @pytest.mark.slow

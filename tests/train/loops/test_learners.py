@@ -16,8 +16,10 @@ from train.defaults import configure
 from train.loops.meters import Timers
 from train.loops.off_policy import OffPolicy
 from train.loops.on_policy import OnPolicy
-from train.loops.scoring import evaluate
 from train.runs.logs import read_rows
+from train.scoring.pictures import with_pictures
+from train.scoring.report import row_of, scores_of
+from train.scoring.trained import TrainedPlayer
 
 
 @pytest.fixture(scope="module")
@@ -56,8 +58,8 @@ def test_each_learns_from_pixels(env, algo, tmp_path):
     params = progress.learner.params
 
     least_reward, least_success_rate = FLOORS[algo]
-    seeing = evaluate(env, loop, params, seed=0, episodes=64, blind=False).scores
-    blind = evaluate(env, loop, params, seed=0, episodes=64, blind=True).scores
+    players = [TrainedPlayer(with_pictures(env, blind, lod=True), loop, params) for blind in (False, True)]
+    seeing, blind = (scores_of(list(map(row_of, player.play(range(64))))) for player in players)
     assert seeing["reward"] > least_reward and seeing["success_rate"] > least_success_rate
     assert blind["reward"] < BLIND_CEILING
 

@@ -16,11 +16,13 @@ from bench.workload import Workload
 from render.support import devices
 from train.commands import train as command
 from train.config import Config
+from train.exchange.episodes import episode_keys
 from train.loops.meters import Timers, summarise
 from train.loops.on_policy import OnPolicy
 from train.loops.rollout import Exploration
-from train.loops.scoring import evaluate
 from train.policy import Policy
+from train.scoring.report import row_of, scores_of
+from train.scoring.trained import TrainedPlayer
 
 CONFIG = Config(worlds=6, rollout=8, minibatches=2, epochs=1)
 
@@ -97,8 +99,10 @@ def test_step_by_step_it_learns_the_same_times_each_phase_and_is_truly_on_policy
 
 def test_scores_are_of_each_worlds_first_episode_on_the_mean_action(loop):
     params = jax.tree.map(lambda x: x + 0.02, loop.start().learner.params)
-    scores, poses = evaluate(loop.env, loop, params, seed=3, episodes=5, blind=False)
-    state, obs = loop.env.reset(jax.random.fold_in(jax.random.key(3), 1 << 30))
+    player = TrainedPlayer(loop.env, loop, params, seed=3)
+    scores = scores_of(list(map(row_of, player.play(range(5)))))
+    poses = player.poses
+    state, obs = loop.env.reset(episode_keys(3, range(CONFIG.worlds)))
     running = np.ones(CONFIG.worlds, bool)
     totals = np.zeros((2, CONFIG.worlds))
     for time in range(len(poses.state.diverged)):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from tensorboardX import SummaryWriter
 
 from train.runs import best
 from train.runs.logs import Log, read_rows
@@ -46,3 +47,12 @@ def test_a_score_is_the_mean_of_enough_of_the_latest_episodes():
     none_ended = {"rollout/episodes": 0}
     np.testing.assert_allclose(best.recent_score([row(64, 0), row(60, 0.5), none_ended, row(20, 1)]), [0.625, 6.25])
     assert best.recent_score([row(63, 1)]) is None and best.recent_score([row(64, 1), none_ended]) is None
+
+
+def test_a_users_own_events_are_kept(tmp_path):
+    with SummaryWriter(str(tmp_path)) as writer:
+        writer.add_scalar("real_robot/success", 0.8, 64)
+    (mine,) = tmp_path.iterdir()
+    (tmp_path / "events.out.tfevents.1700000000.mjxsim").touch()
+    Log(tmp_path, 0).close()
+    assert mine.exists() and len(list(tmp_path.glob("events.*"))) == 2

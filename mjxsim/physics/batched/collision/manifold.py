@@ -61,7 +61,8 @@ def select_points(points: Array, valid: Array, spacing: Array) -> tuple[Array, A
 
     depth = jnp.where(valid, -points[:, :, 0], -jnp.inf)
     start = _Selection(score=depth, nearest=jnp.full_like(depth, jnp.inf))
-    _, (selected, found) = jax.lax.scan(take_best, start, length=MANIFOLD_POINTS)
+    on_a_card = jax.default_backend() != "cpu"  # where this loop would keep all the substeps out of a CUDA graph
+    _, (selected, found) = jax.lax.scan(take_best, start, length=MANIFOLD_POINTS, unroll=on_a_card)
     return selected.swapaxes(0, 1), found.swapaxes(0, 1)
 
 

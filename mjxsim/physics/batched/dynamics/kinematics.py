@@ -69,6 +69,10 @@ def kinematics(m: Model, qpos: Array, mocap_pos: Array, mocap_quat: Array) -> Po
     return Poses(**frames._asdict(), xipos=xipos, ximat=ximat, subtree_com=subtree_com, cdof=cdof)
 
 
+# Those of mjx.Data that `write_poses` sets.
+POSE_FIELDS = (*Poses._fields, "geom_xpos", "geom_xmat", "site_xpos", "site_xmat", "cam_xpos", "cam_xmat")
+
+
 def local_to_global(poses: Poses, body: np.ndarray, pos: Array, quat: Array) -> tuple[Array, Array]:
     """The world positions and rotation matrices of frames that are fixed to bodies."""
     body_mat = take(poses.xmat, body)

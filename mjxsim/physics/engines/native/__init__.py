@@ -20,18 +20,26 @@ from mjxsim.physics.engines.protocol import Advance, LoadedModel
 from mjxsim.physics.ignored import IgnoredChanges
 from mjxsim.physics.model import SharedModel
 from mjxsim.physics.state import State
+from render.support.errors import UserError
 
 RUNS_IN_JAX = False
+_CALLBACKS = (
+    *("mjcb_passive", "mjcb_control", "mjcb_contactfilter", "mjcb_sensor"),
+    *("mjcb_act_dyn", "mjcb_act_gain", "mjcb_act_bias"),
+)
 
 
 def load(mj: mujoco.MjModel) -> LoadedModel:
     """See `Engine.load`."""
+    for name in _CALLBACKS:
+        if getattr(mujoco, f"get_{name}")() is not None:
+            raise UserError(f'physics="mujoco" cannot call {name} from its threads; mujoco.set_{name}(None) removes it')
     return containers.load(mj)
 
 
 def ignored_changes(shared: SharedModel) -> IgnoredChanges:
     """See `Engine.ignored_changes`."""
-    return IgnoredChanges(fields=(), rows=ignored.in_every_engine(shared.mj) | ignored.of_simple_bodies(shared.mj))
+    return IgnoredChanges(fields=(), rows=ignored.in_every_engine(shared) | ignored.of_simple_bodies(shared.mj))
 
 
 def make_advance(shared: SharedModel, worlds: int, randomized: list[str]) -> Advance:

@@ -10,22 +10,17 @@ from mujoco import batch
 
 from mjxsim.physics.engines import containers
 from mjxsim.physics.engines.containers import CONTACT_FIELDS
-from mjxsim.physics.engines.native.fields import (
-    CONTACT_OUTPUTS,
-    INTEGRATED_FIELDS,
-    Request,
-    Result,
-    output_shapes,
-    result_shapes,
-)
-from mjxsim.physics.model import SharedModel, fields
+from mjxsim.physics.engines.native.fields import CONTACT_OUTPUTS, Request, Result, output_shapes, result_shapes
+from mjxsim.physics.model import INTEGRATED_FIELDS, SharedModel, fields
 from render.support import memory
 from render.support.devices import usable_cores
+from render.support.errors import MUJOCO_STOPPED
 
 _Warning = mujoco.mjtWarning
 _DIVERGENCE = [_Warning.mjWARN_BADQPOS, _Warning.mjWARN_BADQVEL, _Warning.mjWARN_BADQACC, _Warning.mjWARN_BADCTRL]
 _NO_ROOM = [_Warning.mjWARN_CONTACTFULL, _Warning.mjWARN_CNSTRFULL]
 _WARNING_COUNT = 1  # the column of `Batch.warning` that says how often it was raised
+_EARLY = 1e-6  # of a timestep
 
 
 class Stepper:
@@ -38,6 +33,7 @@ class Stepper:
         self._worlds = worlds
         self._start = fields(shared.start)
         self._outputs = output_shapes(shared)
+        self._first_history = mujoco.MjData(shared.mj).history.copy()
         # Devices call back concurrently, so each call borrows a Batch of its own; deque operations are atomic.
         self._idle_by_size: dict[int, collections.deque[batch.Batch]] = {}
 
@@ -51,7 +47,7 @@ class Stepper:
         sims = self._borrow(size)
         views = {name: sims.bind(name) for name in self._outputs}
         self._write_inputs(sims, request)
-        diverged = self._step(sims, count, np.array(request.diverged))
+        diverged = self._step(sims, count, np.array(request.diverged), _has_sound_model(request))
         contacts, left_out = self._read_contacts(sims)
         outputs = {name: view.astype(self._outputs[name].dtype).reshape(size, -1) for name, view in views.items()}
         qpos = sims.bind("qpos")
@@ -82,15 +78,29 @@ class Stepper:
             view = sims.bind(name)
             view[:] = value.reshape(view.shape)
         sims.bind("qpos")[:] += request.remainder
+        self._snap_ticks(sims)
 
-    def _step(self, sims: batch.Batch, count: int, diverged: np.ndarray) -> np.ndarray:
+    def _snap_ticks(self, sims: batch.Batch) -> None:
+        """Put each sensor's last tick just before its exact time, so that no rounding makes the next one late."""
+        mj = self._mj
+        for sensor in np.flatnonzero(mj.sensor_interval[:, 0] > 0):
+            period = mj.sensor_interval[sensor, 0]
+            address = mj.sensor_historyadr[sensor]
+            first = self._first_history[address]
+            ticks = sims.bind("history")[:, address]
+            ticks[:] = first + period * np.round((ticks - first) / period) - _EARLY * mj.opt.timestep
+
+    def _step(self, sims: batch.Batch, count: int, diverged: np.ndarray, has_sound_model: np.ndarray) -> np.ndarray:
         """Step the sound worlds, put the others at the start, and say which have diverged."""
         time = sims.bind("time")
         end_time = time + count * self._mj.opt.timestep
         try:
-            if not diverged.all():
+            if count and not diverged.all():
                 sims.step(np.flatnonzero(~diverged), count)
         except batch.SimulationError as error:
+            unexplained = error.ids[(has_sound_model & ~_warned(sims, _DIVERGENCE))[error.ids]]
+            if len(unexplained):
+                raise RuntimeError(MUJOCO_STOPPED + sims.error(int(unexplained[0]))) from None
             diverged[error.ids] = True
         diverged |= _warned(sims, _DIVERGENCE)  # MuJoCo restarts a world that blows up, and only these tell.
         for name in INTEGRATED_FIELDS:
@@ -136,6 +146,14 @@ class Stepper:
         along_normal = 1 if containers.has_elliptic_cones(self._mj) else rows
         force[:along_normal] -= contact.adhesion / along_normal
         return force
+
+
+def _has_sound_model(request: Request) -> np.ndarray:
+    """Which worlds drew only finite numbers."""
+    sound = np.ones(len(request.diverged), bool)
+    for leaf in request.leaves.values():
+        sound &= np.isfinite(leaf).reshape(len(sound), -1).all(1)
+    return sound
 
 
 def _warned(sims: batch.Batch, warnings: list[mujoco.mjtWarning]) -> np.ndarray:

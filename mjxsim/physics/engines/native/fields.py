@@ -9,13 +9,12 @@ import numpy as np
 from mujoco import batch, mjx
 
 from mjxsim.physics.engines import containers
-from mjxsim.physics.engines.containers import CONTACT_FIELDS, HELD_FIELDS, IMPL_FIELDS
-from mjxsim.physics.model import SharedModel, fields
+from mjxsim.physics.engines.containers import CONTACT_FIELDS, IMPL_FIELDS
+from mjxsim.physics.model import HELD_FIELDS, STATE_FIELDS, SharedModel, fields
 
 Arrays = dict[str, jax.Array]  # Each has a leading worlds axis.
 Shapes = dict[str, jax.ShapeDtypeStruct]
 
-INTEGRATED_FIELDS = ("qpos", "qvel", "act", "qacc_warmstart", "history", "plugin_state")
 CONTACT_OUTPUTS = (*(f"_impl.contact.{name}" for name in CONTACT_FIELDS), "_impl.efc_force")
 # MuJoCo computes these only if a sensor needs them, as MJX does.
 _SENSOR_FIELDS = ("cacc", "cfrc_int", "cfrc_ext", "subtree_linvel", "subtree_angmom")
@@ -43,7 +42,7 @@ class Result(NamedTuple):
 
 def input_names(shared: SharedModel) -> list[str]:
     """The fields of mjData that a step reads."""
-    return [name for name in ("time", *INTEGRATED_FIELDS, *HELD_FIELDS) if getattr(shared.start, name).size]
+    return [name for name in STATE_FIELDS if getattr(shared.start, name).size]
 
 
 def output_shapes(shared: SharedModel) -> Shapes:

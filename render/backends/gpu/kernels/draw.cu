@@ -5,8 +5,13 @@
 #include "rasterize.cuh"
 #include "shade.cuh"
 
-// Blocks that share a multiprocessor. Four leave 64 registers a thread.
+// Blocks that share a multiprocessor. Four leave 64 registers a thread. Cards with 100 KB of shared memory or less
+// have room for two at most, so their threads may have twice the registers.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 870 || (__CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1200)
 constexpr int kTileBlocks = 4;
+#else
+constexpr int kTileBlocks = 2;
+#endif
 
 // Grid: (tiles, worlds). A thread holds one pixel from the first splat to the finished colour.
 extern "C" __global__ void __launch_bounds__(kTileThreads, kTileBlocks) draw_tile(const __grid_constant__ Call call) {

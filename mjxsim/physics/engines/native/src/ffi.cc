@@ -1,6 +1,7 @@
 // The XLA call that steps a batch of worlds on XLA's threads. ../library.py packs its arguments.
 #include "xla/ffi/api/ffi.h"
 
+#include <mutex>
 #include <sstream>
 
 #include "render/support/parallel.h"
@@ -99,6 +100,8 @@ ffi::Error Step(ffi::ThreadPool pool, ffi::RemainingArgs args, ffi::RemainingRet
   const int64_t worlds = buffers[0].size;
 
   std::atomic<bool> fits{true};
+  std::once_flag first_error;
+  std::string error;
   const bool had_memory = parallel_for(pool, worlds, [&](int64_t index) {
     Cursor next(buffers, index, worlds);
     World world;
@@ -113,14 +116,15 @@ ffi::Error Step(ffi::ThreadPool pool, ffi::RemainingArgs args, ffi::RemainingRet
     world.outputs = next.several(setup.outputs.size());
 
     std::unique_ptr<Worker> worker = stepper->borrow();
-    if (worker->fits(world)) {
-      worker->step(world, count);
-    } else {
+    if (!worker->fits(world)) {
       fits = false;
+    } else if (!worker->step(world, count)) {
+      std::call_once(first_error, [&] { error = std::string("MuJoCo stopped with an error: ") + last_error; });
     }
     stepper->give_back(std::move(worker));
   });
   if (!had_memory) return ffi::Error(ffi::ErrorCode::kResourceExhausted, "mjxsim ran out of memory for C MuJoCo");
+  if (!error.empty()) return ffi::Error::InvalidArgument(error);
   return fits ? ffi::Error::Success() : ffi::Error::InvalidArgument("the state is not one of this Sim's model");
 }
 

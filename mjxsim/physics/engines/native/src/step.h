@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <csetjmp>
+#include <cstdio>
 #include <new>
 
 #include "clock.h"
@@ -29,13 +30,17 @@ struct World {
   std::vector<Array> contacts, outputs;
 };
 
+inline thread_local char last_error[1024];
+
 // Runs calls to MuJoCo; false if one raised an error. Warnings are not printed, since mjData counts them.
 // An error jumps out of `calls`, which must therefore hold nothing that has a destructor.
 template <typename Calls>
 bool succeeds(Calls calls) {
   static thread_local std::jmp_buf on_error;
   const mjfLogHandler previous = _mjPRIVATE_setTlsLogHandler([](const mjLogMessage* message) {
-    if (message->level == mjLOG_ERROR) std::longjmp(on_error, 1);
+    if (message->level != mjLOG_ERROR) return;
+    std::snprintf(last_error, sizeof last_error, "%s", message->subject);
+    std::longjmp(on_error, 1);
   });
   if (setjmp(on_error)) {
     _mjPRIVATE_setTlsLogHandler(previous);
@@ -52,11 +57,21 @@ inline double snap_to_timestep(double time, double timestep) {
   return static_cast<float>(nearest) == time ? nearest : time;
 }
 
+inline bool is_finite(const std::vector<Array>& arrays) {
+  for (const Array& array : arrays) {
+    for (int64_t i = 0; i < array.size; ++i) {
+      if (!std::isfinite(element(array, i))) return false;
+    }
+  }
+  return true;
+}
+
 // The memory in which one thread steps one world after another.
 class Worker {
  public:
   explicit Worker(const Setup& setup) : setup_(setup), model_(setup.model, setup.leaves) {
     if (!succeeds([&] { d_ = mj_makeData(setup.model); }) || !d_) throw std::bad_alloc();
+    first_history_.assign(d_->history, d_->history + setup.model->nhistory);
     const Fields fields = data_fields(setup.model, d_);
     for (const std::string& name : setup.inputs) inputs_.push_back(fields.at(name));
     for (const std::string& name : setup.outputs) outputs_.push_back(fields.at(name));
@@ -72,15 +87,18 @@ class Worker {
            same_sizes(world.outputs, outputs_) && world.remainder.size == model_.get()->nq;
   }
 
-  void step(const World& world, int count) {
+  // False if MuJoCo raised an error in a world that has not diverged. Its message is then in `last_error`.
+  bool step(const World& world, int count) {
     const Untimed untimed;
     const mjModel* m = model_.get();
     const bool has_model = succeeds([&] { model_.load(world.leaves, d_); });
     const bool has_state = succeeds([&] { read_state(world); });
     const double end_time = d_->time + count * m->opt.timestep;
 
-    bool sound = has_model && has_state && !element(world.was_diverged, 0);
-    sound = sound && succeeds([&] { advance(count, end_time); }) && !has_blown_up();
+    const bool was_sound = !element(world.was_diverged, 0);
+    const bool ran = was_sound && has_model && has_state && succeeds([&] { advance(count, end_time); });
+    if (was_sound && !ran && !has_blown_up() && is_finite(world.leaves)) return false;
+    const bool sound = ran && !has_blown_up();
     bool overflow = d_->warning[mjWARN_CONTACTFULL].number || d_->warning[mjWARN_CNSTRFULL].number;
     if (!sound) wait_at_start(has_model ? m : setup_.model, end_time);
 
@@ -89,6 +107,7 @@ class Worker {
     write_remainder(world.remainder, sound);
     fill(world.diverged, !sound);
     fill(world.overflow, overflow);
+    return true;
   }
 
  private:
@@ -99,6 +118,17 @@ class Worker {
     for (int i = 0; i < m->nq; ++i) d_->qpos[i] += element(world.old_remainder, i);
     d_->time = snap_to_timestep(d_->time, m->opt.timestep);
     for (int i = 0; i < m->nhistory; ++i) d_->history[i] = snap_to_timestep(d_->history[i], m->opt.timestep);
+    for (int sensor = 0; sensor < m->nsensor; ++sensor) snap_tick(sensor);
+  }
+
+  // Puts a sensor's last tick just before its exact time, so that no rounding makes the next one late.
+  void snap_tick(int sensor) {
+    const mjModel* m = setup_.model;
+    const double period = m->sensor_interval[2 * sensor];
+    if (period <= 0) return;
+    const double first = first_history_[m->sensor_historyadr[sensor]];
+    double& tick = d_->history[m->sensor_historyadr[sensor]];
+    tick = first + period * std::round((tick - first) / period) - 1e-6 * m->opt.timestep;
   }
 
   void advance(int count, double end_time) {
@@ -140,6 +170,7 @@ class Worker {
   OwnModel model_;
   mjData* d_ = nullptr;
   std::vector<Array> inputs_, outputs_;
+  std::vector<double> first_history_;
 };
 
 }  // namespace mjxsim

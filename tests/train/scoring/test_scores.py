@@ -14,10 +14,9 @@ from websockets import ConnectionClosed
 from websockets.sync.server import serve
 
 import train
-import train.scores
+import train.worlds
 from render.support.errors import UserError
-from train.exchange import trials
-from train.loops.scoring import success_interval
+from train.scoring.report import scores_of, success_interval
 from train.serve import pack
 
 pytestmark = pytest.mark.usefixtures("cpu")
@@ -53,8 +52,8 @@ def test_the_interval_is_wilsons(successes, episodes):
 
 
 def test_an_episode_that_diverged_is_a_failure_and_has_no_info():
-    row = {"success": True, "invalid": False, "reward": 1.0, "length": 6, "info/gap": 0.5}
-    scores = trials._scores([row, row | {"success": False, "invalid": True, "info/gap": 0.0}])
+    row = {"episode": 0, "success": True, "invalid": False, "reward": 1.0, "length": 6, "info/gap": 0.5}
+    scores = scores_of([row, row | {"success": False, "invalid": True, "info/gap": 0.0}])
     assert (scores["success_rate"], scores["invalid"], scores["info/gap"]) == (0.5, 1, 0.5)
 
 
@@ -178,10 +177,10 @@ def test_a_faulty_server_is_named_and_finished_episodes_are_kept(tmp_path, fault
 def one_world():
     """Builds the environment once, so that it compiles once."""
     made = []
-    make_env = train.scores.make_env
+    make_env = train.worlds.make_env
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            "train.scores.make_env",
+            "train.worlds.make_env",
             lambda *arguments: made[0] if made else made.append(make_env(*arguments)) or made[0],
         )
         yield

@@ -38,7 +38,7 @@ def open_policy(policy: Function | str | os.PathLike[str], timeout: float) -> It
     elif not all(map(importlib.util.find_spec, ("msgpack", "onnxruntime", "websockets"))):
         raise UserError('this policy needs more packages; install them with: pip install "mjxsim[serve]"')
     elif is_server:
-        from train.exchange.client import Client
+        from train.scoring.client import Client
 
         with contextlib.closing(Client(name, timeout)) as client:
             yield client

@@ -7,6 +7,7 @@ failures/        videos of the first episodes that failed
 """
 
 import json
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +18,19 @@ from render.support.errors import UserError, noting
 from render.support.files import read_versioned, write_atomically
 from render.support.video import write_video
 from train.config import is_pickled
-from train.exchange.episodes import Actor, Episode, play
+from train.exchange.episodes import Episode
 from train.exchange.painter import Painter
 from train.loops.progress import counter
-from train.loops.scoring import Scores, success_interval
 from train.loops.video import shown_cameras
 from train.runs.folders import is_free, locked, write_json
 from train.runs.identity import differences, identity
+from train.scoring.report import Row, Scores, row_of, scores_of
 
 _FORMAT = 1
 _ROW_KEYS = {"episode", "success", "invalid", "reward", "length"}
+_UNLESS_STORED: dict[str, Any] = {"blind": False, "lod": True}
 
-Row = dict[str, Any]
+Play = Callable[[Iterable[int]], Iterator[Episode]]  # from episodes' numbers to those episodes, in any order
 
 
 def check_folder(folder: Path, resume: bool) -> None:
@@ -40,19 +42,22 @@ def check_folder(folder: Path, resume: bool) -> None:
 
 
 def run_trials(
-    env: mjxsim.Env, actor: Actor, folder: Path, settings: dict[str, Any], episodes: int, videos: int
+    env: mjxsim.Env, play: Play, folder: Path, settings: dict[str, Any], episodes: int, videos: int
 ) -> Scores:
     """Play those of the first `episodes` that the folder lacks.
 
     Args:
         env: The environment.
-        actor: The policy.
+        play: Plays the policy there.
         folder: New, or one that was begun with the same settings.
-        settings: JSON that says what is being scored. It holds the "seed" and the "task".
+        settings: JSON that says what is being scored. It holds the "task", and the report's "blind" and "step".
         episodes: How many are scored in all.
         videos: The most failures that get a video.
     """
     rows: list[Row] = []
+
+    def report(among: list[Row]) -> Scores:
+        return scores_of(among) | {"blind": settings["blind"], "step": settings["step"]}
 
     def what_is_left() -> str:
         return f"The {len(rows)} finished episodes are in {folder}; go on with --resume" if rows else ""
@@ -64,21 +69,21 @@ def run_trials(
         missing = (number for number in range(episodes) if number not in finished)
         painter = None
         try:
-            for episode in play(env, actor, settings["seed"], missing):
+            for episode in play(missing):
                 # The video comes first, since an episode that has its line is not played again.
                 if not episode.info["success"] and sum(not row["success"] for row in rows) < videos:
                     painter = painter or Painter(env.sim.scene, shown_cameras(env))
                     _write_video(painter, episode, folder / "failures", env.dt)
                 with (folder / "episodes.jsonl").open("a", encoding="utf-8") as lines:
-                    lines.write(json.dumps(_row(episode)) + "\n")
-                rows.append(_row(episode))
-                write_json(folder / "scores.json", _scores(rows))
+                    lines.write(json.dumps(row_of(episode)) + "\n")
+                rows.append(row_of(episode))
+                write_json(folder / "scores.json", report(rows))
                 advance()
-            write_json(folder / "scores.json", _scores(rows))  # even if no episode was owed
+            write_json(folder / "scores.json", report(rows))  # even if no episode was owed
         finally:
             if not rows:
                 (folder / "settings.json").unlink()  # so that the same command can be tried again
-    return _scores([row for row in rows if row["episode"] < episodes])
+    return report([row for row in rows if row["episode"] < episodes])
 
 
 def _begin(folder: Path, settings: dict[str, Any], env: mjxsim.Env) -> list[Row]:
@@ -87,7 +92,7 @@ def _begin(folder: Path, settings: dict[str, Any], env: mjxsim.Env) -> list[Row]
     if not path.exists():
         write_json(path, {"format": _FORMAT, **settings, "identity": identity(env, is_pickled(settings["task"]))})
         return []
-    stored = read_versioned(path, "score", _FORMAT, dict)
+    stored = _UNLESS_STORED | read_versioned(path, "score", _FORMAT, dict)
     for name, value in json.loads(json.dumps(settings)).items():
         if stored.get(name, value) != value:
             raise UserError(f"{name} was {stored[name]!r} when {folder} was begun, and cannot change")
@@ -112,33 +117,6 @@ def _finished(path: Path) -> list[Row]:
             raise UserError(f"{path}: line {number} is damaged; delete it, and its episode is played again")
     write_atomically(path, b"".join(line + b"\n" for line in lines))
     return list(rows.values())
-
-
-def _row(episode: Episode) -> Row:
-    info = dict(episode.info)
-    row: Row = {"episode": episode.number, "success": bool(info.pop("success")), "invalid": bool(info.pop("invalid"))}
-    row |= {"reward": float(episode.steps["reward"].sum()), "length": episode.length}
-    return row | {f"info/{name}": value if np.isfinite(value) else None for name, value in info.items()}
-
-
-def _scores(rows: list[Row]) -> Scores:
-    """As in `evaluate`, an episode that diverged is a failure, and has no info."""
-
-    def mean(name: str, among: list[Row] = rows) -> float | None:
-        values = [row[name] for row in among if row.get(name) is not None]
-        return float(np.mean(values)) if values else None
-
-    successes = sum(row["success"] for row in rows)
-    valid = [row for row in rows if not row["invalid"]]
-    return {
-        "success_rate": successes / len(rows),
-        "success_interval": success_interval(successes / len(rows), len(rows)),
-        "reward": mean("reward"),
-        "episode_length": mean("length"),
-        "episodes": len(rows),
-        "invalid": sum(row["invalid"] for row in rows),
-        **{name: mean(name, valid) for name in rows[0] if name.startswith("info/")},
-    }
 
 
 def _write_video(painter: Painter, episode: Episode, folder: Path, seconds_per_step: float) -> None:

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from mjxsim.physics import cuda_graphs
+from mjxsim.physics import xla_flags
 
 GRAPHS = "--xla_gpu_enable_command_buffer=FUSION,CUBLAS,CUBLASLT,CUSTOM_CALL,CONDITIONAL,WHILE"
 SIZE = "--xla_gpu_graph_min_graph_size=1"
@@ -14,11 +14,11 @@ SIZE = "--xla_gpu_graph_min_graph_size=1"
 
 @pytest.fixture
 def flags_after(monkeypatch):
-    monkeypatch.setattr(cuda_graphs, "_PLUGINS", ("absent", "jax"))
+    monkeypatch.setattr(xla_flags, "_PLUGINS", ("absent", "jax"))
 
     def run(own):
         monkeypatch.setenv("XLA_FLAGS", own)
-        cuda_graphs.use_cuda_graphs()
+        xla_flags.use_cuda_graphs()
         return os.environ["XLA_FLAGS"]
 
     return run
@@ -39,12 +39,12 @@ def test_a_users_own_flags_win(flags_after, own, after):
 
 @pytest.mark.parametrize("unknown", [{"xla_gpu_withdrawn": "1"}, {"xla_gpu_enable_command_buffer": "WITHDRAWN"}])
 def test_what_xla_does_not_know_is_left_out(flags_after, monkeypatch, unknown):
-    monkeypatch.setattr(cuda_graphs, "_FLAGS", {"xla_gpu_graph_min_graph_size": "1"} | unknown)
+    monkeypatch.setattr(xla_flags, "_FLAGS", {"xla_gpu_graph_min_graph_size": "1"} | unknown)
     assert flags_after("") == SIZE
 
 
 def test_without_cuda_nothing_is_set(flags_after, monkeypatch):
-    monkeypatch.setattr(cuda_graphs, "_PLUGINS", ("absent",))
+    monkeypatch.setattr(xla_flags, "_PLUGINS", ("absent",))
     assert flags_after("") == ""
 
 

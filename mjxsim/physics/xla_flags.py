@@ -1,13 +1,12 @@
-"""The XLA flags that run our physics as CUDA graphs.
-
-A substep is hundreds of small kernels in nested loops, so on a GPU its time is that of launching them. By default XLA
-leaves loops out of its graphs. The flags that change this are read once, when JAX starts.
-"""
+"""The flags of XLA that our physics needs. They are read once, when JAX starts."""
 
 import importlib.util
 import os
 import subprocess
 import sys
+
+import jax
+from jax._src import xla_bridge
 
 _FLAGS = {
     "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUSTOM_CALL,CONDITIONAL,WHILE",
@@ -18,13 +17,30 @@ _PARSE_FLAGS = "from jaxlib import xla_client; xla_client.CompileOptions()"
 
 
 def use_cuda_graphs() -> None:
-    """If JAX is installed for CUDA, add to XLA_FLAGS those flags that this XLA knows and the user has not set."""
-    if not any(importlib.util.find_spec(plugin) for plugin in _PLUGINS):
+    """If JAX is installed for CUDA, run loops as CUDA graphs.
+
+    A substep is hundreds of small kernels in nested loops, so on a GPU its time is that of launching them.
+    """
+    if any(importlib.util.find_spec(plugin) for plugin in _PLUGINS):
+        _add(_FLAGS)
+
+
+def allow_empty_arrays() -> None:
+    """JAX 0.11's new form of shardings crashes on a shard_map over an empty array, of which MJX's data has many."""
+    if jax.__version_info__[:2] != (0, 11):
         return
+    if not xla_bridge.backends_are_initialized():
+        _add({"xla_enable_hlo_sharding_v3": "false"})
+    elif jax.device_count() > 1 and "xla_enable_hlo_sharding_v3" not in os.environ.get("XLA_FLAGS", ""):
+        jax.config.update("jax_use_shardy_partitioner", False)  # It is too late for a flag.
+
+
+def _add(flags: dict[str, str]) -> None:
+    """Add to XLA_FLAGS those that this XLA knows and the user has not set."""
     user_flags = os.environ.get("XLA_FLAGS", "").strip()
     if user_flags and not user_flags.startswith("--"):  # XLA takes that for the name of a file of flags
         return
-    missing = [f"--{name}={value}" for name, value in _FLAGS.items() if f"--{name}" not in user_flags]
+    missing = [f"--{name}={value}" for name, value in flags.items() if f"--{name}" not in user_flags]
     if missing and not _xla_accepts(" ".join(missing)):
         missing = [flag for flag in missing if _xla_accepts(flag)]
     if missing:

@@ -1,0 +1,34 @@
+"""Whether a task needs the forces and sensors of an episode's first state, which take a pass of the physics."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import PyTree
+from mujoco import mjx
+
+from mjxsim.env_state import EnvState
+from mjxsim.episodes import Cameras, EnvSpec, Frames
+from mjxsim.physics.worlds import SET_BY_START
+from mjxsim.task import Task
+from mjxsim.task_checks import CheckedTask
+from render.support.tracing import arguments_read
+
+
+def reads_first_forces(spec: EnvSpec, cameras: Cameras, state: EnvState) -> bool:
+    """Whether the task reads more of an episode's first data than its state and poses. Shapes will do for `state`."""
+    task = CheckedTask(spec.task)
+    model = spec.sim.model
+    one_world = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), state)
+    data = one_world.sim.data
+    frames = {name: jax.eval_shape(camera, model, data, one_world.look) for name, camera in cameras.items()}
+
+    def before_the_first_step(data: mjx.Data, memory: PyTree, frames: Frames, action: jax.Array) -> PyTree:
+        results: list[PyTree] = [task.observe(jax.random.key(0), model, data, memory, frames)]
+        if type(spec.task).control is not Task.control:
+            results.append(task.control(model, data, memory, action))
+        if type(spec.task).expert is not Task.expert:
+            results.append(task.expert(model, data, memory))
+        return results
+
+    action = jax.ShapeDtypeStruct((spec.task.action_size,), jnp.float32)
+    is_read, *_ = arguments_read(before_the_first_step, data, one_world.memory, frames, action)
+    return any(jax.tree.leaves(is_read.replace(**dict.fromkeys(SET_BY_START))))
