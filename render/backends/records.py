@@ -93,6 +93,7 @@ CONSTANTS: dict[str, int | float] = {
     "kCoincident": constants.COINCIDENT,
     "kSubpixels": constants.SUBPIXELS,
     "kNormalBias": constants.NORMAL_BIAS,
+    "kMostGrowth": constants.MOST_GROWTH,
     "kShadowTapX": constants.SHADOW_TAP[0],
     "kShadowTapY": constants.SHADOW_TAP[1],
     "kShadowSharp": constants.SHADOW_SHARP,
@@ -161,6 +162,7 @@ SPLAT_CLUSTER = Struct(
     covariance=FLOAT.array(6, CLUSTER),
     opacity=FLOAT.array(CLUSTER),
     parent=FLOAT.array(3, CLUSTER),
+    growth=FLOAT.array(CLUSTER),
 )
 OWNER = Struct("Owner", site=INT, coefficients=INT, antialiased=INT)
 # What cpu blends under `jax.grad`: the columns of Ellipse in xla/project.py.

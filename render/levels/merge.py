@@ -30,6 +30,7 @@ def build_tree(originals: Gaussians, antialiased: bool, will_be_fitted: bool = T
     levels = [originals]
     finest = single_level(originals).finest
     parent = np.full(len(finest), ROOT)
+    growth = np.zeros_like(finest)
     roots = np.arange(len(finest))
     top = originals  # the roots' splats
 
@@ -39,9 +40,11 @@ def build_tree(originals: Gaussians, antialiased: bool, will_be_fitted: bool = T
         footprint = cell / cell_pixels
         is_replaced = _width(top) < _WIDEST_COPIED * footprint
         replaced = top.take(np.flatnonzero(is_replaced))
-        cells = _Cells(replaced, cell, antialiased)
+        cells = _Cells(replaced, growth[roots[is_replaced]], cell, antialiased)
         if cells.count < _WORTH_A_LEVEL * len(replaced.opacity):
-            levels.append(cells.merged())
+            merged, merged_growth = cells.merged()
+            levels.append(merged)
+            growth = np.append(growth, merged_growth)
             new_roots = len(parent) + np.arange(cells.count)
             parent[roots[is_replaced]] = new_roots[cells.group]
             parent = np.append(parent, np.full(cells.count, ROOT))
@@ -49,7 +52,7 @@ def build_tree(originals: Gaussians, antialiased: bool, will_be_fitted: bool = T
             roots = np.append(roots[~is_replaced], new_roots)
             top = concatenate([top.take(np.flatnonzero(~is_replaced)), levels[-1]])
         cell *= LEVEL_RATIO
-    return Tree(concatenate(levels), finest, parent)
+    return Tree(concatenate(levels), finest, parent, growth)
 
 
 def _width(splats: Gaussians) -> np.ndarray:
@@ -59,19 +62,26 @@ def _width(splats: Gaussians) -> np.ndarray:
 class _Cells:
     """N splats in M groups: the cells of one level, split where their colours differ. Lengths are in cells."""
 
-    def __init__(self, splats: Gaussians, cell: float, antialiased: bool) -> None:
+    def __init__(self, splats: Gaussians, growth: np.ndarray, cell: float, antialiased: bool) -> None:
         self._splats = splats
         self._cell = np.float32(cell)
         self._covariance = splats.covariance / self._cell**2
         # gsplat widens a splat without dimming it, unless the scan is antialiased. That is most of a thin one's mass.
-        self._dilation = _IDENTITY * (0 if antialiased else constants.DILATION * (_LARGE_PIXEL / _CELL_PIXELS) ** 2)
-        self._mass = np.maximum(splats.opacity * projected_area(self._covariance + self._dilation), 1e-12)
+        self._dilation = 0.0 if antialiased else constants.DILATION * (_LARGE_PIXEL / _CELL_PIXELS) ** 2
+        self._growth = growth
+        # Even a point gains mass in proportion to the dilation. That part is left to the kernels, which know it.
+        self._fixed_mass = splats.opacity * self._fixed_area(self._covariance)
+        self._points = splats.opacity * (1 + growth) * (not antialiased)
+        self._mass = np.maximum(self._fixed_mass + self._points * self._dilation, 1e-12)
 
         alone = -1 - np.arange(len(self._mass))
         codes = morton(np.floor(np.clip(splats.mean.T / np.float64(cell), -1e15, 1e15)))
         self._regroup(np.where(_width(splats) < _WIDEST_MERGED * cell, codes, alone))
         for _ in range(_SPLITS):
             self._regroup(2 * self.group + self._is_in_brighter_half())
+
+    def _fixed_area(self, covariance: np.ndarray) -> np.ndarray:
+        return np.maximum(projected_area(covariance + self._dilation * _IDENTITY) - self._dilation, 1e-12)
 
     def _regroup(self, keys: np.ndarray) -> None:
         _, self._first, self.group, self._sizes = np.unique(
@@ -97,8 +107,8 @@ class _Cells:
         channel = variance.argmax(0)[self.group]
         return is_uneven[self.group] & (np.take_along_axis(deviation, channel[None], 0)[0] > 0)
 
-    def merged(self) -> Gaussians:
-        """One splat for each group. A splat that is alone stays as it is."""
+    def merged(self) -> tuple[Gaussians, np.ndarray]:
+        """One splat for each group, and its growth. A splat that is alone stays as it is."""
         # From a member of the group, since a scan may be a million cells wide.
         anchor = self._splats.mean[:, self._first]
         position = (self._splats.mean - anchor[:, self.group]) / self._cell
@@ -106,12 +116,15 @@ class _Cells:
         offset = position - centre[:, self.group]
         covariance = self._mean(self._covariance + _SPREAD * offset[ROWS] * offset[COLUMNS])
         covariance += _IDENTITY * _LEAST_WIDTH**2
-        thickness = self._total_mass / projected_area(covariance + self._dilation)
+        thickness = np.bincount(self.group, self._fixed_mass) / self._fixed_area(covariance)
         opacity = (_MOST_OPACITY * np.tanh(thickness / _MOST_OPACITY)).astype(np.float32)
+        room = 1 - (opacity / _MOST_OPACITY) ** 2  # What is opaque already cannot grow.
+        growth = np.maximum(room * np.bincount(self.group, self._points) / np.maximum(opacity, 1e-12) - 1, 0)
         is_alone = self._sizes == 1
-        return Gaussians(
+        splats = Gaussians(
             mean=anchor + centre * self._cell,
             covariance=np.where(is_alone, self._splats.covariance[:, self._first], covariance * self._cell**2),
             opacity=np.where(is_alone, self._splats.opacity[self._first], opacity),
             sh=self._mean(self._splats.sh),
         )
+        return splats, np.where(is_alone, self._growth[self._first], growth).astype(np.float32)

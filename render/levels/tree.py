@@ -20,6 +20,7 @@ class Tree(NamedTuple):
     splats: Gaussians
     finest: np.ndarray  # (N,): negative for an original
     parent: np.ndarray  # (N,)
+    growth: np.ndarray  # (N,): as in Levels
 
     @property
     def is_merged(self) -> np.ndarray:
@@ -39,7 +40,8 @@ def pack_tree(tree: Tree) -> Clusters:
     """Pack the splats that are ever drawn. The rank of each is its index in the tree."""
     coarsest = tree.coarsest
     drawn = np.flatnonzero(~tree.is_merged | ((tree.finest < coarsest) & (tree.splats.opacity > 0)))
-    return pack(tree.splats, Levels(tree.finest, coarsest, tree.splats.mean.take(tree.replacement, -1)), drawn)
+    parents = tree.splats.mean.take(tree.replacement, -1)
+    return pack(tree.splats, Levels(tree.finest, coarsest, parents, tree.growth), drawn)
 
 
 def with_later_start(tree: Tree, delayed: np.ndarray, factor: float) -> Tree:

@@ -12,6 +12,7 @@ FAINT_CUT = 0.1  # a faint splat ends at this fraction of its own opacity, if th
 # A splat is *near* when its standard deviation in depth is over this fraction of its depth. A flat projection smears
 # such a splat, so its alpha is capped by its true peak along each ray: not at all here, and wholly at twice this.
 NEAR = 0.1
+MOST_GROWTH = 2.0  # of a merged splat's opacity, since the splats that it stands for hide each other
 
 # The depth of splats.
 SLOPE_DILATION = 1e-4  # px^2 added when finding a splat's slope in depth, which keeps an edge-on one finite

@@ -19,7 +19,8 @@ MEAN = slice(0, 3)
 COVARIANCE = slice(3, 9)
 OPACITY = 9
 PARENT = slice(10, 13)  # the centre of the splat that replaces this one further away
-_GEOMETRY_ROWS = 13
+GROWTH = 13  # see Levels
+_GEOMETRY_ROWS = 14
 
 # Rows of Cloud.bounds and Cloud.groups.
 CENTRE = slice(0, 3)  # of a box around the splats' centres
@@ -38,7 +39,7 @@ _ENTRY_COUNTS = np.array([1, 2, 2, 1, 2, 1], np.float32).reshape(1, 6, 1)  # of 
 class Cloud(NamedTuple, Generic[ArrayT]):
     """G groups of 32 clusters of 32 splats, in their sites' frames. A group belongs to one site."""
 
-    geometry: ArrayT  # (32 G, 13, 32)
+    geometry: ArrayT  # (32 G, 14, 32)
     sh: ArrayT  # (32 G, 3K, 32)
     rank: ArrayT  # (32 G, 32) int32: the order of splats at equal depth
     bounds: ArrayT  # (G, 10, 32): of each cluster
@@ -49,7 +50,7 @@ class Cloud(NamedTuple, Generic[ArrayT]):
 class Clusters(NamedTuple):
     """One site's C clusters, as the cache stores them."""
 
-    geometry: np.ndarray  # (C, 13, 32)
+    geometry: np.ndarray  # (C, 14, 32)
     sh: np.ndarray  # (C, 3K, 32)
     rank: np.ndarray  # (C, 32)
     footprints: np.ndarray  # (C, 2): finest and coarsest
@@ -59,17 +60,22 @@ class Levels(NamedTuple):
     """When each splat is drawn: its own footprint is at least `finest`, and its parent's is under `coarsest`.
 
     A *footprint* is the width of a pixel at a splat's depth: depth / focal length.
+
+    Unless a scan is antialiased, the large frame widens each of its splats without dimming it. So many small ones grow
+    denser with distance, from whichever side they are seen. A splat that stands for them gains their mass: `growth`
+    times its opacity, times that added variance.
     """
 
     finest: np.ndarray  # (N,)
     coarsest: np.ndarray  # (N,)
     parent: np.ndarray  # (3, N): the centre of the splat that replaces it
+    growth: np.ndarray  # (N,): zero for an original
 
 
 def single_level(splats: Gaussians) -> Levels:
     """Levels that draw every splat at every distance."""
     huge = np.full(len(splats.opacity), constants.HUGE, np.float32)
-    return Levels(finest=-huge, coarsest=huge, parent=splats.mean)
+    return Levels(finest=-huge, coarsest=huge, parent=splats.mean, growth=np.zeros_like(huge))
 
 
 def pack_originals(splats: Splats) -> Clusters:
@@ -172,7 +178,7 @@ def _pack(splats: Gaussians, levels: Levels, index: np.ndarray) -> Clusters:
 
     mean, covariance, parent = (_by_cluster(rows, index) for rows in (splats.mean, splats.covariance, levels.parent))
     opacity = xp.where(is_real, splats.opacity[index], 0)
-    geometry = xp.concatenate([mean, covariance, opacity[:, None], parent], 1)
+    geometry = xp.concatenate([mean, covariance, opacity[:, None], parent, levels.growth[index][:, None]], 1)
     first_splat = index[:, 0]
     finest = np.where(is_real[:, 0], levels.finest[first_splat], np.float32(constants.HUGE))
     return Clusters(

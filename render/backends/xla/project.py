@@ -10,7 +10,7 @@ from render.backends.xla.camera import clamp_tangent, relative_pose, to_pixels
 from render.backends.xla.tiles import Cover, Grid, cover
 from render.maths import constants, harmonics
 from render.maths.rotations import apply, apply_inverse, dot, normalize
-from render.scene.cloud import COARSEST, COVARIANCE, FINEST, MEAN, OPACITY, PARENT, Cloud
+from render.scene.cloud import COARSEST, COVARIANCE, FINEST, GROWTH, MEAN, OPACITY, PARENT, Cloud
 from render.scene.clusters import CLUSTER
 from render.view.types import View
 
@@ -108,7 +108,10 @@ def project(cloud: Cloud, clusters: jax.Array, valid: jax.Array, view: View, gri
     filter_variance = jnp.where(antialiased, quality.dilation, quality.pixel_filter)
     unfiltered = screen._replace(uu=screen.uu - filter_variance, vv=screen.vv - filter_variance)
     dimming = jnp.where(filter_variance > 0, jnp.sqrt(jnp.maximum(unfiltered.determinant * inverse, 1e-12)), 1)
-    opacity, cut = _cut_off(jnp.minimum(geometry[..., OPACITY] * dimming, constants.MAX_OPACITY), quality)
+    gain = geometry[..., OPACITY] * geometry[..., GROWTH] * (quality.dilation - filter_variance) * jnp.sqrt(inverse)
+    room = constants.MOST_GROWTH * dimming
+    grown = geometry[..., OPACITY] * dimming + gain * room / (gain + room + 1e-12)
+    opacity, cut = _cut_off(jnp.minimum(grown, constants.MAX_OPACITY), quality)
 
     x = to_pixels(tan_x, 0, camera)
     y = to_pixels(tan_y, 1, camera)

@@ -71,7 +71,7 @@ def test_the_rows_of_a_scene_are_its_structs():
     cluster = records.SPLAT_CLUSTER
     field_of_row = np.repeat(list(cluster.fields), [cluster.words_of(field) // CLUSTER for field in cluster.fields])
     places = {"mean": cloud.MEAN, "covariance": cloud.COVARIANCE, "opacity": cloud.OPACITY, "parent": cloud.PARENT}
-    for field, place in places.items():
+    for field, place in (places | {"growth": cloud.GROWTH}).items():
         assert np.all(field_of_row[place] == field)
 
 

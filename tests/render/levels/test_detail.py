@@ -54,16 +54,11 @@ def points(kind, rng):
     return plain_splats(means / np.linalg.norm(means, axis=1, keepdims=True), 0.003, speckles, 0.5)
 
 
-MISSED = pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="levels miss a brightness that grows with distance"
-)
-
-
 @pytest.mark.parametrize(
     "kind",
     [
-        pytest.param("a sheet", marks=MISSED),
-        pytest.param("a sheet with two sides", marks=MISSED),
+        pytest.param("a sheet", marks=pytest.mark.xfail(strict=True, reason="its first view is exactly edge on")),
+        "a sheet with two sides",
         "an antialiased sheet with two sides",
         "a speckled ball",
     ],
@@ -72,6 +67,12 @@ def test_clouds_of_points_pass_the_gate(cpu, tmp_path, kind):
     render.save_splats(tmp_path / "a.ply", points(kind, np.random.default_rng(0)))
     (row,) = detail.run(Workload("tabletop"), str(tmp_path / "a.ply"), 48, 48)
     assert row["status"] == "pass"
+
+
+def test_a_sheet_of_points_grows_brighter_with_distance_as_its_true_picture_does(cpu, tmp_path):
+    render.save_splats(tmp_path / "a.ply", points("a sheet", np.random.default_rng(0)))
+    (row,) = detail.run(Workload("tabletop"), str(tmp_path / "a.ply"), 48, 48)
+    assert row["overall_psnr_db"] > detail.GATE_DB and min(row["psnr_db"][1:]) > detail.GATE_DB
 
 
 def test_the_gate_notices_levels_that_are_not_fitted(cpu, tmp_path, monkeypatch):

@@ -48,7 +48,7 @@ class Descent {
       const int vector = gradients[first].splat / kLanes;
       while (end < count && gradients[end].splat / kLanes == vector) ++end;
       const int cluster = vector * kLanes / kCluster;
-      if (cluster % parts == part && !is_original(cluster))
+      if (cluster % parts == part && !cloud_.is_original(cluster))
         step(cluster, vector * kLanes % kCluster, to_lanes(gradients + first, gradients + end));
     }
   }
@@ -79,10 +79,6 @@ class Descent {
     F sharp_uu, sharp_vv, sharp_determinant;  // without the filter
     I seen;
   };
-
-  bool is_original(int cluster) const {
-    return cloud_.bounds[(int64_t(cluster / kCluster) * kBoundFields + kFinest) * kCluster + cluster % kCluster] < 0;
-  }
 
   static INLINE Gradients to_lanes(const SplatGradient* begin, const SplatGradient* end) {
     F head[kLanes] = {}, tail[kLanes] = {};

@@ -62,6 +62,11 @@ INLINE void each_harmonic(int count, const Vecs& d, Add add) {
   add(15, -0.59004359f * x * (xx - 3 * yy));
 }
 
+// Whether a cluster's growth may be other than zero.
+INLINE bool can_grow(const Cloud& cloud, const Candidate& candidate) {
+  return !cloud.owners[candidate.cluster / kCluster].antialiased && !cloud.is_original(candidate.cluster);
+}
+
 // Clusters lie scattered in memory, so each is fetched while those before it are projected.
 INLINE void prefetch(const Cloud& cloud, const Candidate& candidate) {
   const float* geometry = cloud.clusters[candidate.cluster].mean[0];
@@ -69,6 +74,8 @@ INLINE void prefetch(const Cloud& cloud, const Candidate& candidate) {
   for (int line = 0; line < 20; ++line) __builtin_prefetch(geometry + 16 * line);
   if (candidate.straddles)
     for (int line = 20; line < 26; ++line) __builtin_prefetch(geometry + 16 * line);
+  if (can_grow(cloud, candidate))
+    for (int line = 26; line < 28; ++line) __builtin_prefetch(geometry + 16 * line);
   for (int line = 0; line < 6; ++line) __builtin_prefetch(sh + 16 * line);
 }
 
@@ -99,7 +106,7 @@ class Projector {
     for (int v = 0; v < kVectors; ++v)
       if (vectors >> v & 1) flatten(splats, to_camera.linear, v);
     for (int v = 0; v < kVectors; ++v)
-      if (vectors >> v & 1) dim(splats, owner.antialiased, v);
+      if (vectors >> v & 1) dim(splats, owner.antialiased, can_grow(cloud_, candidate), v);
     for (int v = 0; v < kVectors; ++v)
       if (vectors >> v & 1) vectors ^= !bound(v) << v;
     for (int v = 0; v < kVectors; ++v)
@@ -181,11 +188,18 @@ class Projector {
     s.inverse = 1 / (held.uu * held.vv - held.uv * held.uv);
   }
 
-  INLINE void dim(const Cluster& splats, bool antialiased, int v) {
+  INLINE void dim(const Cluster& splats, bool antialiased, bool can_grow, int v) {
     Work& s = work_[v];
-    F opacity = load(&splats.opacity[v * kLanes]);
+    const F own = load(&splats.opacity[v * kLanes]);
     const float filter = antialiased ? dilation_ : pixel_filter_;
-    if (filter > 0) opacity *= sqrt(max(((s.uu - filter) * (s.vv - filter) - s.uv * s.uv) * s.inverse, 0.f));
+    F dimming = all(1.f);
+    if (filter > 0) dimming = sqrt(max(((s.uu - filter) * (s.vv - filter) - s.uv * s.uv) * s.inverse, 0.f));
+    F opacity = own * dimming;
+    if (can_grow) {
+      const F gain = own * load(&splats.growth[v * kLanes]) * (dilation_ - filter) * sqrt(s.inverse);
+      const F room = dimming * kMostGrowth;
+      opacity += gain * room / (gain + room + 1e-12f);
+    }
     opacity = clamp(opacity, 1e-10f, kMaxOpacity);
     // What it loses by ending early is added back.
     s.log_opacity = log2(min(max((opacity - kMinAlpha) * (1 / (1 - kFaintCut)), opacity), opacity + most_gain_));

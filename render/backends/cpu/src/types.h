@@ -55,6 +55,11 @@ struct Cloud {
   const float* bounds;
   const float* groups;
   Span<const Owner> owners;
+
+  // Whether a cluster holds a scan's own splats, and not merged ones.
+  bool is_original(int cluster) const {
+    return bounds[(int64_t(cluster / kCluster) * kBoundFields + kFinest) * kCluster + cluster % kCluster] < 0;
+  }
 };
 
 struct Scene {

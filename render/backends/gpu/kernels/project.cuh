@@ -171,8 +171,11 @@ DEVICE Mark project_splat(const Call& call, int world, const Camera& camera, int
       on_screen(clamp(tx, limits.left, limits.right), clamp(ty, limits.top, limits.bottom), settings.dilation);
   const float inverse = 1 / (s.uu * s.vv - s.uv * s.uv);
   const float filter = owner.antialiased ? settings.dilation : settings.pixel_filter;
-  const float dimming = filter > 0 ? ((s.uu - filter) * (s.vv - filter) - s.uv * s.uv) * inverse : 1;
-  const float opacity = clamp(splats.opacity[lane] * sqrtf(fmaxf(dimming, 0)), 1e-10f, kMaxOpacity);
+  const float dimming = filter > 0 ? sqrtf(fmaxf(((s.uu - filter) * (s.vv - filter) - s.uv * s.uv) * inverse, 0)) : 1;
+  const float gain = splats.opacity[lane] * splats.growth[lane] * (settings.dilation - filter) * sqrtf(inverse);
+  const float room = dimming * kMostGrowth;
+  const float grown = splats.opacity[lane] * dimming + gain * room / (gain + room + 1e-12f);
+  const float opacity = clamp(grown, 1e-10f, kMaxOpacity);
   // What it loses by ending early is added back.
   const float log_opacity =
       log2f(clamp((opacity - kMinAlpha) / (1 - kFaintCut), opacity, opacity + (settings.min_alpha - kMinAlpha)));

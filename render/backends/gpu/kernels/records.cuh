@@ -29,6 +29,7 @@ constexpr float kDepthTo = 0.25f;
 constexpr float kCoincident = 1e-05f;
 constexpr float kSubpixels = 256.0f;
 constexpr float kNormalBias = 1.0f;
+constexpr float kMostGrowth = 2.0f;
 constexpr float kShadowTapX = 0.375f;
 constexpr float kShadowTapY = 0.125f;
 constexpr float kShadowSharp = 1.25f;
@@ -147,8 +148,9 @@ struct Cluster {
   float covariance[6][32];
   float opacity[32];
   float parent[3][32];
+  float growth[32];
 };
-static_assert(sizeof(Cluster) == 4 * 416);
+static_assert(sizeof(Cluster) == 4 * 448);
 
 struct Owner {
   int site;
