@@ -13,7 +13,7 @@ from mjxsim import episodes
 from mjxsim.arguments import count_keys, key_for_each, reset_mask, shaped
 from mjxsim.env_state import EnvState, Obs
 from mjxsim.episodes import EnvSpec, Step
-from mjxsim.reading import reads_first_forces
+from mjxsim.reading import fields_read_first
 from mjxsim.sim import Sim
 from mjxsim.task import Task
 from mjxsim.views import seen_through
@@ -149,8 +149,8 @@ class Env:
             cameras: Renderers in place of `cameras`. They must include those whose frames the task reads by name.
             final_obs: As for `make`.
             worlds: Likewise. It compiles anew, but shares the scene and the cameras.
-            lean: Leave the contacts, forces and sensors of an episode's first state at zero, if the task never reads
-                them there. That compiles faster, and changes no observation, reward or action.
+            lean: Of the contacts, forces and sensors of an episode's first state, leave at zero those that the task
+                never reads there. That compiles faster, and changes no observation, reward or action.
         """
         spec = self._spec if final_obs is None else dataclasses.replace(self._spec, final_obs=final_obs)
         renderers = self._cameras if cameras is None else dict(cameras)
@@ -158,12 +158,13 @@ class Env:
             spec = dataclasses.replace(spec, sim=self.sim._with_worlds(worlds))  # noqa: SLF001
             # By way of the host, since another number of worlds may be spread over other devices.
             renderers = devices.place(jax.device_put(jax.device_get(renderers)), worlds, shared=True)
-        if lean is not None and lean != spec.is_lean:
-            spec = dataclasses.replace(spec, first_forces=not lean, is_lean=lean)
-            if lean:
-                state, _ = jax.eval_shape(Env.reset, Env(renderers, spec), jax.eval_shape(jax.random.key, 0))
-                if reads_first_forces(spec, renderers, state):
-                    spec = dataclasses.replace(spec, first_forces=True)
+        if lean is False:
+            spec = dataclasses.replace(spec, first_fields=None)
+        elif lean and spec.first_fields is None:
+            spec = dataclasses.replace(spec, first_fields=())
+            state, _ = jax.eval_shape(Env.reset, Env(renderers, spec), jax.eval_shape(jax.random.key, 0))
+            if names := fields_read_first(spec, renderers, state):
+                spec = dataclasses.replace(spec, first_fields=names)
         return Env(renderers, spec)
 
     def seen_through(self, cameras: Mapping[str, Mapping[str, Any]]) -> "Env":

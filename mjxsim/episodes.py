@@ -60,8 +60,7 @@ class EnvSpec:
     auto_reset: bool
     final_obs: bool
     every: dict[str, int]  # the steps from one frame to the next, for the cameras that skip some
-    first_forces: bool = True  # whether an episode's first state has its contacts, forces and sensors
-    is_lean: bool = False  # whether it has them only because the task reads them
+    first_fields: tuple[str, ...] | None = None  # those that `Physics.forward` sets in a first state; None for all
 
     @property
     def physics(self) -> Physics:
@@ -160,12 +159,14 @@ def _begin(spec: EnvSpec, keys: jax.Array) -> EnvState:
 
 
 def _with_forces(spec: EnvSpec, fresh: EnvState) -> EnvState:
-    return dataclasses.replace(fresh, sim=spec.physics.forward(fresh.sim)) if spec.first_forces else fresh
+    if spec.first_fields == ():
+        return fresh
+    return dataclasses.replace(fresh, sim=spec.physics.forward(fresh.sim, spec.first_fields))
 
 
 def _restart_where(spec: EnvSpec, mask: jax.Array, keys: jax.Array, old: EnvState) -> EnvState:
     fresh = _begin(spec, keys)
-    if spec.first_forces:
+    if spec.first_fields != ():
         fresh = jax.lax.cond(mask.any(), lambda: _with_forces(spec, fresh), lambda: fresh)
     return select(mask, dataclasses.replace(fresh, _stacks=old._stacks, _held=old._held), old)
 

@@ -111,7 +111,7 @@ def _calls_mjx_stages(env: Env) -> bool:
         state, _ = env.reset(key)
         env.act(state, jnp.zeros((env.sim.worlds, env.action_size)))
 
-    without_forces = Env(env.cameras, dataclasses.replace(env._spec, first_forces=False))  # It is quicker to trace.
+    without_forces = Env(env.cameras, dataclasses.replace(env._spec, first_fields=()))  # It is quicker to trace.
     try:
         jax.eval_shape(play, without_forces, jax.eval_shape(jax.random.key, 0))
     except Exception as error:  # Any other fault of the task's is raised again when it is used.

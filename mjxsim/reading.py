@@ -1,4 +1,4 @@
-"""Whether a task needs the forces and sensors of an episode's first state, which take a pass of the physics."""
+"""Which forces and sensors of an episode's first state a task needs, since they take a pass of the physics."""
 
 import jax
 import jax.numpy as jnp
@@ -7,14 +7,15 @@ from mujoco import mjx
 
 from mjxsim.env_state import EnvState
 from mjxsim.episodes import Cameras, EnvSpec, Frames
+from mjxsim.physics.model import fields
 from mjxsim.physics.worlds import SET_BY_START
 from mjxsim.task import Task
 from mjxsim.task_checks import CheckedTask
 from render.support.tracing import arguments_read
 
 
-def reads_first_forces(spec: EnvSpec, cameras: Cameras, state: EnvState) -> bool:
-    """Whether the task reads more of an episode's first data than its state and poses. Shapes will do for `state`."""
+def fields_read_first(spec: EnvSpec, cameras: Cameras, state: EnvState) -> tuple[str, ...]:
+    """What the task reads of an episode's first data, beside its state and poses. Shapes will do for `state`."""
     task = CheckedTask(spec.task)
     model = spec.sim.model
     one_world = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), state)
@@ -31,4 +32,4 @@ def reads_first_forces(spec: EnvSpec, cameras: Cameras, state: EnvState) -> bool
 
     action = jax.ShapeDtypeStruct((spec.task.action_size,), jnp.float32)
     is_read, *_ = arguments_read(before_the_first_step, data, one_world.memory, frames, action)
-    return any(jax.tree.leaves(is_read.replace(**dict.fromkeys(SET_BY_START))))
+    return tuple(name for name, flag in fields(is_read).items() if flag is True and name not in SET_BY_START)

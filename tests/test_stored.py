@@ -9,6 +9,8 @@ format-2-networks.zip     config.json of format 2, with pickled tasks: reach wit
                           and a recording of format 2. Its expected.npz has their policies' actions.
 exchange-1.zip            a LeRobot dataset of reach with vary=true, and the scores of a cartpole that is left alone
 exchange-2.zip            such a dataset of format 2, which names the model's parts
+exchange-3.zip            such a dataset of format 3, with the task's memory; a recording of whole episodes; and an
+                          export that names its scene, which lies beside it, with its scores
 
 Each expected.json was recorded by the code that wrote the runs. It has their greedy actions, some of their arrays, the
 norms of their parameters and optimisers, and the rows that that code logged when it resumed them.
@@ -33,6 +35,7 @@ from render.backends import protocol
 from render.maths import constants
 from render.scene.cloud import pack_originals
 from train import open_run, redraw, score, training
+from train.config import Config
 from train.loops.build import prepare
 from train.loops.video import Videos
 from train.networks import actor_inputs
@@ -43,7 +46,7 @@ from train.runs.logs import read_rows
 from train.runs.stored import StoredRun
 
 STORED = Path(__file__).parent / "stored"
-DATASETS = ("exchange-1", "exchange-2")
+DATASETS = ("exchange-1", "exchange-2", "exchange-3")
 INTERRUPTED = {"reach": "format-1-interrupted", "sac": "format-1-interrupted", "td3": "format-2"}
 
 
@@ -194,7 +197,9 @@ def test_a_run_from_python_with_other_networks_opens_whole(cpu, tmp_path, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("archive", DATASETS)
-def test_a_lerobot_dataset_is_drawn_again_as_it_was(cpu, stored_pictures, tmp_path, archive):
+def test_a_lerobot_dataset_is_drawn_again_as_it_was(cpu, request, tmp_path, archive):
+    if archive != "exchange-3":
+        request.getfixturevalue("stored_pictures")
     unpack(archive, tmp_path)
     assert redraw(tmp_path / "dataset", tmp_path / "again") == 2
     video = "videos/observation.images.wrist/chunk-000/file-001.mp4"
@@ -221,3 +226,24 @@ def test_scores_go_on_and_their_episodes_are_still_the_same(cpu, tmp_path):
         score(still, "cartpole", 2, out=tmp_path / "scores", resume=True, videos=0, physics="mujoco")["episodes"] == 2
     )
     assert json.loads(path.read_text().splitlines()[1]) == pytest.approx(json.loads(second), abs=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error:.*(was recorded with|is not as it was)")
+def test_an_export_finds_its_scene_and_a_recording_of_whole_episodes_is_learned_from(cpu, tmp_path):
+    unpack("exchange-3", tmp_path)
+    expected = json.loads((tmp_path / "expected.json").read_text())
+    scores = score(tmp_path / "export", episodes=4, out=tmp_path / "scores", videos=0)
+    assert (scores["episode_length"], scores["reward"]) == (15.75, pytest.approx(expected["reward"], rel=1e-2))
+
+    config = Config(algo="iql", option=("size=16",), data=str(tmp_path / "recording"))
+    env = mjxsim.make(mjxsim.tasks.Reach(size=16), 1, physics="mujoco")
+    replay = ReplayBuffer(env, config, tmp_path).replay
+    assert replay.ring.written == 24 and replay._finals.holds(np.arange(24)).tolist() == [False] * 23 + [True]
+
+
+@pytest.mark.slow
+def test_an_export_that_names_no_scene_is_scored_in_its_tasks_own(cpu, tmp_path):
+    unpack("format-1-interrupted", tmp_path)
+    with pytest.warns(UserWarning, match="too old to name its scene; it is scored in cartpole"):
+        assert score(tmp_path / "export", episodes=1, out=tmp_path / "scores", videos=0)["step"] == 16

@@ -109,7 +109,7 @@ class Run:
         folder = Path(out)
         if not all(importlib.util.find_spec(package) for package in ("jax2onnx", "onnx", "onnxruntime")):
             raise UserError('export needs jax2onnx and onnxruntime; install them with: pip install "mjxsim[export]"')
-        if folder.is_file() or (folder / "policy.onnx").exists():
+        if folder.is_file() or any((folder / name).exists() for name in ("policy.onnx", "policy.json")):
             raise UserError(f"--out {folder} is a file or holds a policy, which is never overwritten; choose another")
 
         from train.export import export_policy  # it imports those optional packages

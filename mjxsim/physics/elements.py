@@ -17,6 +17,8 @@ def element(mj: mujoco.MjModel, field: str, index: int) -> str:
     prefix = field.split("_")[0]
     if prefix == "dof":
         return element(mj, "jnt", mj.dof_jntid[index])
+    if prefix == "qpos0":
+        return element(mj, "jnt", int(np.searchsorted(mj.jnt_qposadr, index, "right")) - 1)
     if prefix == "wrap":
         return element(mj, "tendon", int(np.searchsorted(mj.tendon_adr, index, "right")) - 1)
     kind = _ELEMENT_OF_PREFIX.get(prefix, prefix)

@@ -83,7 +83,12 @@ def in_every_engine(shared: SharedModel) -> dict[str, IgnoredRows]:
         "actuator_biasprm": IgnoredRows(
             mj.actuator_biastype == 0, "it has no biastype in the MJCF, as a motor has none"
         ),
+        "actuator_dynprm": IgnoredRows(mj.actuator_dyntype == 0, "it has no dyntype in the MJCF"),
     }
+    if shared.keyframe is not None:
+        types = np.repeat(mj.jnt_type, np.diff(mj.jnt_qposadr, append=mj.nq))
+        only_starts = np.isin(types, [int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_BALL)])
+        rows["qpos0"] = IgnoredRows(only_starts, "the keyframe says where it starts, so set its qpos at reset")
     for name, switch in _SWITCHES.items():
         rows[name] = IgnoredRows(getattr(mj, switch) == 0, f"its {switch} is off; give it a range in the MJCF")
     return rows

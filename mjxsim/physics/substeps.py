@@ -75,6 +75,8 @@ def run(
         return _Carry(motion, diverged, scratch, report)
 
     motion = Motion.of(state.data, state._remainder)
+    if count == 0:  # Outside a loop, JAX drops all of the report that is not read.
+        return state, substep(motion, state.diverged, scratch)[2]
     _, _, report_shapes = jax.eval_shape(substep, motion, state.diverged, scratch)
     blank_report = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), report_shapes)
     end = jax.lax.fori_loop(0, count + 1, body, _Carry(motion, state.diverged, scratch, blank_report))

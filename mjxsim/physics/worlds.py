@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TypeVar
 
 import jax
@@ -18,7 +18,7 @@ from mjxsim.physics.choice import Choice, choose
 from mjxsim.physics.derived import starting_pose
 from mjxsim.physics.elements import Refused
 from mjxsim.physics.engines import ENGINES
-from mjxsim.physics.model import STATE_FIELDS, Leaves, Model, SharedModel
+from mjxsim.physics.model import STATE_FIELDS, Leaves, Model, SharedModel, fields
 from mjxsim.physics.randomize import Randomize, Randomizer
 from mjxsim.physics.state import State, park_diverged, zero_non_finite
 from mjxsim.physics.tangents import Step, with_tangents_of
@@ -76,7 +76,7 @@ class Physics:
             return with_tangents_of(step, lambda: (functools.partial(in_jax()._step, count), in_jax()._shared.start))
 
         self.step = stepper(substeps)
-        self._take_no_substep = stepper(0)
+        self._take_no_substep = jax.jit(stepper(0))  # so that it is traced once for all its uses
 
     def _load(self, mj: mujoco.MjModel, worlds: int, keyframe: int | None, randomize: Randomize | None) -> None:
         engine = ENGINES[self.engine]
@@ -117,9 +117,15 @@ class Physics:
         state = park_diverged(shared, state)
         return dataclasses.replace(state, data=with_poses(leaves, state.data)), aux
 
-    def forward(self, state: State) -> State:
-        """Fresh worlds with their velocities, contacts, forces and sensors, as after `mj_forward`."""
+    def forward(self, state: State, names: Collection[str] | None = None) -> State:
+        """Fresh worlds with their velocities, contacts, forces and sensors, as after `mj_forward`.
+
+        With `names`, the dotted paths of some fields of the data, only those are set. XLA then drops the other work.
+        """
         found = self._take_no_substep(state, state.data.ctrl)
+        if names is not None:
+            chosen = {name: value for name, value in fields(found.data).items() if name in names}
+            return dataclasses.replace(state, data=state.data.tree_replace(chosen))
         # These stay to the last bit, so that an episode is the same whether or not this is called.
         kept = {name: getattr(state.data, name) for name in SET_BY_START}
         return dataclasses.replace(state, data=found.data.replace(**kept), overflow=found.overflow)

@@ -71,12 +71,13 @@ def test_sensors_and_forces_are_those_of_the_first_state(physics):
     np.testing.assert_allclose(state.data.sensordata[0], data.sensordata, atol=1e-6)
 
 
-@pytest.mark.parametrize(("task", "has_sensors"), [(Plain, False), (Compensating, True)])
-def test_a_lean_env_leaves_out_only_what_the_task_never_reads(task, has_sensors):
+@pytest.mark.parametrize(("task", "has_bias"), [(Plain, False), (Compensating, True)])
+def test_a_lean_env_leaves_out_only_what_the_task_never_reads(task, has_bias):
     env = mjxsim.make(task(), 1, scene(SENSING), physics="mujoco")
     whole, obs = env.reset(jax.random.key(0))
     lean, lean_obs = env.replace(lean=True).reset(jax.random.key(0))
-    assert whole.sim.data.sensordata.any() and lean.sim.data.sensordata.any() == has_sensors
+    assert whole.sim.data.sensordata.any() and not lean.sim.data.sensordata.any()
+    np.testing.assert_array_equal(lean.sim.data.qfrc_bias, whole.sim.data.qfrc_bias * has_bias)
     jax.tree.map(np.testing.assert_array_equal, obs, lean_obs)
 
 

@@ -84,6 +84,9 @@ def test_a_randomised_mocap_body_moves_unless_the_keyframe_places_it():
     np.testing.assert_array_equal(sim.reset(KEY).data.xpos[0, 1:3], [[0.5, 1, 0], [0, 0, 3]])
     with pytest.raises(UserError, match=r"body_pos of body 'placed'.*keyframe"):
         mjxsim.Sim(scene(SHELVES), 1, keyframe="home", randomize=moving(2))
+    with pytest.raises(UserError, match=r"qpos0 of joint .*keyframe"):
+        free = scene(SHELVES.replace("<joint/>", "<freejoint/>"))
+        mjxsim.Sim(free, 1, keyframe="home", randomize=lambda _, model: model.replace(qpos0=model.qpos0 + 0.1))
 
 
 @pytest.mark.parametrize(
@@ -95,6 +98,7 @@ def test_a_randomised_mocap_body_moves_unless_the_keyframe_places_it():
         ("actuator_ctrlrange", "ctrllimited is off"),
         ("actuator_forcerange", "forcelimited is off"),
         ("actuator_biasprm", "no biastype"),
+        ("actuator_dynprm", "no dyntype"),
     ],
 )
 def test_randomising_what_nothing_reads_is_refused(field, cause):

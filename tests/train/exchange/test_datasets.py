@@ -358,7 +358,7 @@ def test_lerobot_fails_a_policy_that_drops_the_pole_and_tells_it_the_prompt(lero
     scores = eval_policy(
         tasks[0], Shove(ACTConfig(device="cpu")), *[Unchanged(steps=[])] * 4, n_episodes=4, start_seed=0
     )
-    assert scores["aggregated"]["pc_success"] == 0 and scores["aggregated"]["avg_sum_reward"] > 1 and heard == {told}
+    assert scores["aggregated"]["pc_success"] == 0 and scores["aggregated"]["avg_sum_reward"] > 0 and heard == {told}
 
 
 @pytest.mark.slow

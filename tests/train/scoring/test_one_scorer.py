@@ -5,6 +5,7 @@ import pickle
 import shutil
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import slider
 
@@ -74,6 +75,18 @@ def test_a_runs_engine_is_not_reused_in_a_scene_where_it_is_not_exact(project, t
     assert train.open_run(project / "run", scene=project / "scene.xml").env.sim.physics == "mjx"
     assert train.open_run(project / "run", scene=tmp_path / "other.xml").env.sim.physics == "mujoco"
     assert train.open_run(project / "run", scene=tmp_path / "other.xml", physics="mjx").env.sim.physics == "mjx"
+
+
+@pytest.mark.slow
+def test_a_run_that_is_recorded_through_another_camera_still_acts_on_its_own(project, tmp_path):
+    run = train.open_run(project / "run")
+    for name, views in (("own", {}), ("other", {"cameras": ["side"], "size": (24, 12)})):
+        train.record(run, tmp_path / name, 1, format="lerobot", **views)
+    own, other = (pq.read_table(tmp_path / name / "data/chunk-000/file-000.parquet") for name in ("own", "other"))
+    assert own.to_pydict() == other.to_pydict()
+    features = json.loads((tmp_path / "other/meta/info.json").read_text())["features"]
+    videos = {name: feature["shape"] for name, feature in features.items() if feature["dtype"] == "video"}
+    assert videos == {"observation.images.side": [12, 24, 3]}
 
 
 @pytest.mark.parametrize("files", [("policy.json", "policy.onnx"), ("policy.onnx",), ()])
