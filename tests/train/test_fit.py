@@ -117,7 +117,8 @@ def test_the_command_opens_it_with_none_of_its_code_at_hand(fitted, tmp_path):
         subprocess.run(
             [sys.executable, "-m", "train", *words], cwd=tmp_path, check=True, env=os.environ | {"PYTHONPATH": ""}
         )
-    assert json.loads((tmp_path / "scores.json").read_text()) == pytest.approx(run.evaluate(), abs=1e-3)
+    expected = {name: pytest.approx(value, abs=1e-3) for name, value in run.evaluate().items()}
+    assert json.loads((tmp_path / "scores.json").read_text()) == expected
     about = json.loads((tmp_path / "policy" / "policy.json").read_text())
     assert about["format"] == 2 and about["memory"] == {
         "input": "carry",
