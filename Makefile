@@ -4,8 +4,8 @@ ARGS ?=
 # With an NVIDIA driver, `make train` installs JAX for CUDA.
 EXTRAS ?= $(if $(shell nvidia-smi -L 2>/dev/null | grep ^GPU),[cuda])
 BIN := .venv/bin
-BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard render/backends/*/src/* render/backends/gpu/kernels/*)
-BUILD_INPUTS += $(wildcard render/support/*.h mjxsim/physics/engines/native/src/*)
+BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard render/backends/*/src/* render/backends/cpu/src/*/* render/backends/gpu/kernels/*)
+BUILD_INPUTS += $(wildcard render/common/*.h mjxsim/physics/engines/native/src/*)
 
 .PHONY: train test test-all lint docs
 
@@ -24,8 +24,8 @@ lint: .venv/.installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: .venv/.installed-lint
-	$(BIN)/mkdocs build
+docs: .venv/.installed-test
+	$(BIN)/python docs/reference/generate.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -34,7 +34,7 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable ".$(EXTRAS)"
 	@touch $@
 
-# One install serves all three, so the kernels are compiled once.
+# One install serves both, so the kernels are compiled once.
 .venv/.installed-test .venv/.installed-lint: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[test,lint,docs]"
+	$(BIN)/python -m pip install --quiet --editable ".[test,lint]"
 	@touch $(if $(EXTRAS),,.venv/.installed) .venv/.installed-test .venv/.installed-lint

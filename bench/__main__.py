@@ -1,7 +1,6 @@
-"""`python -m bench`."""
+"""`python -m bench`, which is `mjxsim bench`."""
 
-from bench.command import main
-from render.support import cli
+from render.common import commands
 
 if __name__ == "__main__":
-    cli.run(main)
+    commands.main("bench")

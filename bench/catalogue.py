@@ -1,10 +1,10 @@
-"""The catalogue of suites: the jobs that each name on the command line stands for."""
+"""Catalogue of suites: the jobs that each name on the command line stands for."""
 
 import itertools
 from collections.abc import Sequence
 
 from bench.jobs import UNTIMED, Job, Options
-from render.support.errors import UserError
+from render.common.errors import UserError
 from train.algorithms import OFF_POLICY, ON_POLICY
 
 _RL_FAMILIES = ("returns", *ON_POLICY, *OFF_POLICY, "replay", "environments")
@@ -58,7 +58,7 @@ _PEER_BATCHES: list[Options] = [
 
 
 def suites(splat_files: list[str], on_card: bool = True, robots: Sequence[Options] = ()) -> dict[str, list[Job]]:
-    """Every suite's jobs, by the suite's name.
+    """List every suite's jobs, by the suite's name.
 
     Args:
         splat_files: Files that `detail` measures besides the scene.
@@ -114,7 +114,7 @@ def suites(splat_files: list[str], on_card: bool = True, robots: Sequence[Option
 
 
 def select(names: list[str], splat_files: list[str], on_card: bool = True, robots: Sequence[Options] = ()) -> list[Job]:
-    """The jobs of the named suites, each once. Untimed ones come first, to run together, but in `gpu`."""
+    """List the jobs of the named suites, each once. Untimed ones come first, to run together, but in `gpu`."""
     known = suites(splat_files, on_card, robots)
     jobs: list[Job] = []
     for name in names:
@@ -127,7 +127,7 @@ def select(names: list[str], splat_files: list[str], on_card: bool = True, robot
 
 
 def _gpu_jobs() -> list[Job]:
-    """Each speed follows its gates, and what matters most comes first, since `--minutes` may end the run."""
+    """Order the jobs: each speed after its gates, and what matters most first, since `--minutes` may end the run."""
 
     def on_gpu(module: str, *options: Options) -> list[Job]:
         return _grid(module, options, [{"backend": "gpu"}])
@@ -163,7 +163,7 @@ def _gpu_jobs() -> list[Job]:
 
 
 def _emulated_gpu_jobs() -> list[Job]:
-    """The GPU's jobs, shrunk to two worlds and small images."""
+    """List the GPU's jobs, shrunk to two worlds and small images."""
     jobs = []
     for job in _gpu_jobs():
         if job.module == "warm_up":
@@ -180,7 +180,7 @@ def _emulated_gpu_jobs() -> list[Job]:
 
 
 def _grid(module: str, *axes: Sequence[Options], cores: int = 0) -> list[Job]:
-    """A job for each way to take one dict of options from each axis."""
+    """Make a job for each way to take one dict of options from each axis."""
     jobs = []
     for combination in itertools.product(*axes):
         options = {name: value for part in combination for name, value in part.items()}
@@ -189,5 +189,5 @@ def _grid(module: str, *axes: Sequence[Options], cores: int = 0) -> list[Job]:
 
 
 def _values(name: str, *values: str | int) -> list[Options]:
-    """An axis along which one option varies."""
+    """Make an axis along which one option varies."""
     return [{name: value} for value in values]

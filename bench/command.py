@@ -1,69 +1,63 @@
 """`mjxsim bench`: run suites, and write their results as JSON and as a page."""
 
-import dataclasses
-import json
 import math
 import os
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import jax
-from tyro.conf import Positional, UseAppendAction, arg
+from cyclopts import Parameter
 
 import mjxsim
 import render
-from bench import catalogue, compare, jobs, menagerie, page, report, robots_summary, tables
+from bench import catalogue, jobs, report
 from bench.measure import Row
-from render.support.errors import UserError
-from render.support.files import write_atomically
-from render.support.flags import Finite, check_replaceable, parse_flags, same_file
+from bench.menagerie import scenes
+from bench.report import comparison, page, robots_summary, tables
+from render.common.errors import UserError
+from render.common.files import check_replaceable, same_file, write_atomically, write_json
+from render.common.flags import PositiveFloat
 
 _SUITES = tuple(catalogue.suites([]))
 _NOT_IN_FULL = ("gpu", "rl", "footprint", "robots")
 
 
-@dataclasses.dataclass(frozen=True)
-class BenchFlags:
-    """Check the gates and measure speed. Exits 1 when a gate fails."""
+def bench(
+    *suites: Annotated[str, Parameter(help=f"Any of {', '.join(_SUITES)}. If none is given, default.")],
+    full: Annotated[bool, Parameter(help=f"Run every suite but {', '.join(_NOT_IN_FULL)}.")] = False,
+    scene: str | None = None,
+    splats: Sequence[str] = (),
+    json: Path | None = None,
+    pictures: Path | None = None,
+    compare: Path | None = None,
+    menagerie: Path | None = None,
+    minutes: PositiveFloat | None = None,
+) -> int:
+    """Check the gates and measure speed. Exits 1 when a gate fails.
 
-    suites: Annotated[
-        Positional[tuple[str, ...]],
-        arg(metavar="[SUITE ...]", help=f"Any of {', '.join(_SUITES)}.", help_behavior_hint="(default: default)"),
-    ] = ()
-    full: Annotated[bool, arg(help=f"Run every suite but {', '.join(_NOT_IN_FULL)}.")] = False
-    scene: str | None = None
-    """An MJCF file or a built-in name. If unset, tabletop; for gpu, the kitchen."""
-    splats: Annotated[UseAppendAction[tuple[str, ...]], arg(metavar="PATH")] = ()
-    """A splat file for the suite `detail`."""
-    json: Path | None = None
-    """The file for the figures. The report goes beside it, as .html. If unset, runs/bench-TIME.json."""
-    pictures: Path | None = None
-    """A folder for the pictures that were compared."""
-    compare: Annotated[Path | None, arg(metavar="OLD.json")] = None
-    """Print the change from an earlier run."""
-    menagerie: Annotated[Path | None, arg(metavar="DIR")] = None
-    """A checkout of MuJoCo Menagerie, for the suite `robots`."""
-    minutes: Finite | None = None
-    """Stop after this long, and list the jobs that are left as skipped."""
-
-
-def main(arguments: list[str]) -> int:
-    flags = parse_flags(BenchFlags, "mjxsim bench", arguments, intermixed="suites")
-    if flags.minutes is not None and flags.minutes <= 0:
-        raise UserError(f"--minutes must be above 0, not {flags.minutes:g}")
-    deadline = time.monotonic() + 60 * (flags.minutes or math.inf)
-    suites = list(flags.suites)
-    if flags.full:
-        suites += [suite for suite in _SUITES if suite not in _NOT_IN_FULL]
+    Args:
+        scene: An MJCF file or a built-in name. If unset, tabletop; for gpu, the kitchen.
+        splats: A splat file for the suite `detail`.
+        json: The file for the figures. The report goes beside it, as .html. If unset, runs/bench-TIME.json.
+        pictures: A folder for the pictures that were compared.
+        compare: The JSON of an earlier run, from which the change is printed.
+        menagerie: A checkout of MuJoCo Menagerie, for the suite `robots`.
+        minutes: Stop after this long, and list the jobs that are left as skipped.
+    """
+    deadline = time.monotonic() + 60 * (minutes or math.inf)
+    if full:
+        suites += tuple(suite for suite in _SUITES if suite not in _NOT_IN_FULL)
 
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or one process takes most of a GPU's memory
     on_gpu = jax.default_backend() == "gpu"
-    chosen = catalogue.select(suites or ["default"], list(flags.splats), on_gpu, _robots(flags))
-    scene = flags.scene or (_kitchen_or_tabletop() if suites == ["gpu"] else "tabletop")
-    earlier = report.load(flags.compare) if flags.compare else None
-    path = _results_path(flags)
+    chosen = catalogue.select(list(suites or ["default"]), list(splats), on_gpu, _robots(suites, menagerie))
+    scene = scene or (_kitchen_or_tabletop() if suites == ("gpu",) else "tabletop")
+    earlier = report.load(compare) if compare else None
+    path = _results_path(json, compare)
+
     emulated = []
     if "gpu" in suites and not on_gpu:
         emulated = catalogue.select(["gpu"], [], on_gpu)
@@ -72,11 +66,11 @@ def main(arguments: list[str]) -> int:
 
     # So that a wrong file is one error, and not one for each job.
     mjxsim.load_scene(scene)
-    for file in flags.splats:
+    for file in splats:
         render.load_splats(file)
 
     with tempfile.TemporaryDirectory() as scratch:
-        pictures = flags.pictures or Path(scratch)
+        pictures = pictures or Path(scratch)
         path.parent.mkdir(parents=True, exist_ok=True)
         pictures.mkdir(parents=True, exist_ok=True)
         results = _measure(chosen, emulated, scene, path, pictures, deadline)
@@ -85,34 +79,32 @@ def main(arguments: list[str]) -> int:
     if "robots" in results:
         shown.append(robots_summary.table(results))
     if earlier:
-        shown = [*shown, compare.table(earlier, results)]
+        shown = [*shown, comparison.table(earlier, results)]
     tables.show(shown)
     print(f"{report.tally(results)}; wrote {path} and {path.with_suffix('.html')}")
-    for log in sorted({row["log"] for _, row in report.rows(results) if "log" in row}):
+    for log in sorted({row["log_file"] for _, row in report.rows(results) if "log_file" in row}):
         print(f"what a job printed is in {path.parent / log}")
     failed = any(row["status"] in report.FAILED for _, row in report.rows(results))
     return 1 if failed else 0
 
 
-def _robots(flags: BenchFlags) -> list[jobs.Options]:
-    if ("robots" in flags.suites) != (flags.menagerie is not None):
+def _robots(suites: Sequence[str], folder: Path | None) -> list[jobs.Options]:
+    if ("robots" in suites) != (folder is not None):
         raise UserError("the suite robots and --menagerie DIR go together")
-    if flags.menagerie is None:
-        return []
-    return [{"robot": robot, "folder": str(flags.menagerie)} for robot in menagerie.scenes(flags.menagerie)]
+    return [{"robot": robot, "folder": str(folder)} for robot in scenes(folder)] if folder else []
 
 
-def _results_path(flags: BenchFlags) -> Path:
-    if flags.json is None:
+def _results_path(chosen: Path | None, earlier: Path | None) -> Path:
+    if chosen is None:
         return Path(time.strftime("runs/bench-%Y%m%d-%H%M%S.json"))
-    check_replaceable(flags.json, "hardware", "a bench's results")
-    if flags.json.suffix == ".html" or (flags.compare and same_file(flags.json, flags.compare)):
-        raise UserError(f"--json {flags.json} would be the report, or the file to compare with; choose another name")
-    return flags.json
+    check_replaceable(chosen, "hardware", "a bench's results")
+    if chosen.suffix == ".html" or (earlier and same_file(chosen, earlier)):
+        raise UserError(f"--json {chosen} would be the report, or the file to compare with; choose another name")
+    return chosen
 
 
 def _kitchen_or_tabletop() -> str:
-    """The default scene of the suite `gpu`. The kitchen is not ours to ship, so it may be absent."""
+    """Choose the default scene of the suite `gpu`. The kitchen is not ours to ship, so it may be absent."""
     data = Path(os.environ.get("MJXSIM_DATA", Path(__file__).parents[2] / "shared" / "data"))
     kitchen = data / "kitchen" / "scene.xml"
     if kitchen.is_file():
@@ -142,7 +134,7 @@ def _measure(
             report.add(results, job.module, rows)
             elapsed = time.monotonic() - began
             results["elapsed_s"] = elapsed
-            write_atomically(path, json.dumps(results, indent=1).encode())
+            write_json(path, results)
             for row in rows:
                 line = tables.line(report.section_of(job.module), row)
                 print(f"[{count}/{len(chosen)}, {elapsed:.0f} s] {line}", flush=True)

@@ -9,21 +9,21 @@ import numpy as np
 import mjxsim
 import render
 from mjxsim.scenes import BUILT_IN
+from render.common.mjcf import read_spec
 from render.maths.rotations import apply, to_matrix
-from render.support.mjcf import read_spec
 
 FACTOR = 10
 _COLOR_NOISE = 0.05  # the standard deviation added to the constant term of a splat's harmonics
 
 
 def more_splats(scene: mjxsim.Scene) -> mjxsim.Scene:
-    """The scene with each splat split into ten smaller ones, of nearly its colour."""
+    """Return the scene with each splat split into ten smaller ones, of nearly its colour."""
     rng = np.random.default_rng(0)
     return mjxsim.Scene(scene.model, {site: _split(splats, rng) for site, splats in scene.splats.items()})
 
 
 def more_triangles(scene: mjxsim.Scene, source: str) -> mjxsim.Scene:
-    """The scene with each triangle of a mesh cut in eleven, and primitives over three times as fine each way.
+    """Return the scene with each triangle of a mesh cut in eleven, and primitives over three times as fine each way.
 
     Args:
         scene: The scene to enlarge.
@@ -39,7 +39,7 @@ def more_triangles(scene: mjxsim.Scene, source: str) -> mjxsim.Scene:
 
 
 def _split(splats: render.Splats, rng: np.random.Generator) -> render.Splats:
-    """Children are scattered so that together they have their parent's covariance, and cover as much."""
+    """Split each splat into children that together have its covariance, and cover as much."""
     shrink = FACTOR ** (-1 / 3)
     children = splats[np.repeat(np.arange(len(splats)), FACTOR)]
     offsets = rng.standard_normal(children.scales.shape, np.float32) * children.scales * (1 - shrink**2) ** 0.5
@@ -74,7 +74,7 @@ def _subdivide(mesh: mujoco.MjsMesh, model: mujoco.MjModel, index: int) -> None:
 
 
 def _eleven_pieces() -> np.ndarray:
-    """(11, 3, 3) barycentric corners: a triangle cut in nine, with one of those cut in three."""
+    """Return (11, 3, 3) barycentric corners: a triangle cut in nine, with one of those cut in three."""
     corner = np.eye(3)
     upright = [corner[i] + corner[j] + corner for i in range(3) for j in range(i, 3)]
     *inverted, last = [corner[i] + 1 - corner for i in range(3)]

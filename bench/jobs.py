@@ -17,8 +17,8 @@ from typing import Any
 
 from bench.measure import Row
 from bench.report import FAILED
-from render.support import memory
-from render.support.devices import usable_cores
+from render.common import memory
+from render.common.devices import usable_cores
 
 TIME_LIMIT = 1800.0  # seconds
 UNTIMED = (
@@ -88,12 +88,12 @@ def execute(
             log.parent.mkdir(exist_ok=True)
             shutil.copyfile(Path(folder, "log"), log)
             for row in failed or rows[-1:]:
-                row["log"] = f"{log.parent.name}/{log.name}"
+                row["log_file"] = f"{log.parent.name}/{log.name}"
     return rows
 
 
 def run_all(jobs: list[Job], run: Callable[[Job], list[Row]]) -> Iterator[tuple[Job, list[Row]]]:
-    """Each job with its rows, in order. Untimed neighbours run a few at once; a timed job has the machine to itself."""
+    """Yield each job with its rows, in order. Untimed neighbours run a few at once; a timed job runs alone."""
     for is_untimed, neighbours in itertools.groupby(jobs, lambda job: job.module in UNTIMED):
         pool = ThreadPoolExecutor(_jobs_at_once() if is_untimed else 1)
         try:
@@ -106,7 +106,7 @@ def run_all(jobs: list[Job], run: Callable[[Job], list[Row]]) -> Iterator[tuple[
 
 
 def _run_worker(command: list[str], log_file: Path, limit: float) -> Row | None:
-    """The status and reason of the worker's failure, or None if it ended well."""
+    """Return the status and reason of the worker's failure, or None if it ended well."""
     # A file and not a pipe, which the worker's own children could hold open after it is killed.
     with log_file.open("wb") as log:
         try:

@@ -19,7 +19,7 @@ Input = TypeVar("Input")
 
 
 class Unavailable(RuntimeError):
-    """A reference or a peer cannot run on this machine. The job is reported as skipped."""
+    """Reference or a peer cannot run on this machine. The job is reported as skipped."""
 
 
 def import_peer(module: str) -> ModuleType:
@@ -31,7 +31,7 @@ def import_peer(module: str) -> ModuleType:
 
 
 def seconds(function: Callable[..., object], *arguments: object) -> float:
-    """The wall time of one call, from when its arguments are ready until its result is."""
+    """Measure the wall time of one call, from when its arguments are ready until its result is."""
     jax.block_until_ready(arguments)
     began = time.perf_counter()
     jax.block_until_ready(function(*arguments))
@@ -39,7 +39,7 @@ def seconds(function: Callable[..., object], *arguments: object) -> float:
 
 
 def seconds_in_turns(functions: Sequence[Callable[[Input], object]], inputs: Sequence[Input]) -> np.ndarray:
-    """The wall time of each function on each input but the first, which warms them up.
+    """Measure the wall time of each function on each input but the first, which warms them up.
 
     The functions take turns on each input, so that a change in the machine's load falls on all alike.
 
@@ -51,12 +51,12 @@ def seconds_in_turns(functions: Sequence[Callable[[Input], object]], inputs: Seq
 
 
 def paired_ratio(slow: Samples, fast: Samples) -> float:
-    """The median of the ratios of samples taken in turns, which a noisy machine moves least."""
+    """Compute the median of the ratios of samples taken in turns, which a noisy machine moves least."""
     return float(np.median(np.divide(slow, fast)))
 
 
 def timing(samples: Samples, worlds: int = 1) -> Row:
-    """A summary of times, in the form that `--compare` looks for in a row.
+    """Summarise a summary of times, in the form that `--compare` looks for in a row.
 
     Args:
         samples: Seconds for each call.
@@ -76,22 +76,22 @@ def timing(samples: Samples, worlds: int = 1) -> Row:
 
 
 def is_timing(value: object) -> bool:
-    """Whether a value in a row was made by `timing`."""
+    """Tell whether a value in a row was made by `timing`."""
     return isinstance(value, dict) and "samples_ms" in value
 
 
 def to_float(image: Image) -> np.ndarray:
-    """The image in float64, from 0 to 1."""
+    """Return the image in float64, from 0 to 1."""
     image = np.asarray(image)
     return image / 255 if image.dtype == np.uint8 else image.astype(float)
 
 
 def psnr(a: Image, b: Image) -> float:
-    """The peak signal-to-noise ratio between two images, in dB."""
+    """Measure the peak signal-to-noise ratio between two images, in dB."""
     squared_error = np.mean((to_float(a) - to_float(b)) ** 2)
     return float(-10 * np.log10(max(squared_error, _LEAST_SQUARED_ERROR)))
 
 
 def status(passed: bool | np.bool_ | jax.Array) -> str:
-    """A gate's status, as a row holds it."""
+    """Return a gate's status, as a row holds it."""
     return "pass" if passed else "fail"

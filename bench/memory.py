@@ -3,15 +3,15 @@
 import jax
 
 from bench.measure import Row
-from render.support import memory
-from train.loops.meters import memory_mib
+from render.common import memory
+from train.loop.metrics import memory_mib
 
 _STATE_BYTES = 32_768  # a few states of one world
 _BATCHES_ALIVE = 2  # of images, at one time
 
 
 def peak() -> Row:
-    """The most memory that this process has held, on the host and, if it has one, on its GPU."""
+    """Measure the most memory that this process has held, on the host and, if it has one, on its GPU."""
     row = {"peak_memory_mib": memory_mib()}
     device_stats = jax.local_devices()[0].memory_stats() or {}
     if device_stats.get("peak_bytes_in_use"):

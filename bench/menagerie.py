@@ -1,4 +1,4 @@
-"""The scenes of a copy of MuJoCo Menagerie, and poses for them."""
+"""Scenes of a copy of MuJoCo Menagerie, and poses for them."""
 
 import copy
 from pathlib import Path
@@ -9,14 +9,14 @@ import numpy as np
 import mjxsim
 from bench.measure import Unavailable
 from mjxsim.keyframes import home_keyframe, posed
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 _CONTROLS = 8  # drawn in turn for a pose
 _STEPS_PER_CONTROL = 50
 
 
 def scenes(folder: Path) -> list[str]:
-    """The paths of its scenes, within the folder."""
+    """List the paths of its scenes, within the folder."""
     found = sorted(path.relative_to(folder).as_posix() for path in folder.glob("*/scene*.xml"))
     if not found:
         raise UserError(f"--menagerie {folder} holds no ROBOT/scene*.xml; give a checkout of MuJoCo Menagerie")
@@ -24,7 +24,7 @@ def scenes(folder: Path) -> list[str]:
 
 
 def load(folder: str, robot: str, extra_camera: str | None = None) -> mjxsim.Scene:
-    """A scene. One that MuJoCo itself cannot load, as when a mesh is missing from the copy, is `Unavailable`."""
+    """Load a scene. One that MuJoCo itself cannot load, as when a mesh is missing from the copy, is `Unavailable`."""
     try:
         spec = mujoco.MjSpec.from_file(str(Path(folder, robot)))
         if extra_camera:
@@ -36,7 +36,7 @@ def load(folder: str, robot: str, extra_camera: str | None = None) -> mjxsim.Sce
 
 
 def in_contact(model: mujoco.MjModel, rng: np.random.Generator) -> mujoco.MjData:
-    """The data with the most contacts along a motion under random controls, which ends early if it blows up."""
+    """Find the data with the most contacts along a motion under random controls, which ends early if it blows up."""
     low, high = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [-1, 1]).T
     data = posed(model, home_keyframe(model))
     best = None

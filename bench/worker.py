@@ -1,4 +1,4 @@
-"""The process that runs one job: `python -m bench.worker JOB ROWS`.
+"""Process that runs one job: `python -m bench.worker JOB ROWS`.
 
 JOB is JSON, as `jobs.execute` writes it. Each row is appended to the file ROWS as it comes, so a crash loses none.
 JAX and MuJoCo read their settings when they are imported, so nothing here imports them until those are made.
@@ -37,7 +37,7 @@ def _configure_process(module: str, cores: int) -> None:
 
 
 def _use_the_emitters_that_suit_mjx() -> None:
-    """On a CPU, JAX 0.10's default code generator makes `mjx.step` far slower than its older one does."""
+    """Choose JAX 0.10's older code generator for a CPU, since the default one makes `mjx.step` far slower."""
     if importlib.metadata.version("jaxlib").startswith("0.10."):  # XLA aborts at a flag that it no longer has
         os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_cpu_use_fusion_emitters=false"
 
@@ -45,11 +45,11 @@ def _use_the_emitters_that_suit_mjx() -> None:
 def _run(module: str, options: dict[str, object], scene: str, pictures: str | None, rows_file: Path) -> None:
     from bench.measure import Row, Unavailable
     from bench.workload import Workload
-    from render.support import cli
-    from render.support.devices import usable_cores
-    from render.support.memory import TooBig
+    from render.common.cache import cache_compiled_programs
+    from render.common.devices import usable_cores
+    from render.common.memory import TooBig
 
-    cli.cache_compiled_programs()
+    cache_compiled_programs()
     suite = importlib.import_module(f"bench.suites.{module}")
     work = Workload(scene, pictures)
 

@@ -1,4 +1,4 @@
-"""The workload: the scene, motions and cameras that the suites measure.
+"""Workload: the scene, motions and cameras that the suites measure.
 
 Every world has its own pose and camera position in every frame, so that no renderer gains by reusing work.
 """
@@ -18,8 +18,8 @@ import render
 from bench.measure import Image, Row, import_peer, to_float
 from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.tools.wander import Wander
-from render.support.errors import UserError
-from render.support.names import names
+from render.common.errors import UserError
+from render.common.names import names
 
 SUBSTEPS = 50
 MID_MOTION = 0.7  # seconds: a time at which `Wander`'s controls are well away from the keyframe's
@@ -31,7 +31,7 @@ _DIFFERENCE_GAIN = 4
 
 
 class Workload:
-    """A loaded scene, and ways to set it in motion.
+    """Loaded scene, and ways to set it in motion.
 
     Attributes:
         source: An MJCF file or a built-in scene's name.
@@ -51,7 +51,7 @@ class Workload:
         self.saved: list[str] = []
 
     def camera(self, role: str) -> str:
-        """The name of the "wrist" or "front" camera. A scene without it gives its first or last camera."""
+        """Return the name of the "wrist" or "front" camera. A scene without it gives its first or last camera."""
         cameras = [name for name in names(self.model, "camera") if name]
         if not cameras:
             raise UserError(f"{self.source}: the scene has no named camera")
@@ -61,7 +61,7 @@ class Workload:
         return cameras[0] if role == "wrist" else cameras[-1]
 
     def drawn(self, mode: str) -> tuple[mujoco.MjModel, dict[str, render.Splats]]:
-        """The model and splats that show both ("hybrid"), "meshes" alone or "splats" alone."""
+        """Return the model and splats that show both ("hybrid"), "meshes" alone or "splats" alone."""
         model = copy.copy(self.model)
         if mode == "splats":
             model.geom_group = _HIDDEN_GEOM_GROUP
@@ -69,14 +69,14 @@ class Workload:
         return model, splats
 
     def sim(self, worlds: int, physics: str = "auto", substeps: int = SUBSTEPS) -> tuple[mjxsim.Sim, Wander]:
-        """A simulation, and a function from the time in seconds to its controls (worlds, nu)."""
+        """Make a simulation, and a function from the time in seconds to its controls (worlds, nu)."""
         if physics == "warp":
             import_peer("warp")
         sim = mjxsim.Sim(self.scene, worlds, substeps, self.keyframe, physics)
         return sim, Wander(self.model, self.keyframe, worlds)
 
     def states(self, worlds: int, count: int, jitter: bool = True) -> tuple[mjxsim.Sim, list[mjxsim.State]]:
-        """A simulation and `count` successive states of it, once the worlds have moved apart.
+        """Make a simulation and `count` successive states of it, once the worlds have moved apart.
 
         C MuJoCo makes them, since it needs no compiling. With `jitter`, fixed cameras differ between worlds too.
         """
@@ -90,7 +90,7 @@ class Workload:
         return sim, states[-count:]
 
     def poses(self, count: int) -> Iterator[mujoco.MjData]:
-        """Plain MuJoCo data at the keyframe, then at later and later times of different motions."""
+        """Yield plain MuJoCo data at the keyframe, then at later and later times of different motions."""
         wander = Wander(self.model, self.keyframe, count)
         for view in range(count):
             data = posed(self.model, self.keyframe)
@@ -113,7 +113,7 @@ class Workload:
 
 
 def splats_in_world(scene: mjxsim.Scene) -> render.Splats:
-    """Every site's splats in the world's frame, at the model's default pose, for peers that know no sites."""
+    """Return every site's splats in the world's frame, at the model's default pose, for peers that know no sites."""
     data = posed(scene.model, None)
     placed = []
     for site, splats in scene.splats.items():
@@ -128,12 +128,12 @@ def splats_in_world(scene: mjxsim.Scene) -> render.Splats:
 def picture_config(
     backend: str, width: int, height: int, mode: str = "hybrid", lod: bool = True, shadows: bool = True
 ) -> Row:
-    """The settings that a visual gate must share with a speed in order to qualify it."""
+    """Return the settings that a visual gate must share with a speed in order to qualify it."""
     return dict(width=width, height=height, mode=mode, lod=lod, shadows=shadows, backend=backend)
 
 
 def jitter_cameras(state: mjxsim.State, rng: np.random.Generator, every: bool = False) -> mjxsim.State:
-    """`state` with each camera that all worlds share, or with `every` camera, moved a little in each world."""
+    """Move each camera that all worlds share, or with `every` each camera, a little in each world."""
     positions = np.asarray(state.data.cam_xpos)  # (worlds, cameras, 3)
     is_shared = (positions == positions[:1]).all(axis=(0, 2), keepdims=True)
     offsets = rng.uniform(-_CAMERA_JITTER, _CAMERA_JITTER, positions.shape).astype(np.float32)
@@ -143,13 +143,13 @@ def jitter_cameras(state: mjxsim.State, rng: np.random.Generator, every: bool = 
 
 
 def same_state(a: mjxsim.State, b: mjxsim.State, worlds: np.ndarray) -> bool:
-    """Whether two states agree bit for bit in the worlds that a mask (worlds,) selects."""
+    """Tell whether two states agree bit for bit in the worlds that a mask (worlds,) selects."""
     leaves_a = jax.tree.leaves(jax.device_get(a))
     leaves_b = jax.tree.leaves(jax.device_get(b))
     return all(x[worlds].tobytes() == y[worlds].tobytes() for x, y in zip(leaves_a, leaves_b, strict=True))
 
 
 def count_contacts(state: mjxsim.State) -> int:
-    """The active contacts of all worlds together."""
+    """Count the active contacts of all worlds together."""
     contact = state.data._impl.contact
     return int((contact.dist < contact.includemargin).sum())

@@ -21,17 +21,18 @@ from mjxsim import startup  # noqa: F401
 from mjxsim import tasks
 from mjxsim.calibration import calibrate
 from mjxsim.env import Env
-from mjxsim.episodes import EnvState, Step
-from mjxsim.factory import make
+from mjxsim.env.episodes import Step
+from mjxsim.env.make import make
+from mjxsim.env.state import EnvState
 from mjxsim.physics.contacts import contact_force
 from mjxsim.physics.xla_flags import allow_empty_arrays as _allow_empty_arrays
 from mjxsim.physics.xla_flags import use_cuda_graphs as _use_cuda_graphs
-from mjxsim.registration import register_with_gymnasium as _register_with_gymnasium
 from mjxsim.scans.free_space import FreeSpace
 from mjxsim.scene import BUILT_IN_SCENES, Scene, load_scene
 from mjxsim.sim import Sim, State
 from mjxsim.task import Task
-from render.support.devices import use_every_core as _use_every_core
+from mjxsim.tasks.registry import register_with_gymnasium as _register_with_gymnasium
+from render.common.devices import use_every_core as _use_every_core
 
 __all__ = [
     "BUILT_IN_SCENES",
@@ -57,7 +58,7 @@ _register_with_gymnasium()
 
 
 def __getattr__(name: str) -> object:
-    """`mjxsim.gym` and `mjxsim.adapters` load on first use, since what they need are extras."""
+    """Load `mjxsim.gym` and `mjxsim.adapters` on first use, since what they need are extras."""
     if name not in ("gym", "adapters"):
         raise AttributeError(f"module 'mjxsim' has no attribute {name!r}")
     return _importlib.import_module(f"mjxsim.{name}")

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 
 def one_key(key: jax.Array) -> jax.Array:
-    """A typed random key, from one that may be of the legacy kind that `jax.random.PRNGKey` gives."""
+    """Make a typed random key, from one that may be of the legacy kind that `jax.random.PRNGKey` gives."""
     dtype = getattr(key, "dtype", type(key).__name__)
     shape = np.shape(key)
     if dtype == np.uint32 and len(shape) == 1:
@@ -23,21 +23,21 @@ def one_key(key: jax.Array) -> jax.Array:
 
 
 def count_keys(key: jax.Array, otherwise: int) -> int:
-    """How many keys a batch of them holds, whether typed or of the legacy kind; or `otherwise`, if it is no batch."""
+    """Count a batch of keys, whether typed or of the legacy kind; or return `otherwise`, if it is no batch."""
     dtype = getattr(key, "dtype", int)
     batch_rank = 1 if jnp.issubdtype(dtype, jax.dtypes.prng_key) else 2 if dtype == np.uint32 else None
     return len(key) if np.ndim(key) == batch_rank else otherwise
 
 
 def key_for_each(key: jax.Array, worlds: int) -> jax.Array:
-    """(worlds,) typed keys: those that were given, or one key split."""
+    """Return (worlds,) typed keys: those that were given, or one key split."""
     if count_keys(key, 0) != worlds:
         return jax.random.split(one_key(key), worlds)
     return jax.random.wrap_key_data(key) if key.dtype == np.uint32 else key
 
 
 def shaped(name: str, value: ArrayLike, shape: tuple[int, ...]) -> jax.Array:
-    """The argument `name` as an array of this shape. A NumPy array stays one, to be put on the devices that need it."""
+    """Check the shape of the argument `name`. A NumPy array stays one, to be put on the devices that need it."""
     if value is not None and not isinstance(value, jax.Array | np.ndarray):
         value = jnp.asarray(value)
     if np.shape(value) != shape:
@@ -46,7 +46,7 @@ def shaped(name: str, value: ArrayLike, shape: tuple[int, ...]) -> jax.Array:
 
 
 def reset_mask(state: object | None, mask: ArrayLike | None, worlds: int) -> jax.Array | None:
-    """The mask (worlds,) of a partial reset, or None if all worlds are to be reset."""
+    """Return the mask (worlds,) of a partial reset, or None if all worlds are to be reset."""
     if (state is None) != (mask is None):
         raise UserError("reset takes state and mask together, or neither")
     return None if mask is None else shaped("mask", mask, (worlds,))

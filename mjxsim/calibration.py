@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 _PIXEL_PITCH = 1e-5  # metres; only ratios to the sensor's size matter
 _MAX_SKEW = 1e-6  # as a fraction of fx
@@ -75,7 +75,7 @@ def _checked_size(size: Sequence[int]) -> np.ndarray:
 
 
 def _checked_distortion(dist: ArrayLike | None, fisheye: bool) -> np.ndarray:
-    """The coefficients, padded with zeros to as many as MuJoCo has."""
+    """Return the coefficients, padded with zeros to as many as MuJoCo has."""
     padded = np.zeros(mujoco.mjNDISTCOEF)
     if dist is None:
         return padded

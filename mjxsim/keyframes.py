@@ -2,12 +2,12 @@
 
 import mujoco
 
-from render.support.errors import UserError
-from render.support.names import names
+from render.common.errors import UserError
+from render.common.names import names
 
 
 def keyframe_id(model: mujoco.MjModel, name: str | None) -> int | None:
-    """The id of a named keyframe."""
+    """Find the id of a named keyframe."""
     if name is None:
         return None
     known = names(model, "key")
@@ -17,7 +17,7 @@ def keyframe_id(model: mujoco.MjModel, name: str | None) -> int | None:
 
 
 def home_keyframe(model: mujoco.MjModel) -> str | None:
-    """The keyframe "home", or else the first one that has a name."""
+    """Find the keyframe "home", or else the first one that has a name."""
     named = _named_keyframes(model)
     if "home" in named:
         return "home"
@@ -25,7 +25,7 @@ def home_keyframe(model: mujoco.MjModel) -> str | None:
 
 
 def posed(model: mujoco.MjModel, keyframe: str | None) -> mujoco.MjData:
-    """C MuJoCo's data at a keyframe, after `mj_forward`."""
+    """Make C MuJoCo's data at a keyframe, after `mj_forward`."""
     data = mujoco.MjData(model)
     index = keyframe_id(model, keyframe)
     if index is not None:

@@ -10,10 +10,10 @@ import mujoco
 
 import render
 from mjxsim.scenes import BUILT_IN
+from render.common.errors import UserError, one_line
+from render.common.mjcf import folder_of_text, read_spec
+from render.common.names import find, names
 from render.splats import checked
-from render.support.errors import UserError
-from render.support.mjcf import folder_of_text, read_spec
-from render.support.names import find, names
 
 BUILT_IN_SCENES = tuple(BUILT_IN)
 """The names that `load_scene` takes in place of a file."""
@@ -27,7 +27,7 @@ SCAN_SUFFIXES = (_FILE_SUFFIX, _SCALE_SUFFIX, _AXES_SUFFIX)
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scene:
-    """A compiled MuJoCo model and its Gaussian splats. Get one from `load_scene` or `Scene.from_spec`.
+    """Compiled MuJoCo model and its Gaussian splats. Get one from `load_scene` or `Scene.from_spec`.
 
     Attributes:
         model: The compiled model.
@@ -80,7 +80,7 @@ class Scene:
         return self
 
     def _edited(self, edit: Callable[[mujoco.MjSpec], object]) -> "Scene":
-        """The scene after `edit` has changed a copy of its MJCF."""
+        """Compile the scene again after `edit` has changed a copy of its MJCF."""
         if self._new_spec is None:
             raise UserError("this task edits the scene's MJCF, so get the Scene from load_scene or Scene.from_spec")
         spec = self._new_spec()
@@ -110,14 +110,14 @@ def load_scene(source: str | os.PathLike[str]) -> Scene:
     try:
         return Scene._load(read())._made_by(read)
     except ValueError as error:  # MuJoCo's parser raises these
-        raise UserError(f"{path}: {_one_line(error)}") from None
+        raise UserError(f"{path}: {one_line(error)}") from None
 
 
 def _compile(spec: mujoco.MjSpec) -> mujoco.MjModel:
     try:
         return spec.compile()
     except ValueError as error:
-        raise UserError(_one_line(error)) from None
+        raise UserError(one_line(error)) from None
 
 
 def _splat_files(spec: mujoco.MjSpec) -> dict[str, Path]:
@@ -148,7 +148,3 @@ def _splat_scales(model: mujoco.MjModel, sites: set[str]) -> dict[str, float]:
             raise UserError(f"{numeric.name!r} must be one positive number, not {numeric.data.tolist()}")
         scales[site] = float(numeric.data[0])
     return scales
-
-
-def _one_line(error: Exception) -> str:
-    return " ".join(str(error).split())

@@ -1,4 +1,4 @@
-"""The batched simulator: many worlds of one scene, which are reset, stepped and rendered together."""
+"""Batched simulator: many worlds of one scene, which are reset, stepped and rendered together."""
 
 import copy
 import functools
@@ -15,11 +15,11 @@ from mjxsim.arguments import one_key, reset_mask, shaped
 from mjxsim.keyframes import keyframe_id
 from mjxsim.physics.randomize import Randomize
 from mjxsim.physics.state import State, select
-from mjxsim.physics.worlds import Physics
+from mjxsim.physics.step import Physics
 from mjxsim.scene import Scene
 from render import Frame, Lidar, Look, Renderer
-from render.support import devices, memory
-from render.support.errors import UserError
+from render.common import devices, memory
+from render.common.errors import UserError
 from render.view.types import OPAQUE
 
 _Overrides = dict[str, jax.Array]  # fields of the data that a reset sets, by name
@@ -27,7 +27,7 @@ _Overrides = dict[str, jax.Array]  # fields of the data that a reset sets, by na
 
 @jax.tree_util.register_static
 class Sim:
-    """A batch of independent worlds. Its methods are pure, and work eagerly or under `jit`, `scan` and `shard_map`.
+    """Batch of independent worlds. Its methods are pure, and work eagerly or under `jit`, `scan` and `shard_map`.
 
     Args:
         scene: What every world holds.
@@ -172,7 +172,7 @@ class Sim:
 
     @functools.cached_property
     def _model_to_draw(self) -> mujoco.MjModel:
-        """A renderer is built for the alphas of its model, so this one has those that `randomize` can give."""
+        """Copy the model with the alphas that `randomize` can give, since a renderer is built for its model's."""
         draws = self._physics.sample_draws("geom_rgba", "mat_rgba")
         model = copy.copy(self.scene.model) if draws else self.scene.model
         for name, colours in draws.items():

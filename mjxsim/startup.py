@@ -15,7 +15,7 @@ def _refuse_shadowed_render() -> None:
 
 
 def _import_mjx_quietly() -> None:
-    """MJX prints two lines when Warp, which is an extra, is absent."""
+    """Hide the two lines that MJX prints when Warp, which is an extra, is absent."""
     with contextlib.redirect_stdout(io.StringIO()):
         importlib.import_module("mujoco.mjx")
 

@@ -1,4 +1,4 @@
-"""The interface that a task implements."""
+"""Interface that a task implements."""
 
 from typing import Any
 
@@ -10,17 +10,17 @@ from mujoco import mjx
 
 import render
 from mjxsim.scene import Scene
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 Evaluation = tuple[ArrayLike, ArrayLike, dict[str, ArrayLike], PyTree]  # reward, terminated, info, memory
 
 
 class _MissingMethod(UserError, NotImplementedError):
-    """A method was needed that the user's task does not define."""
+    """Method was needed that the user's task does not define."""
 
 
 class Task:
-    """A task, written for one world. Subclass it, and `mjxsim.make` runs it in many.
+    """Task, written for one world. Subclass it, and `mjxsim.make` runs it in many.
 
     A subclass must set `action_size` and `max_steps`, and define `control` and `evaluate`. Every method but
     `edit_scene`, `prepare` and `describe` runs under jit and vmap. `memory` is any pytree that the task keeps through
@@ -49,11 +49,11 @@ class Task:
     training: dict[str, Any] = {}  # noqa: RUF012
 
     def _complete_scene(self, scene: Scene) -> Scene:
-        """For a built-in task whose changes depend on the scans. `make` calls it before `edit_scene`."""
+        """Make a built-in task's changes that depend on the scans. `make` calls it before `edit_scene`."""
         return scene
 
     def edit_scene(self, spec: mujoco.MjSpec) -> None:
-        """Optional: add the task's own objects to whatever scene it runs in. `make` calls it before `prepare`.
+        """Add the task's own objects, if any, to whatever scene it runs in. `make` calls it before `prepare`.
 
         Args:
             spec: A copy of the scene's MJCF, to change in place. The splats of a site that is deleted go with it.
@@ -154,7 +154,7 @@ class Task:
         raise _MissingMethod(f"{type(self).__name__} must define evaluate")
 
     def expert(self, model: mjx.Model, data: mjx.Data, memory: PyTree) -> jax.Array:
-        """Optional: choose a good action from the true state. `mjxsim train --teacher` imitates it.
+        """Choose a good action from the true state. It is optional, and `mjxsim train --teacher` imitates it.
 
         Args:
             model: This episode's model.
@@ -167,7 +167,7 @@ class Task:
         raise _MissingMethod(f"{type(self).__name__} has no expert")
 
     def describe(self) -> dict[str, Any]:
-        """Optional: say what actions and "proprio" mean. `mjxsim train export` writes it beside the policy.
+        """Say what actions and "proprio" mean. It is optional, and an export holds it beside the policy.
 
         Returns:
             A dict of JSON values. Its "action" and "proprio", if it has them, name groups of entries, as in

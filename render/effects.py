@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from render.common.errors import UserError
 from render.frame import Frame, to_bytes
-from render.support.errors import UserError
 
 __all__ = ["exposure", "motion_blur", "noise"]
 
@@ -77,7 +77,7 @@ def motion_blur(frame: Frame, shift: ArrayLike) -> Frame:
 
 
 def _translate(color: jax.Array, pixels: jax.Array, axis: int) -> jax.Array:
-    """The picture sampled `pixels` further along one axis, by linear interpolation."""
+    """Return the picture sampled `pixels` further along one axis, by linear interpolation."""
     size = color.shape[axis]
     whole = jnp.floor(pixels)
     index = jnp.arange(size) + whole.astype(jnp.int32)
@@ -94,7 +94,7 @@ def _scalar(name: str, value: ArrayLike) -> jax.Array:
 
 
 def _color_of(frame: Frame) -> jax.Array:
-    """A frame's colours from 0 to 1."""
+    """Return a frame's colours from 0 to 1."""
     if not isinstance(frame, Frame) or (frame.color is None and frame.rgb is None):
         raise UserError('an effect takes a render.Frame with "rgb" or "color" among its outputs')
     if frame.color is None:
@@ -103,7 +103,7 @@ def _color_of(frame: Frame) -> jax.Array:
 
 
 def _with_color(frame: Frame, color: jax.Array) -> Frame:
-    """The frame with `color` in whichever of `rgb` and `color` it has."""
+    """Return the frame with `color` in whichever of `rgb` and `color` it has."""
     color = jnp.clip(color, 0, 1)
     if frame.rgb is not None:
         frame = dataclasses.replace(frame, rgb=to_bytes(color))

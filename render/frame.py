@@ -35,10 +35,10 @@ class Frame:
 
 
 def to_bytes(color: jax.Array) -> jax.Array:
-    """Colours from 0 to 1, rounded to uint8."""
+    """Return colours from 0 to 1, rounded to uint8."""
     return (color * 255 + 0.5).astype(jnp.uint8)
 
 
 def is_colour_picture(entry: jax.Array | np.ndarray | jax.ShapeDtypeStruct) -> bool:
-    """Whether an entry of one world's observation is like `Frame.rgb`."""
+    """Tell whether an entry of one world's observation is like `Frame.rgb`."""
     return entry.dtype == np.uint8 and len(entry.shape) == 3 and entry.shape[2] == 3

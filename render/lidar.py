@@ -1,4 +1,4 @@
-"""The Lidar: ranges all round, read from depth pictures, so that it sees splats as well as geoms."""
+"""Lidar: ranges all round, read from depth pictures, so that it sees splats as well as geoms."""
 
 import copy
 import dataclasses
@@ -13,12 +13,12 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from render import options
+from render.common.errors import UserError
 from render.frame import Frame
 from render.maths.arrays import Array
 from render.maths.rotations import compose
 from render.renderer import RangeRenderer, render_fields
 from render.splats import Splats
-from render.support.errors import UserError
 from render.view.inputs import Look, in_float32
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ _MOST_SAMPLES = 4
 
 @dataclasses.dataclass(frozen=True)
 class _Beams:
-    """The beams, and the pictures that cover them. Places on a picture are tangents: right, and down."""
+    """Beams, and the pictures that cover them. Places on a picture are tangents: right, and down."""
 
     rings: int
     columns: int
@@ -66,14 +66,14 @@ class _Beams:
         return np.array([across, np.clip(down, across / 2, 4 * across)])
 
     def pixels(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each beam: its face, its (x, y) in pixels from that face's axis, and its cosine with that axis."""
+        """Find each beam's face, its (x, y) in pixels from that face's axis, and its cosine with that axis."""
         local = np.einsum("rcd,fde->rcfe", self.directions, self.faces)
         face = local[..., 2].argmin(2)
         x, y, z = np.moveaxis(np.take_along_axis(local, face[..., None, None], 2)[:, :, 0], -1, 0)
         return face, np.stack([x / -z, y / z], -1) * self.focal, -z
 
     def window(self) -> tuple[np.ndarray, np.ndarray]:
-        """The top left corner (2,) of every face, in pixels from its axis, and its width and height."""
+        """Return the top left corner (2,) of every face, in pixels from its axis, and its width and height."""
         places = self.pixels()[1].reshape(-1, 2)
         corner = places.min(0) - _BORDER - 0.5
         return corner, np.floor(places.max(0) - corner).astype(int) + 1 + _BORDER
@@ -81,7 +81,7 @@ class _Beams:
 
 @jax.tree_util.register_pytree_node_class
 class Lidar(RangeRenderer):
-    """A spinning range sensor, mounted where a camera is. It turns about that camera's y axis, which is its up.
+    """Spinning range sensor, mounted where a camera is. It turns about that camera's y axis, which is its up.
 
     Call it as a `Renderer`. The frame's `depth` (rings, columns) holds the metres along each beam, and 0 where it hits
     nothing. Row 0 is the highest ring. Column `columns // 2` looks where the camera does, and later ones to its right.
@@ -148,12 +148,12 @@ class Lidar(RangeRenderer):
 
     @property
     def width(self) -> int:
-        """The number of columns."""
+        """Number of columns."""
         return self._beams.columns
 
     @property
     def height(self) -> int:
-        """The number of rings."""
+        """Number of rings."""
         return self._beams.rings
 
     @property
@@ -162,7 +162,7 @@ class Lidar(RangeRenderer):
         return self._beams.directions.astype(np.float32)
 
     def intrinsics(self, model: "mujoco.MjModel | mjx.Model") -> NoReturn:
-        """A lidar has none.
+        """Refuse, since a lidar has none.
 
         Args:
             model: Ignored.
@@ -206,7 +206,7 @@ def _scan(lidar: Lidar, fields: dict[str, Array], look: Look) -> Frame:
 
 
 def _between_pixels(depths: jax.Array, face: np.ndarray, place: np.ndarray) -> jax.Array:
-    """The depth at exact places. Its inverse is linear on a plane, so each pixel's is carried on along its slope."""
+    """Read the depth at exact places. Its inverse is linear on a plane, so each pixel's goes on along its slope."""
     pixel = np.floor(place).astype(int)
     offset = (place - pixel - 0.5).astype(np.float32)
 

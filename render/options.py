@@ -1,4 +1,4 @@
-"""A renderer's options, checked against its model and turned into static records."""
+"""Renderer's options, checked against its model and turned into static records."""
 
 import copy
 import math
@@ -11,13 +11,13 @@ import mujoco
 import numpy as np
 
 from render.backends.protocol import true_samples
+from render.common.errors import UserError
+from render.common.names import find, find_by_suffix
 from render.frame import OUTPUTS
 from render.pipeline.lens import Lens, plan
 from render.scene.markers import visible_sites, visible_tendons, wraps_geoms
 from render.scene.parts import LAST_DRAWN_GROUP, drawn_geoms
 from render.splats import Splats
-from render.support.errors import UserError
-from render.support.names import find, find_by_suffix
 from render.view.camera import PINHOLE_FIELDS, Sensor, pinhole
 from render.view.sites import WORLD_ID, Site
 
@@ -31,7 +31,7 @@ _USUAL_NEAR = 0.01  # metres
 
 
 def whole_number(name: str, value: object, most: float = math.inf, least: int = 1) -> int:
-    """`value` as an int, which must be from `least` to `most`."""
+    """Check that `value` is an int from `least` to `most`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
         limits = f"from {least}" if most == math.inf else f"from {least} to {most}"
         raise UserError(f"{name} must be a whole number {limits}, not {value!r}")
@@ -39,7 +39,7 @@ def whole_number(name: str, value: object, most: float = math.inf, least: int = 
 
 
 def outputs(names: str | Sequence[str]) -> frozenset[str]:
-    """The fields of Frame that are asked for."""
+    """Return the fields of Frame that are asked for."""
     chosen = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     if not chosen or any(name not in OUTPUTS for name in chosen):
         raise UserError(f"outputs must be some of {', '.join(OUTPUTS)}, not {names!r}")
@@ -47,7 +47,7 @@ def outputs(names: str | Sequence[str]) -> frozenset[str]:
 
 
 def sites(model: mujoco.MjModel, splats: Mapping[str, Splats]) -> tuple[Site, ...]:
-    """The sites that carry the splats."""
+    """List the sites that carry the splats."""
     if not isinstance(splats, Mapping):
         raise UserError('splats must be a dict by site name, such as {"world": splats}')
     return tuple(Site(name, WORLD_ID if name == "world" else find(model, "site", name)) for name in splats)
@@ -56,7 +56,7 @@ def sites(model: mujoco.MjModel, splats: Mapping[str, Splats]) -> tuple[Site, ..
 def chosen_cameras(
     model: mujoco.MjModel, own: Mapping[str, Mapping[str, Any]], chosen: Sequence[str], size: Sequence[int] | None
 ) -> dict[str, dict[str, Any]]:
-    """The options of a renderer for each camera that a user chose, by its full name.
+    """Return the options of a renderer for each camera that a user chose, by its full name.
 
     Args:
         model: The scene's model.
@@ -76,7 +76,7 @@ def chosen_cameras(
 
 
 def near_plane(model: mujoco.MjModel, lod: bool = True) -> float:
-    """The metres within which a camera sees nothing.
+    """Return the metres within which a camera sees nothing.
 
     MuJoCo's is `znear` times the model's extent, which hides a gripper's fingers once a room is added. So but for
     `lod=False`, it is at most a centimetre, or `znear` metres if that is more.
@@ -87,7 +87,7 @@ def near_plane(model: mujoco.MjModel, lod: bool = True) -> float:
 
 
 def for_true_pictures(model: mujoco.MjModel, own: Mapping[str, Any]) -> dict[str, Any]:
-    """A camera's options, changed so that it draws every splat and triangle in a large frame and averages that down."""
+    """Change a camera's options so that it draws every splat and triangle in a large frame and averages that down."""
     if "rings" in own:
         return {**own, "lod": False}
     side = max(own.get("width", USUAL_SIDE), own.get("height", USUAL_SIDE))
@@ -98,7 +98,7 @@ def for_true_pictures(model: mujoco.MjModel, own: Mapping[str, Any]) -> dict[str
 def sensor(
     model: mujoco.MjModel, camera: str | int, width: int, height: int, crop: Sequence[float] | None, near: float
 ) -> Sensor:
-    """The static facts of the chosen camera."""
+    """Return the static facts of the chosen camera."""
     if isinstance(near, bool) or not isinstance(near, numbers.Real) or not 0 < float(near) < math.inf:
         raise UserError(f"near must be a number of metres above 0, not {near!r}")
     index = find(model, "camera", camera) if isinstance(camera, str) else camera
@@ -130,7 +130,7 @@ def sensor(
 
 
 def _crop_window(crop: Sequence[float], sensor_width: int, sensor_height: int) -> tuple[float, float, float, float]:
-    """`crop` as fractions of the sensor."""
+    """Express `crop` as fractions of the sensor."""
     message = f"crop must be (x, y, w, h) within the {sensor_width}x{sensor_height} sensor, not {crop!r}"
     try:
         x, y, w, h = map(float, crop)
@@ -142,7 +142,7 @@ def _crop_window(crop: Sequence[float], sensor_width: int, sensor_height: int) -
 
 
 def lens(model: mujoco.MjModel, sensor: Sensor, samples: int) -> Lens | None:
-    """The camera's distorting or fisheye lens, or None for a plain pinhole."""
+    """Return the camera's distorting or fisheye lens, or None for a plain pinhole."""
     fisheye = bool(model.cam_projection[sensor.index] == mujoco.mjtProjection.mjPROJ_FISHEYE)
     distortion = model.cam_distortion[sensor.index]
     if not fisheye and not distortion.any():
@@ -161,7 +161,7 @@ def lens(model: mujoco.MjModel, sensor: Sensor, samples: int) -> Lens | None:
 
 
 def color_map(model: mujoco.MjModel, sensor: Sensor) -> tuple[float, ...] | None:
-    """The numbers of the camera's `<numeric name="CAMERA:color_map">`, if it has one."""
+    """Read the numbers of the camera's `<numeric name="CAMERA:color_map">`, if it has one."""
     name = model.camera(sensor.index).name + COLOR_MAP_SUFFIX
     values = _numeric(model, name)
     if values is None:
@@ -172,7 +172,7 @@ def color_map(model: mujoco.MjModel, sensor: Sensor) -> tuple[float, ...] | None
 
 
 def showing_groups(model: mujoco.MjModel, sensor: Sensor, groups: Sequence[int] | None) -> mujoco.MjModel:
-    """The model, or a copy in which the geoms of the camera's groups are those that are drawn.
+    """Return the model, or a copy in which the geoms of the camera's groups are those that are drawn.
 
     Its groups are `groups`, or else those of its `<numeric name="CAMERA:groups">`.
     """

@@ -1,4 +1,4 @@
-"""The Renderer: it builds a scene once, and draws one world of it at each call."""
+"""Renderer: it builds a scene once, and draws one world of it at each call."""
 
 import dataclasses
 import functools
@@ -12,6 +12,7 @@ import numpy as np
 
 from render import backends, options
 from render.backends import protocol
+from render.common.errors import UserError
 from render.frame import Frame
 from render.levels import pack_levels
 from render.maths.arrays import Array
@@ -23,7 +24,6 @@ from render.scene.meshes import build_meshes
 from render.scene.parts import build_parts, geom_rgba
 from render.scene.textures import build_textures
 from render.splats import Splats, checked
-from render.support.errors import UserError
 from render.view import Layout, Tables, build_view
 from render.view.camera import PINHOLE_FIELDS, pinhole
 from render.view.inputs import Look, defaults, gather, in_float32
@@ -43,7 +43,7 @@ _Static = tuple[Plan, Layout, tuple[tuple[str, int], ...]]
 
 @jax.tree_util.register_pytree_node_class
 class Renderer:
-    """A renderer of a model's geoms, and of Gaussian splats on its sites, from one camera.
+    """Renderer of a model's geoms, and of Gaussian splats on its sites, from one camera.
 
     It is a pytree whose arrays all worlds share. Pass it to jitted functions as an argument: closing over it copies
     the scene into the compiled program.
@@ -173,17 +173,17 @@ class Renderer:
 
     @property
     def backend(self) -> str:
-        """The backend in use: "cpu", "gpu" or "xla"."""
+        """Backend in use: "cpu", "gpu" or "xla"."""
         return self._plan.backend
 
     @property
     def width(self) -> int:
-        """The width of a frame, in pixels."""
+        """Width of a frame, in pixels."""
         return self._plan.width
 
     @property
     def height(self) -> int:
-        """The height of a frame, in pixels."""
+        """Height of a frame, in pixels."""
         return self._plan.height
 
     def __call__(
@@ -210,7 +210,7 @@ class Renderer:
         return render_fields(self, fields, look)
 
     def intrinsics(self, model: "mujoco.MjModel | mjx.Model") -> jax.Array:
-        """The camera matrix of the frames, in OpenCV's convention: the first pixel's centre is (0, 0).
+        """Compute the camera matrix of the frames, in OpenCV's convention: the first pixel's centre is (0, 0).
 
         Args:
             model: One world's model, from MuJoCo or MJX.
@@ -238,25 +238,25 @@ class Renderer:
 
 @jax.tree_util.register_pytree_node_class
 class RangeRenderer(Renderer):
-    """A renderer for measuring. Its levels of detail are finer and not fitted: quicker to build, and truer in depth."""
+    """Renderer for measuring. Its levels of detail are finer and not fitted: quicker to build, and truer in depth."""
 
     _fits_levels = False
 
 
 @jax.jit
 def render_fields(renderer: Renderer, fields: Mapping[str, Array], look: Look) -> Frame:
-    """One world's frame, from what `gather` gives."""
+    """Draw one world's frame, from what `gather` gives."""
     view = build_view(renderer._layout, renderer._tables, in_float32(fields), look)
     return develop(renderer._plan, renderer._scene, view, renderer._objects)
 
 
 def _element_counts(model: mujoco.MjModel) -> tuple[tuple[str, int], ...]:
-    """The sizes that each call's model must have, as pairs because JAX hashes them."""
+    """Return the sizes that each call's model must have, as pairs because JAX hashes them."""
     return ("geom", model.ngeom), ("site", model.nsite), ("camera", model.ncam), ("light", model.nlight)
 
 
 def _segmentation_table(part_objects: np.ndarray, sites: Sequence[Site]) -> np.ndarray:
-    """The (id, mjtObj) of each part, then of each site, and last of nothing."""
+    """Return the (id, mjtObj) of each part, then of each site, and last of nothing."""
     rows = part_objects.tolist()
     rows += [(site.id, int(mujoco.mjtObj.mjOBJ_SITE)) for site in sites]
     rows.append((-1, -1))

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from render.common.errors import UserError
 from render.maths import harmonics, rotations
-from render.support.errors import UserError
 
 _ARRAY_FIELDS = ("means", "quats", "scales", "opacities", "sh")
 
@@ -41,7 +41,7 @@ class Splats:
     antialiased: bool = dataclasses.field(default=False, metadata={"static": True})
 
     def __len__(self) -> int:
-        """The number of splats.
+        """Return the number of splats.
 
         Returns:
             N.
@@ -129,12 +129,12 @@ def concatenate(parts: Sequence[Splats]) -> Splats:
 
 
 def is_traced(splats: Splats) -> bool:
-    """Whether the values are unknown because they are being differentiated or compiled."""
+    """Tell whether the values are unknown because they are being differentiated or compiled."""
     return any(isinstance(getattr(splats, name), jax.core.Tracer) for name in _ARRAY_FIELDS)
 
 
 def finite_rows(splats: Splats) -> np.ndarray:
-    """(N,) which splats hold only finite numbers."""
+    """Return (N,) which splats hold only finite numbers."""
     finite = np.ones(len(splats), bool)
     for name in _ARRAY_FIELDS:
         array = np.asarray(getattr(splats, name))
@@ -143,7 +143,7 @@ def finite_rows(splats: Splats) -> np.ndarray:
 
 
 def checked(splats: Splats, owner: str) -> Splats:
-    """`splats` in float32, or a UserError that names `owner` and what is wrong. Traced values are not checked."""
+    """Convert `splats` to float32, or raise a UserError that names `owner`. Traced values are not checked."""
     if not isinstance(splats, Splats):
         raise UserError(f"{owner}: expected Splats, got {type(splats).__name__}; read files with render.load_splats")
     splats = _in_float32(splats, owner)

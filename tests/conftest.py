@@ -122,11 +122,11 @@ def cpu():
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory, worker_id):
     """Tests neither read nor fill the user's cache. They share one, for levels of detail and compiled programs."""
-    from render.support import cli
+    from render.common.cache import cache_compiled_programs
 
     base = tmp_path_factory.getbasetemp()
     os.environ["MJXSIM_CACHE"] = str((base if worker_id == "master" else base.parent) / "cache")
-    cli.cache_compiled_programs()
+    cache_compiled_programs()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -150,9 +150,9 @@ def extra(module):
     return imported
 
 
-NOT_IN_CI = ("mujoco_playground", "lerobot")  # .ci/run does not install these, so their tests are marked long
-PEERS = ("torch", "torchrl", "warp", "stable_baselines3", "rsl_rl", "brax", *NOT_IN_CI)
-torch, torchrl, warp, stable_baselines3, rsl_rl, brax, mujoco_playground, lerobot = map(extra, PEERS)
+NOT_IN_CI = ("mujoco_playground", "lerobot", "timm")  # .ci/run does not install these, so their tests are marked long
+PEERS = ("torch", "torchrl", "warp", "stable_baselines3", "rsl_rl", "brax", "wandb", *NOT_IN_CI)
+torch, torchrl, warp, stable_baselines3, rsl_rl, brax, wandb, mujoco_playground, lerobot, timm = map(extra, PEERS)
 
 
 @pytest.fixture
@@ -164,10 +164,3 @@ def openpi_python():
 @pytest.fixture
 def chromium():
     return shutil.which("chromium") or shutil.which("chromium-browser") or unavailable("Chromium is not on PATH")
-
-
-@pytest.fixture(scope="session")
-def git_history():
-    git = Path(__file__).parents[1] / ".git"
-    if not git.exists() or (git / "shallow").exists():
-        unavailable("the project's history is absent; use a full clone")

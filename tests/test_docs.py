@@ -1,11 +1,12 @@
 """The docs' Python, XML and links. Python runs a page at a time."""
 
 import re
+import runpy
 from pathlib import Path
 
 import mujoco
 import pytest
-from pages import PAGES, blocks
+from pages import PAGES, ROOT, blocks
 from pictures import random_splats
 
 import mjxsim
@@ -48,3 +49,8 @@ def test_links_lead_somewhere():
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
             slugs = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
             assert not anchor or anchor in slugs, f"{page.name}: {file}#{anchor}"
+
+
+def test_the_generated_pages_are_current():
+    for page, text in runpy.run_path(ROOT / "docs/reference/generate.py")["pages"]().items():
+        assert page.read_text() == text, f"{page.name}: run `make docs`"

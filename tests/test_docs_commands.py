@@ -11,7 +11,6 @@ import imageio_ffmpeg
 import mujoco
 import numpy as np
 import pytest
-from commands import parsed
 from pages import PAGES, ROOT, blocks, follow, lines, words
 from pictures import random_splats
 from scipy.spatial import KDTree
@@ -20,6 +19,7 @@ import mjxsim
 import render
 import train
 from mjxsim.tools.placement import placement
+from render.common.commands import parse
 from render.tools.planes import find_planes
 from train.replay import shards
 from train.runs.logs import read_rows
@@ -48,7 +48,7 @@ def assert_trained(folder, **expected):
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("train.fitting.EPISODES", 4)
+    monkeypatch.setattr("train.scoring.report.EPISODES", 4)
 
 
 def test_every_other_command_parses():
@@ -56,10 +56,10 @@ def test_every_other_command_parses():
     assert others
     for line in others:
         assert re.search(ONLY_PARSED, line), line
-        assert parsed(*words(line)), line
+        assert parse(words(line)).func.__name__ in ("bench", "fit"), line
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_tutorial(cpu, data_dir, capsys):
     shutil.copytree(ROOT / "examples" / "tutorial", ".", dirs_exist_ok=True)
     shutil.copy(data_dir / "splats" / "plant.splat", ".")

@@ -24,6 +24,7 @@ from pathlib import Path
 import imageio_ffmpeg
 import jax
 import numpy as np
+import onnxruntime
 import pyarrow.parquet as pq
 import pytest
 from commands import untimed
@@ -34,10 +35,12 @@ from render import renderer
 from render.backends import protocol
 from render.maths import constants
 from render.scene.cloud import pack_originals
-from train import open_run, redraw, score, training
+from train import open_run, redraw, score
 from train.config import Config
-from train.loops.build import prepare
-from train.loops.video import Videos
+from train.fit import train as train_to_the_end
+from train.loop import checkpointing
+from train.loop.build import prepare
+from train.loop.video import Videos
 from train.networks import actor_inputs
 from train.policy import Policy
 from train.replay.buffer import ReplayBuffer
@@ -71,8 +74,8 @@ def interrupted_run(name, folder):
 def restore_whole(run, loop):
     """Restore, and check that every stored array was taken and that nothing else was."""
     stored = checkpoints.load(run).arrays
-    step, progress = training.restore(run, loop)
-    restored = schema.to_arrays(training.snapshot(progress, loop.save()))
+    step, progress = checkpointing.restore(run, loop)
+    restored = schema.to_arrays(checkpointing.snapshot(progress, loop.save()))
     assert restored.keys() == stored.keys()
     for name, array in restored.items():
         np.testing.assert_array_equal(array, stored[name], err_msg=name, strict=True)
@@ -81,7 +84,7 @@ def restore_whole(run, loop):
 
 
 def acts(loop, progress):
-    return Policy(progress.learner.params, loop)(progress.worlds.obs)[0]
+    return Policy(progress.learner.params, loop.actor)(progress.worlds.obs)[0]
 
 
 def assert_holds(arrays, expected):
@@ -102,14 +105,15 @@ def test_a_run_of_format_1_opens_whole(cpu, tmp_path, algo):
     unpack("format-1", tmp_path)
     run = StoredRun.open(tmp_path / algo)
     expected = json.loads((tmp_path / "actions.json").read_text())[algo]
-    env, loop = prepare(run.config)
+    loop = prepare(run.config)
+    env = loop.env
     progress = restore_whole(run, loop)
     np.testing.assert_allclose(acts(loop, progress), np.clip(expected, -1, 1), atol=1e-5)
     # The stored worlds are those that the stored pictures show.
     again = env.reset(jax.random.key(0), progress.worlds.state, np.zeros(2, bool))[1]
     np.testing.assert_allclose(again["privileged"], progress.worlds.obs["privileged"], atol=1e-6)
     if algo == "dqn":
-        recorded = ReplayBuffer(env, dataclasses.replace(run.config, data=str(tmp_path / "recording")), tmp_path).replay
+        recorded = ReplayBuffer(env, run.config.replace(data=str(tmp_path / "recording")), tmp_path).replay
         for replay in (loop._buffer.replay, recorded):
             assert np.any(replay.sample(np.random.default_rng(0), 4)[1].obs["side"])
 
@@ -119,7 +123,9 @@ def test_stored_arrays_are_read_under_todays_names(tmp_path, name):
     run, expected = interrupted_run(name, tmp_path)
     checkpoint = checkpoints.load(run)
     assert checkpoint.step == expected["step"]
-    assert checkpoint.manifest == schema.Manifest("keypoints", run.config.algo, run.config.physics, devices=2)
+    assert checkpoint.manifest == schema.Manifest(
+        "keypoints", run.config.learner.algo, run.config.world.physics, devices=2
+    )
     assert_holds(checkpoint.arrays, expected)
 
 
@@ -128,11 +134,11 @@ def test_stored_arrays_are_read_under_todays_names(tmp_path, name):
 @pytest.mark.parametrize("name", INTERRUPTED)
 def test_an_interrupted_run_opens_whole_and_goes_on_as_it_would_have(cpu, stored_pictures, tmp_path, name):
     run, expected = interrupted_run(name, tmp_path)
-    _, loop = prepare(run.config)
+    loop = prepare(run.config)
     progress = restore_whole(run, loop)
     np.testing.assert_allclose(acts(loop, progress), np.clip(expected["greedy"], -1, 1), atol=1e-5)
 
-    training.train(run, loop, began=0.0, videos=Videos(loop.env))
+    train_to_the_end(run, loop, began=0.0, videos=Videos(loop.env))
     # The rows follow from pictures, and the stored runs' were drawn from levels of detail that are gone.
     tolerance = {"reach": 1e-2, "sac": 3e-3, "td3": 1e-3}[name]
     for row, expected_row in zip(untimed(run.folder), expected["rows"], strict=True):
@@ -154,7 +160,6 @@ def test_td3s_optimiser_of_format_1_migrates_to_what_format_2_stores(tmp_path):
 
 
 def test_an_export_of_format_1_acts_as_its_run_does(tmp_path):
-    onnxruntime = pytest.importorskip("onnxruntime")
     run, expected = interrupted_run("sac", tmp_path)
     arrays = checkpoints.load(run).arrays
     obs = {name.removeprefix("observation/"): x for name, x in arrays.items() if name.startswith("observation/")}
@@ -171,23 +176,24 @@ def test_a_run_from_python_with_other_networks_opens_whole(cpu, tmp_path, name):
     unpack("format-2-networks", tmp_path)
     expected = np.load(tmp_path / "expected.npz")
     run = StoredRun.open(tmp_path / name)
-    given = objects.load(run.folder, run.config, {})
+    given = objects.load(run.folder, run.config.flags, {})
     task = {"reach": mjxsim.tasks.Reach(size=32, motion="pose"), "sac": mjxsim.tasks.Cartpole()}[name]
     task.max_steps = 6
     assert type(given["task"]) is type(task) and vars(given["task"]) == vars(task)
-    env, loop = prepare(run.config, objects=given)
+    loop = prepare(run.config, objects=given)
+    env = loop.env
     learner, worlds = restore_whole(run, loop)
-    action, _ = Policy(learner.params, loop)(worlds.obs, worlds.carry)
+    action, _ = Policy(learner.params, loop.actor)(worlds.obs, worlds.carry)
     np.testing.assert_allclose(action, expected[name], atol=1e-5)
 
     if name == "reach":
-        session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "export" / "policy.onnx")
+        session = onnxruntime.InferenceSession(tmp_path / "export" / "policy.onnx")
         inputs = jax.device_get(actor_inputs(worlds.obs) | {"carry": worlds.carry})
         np.testing.assert_allclose(session.run(["action"], inputs)[0], expected[name], atol=1e-5)
     else:
         best = open_run(run.folder, checkpoint="best").policy()
         np.testing.assert_allclose(best(worlds.obs)[0], expected["best"], atol=1e-5)
-        recorded = ReplayBuffer(env, dataclasses.replace(run.config, data=str(tmp_path / "recording")), tmp_path).replay
+        recorded = ReplayBuffer(env, run.config.replace(data=str(tmp_path / "recording")), tmp_path).replay
         for replay in (loop._buffer.replay, recorded):
             positions = np.arange(replay.ring.oldest, replay.ring.written)
             truncated = replay.ring.take(positions)["truncated"]
@@ -236,7 +242,7 @@ def test_an_export_finds_its_scene_and_a_recording_of_whole_episodes_is_learned_
     scores = score(tmp_path / "export", episodes=4, out=tmp_path / "scores", videos=0)
     assert (scores["episode_length"], scores["reward"]) == (15.75, pytest.approx(expected["reward"], rel=1e-2))
 
-    config = Config(algo="iql", option=("size=16",), data=str(tmp_path / "recording"))
+    config = Config.of(algo="iql", option=("size=16",), data=str(tmp_path / "recording"))
     env = mjxsim.make(mjxsim.tasks.Reach(size=16), 1, physics="mujoco")
     replay = ReplayBuffer(env, config, tmp_path).replay
     assert replay.ring.written == 24 and replay._finals.holds(np.arange(24)).tolist() == [False] * 23 + [True]

@@ -1,48 +1,61 @@
-"""Reinforcement learning from pixels. Only the names in `__all__` are public, with `mjxsim train` and the run folder.
+"""Reinforcement learning from pixels. Only the names in `__all__` are public.
 
-Where things go, from the bottom up:
+What users call:
 
-    networks/      Flax modules: encoders, memory, actors and critics. A new network goes here.
+    fit.py         Training, from top to bottom. `opening.py` opens its run, and `cluster.py` joins its processes.
+    run.py         A stored run; `policy.py` is its trained policy.
+    config.py      Every flag that decides a run, in groups. `defaults.py` fills in those that were not given.
+    world.py       From a task, its options, a scene and an engine to an Env.
+
+Learning:
+
     algorithms/    Losses and updates, as pure functions, a file for each learner. A new learner goes here.
-    jaxprs.py      Replacing a primitive throughout a function. `quiet.py` silences a library's logger.
-    config.py      Every flag that decides a run. `defaults.py` fills in those that were not given.
-    runs/          The run folder: checkpoints, logs and identity.
+    networks/      Flax modules: encoders, memory, actors and critics. A new network goes here.
     replay/        Replay buffers: storage, samplers and recordings.
-    loops/         Rollouts, the on-policy and off-policy training loops, and video.
-    warm_start.py  The weights that a new run begins with: ImageNet's, or another run's.
-    training.py    Training in a run folder, from its newest checkpoint.
-    launch.py      Starting or resuming a run. `cluster.py` joins the processes of a job.
-    policy.py      A trained policy, for `export.py` and users.
-    curves.py      Learning curves.
-    serve.py       An export behind openpi's protocol. It imports nothing else of ours, and no JAX.
-    worlds.py      The task, options, scene and physics that an export or a dataset names.
-    exchange/      Playing numbered episodes, and recording them as datasets.
-    scoring/       Scoring any policy on those episodes.
-    run.py         What users call on a run; fitting.py, datasets.py and scores.py have the other public functions.
-    commands/      Flags and printing. `console.py` is the `mjxsim` script.
+    loop/          The rollout, and the on-policy and off-policy iterations.
+    runs/          What a run stores, and migrations.
+
+What is done with a policy:
+
+    scoring/       Scoring any policy. A new kind of policy goes here.
+    datasets/      Recording episodes, and drawing them again. A new format goes here.
+    export/        ONNX. `serve.py` serves an export, and imports nothing else of ours.
+    commands/      Flags and printing.
 """
 
 import importlib as _importlib
+import sys as _sys
+import types as _types
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
-    from train.datasets import record, redraw
-    from train.fitting import fit
+    from train.datasets.record import record
+    from train.datasets.redraw import redraw
+    from train.fit import fit
     from train.policy import Policy
     from train.run import Run, open_run, plot
-    from train.scores import score
+    from train.scoring.score import score
 
 __all__ = ["Policy", "Run", "fit", "open_run", "plot", "record", "redraw", "score"]
 
-_MODULES = {"fit": "fitting", "record": "datasets", "redraw": "datasets", "score": "scores"}
+_MODULES = {"fit": "fit", "record": "datasets.record", "redraw": "datasets.redraw", "score": "scoring.score"}
 
 
-def __getattr__(name: str) -> object:
-    """The public names load on first use, so that the benchmarks can import a learner without the whole trainer."""
-    if name not in __all__:
-        raise AttributeError(f"module 'train' has no attribute {name!r}")
-    return getattr(_importlib.import_module(f"train.{_MODULES.get(name, 'run')}"), name)
+class _Package(_types.ModuleType):
+    """Public names load on first use, so that `serve.py` starts without JAX, and a learner without the trainer."""
+
+    def __getattr__(self, name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'train' has no attribute {name!r}")
+        return getattr(_importlib.import_module(f"train.{_MODULES.get(name, 'run')}"), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        is_fit_py = name == "fit" and isinstance(value, _types.ModuleType)  # which would hide the function `fit`
+        if not is_fit_py:
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return __all__
 
 
-def __dir__() -> list[str]:
-    return __all__
+_sys.modules[__name__].__class__ = _Package

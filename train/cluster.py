@@ -13,8 +13,8 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from render.support import memory
-from render.support.errors import UserError
+from render.common import memory
+from render.common.errors import UserError
 
 T = TypeVar("T")
 
@@ -93,7 +93,7 @@ def _explaining_a_lost_process() -> Iterator[None]:
 
 
 def _gpus_of_task() -> list[int]:
-    """This Slurm task's GPUs, numbered among those that it sees. To JAX, an empty list means all of them.
+    """List this Slurm task's GPUs, numbered among those that it sees. To JAX, an empty list means all of them.
 
     JAX itself would take the one numbered SLURM_LOCALID, which a task that sees only its own cards does not have.
     """
@@ -111,7 +111,7 @@ def _gpus_of_task() -> list[int]:
 
 
 def _tasks_on_this_node() -> int:
-    """Slurm lists two tasks on each of three nodes and one on a fourth as "2(x3),1"."""
+    """Count this node's tasks. Slurm lists two on each of three nodes and one on a fourth as "2(x3),1"."""
     listing = os.environ.get("SLURM_STEP_TASKS_PER_NODE", os.environ["SLURM_STEP_NUM_TASKS"])
     by_node = []
     for tasks, nodes in re.findall(r"(\d+)(?:\(x(\d+)\))?", listing):
@@ -126,7 +126,7 @@ def _share_memory() -> None:
 
 
 def leads() -> bool:
-    """Whether this process is the leader."""
+    """Tell whether this process is the leader."""
     return jax.process_index() == 0
 
 
@@ -148,7 +148,7 @@ def lead(function: Callable[..., T], *arguments: object) -> T:
 
 
 def _broadcast(value: T) -> T:
-    """A copy of the leader's `value`, which must pickle."""
+    """Copy a copy of the leader's `value`, which must pickle."""
     message = np.frombuffer(pickle.dumps(value), np.uint8)
     length = int(multihost_utils.broadcast_one_to_all(np.uint32(len(message))))
     received = multihost_utils.broadcast_one_to_all(message if leads() else np.zeros(length, np.uint8))
@@ -156,7 +156,7 @@ def _broadcast(value: T) -> T:
 
 
 def _gather(value: T) -> list[T]:
-    """A copy of each process's `value`, which must pickle."""
+    """Gather a copy of each process's `value`, which must pickle."""
     message = pickle.dumps(value)
     (longest,) = largest(len(message))
     padded = np.frombuffer(message.ljust(longest), np.uint8)  # pickle reads no further than its own end
@@ -164,7 +164,7 @@ def _gather(value: T) -> list[T]:
 
 
 def largest(*values: int) -> list[int]:
-    """Each value's maximum over the processes, so that all decide alike."""
+    """Return each value's maximum over the processes, so that all decide alike."""
     if jax.process_count() == 1:
         return list(values)
     return multihost_utils.process_allgather(np.array(values, np.int32)).max(0).tolist()

@@ -1,30 +1,19 @@
 """Defaults: from the flags that were given to a whole Config."""
 
-import dataclasses
-import difflib
 import math
-import numbers
-import os
 from collections.abc import Mapping
-from types import MappingProxyType
-from typing import Any
 
 import jax
 
 import mjxsim
 from mjxsim.tasks import find_task
-from render.support import devices
-from render.support.cli import cache_compiled_programs
-from render.support.errors import UserError
+from render.common import devices
+from render.common.cache import cache_compiled_programs
+from render.common.errors import UserError
 from train.algorithms import OFF_POLICY, ON_POLICY
-from train.config import Config, flag_of, is_pickled
+from train.config import FIELDS, Config, LearnerConfig, Settings, WorldConfig, checked_settings, flag_of, is_pickled
 from train.runs import paths
-from train.runs.objects import Objects, separate
-
-Settings = dict[str, Any]
-"""Some of Config's fields by name, each with a value of that field's type."""
-
-_FIELDS = {field.name: field for field in dataclasses.fields(Config)}
+from train.runs.objects import NO_OBJECTS, Objects, separate
 
 _HORIZONS_PER_EPISODE = 4  # the discount's horizon is 1 / (1 - gamma) steps
 _MIN_GAMMA = 0.7
@@ -49,24 +38,10 @@ _MEMORY_DEFAULTS: Settings = {"worlds": 32, "rollout": 16, "minibatches": 4}
 
 _WITHOUT_TEACHER = "without_teacher"  # in a task's `training`: for PPO, if it has a teacher by default and that is off
 _NETWORK_FLAGS = ("network", "freeze", "memory", "image_size", "normalize", "frame_stack", "critics", "atoms")
-_MAY_CHANGE = ("save_every", "video_every")  # when a run is resumed
-_NO_OBJECTS: Objects = MappingProxyType({})
 
 
-def checked_settings(arguments: Mapping[str, object]) -> Settings:
-    """Keyword arguments from Python, as the flags of those names would give them."""
-    settings = {}
-    for name, value in arguments.items():
-        if name not in _FIELDS:
-            close = difflib.get_close_matches(name, _FIELDS, n=1)
-            advice = f"did you mean {close[0]!r}?" if close else "see `mjxsim train --help`"
-            raise UserError(f"{name!r} is not a flag; {advice}")
-        settings[name] = _as_flag_value(name, value)
-    return settings
-
-
-def configure(flags: Settings, objects: Objects = _NO_OBJECTS) -> Config:
-    """A new run's config: the flags, over the defaults of the task and the learner, over Config's own."""
+def configure(flags: Settings, objects: Objects = NO_OBJECTS) -> Config:
+    """Build a new run's config: the flags, over the defaults of the task and the learner, over Config's own."""
     defaults = _of_task_and_learner(flags, objects)
     defaults |= _for_the_network(defaults, flags)
     if "worlds" not in flags:
@@ -75,36 +50,30 @@ def configure(flags: Settings, objects: Objects = _NO_OBJECTS) -> Config:
     if chosen["memory"] == "gru" and "minibatches" not in flags:
         mesh = devices.mesh_for(chosen["worlds"])
         chosen["minibatches"] = math.gcd(chosen["minibatches"], chosen["worlds"] // (mesh.size if mesh else 1))
-    return Config(**paths.absolute(chosen))
-
-
-def for_playing(config: Config, worlds: int, seed: int) -> Config:
-    """A config for worlds in which nothing is learned."""
-    own = checked_settings({"seed": seed, "worlds": worlds})
-    return dataclasses.replace(config, **own, minibatches=1)  # which divides any number of worlds
+    return Config.of(**paths.absolute(chosen))
 
 
 def configure_task(task: str | mjxsim.Task, flags: Mapping[str, object]) -> tuple[Config, Objects]:
-    """The config of a task's own defaults, with its `scene`, `physics` and `option`; and any that are objects."""
+    """Configure a task by its defaults, `scene`, `physics` and `option`. Also returns any of those that are objects."""
     settings, given = separate({**flags, "task": task})
     settings = checked_settings(settings)
     options = settings.pop("option", ())
     config = configure(settings, given)
     cache_compiled_programs()
-    return dataclasses.replace(config, option=(*config.option, *options)), given
+    return config.replace(option=(*config.world.option, *options)), given
 
 
 def _of_task_and_learner(flags: Settings, objects: Objects) -> Settings:
-    """A default for every field."""
-    task_name = flags.get("task", Config.task)
+    """Return a default for every field."""
+    task_name = flags.get("task", WorldConfig.task)
     of_task, by_learner = _task_defaults(task_name, objects.get("task") or find_task(task_name))
     if "task" in objects:  # it has been constructed already
         of_task.pop("option", None)
-    tuned_for: str = of_task.get("algo", Config.algo)
+    tuned_for: str = of_task.get("algo", LearnerConfig.algo)
     algo: str = flags.get("algo", tuned_for)
     _refuse_unread(flags, algo)
 
-    defaults = dataclasses.asdict(Config())
+    defaults = Config.of().flags
     if (of_task | flags).get("memory") == "gru":
         defaults |= _MEMORY_DEFAULTS
     # A task's defaults come before a learner's only if they were tuned for that learner.
@@ -123,7 +92,7 @@ def _of_task_and_learner(flags: Settings, objects: Objects) -> Settings:
 
 
 def _for_the_network(defaults: Settings, flags: Settings) -> Settings:
-    """The defaults that follow from the choice of networks."""
+    """Return the defaults that follow from the choice of networks."""
     chosen = defaults | flags
     changes: Settings = {}
     if defaults["network"] == "keypoints" and chosen["network"] != "keypoints":
@@ -135,26 +104,28 @@ def _for_the_network(defaults: Settings, flags: Settings) -> Settings:
 
 
 def inherited(earlier: Config, flags: Settings) -> Settings:
-    """What a run takes from the one in its `--init`: the learner, the network and, unless it has one, the task."""
-    stored = dataclasses.asdict(earlier)
-    algo = flags.get("algo", earlier.algo)
+    """Take from the run in `--init` the learner, the network and, unless the new run has one, the task."""
+    stored = earlier.flags
+    algo = flags.get("algo", earlier.learner.algo)
     names = ["algo", *_NETWORK_FLAGS]
     if "task" not in flags:
         names += ["task", "scene", "option", "teacher"]
-    if flags.get("network", earlier.network) != earlier.network:
+    if flags.get("network", stored["network"]) != stored["network"]:
         names.remove("freeze")
-    return {name: stored[name] for name in names if _reads(algo, name) and _reads(earlier.algo, name)}
+    return {name: stored[name] for name in names if _reads(algo, name) and _reads(stored["algo"], name)}
 
 
 def resumed(config: Config, flags: Settings) -> Config:
-    """A resumed run's config. Flags may repeat it, add steps, or say where its files are; those are compared later."""
-    stored = dataclasses.asdict(config)
+    """Configure a resumed run. Flags may repeat it, add steps, or say where its files are; those are compared later."""
+    stored = config.flags
     flags = paths.absolute(flags)
     if flags.get("physics") == "auto":  # The run keeps the engine that it got.
-        flags["physics"] = config.physics
-    if flags.get("steps", config.steps) < config.steps:
-        raise UserError(f"--steps counts all of a run's steps, so it cannot fall below the {config.steps} that it has")
-    free = {"scene", "steps", *_MAY_CHANGE} | (paths.files(stored).keys() & paths.files(flags).keys())
+        flags["physics"] = config.world.physics
+    if flags.get("steps", config.learner.steps) < config.learner.steps:
+        raise UserError(
+            f"--steps counts all of a run's steps, so it cannot fall below the {config.learner.steps} that it has"
+        )
+    free = {"scene", "steps", *vars(config.output)} | (paths.files(stored).keys() & paths.files(flags).keys())
     for name in ("task", "network"):
         if name in flags and is_pickled(stored[name]):
             free.add(name)
@@ -164,16 +135,16 @@ def resumed(config: Config, flags: Settings) -> Config:
         if value != stored[name] and name not in free:
             raise UserError(f"{flag_of(name)} was {stored[name]!r} when the run began, and cannot change")
     paths.require_present(stored | flags, ("task", "scene", "network", "data"))
-    return dataclasses.replace(config, **flags)
+    return config.replace(**flags)
 
 
 def _task_defaults(name: str, task: mjxsim.Task | type[mjxsim.Task]) -> tuple[Settings, dict[str, Settings]]:
-    """The task's `training` over a discount that suits its episodes' length, and its dicts for single learners."""
+    """Read the task's `training`, over a discount that suits its episodes, and its dicts for single learners."""
     defaults: Settings = {}
     max_steps = getattr(task, "max_steps", None)
     if isinstance(max_steps, int) and max_steps > 0:
         gamma = round(1 - _HORIZONS_PER_EPISODE / max_steps, 3)
-        defaults["gamma"] = min(max(gamma, _MIN_GAMMA), Config.gamma)
+        defaults["gamma"] = min(max(gamma, _MIN_GAMMA), LearnerConfig.gamma)
     learners = task.training.keys() & {*ON_POLICY, *OFF_POLICY, _WITHOUT_TEACHER}
     try:
         defaults |= checked_settings({key: value for key, value in task.training.items() if key not in learners})
@@ -182,29 +153,8 @@ def _task_defaults(name: str, task: mjxsim.Task | type[mjxsim.Task]) -> tuple[Se
         raise UserError(f"{name}: in `training`, {error}") from None
 
 
-def _as_flag_value(name: str, value: object) -> int | float | str | tuple[str, ...]:
-    field = _FIELDS[name]
-    kind = field.type
-    if isinstance(value, os.PathLike):
-        value = os.fspath(value)
-    if isinstance(value, bool | str):
-        if kind in (bool, str) and isinstance(value, kind):
-            return value
-    elif isinstance(value, numbers.Real) and math.isfinite(value):
-        least = 0 if field.default == 0 else 1
-        if kind is int and float(value).is_integer() and float(value) >= least:
-            return int(float(value))
-        if kind is float:
-            return float(value)
-    elif isinstance(value, Mapping) and name == "option":
-        return tuple(f"{key}={entry}" for key, entry in value.items())
-    elif isinstance(value, list | tuple) and name == "option" and all(isinstance(entry, str) for entry in value):
-        return tuple(value)
-    raise UserError(f"{name}={value!r} is not what {flag_of(name)} takes")
-
-
 def _reads(algo: str, name: str) -> bool:
-    return name in _FIELDS and algo in _FIELDS[name].metadata["algos"]
+    return name in FIELDS and algo in FIELDS[name].metadata["algos"]
 
 
 def _refuse_unread(flags: Settings, algo: str) -> None:
@@ -219,7 +169,7 @@ def _refuse_unread(flags: Settings, algo: str) -> None:
 
 
 def _scale_to_devices(worlds: int, steps: int, algo: str) -> Settings:
-    """Enough worlds to keep every device busy, and enough steps for the same number of updates."""
+    """Return enough worlds to keep every device busy, and enough steps for the same number of updates."""
     on_cpu = jax.default_backend() == "cpu"
     if on_cpu and jax.process_count() == 1:
         return {}

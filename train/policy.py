@@ -1,4 +1,4 @@
-"""A trained policy, and loading its parameters from a run."""
+"""Trained policies, as users call them."""
 
 import dataclasses
 
@@ -7,28 +7,26 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from render.support.errors import UserError
-from train.loops.base import Loop
-from train.networks import Obs, Params, actor_inputs
-from train.runs import best, checkpoints, schema
-from train.runs.stored import StoredRun
+from render.common.errors import UserError
+from train.networks import Obs, Params
+from train.networks.actor import Actor
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Policy:
-    """A trained policy, from `Run.policy`. It is a pytree of its weights, and works inside your `jit` and `scan`."""
+    """Trained policy, from `Run.policy`. It is a pytree of its weights, and works inside your `jit` and `scan`."""
 
     _params: Params
-    _loop: Loop = dataclasses.field(metadata={"static": True})
+    _actor: Actor = dataclasses.field(metadata={"static": True})
 
     def start(self, worlds: int) -> jax.Array | None:
-        """The first carry: None, unless the policy has memory.
+        """Make the first carry: None, unless the policy has memory.
 
         Args:
             worlds: The size of the batches that will follow.
         """
-        return self._loop.start_carry(worlds)
+        return self._actor.start_carry(worlds)
 
     def __call__(
         self, obs: Obs, carry: jax.Array | None = None, first: ArrayLike | None = None
@@ -46,15 +44,15 @@ class Policy:
         return _act(self, obs, carry, first)
 
     def _act(self, obs: Obs, carry: jax.Array | None, first: ArrayLike | None) -> tuple[jax.Array, jax.Array | None]:
-        loop = self._loop
-        obs = _checked(obs, actor_inputs(loop.observation_spec))
+        actor = self._actor
+        obs = _checked(obs, actor.observation_spec)
         worlds = len(next(iter(obs.values())))
-        if carry is None and loop.config.memory != "none":
+        if carry is None and actor.has_memory:
             raise UserError("this policy has memory, so give it a carry: policy(obs, policy.start(worlds), first)")
         first = jnp.zeros(worlds, bool) if first is None else jnp.asarray(first, bool)
         if first.shape != (worlds,):
             raise UserError(f"first must have the shape ({worlds},), not {first.shape}")
-        action, carry = loop.greedy(self._params, loop.see(self._params, obs, carry, first))
+        action, carry = actor.greedy(self._params, actor.see(self._params, obs, carry, first))
         return jnp.clip(action, -1, 1), carry
 
 
@@ -62,7 +60,7 @@ _act = jax.jit(Policy._act)
 
 
 def _checked(obs: Obs, spec: dict[str, jax.ShapeDtypeStruct]) -> Obs:
-    """The entries of `spec`. An image of floats in place of bytes would be taken for another picture."""
+    """Return the entries of `spec`. An image of floats in place of bytes would be taken for another picture."""
     for name, wanted in spec.items():
         entry = obs.get(name)
         wrong_dtype = entry is not None and (entry.dtype == np.uint8) != (wanted.dtype == np.uint8)
@@ -71,21 +69,3 @@ def _checked(obs: Obs, spec: dict[str, jax.ShapeDtypeStruct]) -> Obs:
             shape = ", ".join(["worlds", *map(str, wanted.shape)])
             raise UserError(f"the policy needs obs[{name!r}] as {wanted.dtype}[{shape}], and it is {found}")
     return {name: obs[name] for name in spec}
-
-
-def load_parameters(run: StoredRun, loop: Loop, checkpoint: str = "last") -> tuple[int, Params]:
-    """Load the parameters of a run's policy.
-
-    Args:
-        run: The run, finished or not.
-        loop: A loop for the run's learner. Its worlds, scene and physics may differ from the run's.
-        checkpoint: "last" or "best".
-
-    Returns:
-        The checkpoint's step, and its parameters on the loop's devices.
-    """
-    stored = best.load(run.folder) if checkpoint == "best" else checkpoints.load(run)
-    if stored is None:
-        raise UserError(f"{run.folder}: the run has no usable {'best ' if checkpoint == 'best' else ''}checkpoint yet")
-    params = schema.read_parameters(stored, loop.parameter_shapes(), run.folder)
-    return stored.step, loop.replicate(params)

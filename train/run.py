@@ -1,30 +1,27 @@
-"""A run from Python: opening it, scoring it, exporting it and plotting it."""
+"""Run from Python: opening it, scoring it, exporting it and plotting it."""
 
 import dataclasses
 import functools
-import importlib.util
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import mjxsim
-from render.options import whole_number
-from render.support.cli import cache_compiled_programs
-from render.support.errors import UserError
-from render.support.flags import check_output
-from train.config import MOST_SEED, Config
-from train.defaults import checked_settings, for_playing
-from train.loops.base import Loop
-from train.loops.build import prepare
+from render.common.cache import cache_compiled_programs
+from render.common.errors import UserError, require_extra
+from render.common.files import check_output
+from train.config import Config, checked_settings
+from train.loop.base import Loop
+from train.loop.build import prepare
+from train.loop.checkpointing import load_parameters
+from train.networks import Params
 from train.networks.custom import Module
-from train.policy import Policy, load_parameters
+from train.policy import Policy
 from train.runs import objects, paths
 from train.runs.logs import Row, read_rows
 from train.runs.stored import StoredRun
-from train.scoring.pictures import with_pictures
-from train.scoring.report import EPISODES, Scores, row_of, scores_of
-from train.scoring.trained import TrainedPlayer
+from train.scoring.report import EPISODES, Scores
 
 PathLike = str | os.PathLike[str]
 
@@ -32,24 +29,16 @@ DEFAULT_CURVES = ("rollout/success_rate", "rollout/reward")
 _CHECKPOINTS = ("last", "best")
 
 
-class Prepared(NamedTuple):
-    """A run's worlds and its loop."""
-
-    env: mjxsim.Env
-    loop: Loop
-    changed: Sequence[str] = ()  # which of "scene", "task" and "network" are not as they were in training
-
-
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """A training run, finished or not. Get one from `fit` or `open_run`."""
+    """Training run, finished or not. Get one from `fit` or `open_run`."""
 
     _stored: StoredRun
     _config: Config  # with what the user put in place of the run's own
     _objects: objects.Objects
     _checkpoint: str = "last"
     _asked_changes: frozenset[str] = frozenset()  # of "task", "scene", "network" and "physics"
-    _from_training: Prepared | None = None
+    _trained_by: Loop | None = None
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"
@@ -62,22 +51,21 @@ class Run:
     @property
     def flags(self) -> dict[str, Any]:
         """Every flag that it was trained with, as in config.json."""
-        return dataclasses.asdict(self._stored.config)
+        return self._stored.config.flags
 
     @property
     def env(self) -> mjxsim.Env:
-        """The environment that it is scored in."""
+        """Environment that it is scored in."""
         return self._whole_env
 
     def metrics(self) -> list[Row]:
-        """The rows of metrics.jsonl so far, one for each iteration."""
+        """Load the rows of metrics.jsonl so far, one for each iteration."""
         return read_rows(self.folder)
 
     def policy(self) -> Policy:
-        """The trained policy."""
-        loop = self._prepared.loop
-        _, params = load_parameters(self._stored, loop, self._checkpoint)
-        return Policy(params, loop)
+        """Load the trained policy."""
+        _, params = self._parameters()
+        return Policy(params, self._loop.actor)
 
     def evaluate(self, episodes: int = EPISODES, *, blind: bool = False, lod: bool = True, seed: int = 0) -> Scores:
         """Score the policy on episodes that training never drew. They are those that `score` gives any policy.
@@ -93,9 +81,9 @@ class Run:
             "reward", "episode_length", "episodes", "invalid", "blind", the checkpoint's "step", and "info/NAME" for
             each scalar of the task's info.
         """
-        episodes = whole_number("episodes", episodes)
-        step, player = self._player(seed, blind, lod)
-        return scores_of(list(map(row_of, player.play(range(episodes))))) | {"blind": blind, "step": step}
+        from train.scoring.score import score_run  # Scoring imports this module.
+
+        return score_run(self, episodes, seed, blind, lod)
 
     def export(self, out: PathLike) -> float:
         """Write the policy as policy.onnx and policy.json, which run without mjxsim. It needs the `export` extra.
@@ -107,50 +95,49 @@ class Run:
             The largest difference between onnxruntime's actions and the policy's.
         """
         folder = Path(out)
-        if not all(importlib.util.find_spec(package) for package in ("jax2onnx", "onnx", "onnxruntime")):
-            raise UserError('export needs jax2onnx and onnxruntime; install them with: pip install "mjxsim[export]"')
+        require_extra("export", "export", "jax2onnx", "onnx", "onnxruntime")
         if folder.is_file() or any((folder / name).exists() for name in ("policy.onnx", "policy.json")):
             raise UserError(f"--out {folder} is a file or holds a policy, which is never overwritten; choose another")
 
         from train.export import export_policy  # it imports those optional packages
 
-        env, loop, changed = self._prepared
+        loop, changed = self._prepared
         # A change that the user did not ask for would make policy.json describe what was never trained.
         unasked = [what for what in changed if what not in self._asked_changes]
         remedy = "undo that, or name what changed with --task, --scene or --network to export it as it is now"
         self._stored.require_unchanged(unasked, remedy)
-        step, params = load_parameters(self._stored, loop, self._checkpoint)
-        return export_policy(Policy(params, loop), step, self._config, env, folder)
+        step, params = self._parameters()
+        return export_policy(Policy(params, loop.actor), step, loop.config.world, loop.env, folder)
 
-    def _player(self, seed: int, blind: bool, lod: bool) -> tuple[int, TrainedPlayer]:
-        """The checkpoint's step, and its policy."""
-        seed = whole_number("seed", seed, MOST_SEED, least=0)
-        env, loop, _ = self._prepared
-        step, params = load_parameters(self._stored, loop, self._checkpoint)
-        return step, TrainedPlayer(with_pictures(env, blind, lod), loop, params, seed)
+    def _parameters(self) -> tuple[int, Params]:
+        """Load the checkpoint's step and its parameters."""
+        return load_parameters(self._stored, self._loop, self._checkpoint)
 
-    def _in_worlds(self, worlds: int, seed: int) -> tuple[Config, mjxsim.Env, Policy]:
-        """The policy in another number of worlds."""
-        config = for_playing(self._config, worlds, seed)
-        env, loop, _ = self._prepare(config)
-        _, params = load_parameters(self._stored, loop, self._checkpoint)
-        return config, env, Policy(params, loop)
+    def _in_worlds(self, worlds: int) -> "Run":
+        """Open the same policy in another number of worlds, in which it does not learn."""
+        config = self._config.replace(worlds=worlds, minibatches=1)  # which divides any number
+        return dataclasses.replace(self, _config=config, _trained_by=None)
+
+    @property
+    def _loop(self) -> Loop:
+        return self._prepared[0]
 
     @functools.cached_property
-    def _prepared(self) -> Prepared:
-        return self._from_training or self._prepare(self._config)
+    def _prepared(self) -> tuple[Loop, list[str]]:
+        """Loop, and which of "scene", "task" and "network" are not as they were in training."""
+        if self._trained_by:
+            return self._trained_by, []
+        config = self._config
+        paths.require_present(config.flags, ("task", "scene", "network"))
+        has_changed = None if "physics" in self._asked_changes else self._stored.may_have_changed
+        loop = prepare(config, objects=objects.load(self.folder, config.flags, self._objects), has_changed=has_changed)
+        changed = self._stored.changed(loop.env, config)
+        self._stored.warn_of(changed, loop.env, config)
+        return loop, changed
 
     @functools.cached_property
     def _whole_env(self) -> mjxsim.Env:
-        return self._prepared.env.replace(lean=False)
-
-    def _prepare(self, config: Config) -> Prepared:
-        paths.require_present(dataclasses.asdict(config), ("task", "scene", "network"))
-        has_changed = None if "physics" in self._asked_changes else self._stored.may_have_changed
-        env, loop = prepare(config, objects=objects.load(self.folder, config, self._objects), has_changed=has_changed)
-        changed = self._stored.changed(env, config)
-        self._stored.warn_of(changed, env, config)
-        return Prepared(env, loop, changed)
+        return self._loop.env.replace(lean=False)
 
 
 def open_run(
@@ -181,10 +168,10 @@ def open_run(
     settings, given = objects.separate(overrides)
     settings = paths.absolute(checked_settings(settings))
     asked = {"task" if name == "option" else name for name in settings}
-    inherited = () if "task" in given else stored.config.option
+    inherited = () if "task" in given else stored.config.world.option
     settings["option"] = (*inherited, *settings.get("option", ()))
     cache_compiled_programs()
-    return Run(stored, dataclasses.replace(stored.config, **settings), given, checkpoint, frozenset(asked))
+    return Run(stored, stored.config.replace(**settings), given, checkpoint, frozenset(asked))
 
 
 def plot(runs: Sequence[Run | PathLike], out: PathLike = "curves.png", keys: Sequence[str] = DEFAULT_CURVES) -> None:
@@ -195,7 +182,7 @@ def plot(runs: Sequence[Run | PathLike], out: PathLike = "curves.png", keys: Seq
         out: The figure: a .png, .svg or .pdf.
         keys: Keys of metrics.jsonl, each of which gets a panel.
     """
-    from train.curves import plot_runs  # only here, since matplotlib is slow to import
+    from train.runs.curves import plot_runs  # only here, since matplotlib is slow to import
 
     if not runs or isinstance(runs, str) or isinstance(keys, str):
         raise UserError("name at least one run's folder; from Python, give runs and keys as lists")

@@ -44,7 +44,7 @@ def pack(message: object) -> bytes:
 
 
 def unpack(message: bytes | str) -> Any:
-    """Raises ValueError for anything but msgpack with well-formed arrays."""
+    """Decode a message. Raises ValueError for anything but msgpack with well-formed arrays."""
 
     def as_array(entries: dict[Any, Any]) -> object:
         if b"__npgeneric__" in entries:
@@ -59,8 +59,12 @@ def unpack(message: bytes | str) -> Any:
         raise ValueError(f"the message is not msgpack with openpi's arrays ({error!r})") from None
 
 
+class Refused(ValueError):
+    """Damage to an export, or an observation that it cannot take."""
+
+
 class Export:
-    """An exported policy for one robot. It keeps that robot's frame stacks and memory.
+    """Exported policy for one robot. It keeps that robot's frame stacks and memory.
 
     Attributes:
         about: The contents of policy.json.
@@ -73,15 +77,15 @@ class Export:
             if version <= _NEWEST_FORMAT:
                 self._load(folder / "policy.onnx")
         except Exception as error:  # onnxruntime's errors have no common class
-            raise ValueError(f"{folder} is not a whole export from `mjxsim train export` ({error})") from None
+            raise Refused(f"{folder} is not a whole export from `mjxsim train export` ({error})") from None
         if version > _NEWEST_FORMAT:
-            raise ValueError(f"{folder} has format {version}, and this reads up to {_NEWEST_FORMAT}; upgrade mjxsim")
+            raise Refused(f"{folder} has format {version}, and this reads up to {_NEWEST_FORMAT}; upgrade mjxsim")
 
     def _load(self, path: Path) -> None:
-        """It also runs the network once, so that a damaged export fails before any robot relies on it."""
+        """Load the network and run it once, so that a damaged export fails before any robot relies on it."""
         network = path.read_bytes()
         if "sha256" in self.about and hashlib.sha256(network).hexdigest() != self.about["sha256"]:
-            raise ValueError('policy.onnx has changed; if you changed it, take "sha256" out of policy.json')
+            raise Refused('policy.onnx has changed; if you changed it, take "sha256" out of policy.json')
         self._session = onnxruntime.InferenceSession(network)
         self._frames = self.about["frame_stack"]["frames"]
         self.reset()
@@ -95,10 +99,10 @@ class Export:
         self._stacks: dict[str, np.ndarray] = {}
 
     def __call__(self, obs: dict[str, Any]) -> np.ndarray:
-        """The action for an observation. A camera's entry is its newest frame, or its whole stack."""
+        """Choose the action for an observation. A camera's entry is its newest frame, or its whole stack."""
         action = self._run(obs)
         if not np.isfinite(action).all():
-            raise ValueError("the policy's action for this observation is NaN")
+            raise Refused("the policy's action for this observation is NaN")
         return action
 
     def _run(self, obs: dict[str, Any]) -> np.ndarray:
@@ -109,14 +113,14 @@ class Export:
 
     def _input(self, name: str, obs: dict[str, Any]) -> np.ndarray:
         if name not in obs:
-            raise ValueError(f"the policy needs {list(self.about['inputs'])}, and was given {list(obs)}")
+            raise Refused(f"the policy needs {list(self.about['inputs'])}, and was given {list(obs)}")
         shape = tuple(self.about["inputs"][name]["shape"])
         dtype = np.dtype(self.about["inputs"][name]["dtype"])
         entry = np.asarray(obs[name])
         if entry.dtype.kind not in "biuf" or (dtype == np.uint8 and entry.dtype != np.uint8):
-            raise ValueError(f"{name!r} must hold numbers of type {dtype}, and is of type {entry.dtype}")
+            raise Refused(f"{name!r} must hold numbers of type {dtype}, and is of type {entry.dtype}")
         if not (np.abs(entry) <= np.finfo(np.float32).max).all():
-            raise ValueError(f"{name!r} must hold finite numbers, within the range of float32")
+            raise Refused(f"{name!r} must hold finite numbers, within the range of float32")
 
         frame = np.atleast_3d(entry)
         is_stacked = name in self.about["cameras"] and self._frames > 1
@@ -125,7 +129,7 @@ class Export:
             older = self._stacks.get(name, np.tile(frame, self._frames))[..., frame.shape[2] :]
             entry = self._stacks[name] = np.concatenate([older, frame], 2)
         if entry.shape != shape:
-            raise ValueError(f"{name!r} must have the shape {newest}, not {entry.shape}")
+            raise Refused(f"{name!r} must have the shape {newest}, not {entry.shape}")
         return entry.astype(dtype)
 
 

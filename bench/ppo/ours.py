@@ -1,4 +1,4 @@
-"""The PPO step through the trainer's own loss and optimiser, with the problem's networks and constant rate."""
+"""PPO step through the trainer's own loss and optimiser, with the problem's networks and constant rate."""
 
 import flax.linen as nn
 import jax
@@ -9,7 +9,7 @@ from jaxtyping import PyTree
 from bench.ppo import problem
 from train.algorithms.gradients import Learner
 from train.algorithms.ppo import PPO, Sample
-from train.config import Config
+from train.config import LearnerConfig
 from train.networks import Agent, Obs
 
 _NETWORKS = ("actor", "critic")
@@ -37,7 +37,7 @@ class _PPO(PPO):
 
 
 def build(clip: float = problem.CLIP) -> problem.Solver:
-    ppo = _PPO(_Agent(problem.ACTIONS), Config(clip=clip, entropy=problem.ENTROPY))
+    ppo = _PPO(_Agent(problem.ACTIONS), LearnerConfig(clip=clip, entropy=problem.ENTROPY))
     data = jax.device_put(problem.data())
     batch = Sample(
         obs={"proprio": data.states},

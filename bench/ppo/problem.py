@@ -1,4 +1,4 @@
-"""The PPO problem: the data, weights and constants that every side starts from, and torch 2.8's published results.
+"""PPO problem: the data, weights and constants that every side starts from, and torch 2.8's published results.
 
 The actor and the critic are ReLU networks. Each has its own Adam optimiser and its own clip on the gradient's norm.
 """
@@ -33,7 +33,7 @@ Weights = dict[str, np.ndarray]  # by torch's kind of name, such as "actor.0.wei
 
 
 class Data(NamedTuple):
-    """The batch that every step descends on."""
+    """Batch that every step descends on."""
 
     states: np.ndarray  # (BATCH, OBSERVATIONS)
     actions: np.ndarray  # (BATCH, ACTIONS)

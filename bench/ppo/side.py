@@ -1,4 +1,4 @@
-"""The process that runs one library's steps: `python -m bench.ppo.side NAME FILE` saves their record as an .npz."""
+"""Process that runs one library's steps: `python -m bench.ppo.side NAME FILE` saves their record as an .npz."""
 
 import importlib
 import sys
@@ -15,7 +15,7 @@ _MODULES = {"ours": "ours", "torch": "with_torch", "torch.compile": "with_torch"
 
 
 def record(solver: problem.Solver, steps: int) -> Record:
-    """Each step's loss and seconds, and the weights after the initial steps and after all."""
+    """Return each step's loss and seconds, and the weights after the initial steps and after all."""
     snapshots = {}
     losses = []
     seconds = []

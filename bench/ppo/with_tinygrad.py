@@ -1,4 +1,4 @@
-"""The PPO step in tinygrad, under its JIT."""
+"""PPO step in tinygrad, under its JIT."""
 
 import math
 
@@ -54,7 +54,7 @@ def build() -> problem.Solver:
 
 
 def _clip_grad_norm(params: list[Tensor]) -> None:
-    """The arithmetic of torch's `clip_grad_norm_`."""
+    """Clip gradients by the arithmetic of torch's `clip_grad_norm_`."""
     norm = Tensor.stack(*(param.grad.square().sum() for param in params)).sum().sqrt()
     scale = (problem.MAX_GRAD_NORM / (norm + 1e-6)).minimum(1).realize()
     for param in params:

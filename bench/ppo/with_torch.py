@@ -1,4 +1,4 @@
-"""The PPO step in torch, eager or under `torch.compile`."""
+"""PPO step in torch, eager or under `torch.compile`."""
 
 import math
 

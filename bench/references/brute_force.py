@@ -1,4 +1,4 @@
-"""The reference splat renderer: every splat at every pixel that it reaches, in float64, by gsplat 1.5.3's arithmetic.
+"""Reference splat renderer: every splat at every pixel that it reaches, in float64, by gsplat 1.5.3's arithmetic.
 
 It shares no code and no constant with the renderer that it checks. Camera coordinates are OpenCV's: x right, y down and
 z forward.
@@ -26,7 +26,7 @@ _RUN = 96  # splats that are blended into them together
 
 
 class Blended(NamedTuple):
-    """An image of splats."""
+    """Image of splats."""
 
     color: np.ndarray  # (H, W, 3), without what lies behind
     transmittance: np.ndarray  # (H, W), the weight of what lies behind
@@ -138,7 +138,7 @@ def _blend(gaussians: _Gaussians, ellipses: _Ellipses, order: np.ndarray, pixels
 
 
 def harmonics(directions: np.ndarray, count: int) -> np.ndarray:
-    """(N, count) real spherical harmonics of unit vectors (N, 3), from SciPy's complex ones."""
+    """Compute (N, count) real spherical harmonics of unit vectors (N, 3), from SciPy's complex ones."""
     polar = np.arccos(np.clip(directions[:, 2], -1, 1))
     azimuth = np.arctan2(directions[:, 1], directions[:, 0])
     columns = []
@@ -152,7 +152,7 @@ def harmonics(directions: np.ndarray, count: int) -> np.ndarray:
 
 
 def pinhole(model: mujoco.MjModel, camera: int, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The focal lengths (2,) and principal point (2,) in pixels, for an image whose `size` is (width, height)."""
+    """Compute the focal lengths (2,) and principal point (2,) in pixels, for an image of `size` (width, height)."""
     sensor = model.cam_sensorsize[camera]
     if sensor.all():
         focal = model.cam_intrinsic[camera, :2] / sensor * size
@@ -181,7 +181,7 @@ def _in_camera(data: mujoco.MjData, camera: int, site: str, splats: render.Splat
 
 
 def _front_to_back(parts: list[_Gaussians], near: float) -> _Gaussians:
-    """All the splats beyond the near plane, sorted by depth."""
+    """Return all the splats beyond the near plane, sorted by depth."""
     depth = np.concatenate([part.mean[:, 2] for part in parts])
     order = np.argsort(depth, kind="stable")
     order = order[depth[order] >= near]
@@ -209,7 +209,7 @@ def _project(gaussians: _Gaussians, focal: np.ndarray, principal: np.ndarray, si
 
 
 def _is_nearer(mean: np.ndarray, axes: np.ndarray, rays: np.ndarray, depth: np.ndarray) -> np.ndarray:
-    """(N, H, W) whether each splat's densest point along each ray (H, W, 3) is nearer than `depth` (H, W)."""
+    """Return (N, H, W) whether each splat's densest point along each ray (H, W, 3) is nearer than `depth` (H, W)."""
     # Where the splat is a unit sphere, that point is the ray's closest to the mean, at depth (ray . mean) / |ray|^2.
     whiten = (axes / np.maximum((axes**2).sum(axis=1, keepdims=True), 1e-24)).swapaxes(1, 2)
     whitened_rays = whiten @ rays.reshape(-1, 3).T

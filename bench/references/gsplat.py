@@ -62,7 +62,7 @@ class Gsplat:
         self._torch.cuda.synchronize()
 
     def pictures(self, count: int) -> np.ndarray:
-        """The images of the first worlds, (count, H, W, 3) from 0 to 1."""
+        """Return the images of the first worlds, (count, H, W, 3) from 0 to 1."""
         return self._colors[0][:count].clamp(0, 1).cpu().numpy()
 
     def _tensor(self, array: np.ndarray | jax.Array) -> "torch.Tensor":  # type: ignore[name-defined]

@@ -1,4 +1,4 @@
-"""The reference mesh renderer: MuJoCo's classic OpenGL one, with the effects that we do not draw turned off."""
+"""Reference mesh renderer: MuJoCo's classic OpenGL one, with the effects that we do not draw turned off."""
 
 import copy
 from typing import NamedTuple

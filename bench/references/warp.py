@@ -53,14 +53,14 @@ class Warp:
         self._warp.synchronize()
 
     def pictures(self, count: int) -> np.ndarray:
-        """The images of the first worlds, (count, H, W, 3) uint8."""
+        """Return the images of the first worlds, (count, H, W, 3) uint8."""
         images = self._warp.zeros((self._worlds, *self._image_shape), dtype=self._warp.vec3)
         self._mjw.get_rgb(self._context, 0, images)
         return np.round(images.numpy()[:count] * 255).astype(np.uint8)
 
 
 def _splat_options(scene: mjxsim.Scene) -> dict[str, np.ndarray]:
-    """The peer takes splats in the world's frame, with one colour each."""
+    """Convert the splats for the peer, which takes them in the world's frame, with one colour each."""
     if not scene.splats:
         return {}
     splats = splats_in_world(scene)

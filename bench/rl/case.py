@@ -1,4 +1,4 @@
-"""A case of the TorchRL comparison, and how it is measured: agreement first, then each side's time, in turns."""
+"""Case of the TorchRL comparison, and how it is measured: agreement first, then each side's time, in turns."""
 
 import dataclasses
 import time
@@ -50,7 +50,7 @@ class Case:
 
 
 def measure(case: Case) -> Row:
-    """The case's row. Its `speedup` is against the faster of eager and compiled TorchRL."""
+    """Measure a case. Its `speedup` is against the faster of eager and compiled TorchRL."""
     row: Row = {"config": {"name": case.name}, "error": case.error, "status": status(case.error <= TOLERANCE)}
     if row["status"] != "pass":
         return row | {"reason": "the two sides disagree, so neither was timed"}
@@ -85,7 +85,7 @@ def measure(case: Case) -> Row:
 
 
 def relative_error(ours: PyTree, theirs: PyTree) -> float:
-    """The worst difference in any array, as a share of that array's largest entry."""
+    """Measure the worst difference in any array, as a share of that array's largest entry."""
 
     def of_array(a: jax.Array, b: np.ndarray) -> float:
         return np.abs(np.asarray(a) - b).max() / max(np.abs(b).max(), _LEAST_SCALE)
@@ -94,7 +94,7 @@ def relative_error(ours: PyTree, theirs: PyTree) -> float:
 
 
 def jitted(function: Callable[..., PyTree], *arguments: PyTree) -> Call:
-    """A compiled call that waits for its result, with the arguments already on the device."""
+    """Make a compiled call that waits for its result, with the arguments already on the device."""
     compiled = jax.jit(function)
     on_device = jax.device_put(arguments)
     return lambda: jax.block_until_ready(compiled(*on_device))

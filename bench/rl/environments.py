@@ -95,7 +95,7 @@ def _cases(worlds: int, episode_steps: int) -> Iterator[Case]:
 
 
 def _auto_reset_overhead(env: mjxsim.Env, peer_env: envs.EnvBase, error: float) -> Case:
-    """What a step with automatic resets costs beyond its physics."""
+    """Measure what a step with automatic resets costs beyond its physics."""
     start = env.reset(jax.random.key(0))[0]
     key = jax.random.key(1)
     _, _, actions = _collect(env, start, key)
@@ -136,14 +136,14 @@ def _auto_reset_overhead(env: mjxsim.Env, peer_env: envs.EnvBase, error: float) 
 
 @jax.jit
 def _collect(env: mjxsim.Env, state: mjxsim.EnvState, key: jax.Array) -> tuple[mjxsim.EnvState, PyTree, jax.Array]:
-    """The state after a batch of random actions, what each step returned, and the actions (steps, worlds, 6)."""
+    """Return the state after a batch of random actions, what each step returned, and the actions (steps, worlds, 6)."""
     actions = jax.random.uniform(key, (_BATCH_STEPS, len(state.steps), env.action_size), minval=-1, maxval=1)
     state, steps = jax.lax.scan(env.step, state, actions)
     return state, steps, actions
 
 
 def _first_step_error(env: mjxsim.Env) -> float:
-    """The worst error in any world's observation and reward, when both sides take one step from the same state."""
+    """Measure the worst error in any observation or reward, when both sides take one step from the same state."""
     start = env.reset(jax.random.key(0))[0]
     _, steps, actions = _collect(env, start, jax.random.key(1))
     reference = cheetah.run()

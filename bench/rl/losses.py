@@ -19,7 +19,7 @@ from bench.rl.networks import ACTIONS, OBSERVATIONS, TanhAgent, TanhMLP, to_flax
 from train.algorithms import OFF_POLICY, ON_POLICY
 from train.algorithms.common import Batch, Noise
 from train.algorithms.ppo import Sample
-from train.config import Config
+from train.config import LearnerConfig
 from train.networks import Nets
 
 _BATCH = 128
@@ -32,7 +32,7 @@ Loss = Callable[..., tuple[jax.Array, PyTree]]
 
 
 def cases(algo: str) -> Iterator[Case]:
-    """The loss alone, and then with its gradient."""
+    """Yield the loss alone, and then with its gradient."""
     problem = Problem(algo)
     value_error, gradient_error = problem.errors()
     compiled_loss = torch.compile(problem.peer_loss)
@@ -94,7 +94,7 @@ class Problem:
         self.params = self._peer_params()
 
     def peer_total(self, loss: LossModule, backward: bool) -> torch.Tensor:
-        """The sum of the terms of `loss`, which is `peer_loss` or a compiled form of it."""
+        """Return the sum of the terms of `loss`, which is `peer_loss` or a compiled form of it."""
         terms = loss(self.peer_batch.copy())
         total: torch.Tensor = sum(term for name, term in terms.items() if name.startswith("loss"))
         if backward:
@@ -103,7 +103,7 @@ class Problem:
         return total
 
     def errors(self) -> tuple[float, float]:
-        """The relative error of our loss, and that of its gradient."""
+        """Measure the relative error of our loss, and that of its gradient."""
         with _RecordedNoise() as noise:
             peer_value = self.peer_total(self.peer_loss, backward=True).detach().numpy()
 
@@ -114,7 +114,7 @@ class Problem:
         return relative_error(value, peer_value), relative_error(gradient, self._peer_params(gradients=True))
 
     def _peer_params(self, prefix: str = "", gradients: bool = False) -> PyTree:
-        """TorchRL's weights, or their gradients, in the tree that our loss takes."""
+        """Return TorchRL's weights, or their gradients, in the tree that our loss takes."""
         tree: PyTree = {
             ours: to_flax(getattr(self.peer_loss, f"{prefix}{theirs}_network_params"), gradients)
             for ours, theirs in _network_names(self.algo).items()
@@ -131,7 +131,7 @@ class Problem:
 
 
 class _RecordedNoise(TorchFunctionMode):
-    """A context that records torch's random numbers, and then stands in for `Noise` to replay them in order."""
+    """Context that records torch's random numbers, and then stands in for `Noise` to replay them in order."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -249,7 +249,7 @@ def _our_batch(algo: str, data: _Transitions) -> Sample | Batch:
 
 def _on_policy_loss(algo: str) -> Loss:
     entropy = 0.0 if algo == "reinforce" else peer_losses.ENTROPY  # TorchRL's REINFORCE has no entropy bonus
-    learner = ON_POLICY[algo](TanhAgent(ACTIONS), Config(clip=peer_losses.CLIP, entropy=entropy))
+    learner = ON_POLICY[algo](TanhAgent(ACTIONS), LearnerConfig(clip=peer_losses.CLIP, entropy=entropy))
     return lambda params, target, batch, noise: learner.loss(params, batch)
 
 
@@ -264,7 +264,7 @@ def _off_policy_loss(algo: str) -> Loss:
 
 
 def _network_names(algo: str) -> dict[str, str]:
-    """TorchRL's name for each of our networks."""
+    """List TorchRL's name for each of our networks."""
     if algo in ON_POLICY:
         return {"actor": "actor", "critic": "critic"}
     if algo == "dqn":

@@ -1,4 +1,4 @@
-"""The loss cases' tanh networks, in Flax and in torch, with the same names for their layers.
+"""Loss cases' tanh networks, in Flax and in torch, with the same names for their layers.
 
 A network is a trunk and then a head, which may take actions too. With no outputs it is DQN's: a trunk alone, which ends
 in a value for each action.
@@ -28,7 +28,7 @@ Output = Literal["linear", "gaussian", "squashed", "tanh"]
 
 
 class TanhMLP(nn.Module):
-    """The network in Flax."""
+    """Network in Flax."""
 
     outputs: int
 
@@ -51,7 +51,7 @@ class TanhMLP(nn.Module):
 
 
 class TanhAgent(Agent):
-    """The on-policy actor and critic, made of `TanhMLP`s."""
+    """On-policy actor and critic, made of `TanhMLP`s."""
 
     @nn.nowrap
     def network(self, outputs: int, last_scale: float) -> nn.Module:
@@ -59,7 +59,7 @@ class TanhAgent(Agent):
 
 
 class TorchTanhMLP(torch.nn.Module):
-    """The network in torch."""
+    """Network in torch."""
 
     def __init__(self, outputs: int, takes_action: bool = False, output: Output = "linear") -> None:
         super().__init__()
@@ -95,7 +95,7 @@ class TorchTanhMLP(torch.nn.Module):
 
 
 def to_flax(params: TensorDictBase, gradients: bool = False) -> PyTree:
-    """One network's parameters from a TorchRL loss, or their gradients, as `TanhMLP` names them."""
+    """Return one network's parameters from a TorchRL loss, or their gradients, as `TanhMLP` names them."""
     tree: PyTree = {}
     for path, tensor in params.items(include_nested=True, leaves_only=True):
         if not tensor.is_floating_point() or not tensor.numel():

@@ -16,7 +16,7 @@ _TEMPERATURE = 0.7  # not 1, so that a term that lacks it shows
 
 
 def build(algo: str) -> objectives.LossModule:
-    """An algorithm's loss module, with random weights."""
+    """Build an algorithm's loss module, with random weights."""
     gaussian_actor = _stochastic_actor(TorchTanhMLP(ACTIONS, output="gaussian"), IndependentNormal)
     squashed_actor = _stochastic_actor(TorchTanhMLP(2 * ACTIONS, output="squashed"), TanhNormal)
     deterministic_actor = TensorDictModule(TorchTanhMLP(2 * ACTIONS, output="tanh"), ["obs"], ["action"])

@@ -49,7 +49,7 @@ def cases() -> Iterator[Case]:
 
 
 def _buffer_cases(sampler_name: str, folder: Path | None) -> Iterator[Case]:
-    """With a folder, the buffers are memory-mapped files in it."""
+    """Yield one sampler's cases. With a folder, the buffers are memory-mapped files in it."""
     items = _random_items()
     tensors = TensorDict(jax.tree.map(torch.tensor, items), [_WRITTEN])
     fill_ours = functools.partial(_our_buffer, sampler_name, folder, items)
@@ -118,7 +118,7 @@ def _peer_buffer(sampler_name: str, folder: Path | None, items: TensorDict) -> d
 
 
 def _extend_and_sample(capacity: int) -> Case:
-    """Rounds of writing 10,000 numbers and sampling three."""
+    """Time rounds of writing 10,000 numbers and sampling three."""
     batch_size = 3
     rng = np.random.default_rng(0)
     values = rng.standard_normal((10_000, 1), np.float32)
@@ -157,7 +157,7 @@ def _extend_and_sample(capacity: int) -> Case:
 
 
 def _serialisation() -> Case:
-    """An array on the device to bytes, against the quickest of three ways from a tensor. It is JAX's code alone."""
+    """Time an array's way from the device to bytes, against the quickest of three for a tensor. It is JAX's code."""
     frame = np.random.default_rng(0).integers(256, size=(1, 4, 84, 84), dtype=np.uint8)
     array = jax.device_put(frame)
     tensor = torch.tensor(frame)

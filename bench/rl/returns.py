@@ -41,7 +41,7 @@ def cases() -> Iterator[Case]:
 
 
 def case(kind: str, worlds: int, steps: int, gamma: float, gamma_array: bool = False) -> Case:
-    """One estimator on random rewards. With `gamma_array`, the discount is given for each step of each world."""
+    """Make one estimator on random rewards. With `gamma_array`, the discount is given for each step of each world."""
     estimator = _ESTIMATORS[kind]
     rng = np.random.default_rng(0)
     reward, value, next_value = rng.standard_normal((3, steps, worlds), np.float32)
@@ -81,5 +81,5 @@ def case(kind: str, worlds: int, steps: int, gamma: float, gamma_array: bool = F
 
 
 def _to_torch(array: np.ndarray) -> torch.Tensor:
-    """From our (steps, worlds) to TorchRL's (worlds, steps, 1)."""
+    """Convert from our (steps, worlds) to TorchRL's (worlds, steps, 1)."""
     return torch.tensor(array.T[..., None].copy())

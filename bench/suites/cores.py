@@ -13,13 +13,13 @@ import psutil
 import mjxsim
 from bench.measure import SAMPLES, Row, paired_ratio, seconds, timing
 from bench.workload import MID_MOTION, Workload
-from render.support.devices import usable_cores
+from render.common.devices import usable_cores
 
 _WORLDS = 256
 
 
 def run(work: Workload, stage: str = "render", physics: str = "auto") -> Iterator[Row]:
-    """`stage` is "render" or "physics"."""
+    """Measure the speed-up of `stage`, which is "render" or "physics"."""
     if not psutil.LINUX or usable_cores() == 1:
         yield {"config": {}, "status": "skipped", "reason": "needs Linux and two cores"}
         return

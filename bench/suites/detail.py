@@ -1,4 +1,4 @@
-"""The level-of-detail gate: the default picture against the true one, which is a large exact frame averaged down.
+"""Level-of-detail gate: the default picture against the true one, which is a large exact frame averaged down.
 
 The 16 views are the scene's, from its wrist and front cameras. For one splat file they are from inside it, if it is a
 room, and otherwise an orbit. The gate is on the PSNR of all views together, and no view may be far under that bar.
@@ -27,7 +27,7 @@ _SCAN_UP = (0, -1, 0)
 
 
 def run(work: Workload, splats: str | None = None, width: int = 128, height: int = 128) -> Iterator[Row]:
-    """`splats` is a file to look at in place of the scene."""
+    """Judge the scene, or in its place the file `splats`."""
     cameras: Sequence[str | int]
     if splats is None:
         subject = "scene"
@@ -66,7 +66,7 @@ def run(work: Workload, splats: str | None = None, width: int = 128, height: int
 
 
 def views_of(splats: render.Splats) -> tuple[mujoco.MjModel, list[mujoco.MjData]]:
-    """A model with one camera, and its poses."""
+    """Make a model with one camera, and its poses."""
     survey = Survey(splats)
     if not survey.inside:
         return orbit(splats)
@@ -76,7 +76,7 @@ def views_of(splats: render.Splats) -> tuple[mujoco.MjModel, list[mujoco.MjData]
 
 
 def orbit(splats: render.Splats) -> tuple[mujoco.MjModel, list[mujoco.MjData]]:
-    """Views all round an object, from so near that it fills the image to so far that it spans a fifth of it."""
+    """Return views all round an object, from so near that it fills the image to so far that it spans a fifth of it."""
     centre = np.median(splats.means, axis=0)
     radius = np.percentile(np.linalg.norm(splats.means - centre, axis=1), 95)
     model = _camera_alone(radius, fovy=45)
@@ -92,7 +92,7 @@ def orbit(splats: render.Splats) -> tuple[mujoco.MjModel, list[mujoco.MjData]]:
 
 
 def _camera_alone(extent: float, fovy: float) -> mujoco.MjModel:
-    """Its near plane is a hundredth of the extent, whatever the scan's units."""
+    """Make a model whose near plane is a hundredth of the extent, whatever the scan's units."""
     near = f'<statistic extent="1"/><visual><map znear="{extent / 100}" zfar="{50 * extent}"/></visual>'
     return mujoco.MjModel.from_xml_string(f'<mujoco>{near}<worldbody><camera fovy="{fovy}"/></worldbody></mujoco>')
 

@@ -1,4 +1,4 @@
-"""The GPU memory gate: what XLA plans to allocate for a step with its frame, or for an iteration of training.
+"""GPU memory gate: what XLA plans to allocate for a step with its frame, or for an iteration of training.
 
 The program is compiled for CUDA and never run, so no GPU is needed: without one, XLA is given a description of an H100.
 It passes if it fits in `LIMIT_GIB` and never calls back to the host, and if a step with its frame is one CUDA graph.
@@ -22,8 +22,8 @@ from bench.measure import Row, Unavailable, status
 from bench.suites.startup import ReachOnKernels
 from bench.workload import Workload
 from train.config import Config
-from train.loops.on_policy import OnPolicy
-from train.loops.rollout import Exploration
+from train.loop.on_policy import OnPolicy
+from train.loop.rollout import Exploration
 
 LIMIT_GIB = 6
 # Without the versions, XLA would leave loops out of its graphs.
@@ -37,14 +37,14 @@ driver_version: "13.0.0" runtime_version: "12.9.0" }"""
 
 
 class Program(NamedTuple):
-    """A function to compile, and its arguments or their shapes."""
+    """Function to compile, and its arguments or their shapes."""
 
     function: Callable[..., PyTree]
     arguments: tuple[PyTree, ...]
 
 
 def run(work: Workload, program: str = "step", worlds: int = 16_384) -> Iterator[Row]:
-    """`program` is "step" or "iteration"."""
+    """Compile `program`, which is "step" or "iteration"."""
     jax.config.update("jax_enable_compilation_cache", False)  # A program from the cache leaves no dump.
     device = _cuda_device()
     build = {"step": step_and_frame, "iteration": training_iteration}[program]
@@ -70,7 +70,7 @@ def run(work: Workload, program: str = "step", worlds: int = 16_384) -> Iterator
 
 
 def step_and_frame(work: Workload, worlds: int) -> Program:
-    """One step of physics, and the wrist camera's frame."""
+    """Return one step of physics, and the wrist camera's frame."""
     sim, _ = work.sim(worlds)
     renderer = sim.camera(work.camera("wrist"), backend="gpu")
 
@@ -85,11 +85,11 @@ def step_and_frame(work: Workload, worlds: int) -> Program:
 
 
 def training_iteration(work: Workload, worlds: int) -> Program:
-    """The rollout and the update that `mjxsim train` compiles for `reach`."""
+    """Return the rollout and the update that `mjxsim train` compiles for `reach`."""
     env = mjxsim.make(ReachOnKernels(), worlds, work.scene)
     key = jax.random.key(0)
     with as_on_gpu():
-        loop = OnPolicy(env, Config(worlds=worlds))
+        loop = OnPolicy(env, Config.of(worlds=worlds))
         start = loop.rollout.shapes_of_worlds()
         learner = jax.eval_shape(loop.init, key, start.obs)
 
@@ -97,25 +97,25 @@ def training_iteration(work: Workload, worlds: int) -> Program:
         end, steps = loop.rollout.rollout(env, learner.params, start, keys[1:], Exploration(enabled=True))
         return loop.update(learner, steps.experience, keys[0]), end, steps.episodes
 
-    keys = jax.random.split(key, loop.config.rollout + 1)
+    keys = jax.random.split(key, loop.config.learner.rollout + 1)
     return Program(iteration, (env, learner, start, keys))
 
 
 @contextlib.contextmanager
 def as_on_gpu() -> Iterator[None]:
-    """A context in which code is traced as it would be on one GPU."""
+    """Yield a context in which code is traced as it would be on one GPU."""
     one_device = jax.devices()[:1]
     with mock.patch("jax.default_backend", lambda: "gpu"), mock.patch("jax.devices", lambda: one_device):
         yield
 
 
 def host_callbacks(program: str) -> int:
-    """The number of calls to the host in the text of a lowered program."""
+    """Count the number of calls to the host in the text of a lowered program."""
     return len(re.findall(r"custom_call @\w*callback|stablehlo\.(?:send|recv|infeed|outfeed)", program))
 
 
 def _launches(dump: Path) -> int:
-    """How many things the host starts in turn, in XLA's dump of a program. A CUDA graph is one, loops and all."""
+    """Find how many things the host starts in turn, in XLA's dump of a program. A CUDA graph is one, loops and all."""
     (thunks,) = dump.glob("*thunk_sequence_after_thunk_passes.txt")
     return len(re.findall(r"^\d+: k", thunks.read_text(), re.MULTILINE))
 

@@ -79,7 +79,7 @@ def run(work: Workload, worlds: int, width: int, height: int, backend: str = "au
 
 
 def _time_peer(peer: Warp | Gsplat, states: list[mjxsim.State]) -> tuple[list[float], np.ndarray]:
-    """Seconds for each state but the first, which warms the peer up; and images of that first one."""
+    """Time seconds for each state but the first, which warms the peer up; and images of that first one."""
     peer.pose(states[0].data)
     peer.draw()
     images = peer.pictures(_COMPARED_WORLDS)

@@ -1,4 +1,4 @@
-"""The Gaussian sweep: the speed of drawing splats alone at 320x200, and what each shortcut gains and costs.
+"""Gaussian sweep: the speed of drawing splats alone at 320x200, and what each shortcut gains and costs.
 
 A row times one choice of settings, and holds the error of its images against those of the default settings.
 """
@@ -15,8 +15,8 @@ import render
 from bench import memory
 from bench.measure import SAMPLES, Row, Unavailable, seconds, timing
 from bench.workload import Workload, jitter_cameras
-from render.support import devices
-from render.support.chunks import in_chunks
+from render.common import devices
+from render.maths.chunks import in_chunks
 
 _WIDTH = 320
 _HEIGHT = 200
@@ -96,7 +96,7 @@ def _repeat_worlds(state: mjxsim.State, worlds: int) -> mjxsim.State:
 
 
 def _errors(images: np.ndarray, references: np.ndarray) -> Row:
-    """The errors between two batches of uint8 images. A histogram spares a copy of thousands of them in floats."""
+    """Measure the errors between two batches of uint8 images. A histogram spares a copy of them in floats."""
     levels = np.arange(256)
     counts = np.zeros(len(levels), np.int64)
     for image, reference in zip(images, references, strict=True):

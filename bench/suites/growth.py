@@ -21,7 +21,7 @@ _VIEWS = 4
 
 
 def run(work: Workload, grow: str = "splats", camera: str = "wrist") -> Iterator[Row]:
-    """`grow` is "splats" or "triangles"."""
+    """Time a scene with ten times the "splats" or the "triangles"."""
     os.environ["MJXSIM_CACHE"] = ""  # so that building levels of detail is timed, not reading them
     large = enlarge.more_splats(work.scene) if grow == "splats" else enlarge.more_triangles(work.scene, work.source)
     sim, states = work.states(_WORLDS, SAMPLES + 1)

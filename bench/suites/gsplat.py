@@ -1,4 +1,4 @@
-"""The projection stage, colours included, against the torch code that gsplat tests its own kernels with."""
+"""Projection stage, colours included, against the torch code that gsplat tests its own kernels with."""
 
 from collections.abc import Callable, Iterator
 from types import ModuleType
@@ -13,7 +13,7 @@ import render
 from bench.measure import SAMPLES, Row, Unavailable, import_peer, seconds, status, timing
 from bench.references.brute_force import pinhole
 from bench.workload import Workload
-from render.backends.xla.project import Ellipse, Projected, project
+from render.backends.xla.splats.project import Ellipse, Projected, project
 from render.backends.xla.tiles import Grid
 from render.scene.cloud import Cloud
 from render.view import build_view
@@ -73,7 +73,7 @@ def _gsplat_projection(
     site: str,
     splats: render.Splats,
 ) -> Callable[[], _Reference]:
-    """The function that is timed, with its inputs made ready in the site's frame."""
+    """Return the function that is timed, with its inputs made ready in the site's frame."""
     site_rotation = np.eye(3) if site == "world" else data.site(site).xmat.reshape(3, 3)
     site_position = np.zeros(3) if site == "world" else data.site(site).xpos
     to_camera = np.diag([1, -1, -1]) @ data.cam_xmat[camera].reshape(3, 3).T @ site_rotation
@@ -100,7 +100,7 @@ def _gsplat_projection(
 
 
 def _largest_errors(projected: Projected, reference: _Reference) -> dict[str, float]:
-    """Over the splats in view, by the names of _GATES."""
+    """Find the largest errors over the splats in view, by the names of _GATES."""
     seen = projected.covers.length > 0
     ours = Ellipse._make(projected.rows[seen].T)
     theirs = _Reference._make(field[projected.rank[seen]] for field in reference)

@@ -1,4 +1,4 @@
-"""The isolation gate: moving or resetting one world changes its image and no other's, bit for bit.
+"""Isolation gate: moving or resetting one world changes its image and no other's, bit for bit.
 
 A batch is stepped twice from one start, once with every world still and once with one world moving. Then that world
 alone is reset.
@@ -25,7 +25,7 @@ def run(work: Workload, worlds: int = 64, physics: str = "auto", backend: str = 
 
 
 def check(sim: mjxsim.Sim, renderer: render.Renderer, still: np.ndarray, moving: np.ndarray) -> Row:
-    """The gate's four checks and its status. `still` and `moving` are controls (worlds, nu)."""
+    """Return the gate's four checks and its status. `still` and `moving` are controls (worlds, nu)."""
     key = jax.random.key(0)
     target = np.arange(sim.worlds) == _TARGET
     others = ~target

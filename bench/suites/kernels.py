@@ -1,4 +1,4 @@
-"""The CUDA kernels' gate: whether they compile, load and draw their stored picture.
+"""CUDA kernels' gate: whether they compile, load and draw their stored picture.
 
 If they do not, the renderer falls back to `xla`, and every other row measures that.
 """

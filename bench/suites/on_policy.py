@@ -10,15 +10,15 @@ import numpy as np
 from bench.measure import SAMPLES, Row, status, timing
 from bench.workload import Workload
 from train.defaults import configure
-from train.loops.build import prepare
-from train.loops.meters import Timers
+from train.loop.build import prepare
+from train.loop.metrics import Timers
 
 _LOG_PROB_GAP = "train/train_rollout_logprob_abs_diff"
 
 
 def run(work: Workload, seed: int = 0, true_on_policy: bool = True) -> Iterator[Row]:
     config = configure(dict(task="reach", scene=work.source, seed=seed, true_on_policy=true_on_policy))
-    _, loop = prepare(config, time_phases=True)
+    loop = prepare(config, time_phases=True)
     timers = Timers()
     progress = loop.start()
     log = []
@@ -30,7 +30,7 @@ def run(work: Workload, seed: int = 0, true_on_policy: bool = True) -> Iterator[
     row: Row = {"config": {"seed": seed, "true_on_policy": true_on_policy}}
     for name in dict.fromkeys(name for metrics in warm for name in metrics if name != "step"):
         row[name] = float(np.mean([metrics[name] for metrics in warm if name in metrics]))
-    steps = config.worlds * config.rollout
+    steps = config.learner.worlds * config.learner.rollout
     row["iteration"] = timing([steps / metrics["perf/steps_per_second"] for metrics in warm], steps)
     row["log"] = log
     if true_on_policy:

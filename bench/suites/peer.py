@@ -18,7 +18,7 @@ _PEER_WORLDS = 4  # on a CPU the peer's time for a frame does not depend on its 
 def run(
     work: Workload, camera: str = "wrist", width: int = 128, height: int = 128, fixed: bool = False
 ) -> Iterator[Row]:
-    """With `fixed`, a camera that stands still is at the same place in every world."""
+    """Time both. With `fixed`, a camera that stands still is at the same place in every world."""
     peer = Warp(work.scene, work.camera(camera), width, height, _PEER_WORLDS)
     sim, states = work.states(_WORLDS, SAMPLES + 1, jitter=not fixed)
     renderer = sim.camera(work.camera(camera), width=width, height=height)

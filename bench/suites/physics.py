@@ -1,4 +1,4 @@
-"""The physics gate: how far `Sim` drifts from C MuJoCo in 500 steps.
+"""Physics gate: how far `Sim` drifts from C MuJoCo in 500 steps.
 
 Both start at the keyframe with the arm's targets moved, either a little or so far that its motors saturate. The gate is
 on the arm's joint angles and on the positions of free bodies, which the JSON calls "bottle".
@@ -71,7 +71,7 @@ def follow(sim: mjxsim.Sim, model: mujoco.MjModel, keyframe: str | None, swing: 
 
 
 def _arm_actuators(model: mujoco.MjModel) -> np.ndarray:
-    """The ids of the actuators that drive hinges."""
+    """List the ids of the actuators that drive hinges."""
     on_joints = np.flatnonzero(model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT)
     joint_types = model.jnt_type[model.actuator_trnid[on_joints, 0]]
     return on_joints[joint_types == mujoco.mjtJoint.mjJNT_HINGE]

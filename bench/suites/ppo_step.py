@@ -27,7 +27,7 @@ _WORST_TENSORS = 5  # how many a row names
 
 
 def run(work: Workload, peer: str = "torch") -> Iterator[Row]:
-    """`peer` is "torch", "torch.compile" or "tinygrad"."""
+    """Time a step beside `peer`, which is "torch", "torch.compile" or "tinygrad"."""
     package = peer.partition(".")[0]
     if not importlib.util.find_spec(package):
         if peer == "torch":
@@ -58,7 +58,7 @@ def run(work: Workload, peer: str = "torch") -> Iterator[Row]:
 
 
 def gates(ours: Record, theirs: Record | None) -> Row:
-    """The errors of the initial steps against the peer's, or with no peer against the published figures."""
+    """Measure the errors of the initial steps against the peer's, or with no peer against the published figures."""
     if theirs is None:
         expected_losses = np.array(problem.PUBLISHED_LOSSES)
         expected_sumsq = problem.PUBLISHED_SUMSQ
@@ -88,7 +88,7 @@ def _record(side: str) -> Record:
 
 
 def _timed_steps(records: list[Record]) -> np.ndarray:
-    """Seconds, (processes, timed steps)."""
+    """Return seconds, (processes, timed steps)."""
     return np.array([record["seconds"][-problem.TIMED_STEPS :] for record in records])
 
 
@@ -98,7 +98,7 @@ def _timing(records: list[Record]) -> Row:
 
 
 def _weights(record: Record, when: str) -> problem.Weights:
-    """The "initial" or "final" weights, in float64."""
+    """Return the "initial" or "final" weights, in float64."""
     return {name.partition("/")[2]: x.astype(float) for name, x in record.items() if name.startswith(when)}
 
 

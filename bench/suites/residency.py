@@ -1,4 +1,4 @@
-"""The residency gate: after warm-up, a step and a render move nothing to or from the host, and compile nothing.
+"""Residency gate: after warm-up, a step and a render move nothing to or from the host, and compile nothing.
 
 JAX's transfer guard catches transfers, and its monitoring events count compilations.
 """

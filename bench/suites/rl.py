@@ -11,7 +11,7 @@ from bench.workload import Workload
 
 
 def run(work: Workload, family: str) -> Iterator[Row]:
-    """`family` is "returns", "replay", "environments" or the name of an algorithm."""
+    """Measure one `family`: "returns", "replay", "environments" or the name of an algorithm."""
     import_peer("torchrl")
     import_peer("torch").set_num_threads(1)
     for case in _cases(family):

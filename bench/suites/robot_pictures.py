@@ -16,7 +16,7 @@ _DISTANCE = 1.5  # in extents of the model
 
 
 def run(work: Workload, robot: str, folder: str) -> Iterator[Row]:
-    """`robot` is the path of a scene within `folder`."""
+    """Compare the pictures of `robot`, which is the path of a scene within `folder`."""
     model = menagerie.load(folder, robot, extra_camera="bench").model
     data = menagerie.in_contact(model, np.random.default_rng(0))
     _place_as_the_viewer(model, "bench", data.xipos[1:].mean(0))

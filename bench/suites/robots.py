@@ -18,7 +18,7 @@ import mjxsim
 from bench import menagerie
 from bench.measure import Row, paired_ratio, seconds_in_turns, status
 from bench.workload import Workload
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 STEPS = 25
 MOST_ERROR = 1e-3
@@ -35,7 +35,7 @@ Start = dict[str, np.ndarray]  # the fields of _STATE, in float32
 
 
 def run(work: Workload, robot: str, folder: str) -> Iterator[Row]:
-    """`robot` is the path of a scene within `folder`."""
+    """Measure `robot`, which is the path of a scene within `folder`."""
     jax.config.update("jax_enable_compilation_cache", False)
     config = {"robot": robot}
     began = time.perf_counter()
@@ -91,7 +91,7 @@ def run(work: Workload, robot: str, folder: str) -> Iterator[Row]:
 
 
 def _in_c(model: mujoco.MjModel, data: mujoco.MjData, start: Start) -> np.ndarray:
-    """The qpos that C MuJoCo reaches."""
+    """Return the qpos that C MuJoCo reaches."""
     for name, value in start.items():
         setattr(data, name, value)
     mujoco.mj_step(model, data, STEPS)
@@ -99,14 +99,14 @@ def _in_c(model: mujoco.MjModel, data: mujoco.MjData, start: Start) -> np.ndarra
 
 
 def _reference(model: mujoco.MjModel, start: Start) -> tuple[np.ndarray, bool]:
-    """The qpos that C MuJoCo reaches, and whether it blew up on the way."""
+    """Return the qpos that C MuJoCo reaches, and whether it blew up on the way."""
     data = mujoco.MjData(model)
     qpos = _in_c(model, data, start)
     return qpos, any(data.warning[kind].number for kind in _BLOW_UPS)
 
 
 def _nudged(start: Start, rng: np.random.Generator) -> Start:
-    """The start with each position and velocity moved to a neighbouring float32."""
+    """Return the start with each position and velocity moved to a neighbouring float32."""
     nudged = dict(start)
     for name in ("qpos", "qvel"):
         towards = rng.choice(np.array([-np.inf, np.inf], np.float32), start[name].shape)

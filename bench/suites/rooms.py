@@ -1,4 +1,4 @@
-"""The cost of a hidden room: a frame's time with a second scan that a `Look` hides, against none.
+"""Cost of a hidden room: a frame's time with a second scan that a `Look` hides, against none.
 
 The two renderers take turns. The row passes if their images are equal.
 """

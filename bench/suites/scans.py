@@ -75,7 +75,7 @@ def _step_of_lift(work: Workload) -> tuple[mjxsim.Sim, list[Timed]]:
 
 
 def _by_expert(env: mjxsim.Env, advance: Callable[..., tuple[mjxsim.EnvState, mjxsim.Step]]) -> Timed:
-    """Each turn takes the next step of an episode."""
+    """Make a function whose every call takes the next step of an episode."""
     state, _ = env.reset(jax.random.key(0))
 
     def take_step(_: int) -> mjxsim.Step:

@@ -1,4 +1,4 @@
-"""The overload gate: ten times the usual load, in a process whose memory is capped.
+"""Overload gate: ten times the usual load, in a process whose memory is capped.
 
 The load must either run, with no blank image, overflow or divergence, or be refused at once as too big.
 """
@@ -16,7 +16,7 @@ from bench import enlarge, memory
 from bench.measure import Row, seconds, status, timing
 from bench.workload import MID_MOTION, SUBSTEPS, Workload
 from mjxsim.tools.wander import Wander
-from render.support.memory import TooBig
+from render.common.memory import TooBig
 
 CAP_GIB = 4
 _WORLDS = 256  # of the usual load
@@ -25,7 +25,7 @@ _SAMPLES = 3
 
 
 def run(work: Workload, grow: str = "nothing") -> Iterator[Row]:
-    """`grow` is a phrase that names any of worlds, width (and with it height), splats and triangles."""
+    """Run the load that `grow` names: any of worlds, width (and with it height), splats and triangles."""
     _, hard_limit = resource.getrlimit(resource.RLIMIT_DATA)
     resource.setrlimit(resource.RLIMIT_DATA, (CAP_GIB * 2**30, hard_limit))
     worlds = _WORLDS * enlarge.FACTOR if "worlds" in grow else _WORLDS

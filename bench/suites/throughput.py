@@ -14,7 +14,7 @@ import render
 from bench import memory
 from bench.measure import SAMPLES, Row, seconds, status, timing
 from bench.workload import MID_MOTION, Workload, count_contacts, jitter_cameras, picture_config, same_state
-from render.support import devices
+from render.common import devices
 
 
 def run(
@@ -28,7 +28,7 @@ def run(
     physics: str = "auto",
     backend: str = "auto",
 ) -> Iterator[Row]:
-    """`mode` is "hybrid", "meshes" or "splats". The other options are those of `Sim` and `Renderer`."""
+    """Time one `mode`: "hybrid", "meshes" or "splats". The other options are those of `Sim` and `Renderer`."""
     memory.require(worlds, width, height)
     began = time.perf_counter()
     key = jax.random.key(0)

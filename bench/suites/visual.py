@@ -1,4 +1,4 @@
-"""The visual gate: our images against an independent reference, by the worst of eight wrist views.
+"""Visual gate: our images against an independent reference, by the worst of eight wrist views.
 
 The reference is MuJoCo's OpenGL image of the meshes, with splats blended over it in float64. For the default, which
 aims at a real camera's picture, its colour is drawn large and averaged down. The gate is on PSNR, and on the IoU and
@@ -24,7 +24,7 @@ _LARGE_SIDE = 1024  # pixels, at least
 
 
 class Gate(NamedTuple):
-    """The least IoU and PSNR, and the largest mean error in levels of 255, that pass."""
+    """Least IoU and PSNR, and the largest mean error in levels of 255, that pass."""
 
     iou: float
     psnr_db: float
@@ -44,7 +44,7 @@ def run(
     shadows: bool = True,
     backend: str = "auto",
 ) -> Iterator[Row]:
-    """`mode` is "hybrid", "meshes" or "splats". The other options are those of `Renderer`."""
+    """Judge one `mode`: "hybrid", "meshes" or "splats". The other options are those of `Renderer`."""
     model, splats = work.drawn(mode)
     camera = work.camera("wrist")
     poses = list(work.poses(VIEWS))
@@ -83,7 +83,7 @@ def references(
     shadows: bool = True,
     averaged: bool = True,
 ) -> list[Picture]:
-    """The reference for each pose. If `averaged`, its colour is that of a large frame."""
+    """Draw the reference for each pose. If `averaged`, its colour is that of a large frame."""
 
     def draw(factor: int) -> Iterator[Picture]:
         with contextlib.closing(OpenGL(model, factor * width, factor * height, shadows)) as opengl:
@@ -101,7 +101,7 @@ def references(
 def reference(
     opengl: OpenGL, model: mujoco.MjModel, data: mujoco.MjData, splats: Mapping[str, render.Splats], camera: str
 ) -> Picture:
-    """The reference for one view. A mesh counts as seen where the splats let over half of it through."""
+    """Draw the reference for one view. A mesh counts as seen where the splats let over half of it through."""
     meshes = opengl(data, camera)
     if not splats:
         return meshes
@@ -115,7 +115,7 @@ def reference(
 
 
 def compare(model: mujoco.MjModel, frame: render.Frame, truth: Picture) -> Row:
-    """The figures of one view."""
+    """Measure the figures of one view."""
     segmentation = np.asarray(frame.segmentation)
     is_geom = segmentation[..., 1] == int(mujoco.mjtObj.mjOBJ_GEOM)
     geom = np.where(is_geom, segmentation[..., 0], -1)
@@ -136,7 +136,7 @@ def compare(model: mujoco.MjModel, frame: render.Frame, truth: Picture) -> Row:
 
 
 def judge(views: list[Row], gate: Gate) -> Row:
-    """The worst of each figure over the views, and whether those pass."""
+    """Return the worst of each figure over the views, and whether those pass."""
     worst = {}
     for name in ("foreground_iou", "rgb_psnr_db"):
         worst[name] = float(np.min([view[name] for view in views]))  # which keeps a NaN, as `min` may not

@@ -1,4 +1,4 @@
-"""An Env behind other libraries' interfaces. Each function imports its library, which you install yourself.
+"""Env behind other libraries' interfaces. Each function imports its library, which you install yourself.
 
 Gymnasium's interfaces are in `mjxsim.gym`. A new adapter is a module here, with a function in this file.
 """
@@ -11,7 +11,7 @@ __all__ = ["brax", "lerobot", "rsl_rl", "sb3"]
 
 
 def sb3(env: _mjxsim.Env) -> _typing.Any:
-    """A `VecEnv` for Stable-Baselines3's "MultiInputPolicy".
+    """Return a `VecEnv` for Stable-Baselines3's "MultiInputPolicy".
 
     Observations leave out "privileged". When an episode ends, its info has "terminal_observation",
     "TimeLimit.truncated" and "is_success".
@@ -25,7 +25,7 @@ def sb3(env: _mjxsim.Env) -> _typing.Any:
 
 
 def rsl_rl(env: _mjxsim.Env, seed: int = 0) -> _typing.Any:
-    """A `VecEnv` for RSL-RL's runners, whose tensors stay on JAX's device.
+    """Return a `VecEnv` for RSL-RL's runners, whose tensors stay on JAX's device.
 
     Each entry of the observation is a group under its own name. Images are floats from 0 to 1, with channels first.
     Extras have "time_outs", "log", and "final_obs" if the Env was made with that.
@@ -40,7 +40,7 @@ def rsl_rl(env: _mjxsim.Env, seed: int = 0) -> _typing.Any:
 
 
 def brax(env: _mjxsim.Env) -> _typing.Any:
-    """An environment for Brax's trainers. It is batched and restarts its episodes, so give them `wrap_env=False`.
+    """Wrap an Env for Brax's trainers. It is batched and restarts its episodes, so give them `wrap_env=False`.
 
     Observations have MuJoCo Playground's names: "state", "privileged_state", and "pixels/view_0" and so on for the
     cameras, as floats from 0 to 1. The trainer chooses the number of worlds, and their devices.
@@ -54,7 +54,7 @@ def brax(env: _mjxsim.Env) -> _typing.Any:
 
 
 def lerobot(env: _mjxsim.Env, prompt: str | None = None) -> _typing.Any:
-    """A Gymnasium vector environment for LeRobot's `rollout` and `eval_policy`.
+    """Return a Gymnasium vector environment for LeRobot's `rollout` and `eval_policy`.
 
     It restarts episodes in the step that ends them. Observations are "pixels", by the camera names of
     `train.record`'s datasets; "agent_pos"; and the datasets' other entries, flattened. Info has "is_success", which is

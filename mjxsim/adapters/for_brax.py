@@ -1,4 +1,4 @@
-"""An Env as Brax's trainers expect one after their wrappers, with MuJoCo Playground's names."""
+"""Env as Brax's trainers expect one after their wrappers, with MuJoCo Playground's names."""
 
 from typing import Any
 
@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from flax import struct
 
 from mjxsim import Env, EnvState
-from mjxsim.adapters.arrays import as_floats, require_env
-from render.support.devices import placed_by_caller
+from mjxsim.conversions import as_floats, require_env
+from render.common.devices import placed_by_caller
 
 Arrays = dict[str, jax.Array]
 _RENAMED = {"proprio": "state", "privileged": "privileged_state"}

@@ -1,4 +1,4 @@
-"""An Env with the observations and attributes that LeRobot's evaluation looks for."""
+"""Env with the observations and attributes that LeRobot's evaluation looks for."""
 
 import functools
 from typing import Any
@@ -7,11 +7,11 @@ import gymnasium
 import numpy as np
 
 from mjxsim import Env
-from mjxsim.adapters.arrays import require_env
-from mjxsim.adapters.gymnasium import SingleEnv
+from mjxsim.conversions import require_env
+from mjxsim.gym import SingleEnv
+from render.common.errors import UserError
+from render.common.names import plain_name
 from render.frame import is_colour_picture
-from render.support.errors import UserError
-from render.support.names import plain_name
 
 
 class LeRobotEnv(SingleEnv):
@@ -51,7 +51,7 @@ class LeRobotEnv(SingleEnv):
         return self._renamed(obs), reward, terminated, truncated, info | {"is_success": is_success}
 
     def _renamed(self, obs: dict[str, np.ndarray]) -> dict[str, Any]:
-        """As a dataset holds it: pictures as they are, and every other entry as a flat vector."""
+        """Lay an observation out as a dataset does: pictures as they are, and every other entry as a flat vector."""
         vectors = {key: np.asarray(obs[name], np.float32).ravel() for key, name in self._vectors.items()}
         return vectors | {"pixels": {key: obs[name] for key, name in self._cameras.items()}}
 

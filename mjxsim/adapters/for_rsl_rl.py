@@ -1,4 +1,4 @@
-"""An Env as a vector environment of RSL-RL."""
+"""Env as a vector environment of RSL-RL."""
 
 import dataclasses
 from typing import Any
@@ -10,7 +10,7 @@ from rsl_rl.env import VecEnv
 from tensordict import TensorDict
 
 from mjxsim import Env
-from mjxsim.adapters.arrays import as_floats, from_caller, require_env, to_torch
+from mjxsim.conversions import as_floats, from_caller, require_env, to_torch
 
 Obs = dict[str, jax.Array]
 
@@ -60,7 +60,7 @@ class RslRlEnv(VecEnv):
 
 @jax.jit
 def _model_inputs(obs: Obs) -> Obs:
-    """RSL-RL's models take vectors (worlds, n), and images (worlds, channels, height, width)."""
+    """Convert. RSL-RL's models take vectors (worlds, n), and images (worlds, channels, height, width)."""
 
     def convert(entry: jax.Array) -> jax.Array:
         floats = as_floats(entry)

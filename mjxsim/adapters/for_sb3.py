@@ -1,4 +1,4 @@
-"""An Env as a vector environment of Stable-Baselines3."""
+"""Env as a vector environment of Stable-Baselines3."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +7,8 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from mjxsim import Env
-from mjxsim.adapters.arrays import require_env
-from mjxsim.adapters.gymnasium import VectorEnv
+from mjxsim.conversions import require_env
+from mjxsim.gym import VectorEnv
 
 Indices = int | Sequence[int] | None
 Obs = dict[str, np.ndarray]

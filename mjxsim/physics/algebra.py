@@ -34,7 +34,7 @@ SKEW_INDEX = np.array([[0, 2, 1], [2, 0, 0], [1, 0, 0]])
 
 
 def barrier(tree: T) -> T:
-    """An optimization barrier on each array of a pytree, so that it is computed once.
+    """Make an optimization barrier on each array of a pytree, so that it is computed once.
 
     Without one, XLA's fusion repeats an array's arithmetic for each element that reads it. Barriers change no value,
     but the step's speed depends on where they stand: measure after adding or removing one.
@@ -52,12 +52,12 @@ def _barrier(x: Array) -> Array:
 
 
 def worlds_last(tree: T) -> T:
-    """The arrays with their leading axis of worlds moved to the end."""
+    """Compute the arrays with their leading axis of worlds moved to the end."""
     return jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), tree)
 
 
 def worlds_first(tree: T, worlds: int) -> T:
-    """The arrays with their last axis broadcast to `worlds` and moved to the front, as mjx.Data holds them."""
+    """Compute the arrays with their last axis broadcast to `worlds` and moved to the front, as mjx.Data holds them."""
 
     def move(x: Array) -> Array:
         return jnp.moveaxis(jnp.broadcast_to(x, (*x.shape[:-1], worlds)), -1, 0)
@@ -69,22 +69,22 @@ def worlds_first(tree: T, worlds: int) -> T:
 
 
 def constant(values: ArrayLike) -> np.ndarray:
-    """A float32 array that every world shares: `values` with a last axis of one."""
+    """Make a float32 array that every world shares: `values` with a last axis of one."""
     return np.asarray(values, np.float32)[..., None]
 
 
 def array_module(*arrays: Array) -> ModuleType:
-    """NumPy if all the arrays are static, so that the result is static too; otherwise jax.numpy."""
+    """Choose NumPy if all the arrays are static, so that the result is static too; otherwise jax.numpy."""
     return np if all(isinstance(x, np.ndarray) for x in arrays) else jnp
 
 
 def is_zero(x: Array) -> bool:
-    """Whether an array is static and zero in every world."""
+    """Tell whether an array is static and zero in every world."""
     return isinstance(x, np.ndarray) and not x.any()
 
 
 def times_mask(x: Array, mask: Array | bool) -> Array:
-    """`x` where a mask is set and zero elsewhere, as a product: it fuses like any other, and static stays static."""
+    """Zero `x` outside a mask, as a product: it fuses like any other, and static stays static."""
     return x * mask
 
 
@@ -92,7 +92,7 @@ def times_mask(x: Array, mask: Array | bool) -> Array:
 
 
 def take(x: Array, index: ArrayLike, axis: int = 0) -> Array:
-    """`np.take` for a static index, as a slice where the index is a range."""
+    """Do `np.take` for a static index, as a slice where the index is a range."""
     index = np.asarray(index, np.int32)
     axis %= x.ndim
     if isinstance(x, np.ndarray):
@@ -115,7 +115,7 @@ def take(x: Array, index: ArrayLike, axis: int = 0) -> Array:
 
 
 def put(x: Array, index: np.ndarray, values: Array) -> Array:
-    """`x` with `values` in the rows `index`. A select fuses with its neighbours, which a scatter would not."""
+    """Put `values` in the rows `index` of `x`. A select fuses with its neighbours, which a scatter would not."""
     if not index.size:
         return x
     source = np.full(len(x), -1)
@@ -127,7 +127,7 @@ def put(x: Array, index: np.ndarray, values: Array) -> Array:
 
 
 def part(x: Array, start: int, stop: int | None = None, axis: int = -2) -> Array:
-    """Components `start` to `stop`, or only `start`; the axis stays, ready to broadcast."""
+    """Return components `start` to `stop`, or only `start`; the axis stays, ready to broadcast."""
     if stop is None:
         stop = start + 1
     if isinstance(x, np.ndarray):
@@ -136,7 +136,7 @@ def part(x: Array, start: int, stop: int | None = None, axis: int = -2) -> Array
 
 
 def join(parts: Sequence[Array], axis: int = 0) -> Array:
-    """The concatenation of arrays along one axis, with the other axes broadcast."""
+    """Compute the concatenation of arrays along one axis, with the other axes broadcast."""
     axis %= parts[0].ndim
 
     def with_length(shape: tuple[int, ...], length: int) -> tuple[int, ...]:
@@ -151,17 +151,17 @@ def join(parts: Sequence[Array], axis: int = 0) -> Array:
 
 
 def sum_terms(terms: Iterable[Array]) -> Array:
-    """The sum of some arrays, without the zero that `sum` starts from."""
+    """Compute the sum of some arrays, without the zero that `sum` starts from."""
     return functools.reduce(operator.add, terms)
 
 
 def sum_rows(x: Array) -> Array:
-    """The sum along a short leading axis."""
+    """Compute the sum along a short leading axis."""
     return sum_terms(part(x, i, axis=0) for i in range(len(x)))[0]
 
 
 def max_and_argmax(x: Array, axis: int) -> tuple[Array, Array]:
-    """The largest value along a short axis, and the first index that holds it."""
+    """Compute the largest value along a short axis, and the first index that holds it."""
     values = [part(x, i, axis=axis).squeeze(axis) for i in range(x.shape[axis])]
     largest = barrier(functools.reduce(jnp.maximum, values))
     last = len(values) - 1
@@ -173,29 +173,29 @@ def max_and_argmax(x: Array, axis: int) -> tuple[Array, Array]:
 
 
 def inner(a: Array, b: Array, axis: int = -2) -> Array:
-    """The dot product along a short axis, which stays with length one."""
+    """Compute the dot product along a short axis, which stays with length one."""
     return sum_terms(part(a, i, axis=axis) * part(b, i, axis=axis) for i in range(a.shape[axis]))
 
 
 def dot(a: Array, b: Array, axis: int = -2) -> Array:
-    """The dot product along a short axis, which is dropped."""
+    """Compute the dot product along a short axis, which is dropped."""
     return inner(a, b, axis).squeeze(axis)
 
 
 def outer(x: Array) -> Array:
-    """The outer product of a vector with itself."""
+    """Compute the outer product of a vector with itself."""
     return x[..., None, :] * x[..., None, :, :]
 
 
 def cross(a: Array, b: Array, repeats: int = 1) -> Array:
-    """The cross product, with its three components laid out `repeats` times over."""
+    """Compute the cross product, with its three components laid out `repeats` times over."""
     after = NEXT_AXIS * repeats
     before = PREVIOUS_AXIS * repeats
     return take(a, after, -2) * take(b, before, -2) - take(a, before, -2) * take(b, after, -2)
 
 
 def normalize(x: Array) -> Array:
-    """The unit vector along `x`, or zero for a zero vector."""
+    """Compute the unit vector along `x`, or zero for a zero vector."""
     return x / jnp.sqrt(jnp.maximum(inner(x, x), MINVAL**2))
 
 
@@ -214,12 +214,12 @@ def linear(x: Array) -> Array:
 
 
 def in_both_halves(x: Array, axis: int = -2) -> Array:
-    """A spatial vector whose halves are both the 3-vector `x`. A mask then picks one, with no concatenation."""
+    """Compute a spatial vector whose halves are both the 3-vector `x`. A mask then picks one, with no concatenation."""
     return take(x, (0, 1, 2, 0, 1, 2), axis)
 
 
 def wrench(point: Array, force: Array) -> Array:
-    """The spatial force (torque about the origin, force) of a force through a point."""
+    """Compute the spatial force (torque about the origin, force) of a force through a point."""
     torque = cross(point, force, repeats=2)
     return jnp.where(ANGULAR_MASK > 0, torque, in_both_halves(force))
 
@@ -228,27 +228,27 @@ def wrench(point: Array, force: Array) -> Array:
 
 
 def mat_vec(matrix: Array, x: Array) -> Array:
-    """`matrix @ x`."""
+    """Compute `matrix @ x`."""
     return dot(matrix, x[..., None, :, :])
 
 
 def mat_t_vec(matrix: Array, x: Array) -> Array:
-    """`matrix.T @ x`."""
+    """Compute `matrix.T @ x`."""
     return dot(matrix, x[..., None, :], axis=-3)
 
 
 def mat_mul(a: Array, b: Array) -> Array:
-    """`a @ b`."""
+    """Compute `a @ b`."""
     return dot(a[..., None, :], b[..., None, :, :, :], axis=-3)
 
 
 def static_mat_mul(matrix: np.ndarray, x: Array) -> Array:
-    """The product of a static 2-D matrix with the leading axis of `x`: sums over ancestors or subtrees."""
+    """Compute the product of a static 2-D matrix with the leading axis of `x`: sums over ancestors or subtrees."""
     return jnp.tensordot(matrix.astype(np.float32), barrier(x), 1, precision="highest")
 
 
 def sparse_mat_vec(values: Array, index: np.ndarray, sign: np.ndarray, x: Array) -> Array:
-    """The product with `x` of the matrix whose element [i, j] is `sign[i, j] * values[index[i, j]]`, skipping zeros."""
+    """Multiply `x` by the matrix whose element [i, j] is `sign[i, j] * values[index[i, j]]`, skipping zeros."""
     rows = np.arange(len(sign))
     return sum_terms(
         constant(sign[rows, columns]) * take(values, index[rows, columns], -2) * take(x, columns, -2)
@@ -257,13 +257,13 @@ def sparse_mat_vec(values: Array, index: np.ndarray, sign: np.ndarray, x: Array)
 
 
 def nonzero_columns(nonzero: np.ndarray) -> np.ndarray:
-    """`[k, row]` is the column of the row's k-th nonzero. Rows that have fewer are padded with columns of zeros."""
+    """List the column of each row's k-th nonzero at `[k, row]`. Rows with fewer are padded with columns of zeros."""
     most = nonzero.sum(1).max(initial=0)
     return np.argsort(~nonzero, axis=1, kind="stable")[:, :most].T
 
 
 def solve(matrix: Array, target: Array) -> Array:
-    """The x of (n, n, worlds) x = (n, worlds), by Gauss-Jordan elimination. A definite matrix needs no pivoting."""
+    """Solve (n, n, worlds) x = (n, worlds) by Gauss-Jordan elimination. A definite matrix needs no pivoting."""
     size = len(matrix)
     columns = barrier(join([matrix.swapaxes(0, 1), target[None]]))  # Those still to clear, then the target.
     for k in range(size):
@@ -279,19 +279,19 @@ def solve(matrix: Array, target: Array) -> Array:
 
 
 def quat_mul(a: Array, b: Array) -> Array:
-    """The Hamilton product."""
+    """Compute the Hamilton product."""
     orders = ((0, 1, 2, 3), (1, 0, 3, 2), (2, 3, 0, 1), (3, 2, 1, 0))
     signs = ((1, 1, 1, 1), (-1, 1, -1, 1), (-1, 1, 1, -1), (-1, -1, 1, 1))
     return sum_terms(part(a, i) * (constant(signs[i]) * take(b, orders[i], -2)) for i in range(4))
 
 
 def conjugate(quat: Array) -> Array:
-    """The inverse of a unit quaternion."""
+    """Compute the inverse of a unit quaternion."""
     return quat * constant([1, -1, -1, -1])
 
 
 def quat_to_mat(quat: Array) -> Array:
-    """The rotation matrix of a unit quaternion."""
+    """Compute the rotation matrix of a unit quaternion."""
     w = part(quat, 0)[..., None, :]
     xyz = part(quat, 1, 4)
     skew = constant(SKEW_SIGN) * take(quat, [[0, 3, 2], [3, 0, 1], [2, 1, 0]], -2)
@@ -300,7 +300,7 @@ def quat_to_mat(quat: Array) -> Array:
 
 
 def axis_angle_to_quat(axis: Array, angle: Array) -> Array:
-    """The rotation about a unit `axis` (..., 3, worlds) by `angle` (..., 1, worlds), in radians."""
+    """Compute the rotation about a unit `axis` (..., 3, worlds) by `angle` (..., 1, worlds), in radians."""
     cos = barrier(jnp.cos(angle / 2))
     sin = barrier(jnp.sin(angle / 2))
     is_w = constant([1, 0, 0, 0]) > 0
@@ -308,7 +308,7 @@ def axis_angle_to_quat(axis: Array, angle: Array) -> Array:
 
 
 def quat_to_rotation_vector(quat: Array) -> Array:
-    """The axis times the angle, the short way round."""
+    """Compute the axis times the angle, the short way round."""
     w = part(quat, 0)
     xyz = part(quat, 1, 4)
     half_angle = jnp.arctan2(jnp.sqrt(inner(xyz, xyz)), jnp.abs(w))

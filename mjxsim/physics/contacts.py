@@ -6,8 +6,8 @@ import mujoco
 import numpy as np
 from mujoco import mjx
 
-from mjxsim.physics.model import ancestry
-from render.support.errors import UserError
+from mjxsim.physics.model.shared import ancestry
+from render.common.errors import UserError
 
 _MOST_ROWS = 10  # of a contact: a pyramid with condim 6
 
@@ -23,7 +23,7 @@ def contact_force(
     body2: str | None = None,
     subtree2: str | None = None,
 ) -> jax.Array:
-    """The total force that one part of the scene gets from its contacts with another. It works under `jit`.
+    """Compute the total force that one part of the scene gets from its contacts with another. It works under `jit`.
 
     Name the first part by one of `geom1`, `body1` and `subtree1`, and the second likewise. Without a second, it is
     everything else.
@@ -59,7 +59,7 @@ def contact_force(
 
 
 def _geoms(model: mjx.Model, side: str, geom: str | None, body: str | None, subtree: str | None) -> np.ndarray | None:
-    """(ngeom,) which geoms are meant, or None if nothing is named."""
+    """List (ngeom,) which geoms are meant, or None if nothing is named."""
     if sum(name is not None for name in (geom, body, subtree)) > 1:
         raise UserError(f"contact_force takes only one of geom{side}, body{side} and subtree{side}")
     if geom is not None:
@@ -80,7 +80,7 @@ def _id(model: mjx.Model, kind: str, name: str) -> int:
 
 
 def _slot_forces(model: mjx.Model, data: mjx.Data) -> jax.Array:
-    """(..., slots, 3): each contact's force in the world's frame."""
+    """Return (..., slots, 3): each contact's force in the world's frame."""
     contact = data._impl.contact
     if not len(contact.dim):
         return jnp.zeros_like(contact.pos)
@@ -100,7 +100,7 @@ def _slot_forces(model: mjx.Model, data: mjx.Data) -> jax.Array:
 
 
 def squeeze(model: mjx.Model, data: mjx.Data, body: jax.Array, root: int) -> jax.Array:
-    """The newtons of a robot's contact forces on a body that cancel each other, as in a grasp and not in a push.
+    """Return the newtons of a robot's contact forces on a body that cancel each other, as in a grasp and not in a push.
 
     Args:
         model: The episode's model.

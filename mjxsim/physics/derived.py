@@ -1,4 +1,4 @@
-"""The constants that MuJoCo's compiler derives from other model fields, recomputed for randomised worlds.
+"""Constants that MuJoCo's compiler derives from other model fields, recomputed for randomised worlds.
 
 This is `mj_setConst` in JAX, and the geoms' bounding volumes.
 """
@@ -12,7 +12,7 @@ from mujoco import MjModel, mjtGeom, mjtObj, mjx
 
 from mjxsim.physics.algebra import conjugate, quat_mul
 from mjxsim.physics.batched.dynamics.kinematics import BALL, FREE, SLIDE, refresh_poses
-from mjxsim.physics.model import Leaves, Model, SharedModel, ancestry, moved_by
+from mjxsim.physics.model.shared import Leaves, Model, SharedModel, ancestry, moved_by
 
 # The fields that decide the bodies' poses, their centres of mass, the inertia matrix, and the paths of tendons.
 _POSE = {"qpos0", "body_pos", "body_quat", "jnt_pos", "jnt_axis"}
@@ -51,7 +51,7 @@ _ONLY_SLIDES = 2  # body_simple of a body on aligned slide joints
 
 
 def derive(shared: SharedModel, leaves: Leaves) -> Leaves:
-    """The leaves, and every derived field that they affect."""
+    """Compute the leaves, and every derived field that they affect."""
     stale = _stale_fields(shared, set(leaves))
 
     def stale_among(constants: Leaves) -> Leaves:
@@ -70,13 +70,13 @@ def derive(shared: SharedModel, leaves: Leaves) -> Leaves:
 
 
 def default_pose(model: mjx.Model, data: mjx.Data) -> mjx.Data:
-    """Data at the model's own qpos0 and mocap poses."""
+    """Make data at the model's own qpos0 and mocap poses."""
     mocap = np.flatnonzero(model.body_mocapid >= 0)
     return data.replace(qpos=model.qpos0, mocap_pos=model.body_pos[mocap], mocap_quat=model.body_quat[mocap])
 
 
 def starting_pose(shared: SharedModel, model: mjx.Model) -> mjx.Data:
-    """The data that a world with this model starts from. A mocap body that no keyframe places is where it says."""
+    """Make the data that a world starts from. A mocap body that no keyframe places is where this model says."""
     own = default_pose(model, shared.start)
     if shared.keyframe is None:
         return own
@@ -111,7 +111,7 @@ def _constants_without_poses(model: mjx.Model) -> Leaves:
 
 
 def _constants_at_qpos0(m: Model, model: mjx.Model, data: mjx.Data) -> Leaves:
-    """The constants of one world that need its poses. `m` has the static fields that an mjx.Model lacks."""
+    """Compute the constants of one world that need its poses. `m` has the static fields that an mjx.Model lacks."""
     data = mjx.tendon(model, data)
     if _has_mjx_transmissions(m.shared.mj):
         data = mjx.transmission(model, data)
@@ -124,7 +124,7 @@ def _constants_at_qpos0(m: Model, model: mjx.Model, data: mjx.Data) -> Leaves:
 
 
 def _bounding_volumes(model: mjx.Model) -> Leaves:
-    """Bounding spheres and boxes of primitive geoms."""
+    """Return bounding spheres and boxes of primitive geoms."""
     x, y, z = model.geom_size.T
     radius_and_half_sizes = {
         mjtGeom.mjGEOM_SPHERE: (x, (x, x, x)),
@@ -144,7 +144,7 @@ def _bounding_volumes(model: mjx.Model) -> Leaves:
 
 
 class _Jacobians(NamedTuple):
-    """The motion of each body's centre of mass for each dof, as (nbody, nv, 3) in the world's frame."""
+    """Motion of each body's centre of mass for each dof, as (nbody, nv, 3) in the world's frame."""
 
     linear: jax.Array
     angular: jax.Array
@@ -159,7 +159,7 @@ def _body_jacobians(model: mjx.Model, data: mjx.Data) -> _Jacobians:
 
 
 def _inertia_matrix(model: mjx.Model, data: mjx.Data, jacobians: _Jacobians) -> jax.Array:
-    """(nv, nv), without the tendons' armature."""
+    """Compute (nv, nv), without the tendons' armature."""
     about_principal_axes = jacobians.angular @ data.ximat
     inertia = jnp.einsum("b,bik,bjk->ij", model.body_mass, jacobians.linear, jacobians.linear)
     inertia += jnp.diag(model.dof_armature)
@@ -168,7 +168,7 @@ def _inertia_matrix(model: mjx.Model, data: mjx.Data, jacobians: _Jacobians) -> 
 
 
 def _inverse_weights(m: Model, model: mjx.Model, data: mjx.Data) -> Leaves:
-    """How readily each body, dof, tendon and actuator accelerates."""
+    """Find how readily each body, dof, tendon and actuator accelerates."""
     jacobians = _body_jacobians(model, data)
     inertia = _inertia_matrix(model, data, jacobians)
     tendon_jacobian = data._impl.ten_J
@@ -188,14 +188,14 @@ def _inverse_weights(m: Model, model: mjx.Model, data: mjx.Data) -> Leaves:
 def _body_inverse_weights(
     model: mjx.Model, jacobians: _Jacobians, inverse: jax.Array, only_slides: np.ndarray
 ) -> jax.Array:
-    """(nbody, 2): in translation and in rotation, each a mean over three axes."""
+    """Compute (nbody, 2): in translation and in rotation, each a mean over three axes."""
     weights = jnp.stack([jnp.einsum("bik,ij,bjk->b", jacobian, inverse, jacobian) / 3 for jacobian in jacobians], 1)
     plain = jnp.stack([1 / model.body_mass, jnp.zeros_like(model.body_mass)], 1)
     return jnp.where(only_slides[:, None], plain, weights)
 
 
 def _dof_inverse_weights(model: mjx.Model, inverse: jax.Array, only_slides: np.ndarray) -> jax.Array:
-    """(nv,): each triple of dofs in a ball joint or a free joint shares its mean."""
+    """Compute (nv,): each triple of dofs in a ball joint or a free joint shares its mean."""
     dofs = np.arange(model.nv)
     joint_type = model.jnt_type[model.dof_jntid]
     place_in_joint = dofs - model.jnt_dofadr[model.dof_jntid]
@@ -207,7 +207,7 @@ def _dof_inverse_weights(model: mjx.Model, inverse: jax.Array, only_slides: np.n
 
 
 def _invert(matrix: jax.Array) -> jax.Array:
-    """Gauss-Jordan for a positive definite matrix. LAPACK would import SciPy and run one world at a time."""
+    """Invert a positive definite matrix by Gauss-Jordan. LAPACK would import SciPy and run one world at a time."""
     size = len(matrix)
     if size == 0:
         return matrix
@@ -222,7 +222,7 @@ def _invert(matrix: jax.Array) -> jax.Array:
 
 
 def _camera_and_light_offsets(m: Model, model: mjx.Model, data: mjx.Data) -> Leaves:
-    """Where cameras and lights sit relative to what they track."""
+    """Find where cameras and lights sit relative to what they track."""
     constants = {}
     for kind in ("cam", "light"):
         body = getattr(m, f"{kind}_bodyid")
@@ -239,7 +239,7 @@ def _camera_and_light_offsets(m: Model, model: mjx.Model, data: mjx.Data) -> Lea
 
 
 def _equality_data(model: mjx.Model, data: mjx.Data) -> jax.Array:
-    """eq_data, such that connects, and welds without a stated relative pose, hold at qpos0."""
+    """Compute eq_data such that connects, and welds without a stated relative pose, hold at qpos0."""
     eq_data = model.eq_data
     for i in np.flatnonzero(_joins_bodies(model)):
         first = model.eq_obj1id[i]
@@ -257,6 +257,6 @@ def _equality_data(model: mjx.Model, data: mjx.Data) -> jax.Array:
 
 
 def _joins_bodies(model: mjx.Model) -> np.ndarray:
-    """Which equalities are connects or welds between bodies, as against sites."""
+    """Find which equalities are connects or welds between bodies, as against sites."""
     is_connect_or_weld = np.isin(model.eq_type, (mjx.EqType.CONNECT, mjx.EqType.WELD))
     return is_connect_or_weld & (model.eq_objtype == int(mjtObj.mjOBJ_BODY))

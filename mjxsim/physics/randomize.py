@@ -9,10 +9,10 @@ from jaxtyping import PyTree
 from mujoco import mjx
 
 from mjxsim.physics import derived
-from mjxsim.physics.elements import Refused, element
-from mjxsim.physics.ignored import IgnoredChanges, IgnoredRows
-from mjxsim.physics.model import Leaves, SharedModel, fields
-from render.support.errors import UserError
+from mjxsim.physics.model.elements import Refused, element
+from mjxsim.physics.model.ignored_fields import IgnoredChanges, IgnoredRows
+from mjxsim.physics.model.shared import Leaves, SharedModel, fields
+from render.common.errors import UserError
 
 Randomize = Callable[[jax.Array, mjx.Model], mjx.Model]
 
@@ -44,7 +44,7 @@ class Randomizer:
         self._refuse_ignored_rows(ignored.rows)
 
     def __call__(self, keys: jax.Array) -> Leaves:
-        """For each key, the randomised fields and the constants that are derived from them."""
+        """Draw for each key the randomised fields, and derive the constants that follow from them."""
         if not self.names:
             return {}
         return derived.derive(self._shared, jax.vmap(self._draw)(keys))
@@ -55,7 +55,7 @@ class Randomizer:
         return {name: jnp.asarray(drawn[name], self._shared.arrays[name].dtype) for name in self.names}
 
     def sample(self, names: list[str]) -> dict[str, np.ndarray]:
-        """Some draws of these randomised fields, since which rows change, and how, shows only in values."""
+        """Draw some draws of these randomised fields, since which rows change, and how, shows only in values."""
 
         @jax.jit
         def draw() -> Leaves:
@@ -79,7 +79,7 @@ class Randomizer:
 
 
 def _changed_fields(shared: SharedModel, randomize: Randomize) -> list[str]:
-    """The fields that `randomize` replaces, found by tracing it once."""
+    """List the fields that `randomize` replaces, found by tracing it once."""
     before = fields(shared.model)
     names = []
 

@@ -20,7 +20,7 @@ _DEEPEST_FIRST = 1
 
 
 def sense(model: mjx.Model, data: mjx.Data) -> mjx.Data:
-    """One world's data with `sensordata` filled in. It runs once per step, after the last substep."""
+    """Return one world's data with `sensordata` filled in. It runs once per step, after the last substep."""
     if model.opt.disableflags & mjx.DisableBit.SENSOR:
         return data
     model = _with_contacts_sorted(model)
@@ -33,7 +33,7 @@ def sense(model: mjx.Model, data: mjx.Data) -> mjx.Data:
 
 
 def _with_contacts_sorted(model: mjx.Model) -> mjx.Model:
-    """Unreduced, MJX's contact sensors would report the first slots, whether they touch or not."""
+    """Sort the contacts, or MJX's unreduced contact sensors would report the first slots, touching or not."""
     parameters = model.sensor_intprm.copy()
     unreduced = (model.sensor_type == mjx.SensorType.CONTACT) & (parameters[:, 1] == _UNREDUCED)
     parameters[unreduced, 1] = _DEEPEST_FIRST
@@ -41,7 +41,7 @@ def _with_contacts_sorted(model: mjx.Model) -> mjx.Model:
 
 
 def _see_cylinders(model: mjx.Model, data: mjx.Data) -> jax.Array:
-    """`sensordata` with rangefinders stopped by cylinders, which MJX's rays pass through."""
+    """Stop the rangefinders in `sensordata` at cylinders, which MJX's rays pass through."""
     sensors = np.flatnonzero(model.sensor_type == mjx.SensorType.RANGEFINDER)
     geoms = np.flatnonzero(model.geom_type == mjx.GeomType.CYLINDER)
     if not len(sensors) or not len(geoms):
@@ -66,7 +66,7 @@ def _see_cylinders(model: mjx.Model, data: mjx.Data) -> jax.Array:
 
 
 def _ray_cylinder(origin: jax.Array, direction: jax.Array, radius: jax.Array, half_height: jax.Array) -> jax.Array:
-    """How far along each ray the surface of a cylinder about the z axis is first met, or infinity."""
+    """Find how far along each ray the surface of a cylinder about the z axis is first met, or infinity."""
     either = np.array([-1.0, 1.0])[:, None, None]
     a = (direction[..., :2] ** 2).sum(-1)
     b = (direction[..., :2] * origin[..., :2]).sum(-1)

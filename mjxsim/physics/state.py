@@ -1,4 +1,4 @@
-"""The state of a batch of worlds, and the handling of worlds that diverge."""
+"""State of a batch of worlds, and the handling of worlds that diverge."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ import mujoco
 from mujoco import mjx
 
 from mjxsim.physics.algebra import join, worlds_last
-from mjxsim.physics.model import Leaves, SharedModel, replaced_fields
+from mjxsim.physics.model.shared import Leaves, SharedModel, replaced_fields
 
 T = TypeVar("T")
 _INPUTS = ("qpos", "qvel", "act", "qacc_warmstart", "ctrl", "qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat")
@@ -19,7 +19,7 @@ _INPUTS = ("qpos", "qvel", "act", "qacc_warmstart", "ctrl", "qfrc_applied", "xfr
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class State:
-    """The physical state of every world. It is a pytree, and each array has a leading worlds axis.
+    """Physical state of every world. It is a pytree, and each array has a leading worlds axis.
 
     Attributes:
         data: MJX's data, such as `qpos` (worlds, nq). Poses, contacts, forces and sensors all describe it.
@@ -38,7 +38,7 @@ class State:
 
 
 def select(mask: jax.Array, new: T, old: T) -> T:
-    """`new` in the worlds (on the leading axis) where the mask is set, else `old`."""
+    """Take `new` in the worlds (on the leading axis) where the mask is set, else `old`."""
 
     def select_leaf(new_leaf: jax.Array, old_leaf: jax.Array) -> jax.Array:
         trailing_axes = (1,) * (old_leaf.ndim - 1)
@@ -48,7 +48,7 @@ def select(mask: jax.Array, new: T, old: T) -> T:
 
 
 def has_diverged(arrays: Iterable[jax.Array]) -> jax.Array:
-    """Which worlds (on the last axis) hold a NaN, or a number past MuJoCo's limit."""
+    """Find which worlds (on the last axis) hold a NaN, or a number past MuJoCo's limit."""
     flat = join([x.reshape(x.size // x.shape[-1], x.shape[-1]) for x in arrays])
     return ~(jnp.abs(flat) < mujoco.mjMAXVAL).all(0)
 

@@ -1,4 +1,4 @@
-"""The loop over substeps, which also flags the worlds that diverge and holds them at the starting pose."""
+"""Loop over substeps, which also flags the worlds that diverge and holds them at the starting pose."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
@@ -10,14 +10,14 @@ from jaxtyping import PyTree
 from mujoco import mjx
 
 from mjxsim.physics.algebra import Array, barrier, worlds_first, worlds_last
-from mjxsim.physics.model import SharedModel
+from mjxsim.physics.model.shared import SharedModel
 from mjxsim.physics.state import State, has_diverged
 
 Report = TypeVar("Report")
 
 
 class Motion(NamedTuple):
-    """The state that one substep hands to the next: mjx.Data's fields of the same names, worlds last."""
+    """State that one substep hands to the next: mjx.Data's fields of the same names, worlds last."""
 
     time: Array
     qpos: Array
@@ -28,11 +28,11 @@ class Motion(NamedTuple):
 
     @staticmethod
     def of(data: mjx.Data, remainder: Array) -> "Motion":
-        """The motion of batched data and its remainder, which both have the worlds first."""
+        """Return the motion of batched data and its remainder, which both have the worlds first."""
         return worlds_last(Motion(data.time, data.qpos, data.qvel, data.act, data.qacc_warmstart, remainder))
 
     def into(self, data: mjx.Data) -> mjx.Data:
-        """Batched data with this motion."""
+        """Return batched data with this motion."""
         fields = self._asdict()
         del fields["remainder"]
         return data.replace(**worlds_first(fields, len(data.time)))
@@ -85,7 +85,7 @@ def run(
 
 
 def _at_start(shared: SharedModel, motion: Motion) -> Motion:
-    """The motion of a diverged world. It keeps a usable warm start, so that it does not hold the solver up."""
+    """Return the motion of a diverged world. It keeps a usable warm start, so that it does not hold the solver up."""
     usable = jnp.abs(motion.qacc_warmstart) < mujoco.mjMAXVAL
     return motion._replace(
         qpos=shared.start.qpos[:, None],

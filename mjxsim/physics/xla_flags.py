@@ -1,4 +1,4 @@
-"""The flags of XLA that our physics needs. They are read once, when JAX starts."""
+"""Flags of XLA that our physics needs. They are read once, when JAX starts."""
 
 import importlib.util
 import os
@@ -17,7 +17,7 @@ _PARSE_FLAGS = "from jaxlib import xla_client; xla_client.CompileOptions()"
 
 
 def use_cuda_graphs() -> None:
-    """If JAX is installed for CUDA, run loops as CUDA graphs.
+    """Run loops as CUDA graphs, if JAX is installed for CUDA.
 
     A substep is hundreds of small kernels in nested loops, so on a GPU its time is that of launching them.
     """
@@ -26,7 +26,7 @@ def use_cuda_graphs() -> None:
 
 
 def allow_empty_arrays() -> None:
-    """JAX 0.11's new form of shardings crashes on a shard_map over an empty array, of which MJX's data has many."""
+    """Avoid JAX 0.11's new shardings, which crash on a shard_map over an empty array. MJX's data has many."""
     if jax.__version_info__[:2] != (0, 11):
         return
     if not xla_bridge.backends_are_initialized():
@@ -48,7 +48,7 @@ def _add(flags: dict[str, str]) -> None:
 
 
 def _xla_accepts(flags: str) -> bool:
-    """XLA ends the process at a flag or a value that it does not know, so another process tries them."""
+    """Try flags in another process, since XLA ends the process at a flag or a value that it does not know."""
     environment = os.environ | {"XLA_FLAGS": flags}
     trial = subprocess.run([sys.executable, "-Pc", _PARSE_FLAGS], env=environment, capture_output=True, check=False)
     return trial.returncode == 0

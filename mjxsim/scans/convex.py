@@ -9,7 +9,7 @@ from scipy.spatial import ConvexHull, KDTree
 
 import render
 from mjxsim.scans.voxels import Grid
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 _FEWEST_SPLATS = 20
 _MOST_POINTS = 20_000
@@ -38,7 +38,7 @@ class _Cut(NamedTuple):
 
 
 def solid_points(splats: render.Splats) -> np.ndarray:
-    """The centres (N, 3) of the splats that are neither faint nor alone."""
+    """Return the centres (N, 3) of the splats that are neither faint nor alone."""
     if len(splats) < _FEWEST_SPLATS:
         raise UserError(f"the box holds only {len(splats)} splats above the surface around it, too few for an object")
     points = splats.means[splats.opacities >= _FAINT * np.percentile(splats.opacities, 75)].astype(float)
@@ -51,7 +51,7 @@ def solid_points(splats: render.Splats) -> np.ndarray:
 
 
 def flat_foot(points: np.ndarray, bottom: float) -> tuple[np.ndarray, bool]:
-    """An underside, which no scan sees: the object's lowest points (N, 3), moved to the height that it stands on.
+    """Make an underside, which no scan sees: the object's lowest points (N, 3), moved to the height it stands on.
 
     Also tells whether more than the usual share had to be taken, so that the object does not topple.
     """
@@ -67,7 +67,7 @@ def flat_foot(points: np.ndarray, bottom: float) -> tuple[np.ndarray, bool]:
 
 
 def convex_pieces(points: np.ndarray, most: int) -> list[np.ndarray]:
-    """The vertices of up to `most` pieces around points on a surface. Each cut is the one that saves most volume."""
+    """Cut points on a surface into up to `most` pieces, as vertices. Each cut is the one that saves most volume."""
     gap = np.ptp(points, axis=0).max() / _VOXELS
     pieces = [_Piece.around(np.concatenate([points, _inside(points, gap)]))]
 
@@ -82,7 +82,7 @@ def convex_pieces(points: np.ndarray, most: int) -> list[np.ndarray]:
 
 
 def _inside(points: np.ndarray, cell: float) -> np.ndarray:
-    """Points that fill the surface, so that no cut can save volume by hollowing the object out."""
+    """Return points that fill the surface, so that no cut can save volume by hollowing the object out."""
     grid = Grid.around(points, cell)
     shell = ndimage.binary_dilation(np.pad(grid.tally(points) > 0, 2))
     # Layer by layer along each axis, since the surface is open where the scan could not see it.
@@ -92,7 +92,7 @@ def _inside(points: np.ndarray, cell: float) -> np.ndarray:
 
 
 def _thickness(points: np.ndarray) -> float:
-    """Their standard deviation in the direction in which it is least."""
+    """Measure their standard deviation in the direction in which it is least."""
     return float(np.sqrt(max(np.linalg.eigvalsh(np.cov(points.T))[0], 0)))
 
 

@@ -11,7 +11,7 @@ from mjxsim.scene import Scene
 
 
 class Pose(NamedTuple):
-    """A frame in the world."""
+    """Frame in the world."""
 
     position: np.ndarray  # (3,)
     rotation: Rotation
@@ -35,11 +35,11 @@ class Pose(NamedTuple):
 
 
 def fixed_sites(scene: Scene) -> list[str]:
-    """The sites whose scans never move."""
+    """List the sites whose scans never move."""
     model = scene.model
     return [site for site in scene.splats if site == "world" or is_fixed(model, int(model.site(site).bodyid[0]))]
 
 
 def is_fixed(model: mujoco.MjModel, body: int) -> bool:
-    """Whether neither a joint nor a mocap pose moves a body."""
+    """Tell whether neither a joint nor a mocap pose moves a body."""
     return bool(model.body_weldid[body] == 0 and model.body_mocapid[model.body_rootid[body]] < 0)

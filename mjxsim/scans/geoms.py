@@ -19,29 +19,29 @@ _SAMPLED_POINTS = 20_000
 
 
 def colliders(model: mujoco.MjModel) -> np.ndarray:
-    """The ids of the geoms that can touch anything."""
+    """List the ids of the geoms that can touch anything."""
     return np.union1d(np.flatnonzero(model.geom_contype | model.geom_conaffinity), [model.pair_geom1, model.pair_geom2])
 
 
 def fixed_colliders(model: mujoco.MjModel) -> list[int]:
-    """Those of them that never move."""
+    """List those of them that never move."""
     return [int(geom) for geom in colliders(model) if is_fixed(model, model.geom_bodyid[geom])]
 
 
 def world_triangles(
     model: mujoco.MjModel, data: mujoco.MjData, geom: int, reach: float = _ENDLESS, hull: bool = False
 ) -> np.ndarray:
-    """What `triangles` gives, in the world."""
+    """Return what `triangles` gives, in the world."""
     return triangles(model, geom, reach, hull) @ data.geom_xmat[geom].reshape(3, 3).T + data.geom_xpos[geom]
 
 
 def corners(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray:
-    """(N, 3) in the world: the vertices of a geom's triangles."""
+    """Return (N, 3) in the world: the vertices of a geom's triangles."""
     return np.unique(world_triangles(model, data, geom).reshape(-1, 3), axis=0)
 
 
 def collider_corners(model: mujoco.MjModel, data: mujoco.MjData, mask: np.ndarray) -> np.ndarray:
-    """(N, 3) in the world: the vertices of those geoms of a mask (ngeom,) that collide. There may be none."""
+    """Return (N, 3) in the world: the vertices of those geoms of a mask (ngeom,) that collide. There may be none."""
     geoms = np.intersect1d(np.flatnonzero(mask), colliders(model))
     return np.concatenate([np.zeros((0, 3)), *(corners(model, data, geom) for geom in geoms)])
 
@@ -51,7 +51,7 @@ def face_areas(faces: np.ndarray) -> np.ndarray:
 
 
 def sample_triangles(faces: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Random points (count, 3) on triangles (T, 3, 3), their normals, and the triangle that each is on."""
+    """Sample random points (count, 3) on triangles (T, 3, 3), their normals, and the triangle that each is on."""
     rng = np.random.default_rng(0)
     chosen = rng.choice(len(faces), count, p=weights / weights.sum())
     points = np.einsum("nc,ncd->nd", rng.dirichlet(np.ones(3), count), faces[chosen])
@@ -59,7 +59,7 @@ def sample_triangles(faces: np.ndarray, weights: np.ndarray, count: int) -> tupl
 
 
 def half_spaces(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray:
-    """(faces, 4) of a geom's convex hull in the world, inside which `faces @ (x, y, z, 1) <= 0`."""
+    """Return (faces, 4) of a geom's convex hull in the world, inside which `faces @ (x, y, z, 1) <= 0`."""
     if model.geom_type[geom] == Geom.mjGEOM_PLANE:  # It collides everywhere, whatever size it is drawn at.
         normal = data.geom_xmat[geom].reshape(3, 3)[:, 2]
         return np.append(normal, -normal @ data.geom_xpos[geom])[None]
@@ -67,7 +67,7 @@ def half_spaces(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.nda
 
 
 def near_colliders(model: mujoco.MjModel, data: mujoco.MjData, geoms: Iterable[int], points: np.ndarray) -> float:
-    """The share of the points (N, 3) that lie within about NEAR of one of these geoms."""
+    """Measure the share of the points (N, 3) that lie within about NEAR of one of these geoms."""
     far = points[:: len(points) // _SAMPLED_POINTS + 1]
     count = len(far)
     for geom in geoms:

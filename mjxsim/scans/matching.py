@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 
 import render
 from mjxsim.scene import Scene
+from render.common.errors import UserError
 from render.maths.rotations import normalize
-from render.support.errors import UserError
 
 _RANGE = np.array([0.11] * 3 + [np.radians(11)] * 3)  # the metres and radians within which guesses lie
 _GUESSES = 1024  # in a round
@@ -64,14 +64,14 @@ def match_photo(scene: Scene, data: mujoco.MjData, camera: int, photo: Image.Ima
 
 
 def _guesses(rng: np.random.Generator) -> np.ndarray:
-    """(_GUESSES, 6): shifts and turns, each even within its ball. The first is no motion at all."""
+    """Return (_GUESSES, 6): shifts and turns, each even within its ball. The first is no motion at all."""
     vectors = normalize(rng.normal(size=(_GUESSES, 2, 3))) * np.cbrt(rng.random((_GUESSES, 2, 1)))
     vectors[0] = 0
     return vectors.reshape(-1, 6) * _RANGE
 
 
 class _Comparison:
-    """The photo against renders at one level. A motion (6,) is a shift and a rotation vector in the camera's frame."""
+    """Photo against renders at one level. A motion (6,) is a shift and a rotation vector in the camera's frame."""
 
     def __init__(self, scene: Scene, data: mujoco.MjData, camera: int, photo: Image.Image, level: _Level) -> None:
         width = min(level.width, photo.width)
@@ -100,7 +100,7 @@ class _Comparison:
         return float(np.mean(self._errors(motion) ** 2))
 
     def refine(self, motion: np.ndarray) -> np.ndarray:
-        """By Gauss-Newton on finite differences, which see edges move where a rasterizer's gradients do not."""
+        """Refine by Gauss-Newton on finite differences, which see edges move where a rasterizer's gradients do not."""
 
         def errors(steps: np.ndarray) -> np.ndarray:
             return self._errors(motion + self._steps * steps)
@@ -114,7 +114,7 @@ class _Comparison:
         return motion + self._steps * found.x
 
     def color_map(self, motion: np.ndarray) -> np.ndarray:
-        """(3, 4), by least squares. It is drawn towards doing nothing, for colours that the picture lacks."""
+        """Return (3, 4), by least squares. It is drawn towards doing nothing, for colours that the picture lacks."""
         rendered, real = (_blur(image, 2).reshape(-1, 3) for image in (self._draw(motion).color, self._photo))
         kept = (real.max(1) < _CLIPPED) & (real.min(1) > 1 - _CLIPPED)
         inputs = np.column_stack([rendered, np.ones(len(rendered))])[kept]
@@ -127,13 +127,13 @@ class _Comparison:
         return self._renderer(self._model, self._data)
 
     def _details(self, image: np.ndarray) -> np.ndarray:
-        """(pixels, 3), thinned as far as the blur allows."""
+        """Return (pixels, 3), thinned as far as the blur allows."""
         stride = max(int(1.7 * self._level.blur), 1)
         sharp = _blur(image, self._level.blur)[::stride, ::stride]
         return (sharp - _blur(sharp, self._level.background / stride)).reshape(-1, 3)
 
     def _errors(self, motion: np.ndarray) -> np.ndarray:
-        """What is left of the photo's details, once the render's are mixed to match them best."""
+        """Return what is left of the photo's details, once the render's are mixed to match them best."""
         details = self._details(self._draw(motion).color).astype(float)
         mixing, *_ = np.linalg.lstsq(details, self._wanted)
         return (details @ mixing - self._wanted).ravel()

@@ -58,7 +58,7 @@ def deal(model: mujoco.MjModel, data: mujoco.MjData, scan: render.Splats, links:
 
 
 def _sample(model: mujoco.MjModel, data: mujoco.MjData, geoms: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Points spread evenly over some geoms, with their normals and their geoms' ids."""
+    """Draw points spread evenly over some geoms, with their normals and their geoms' ids."""
     if len(geoms) == 0:
         return np.zeros((0, 3)), np.zeros((0, 3)), np.zeros(0, int)
     by_geom = [world_triangles(model, data, geom) for geom in geoms]

@@ -1,4 +1,4 @@
-"""The surface that a scanned object stands on: finding it, and mending the hole that the object leaves in it."""
+"""Surface that a scanned object stands on: finding it, and mending the hole that the object leaves in it."""
 
 import dataclasses
 from typing import NamedTuple
@@ -26,7 +26,7 @@ _NEIGHBOURS = 48  # that give each of them its colour
 
 
 class Support(NamedTuple):
-    """The plane z = slope @ (x, y) + offset. Its splats lie within `thickness` of it."""
+    """Plane z = slope @ (x, y) + offset. Its splats lie within `thickness` of it."""
 
     slope: np.ndarray
     offset: float
@@ -40,7 +40,7 @@ class Support(NamedTuple):
 
 
 def find_support(splats: render.Splats, box: np.ndarray) -> Support | None:
-    """The nearly level surface around the bottom of a box (2, 3), if there is one."""
+    """Find the nearly level surface around the bottom of a box (2, 3), if there is one."""
     size = box[1] - box[0]
     beside = _outside(box[:, :2], splats.means[:, :2])
     heights = (splats.means[:, 2] - box[0, 2]) / size[2]
@@ -66,7 +66,7 @@ def find_support(splats: render.Splats, box: np.ndarray) -> Support | None:
 
 
 def stands_out(splats: render.Splats, support: Support) -> np.ndarray:
-    """Which splats of a box are the object's: those over the surface, but for low clumps apart, such as crumbs."""
+    """Find which splats of a box are the object's: those over the surface, but for low clumps apart, such as crumbs."""
     is_over = support.heights(splats.means) > support.thickness
     solid = solid_points(splats[is_over])
     tree = KDTree(solid)
@@ -81,7 +81,7 @@ def stands_out(splats: render.Splats, support: Support) -> np.ndarray:
 
 
 def fill_hole(rest: render.Splats, support: Support, hole: np.ndarray) -> render.Splats:
-    """Splats for a rectangle (2, 2) of the surface: its surroundings mirrored inwards, over a patch of their colour."""
+    """Fill a rectangle (2, 2) of the surface with its surroundings mirrored inwards, over a patch of their colour."""
     beside = _outside(hole, rest.means[:, :2])
     on_surface = np.abs(support.heights(rest.means)) < 2 * support.thickness
     around = rest[on_surface & (beside > 0) & (beside < np.ptp(hole, axis=0).max())]
@@ -92,12 +92,12 @@ def fill_hole(rest: render.Splats, support: Support, hole: np.ndarray) -> render
 
 
 def _outside(rectangle: np.ndarray, xy: np.ndarray) -> np.ndarray:
-    """How far each point is past the sides of a rectangle (2, 2). Within it, that is negative."""
+    """Find how far each point is past the sides of a rectangle (2, 2). Within it, that is negative."""
     return np.maximum(rectangle[0] - xy, xy - rectangle[1]).max(1)
 
 
 def _mirrored(around: render.Splats, support: Support, hole: np.ndarray, axis: int, side: int) -> render.Splats:
-    """Those images in one side of the hole that are closer to that side than to any other."""
+    """Return those images in one side of the hole that are closer to that side than to any other."""
     means = around.means.copy()
     means[:, axis] = 2 * hole[side, axis] - means[:, axis]
     means[:, 2] = support.level(means[:, :2]) + support.heights(around.means)
@@ -108,7 +108,7 @@ def _mirrored(around: render.Splats, support: Support, hole: np.ndarray, axis: i
 
 
 def _smooth_patch(around: render.Splats, support: Support, hole: np.ndarray) -> render.Splats:
-    """Flat splats just under the surface, which show where the surroundings have gaps of their own."""
+    """Make flat splats just under the surface, which show where the surroundings have gaps of their own."""
     spacing = np.ptp(hole, axis=0).max() / _PATCH_SIDE
     ticks = [np.arange(low, high + spacing / 2, spacing) for low, high in hole.T]
     xy = np.stack(np.meshgrid(*ticks), -1).reshape(-1, 2)

@@ -1,4 +1,4 @@
-"""The synthetic room and bottle of `tabletop`, generated from a fixed seed."""
+"""Synthetic room and bottle of `tabletop`, generated from a fixed seed."""
 
 import functools
 
@@ -31,7 +31,7 @@ def room() -> render.Splats:
 
 
 def bottle() -> render.Splats:
-    """About the body's origin, with a label whose sides differ."""
+    """Make a bottle about the body's origin, with a label whose sides differ."""
     build = Builder(np.random.default_rng(1))
 
     def paint(p: np.ndarray) -> np.ndarray:
@@ -136,7 +136,7 @@ def _shelves(build: Builder) -> None:
 
 
 def _plant(build: Builder, count: int) -> None:
-    """A pot, and exactly as many leaves as make `count` splats."""
+    """Add a pot, and exactly as many leaves as make `count` splats."""
     before = len(build)
     build.lathe(_PLANT, [(0.06, 0), (0.085, 0.15), (0, 0.14)], 0.009, _PALETTE[3], gloss=0.15)
     count -= len(build) - before
@@ -157,7 +157,7 @@ def _plant(build: Builder, count: int) -> None:
 
 
 def _openness(points: np.ndarray, normals: np.ndarray) -> np.ndarray:
-    """Ambient occlusion, from how near other things are to points a little way off each surface."""
+    """Compute ambient occlusion, from how near other things are to points a little way off each surface."""
     light = np.ones(len(points))
     for step in (0.08, 0.45):
         probe = (points + step * normals).T.astype(np.float32)

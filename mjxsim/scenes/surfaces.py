@@ -51,7 +51,7 @@ class Builder:
         gloss: float = 0.0,
         glow: float = 0.0,
     ) -> None:
-        """A Patch, any of whose fields may be given once for all its splats."""
+        """Add a Patch, any of whose fields may be given once for all its splats."""
 
         def each(values: ArrayLike, width: int) -> np.ndarray:
             return np.broadcast_to(values, (len(points), width))
@@ -68,7 +68,7 @@ class Builder:
         self.patches.append(patch)
 
     def sheet(self, corner: Vector, u: Vector, v: Vector, spacing: float, paint: Paint, **finish: float) -> None:
-        """A rectangle with sides `u` and `v`, facing along u x v."""
+        """Add a rectangle with sides `u` and `v`, facing along u x v."""
         sides = np.array([u, v], float)
         lengths = np.linalg.norm(sides, axis=1)
         counts = np.maximum(np.round(lengths / spacing).astype(int), 1)
@@ -79,7 +79,7 @@ class Builder:
     def box(
         self, low: Vector, high: Vector, spacing: float, paint: Paint, top: float | None = None, **finish: float
     ) -> None:
-        """All six faces. The top one has the spacing `top`, if that is given, and the underside is coarse."""
+        """Add all six faces. The top one has the spacing `top`, if that is given, and the underside is coarse."""
         edges = np.diag(np.subtract(high, low))
         for axis in range(3):
             u = edges[(axis + 1) % 3]
@@ -91,7 +91,7 @@ class Builder:
     def lathe(
         self, foot: Vector, profile: Sequence[tuple[float, float]], spacing: float, paint: Paint, **finish: float
     ) -> None:
-        """The surface swept by (radius, height) points about the vertical through `foot`."""
+        """Add the surface swept by (radius, height) points about the vertical through `foot`."""
         for start, stop in itertools.pairwise(np.array(profile)):
             segment = stop - start
             widening, rise = segment
@@ -105,7 +105,7 @@ class Builder:
                 self.add(points, normals, np.cross(_UP, outward), _WIDTH * spacing, paint, **finish)
 
     def bake(self, light: np.ndarray, openness: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> render.Splats:
-        """Splats lit from the point `light`, and darkened where openness(points, normals) is under one."""
+        """Bake splats lit from the point `light`, and darkened where openness(points, normals) is under one."""
         points, normals, along, size, colour, gloss, glow = map(np.concatenate, zip(*self.patches, strict=True))
         to_light = normalize(light - points)
         facing = dot(normals, to_light)
@@ -131,7 +131,7 @@ class Builder:
 
 
 def noise(points: np.ndarray, scale: float | Sequence[float], seed: int = 0) -> np.ndarray:
-    """(N, 1) smooth noise of unit spread, varying over about `scale` metres along each axis."""
+    """Draw (N, 1) smooth noise of unit spread, varying over about `scale` metres along each axis."""
     rng = np.random.default_rng(seed)
     waves = (points / scale) @ rng.normal(0, 3, (3, 8)) + rng.uniform(0, 2 * np.pi, 8)
     return np.sin(waves.astype(np.float32)).sum(1, keepdims=True) / 2

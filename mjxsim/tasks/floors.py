@@ -19,7 +19,7 @@ _BOARD = 0.001  # metres, half the thickness of what replaces a plane
 
 
 def drivable(scene: Scene, prefix: str) -> Scene:
-    """The scene with colliders for its floor and for what is on it. The names of any new ones begin with `prefix`."""
+    """Give a scene colliders for its floor and for what is on it. The names of any new ones begin with `prefix`."""
     data = posed(scene.model, None)
     scans = [Pose.of_site(data, site).to_world(scene.splats[site]) for site in fixed_sites(scene)]
     if not sum(map(len, scans)):
@@ -49,7 +49,7 @@ def drivable(scene: Scene, prefix: str) -> Scene:
 
 
 def _without_raised_planes(scene: Scene, data: mujoco.MjData, floor: float) -> Scene:
-    """A plane fills all the space beneath it, so one that stands for a table becomes a board of its drawn size."""
+    """Turn each plane that stands for a table into a board of its drawn size, since a plane fills all beneath it."""
     model = scene.model
     faces_up = (model.geom_type == Geom.mjGEOM_PLANE) & (data.geom_xmat[:, 8] > 0.9)
     raised = faces_up & (data.geom_xpos[:, 2] > floor + _RAISED) & model.geom_size[:, :2].all(1)

@@ -1,4 +1,4 @@
-"""The base of the tasks that grasp."""
+"""Base of the tasks that grasp."""
 
 from typing import Any
 
@@ -10,9 +10,9 @@ from mujoco import mjx
 import render
 from mjxsim.physics.contacts import squeeze
 from mjxsim.scene import Scene
-from mjxsim.tasks.motions import entries
+from mjxsim.tasks.controllers.motions import entries
 from mjxsim.tasks.table import TableTask
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 # Flags with which grasping is learned from reward alone.
 SMALL_CNN = {"network": "cnn", "image_size": 16, "learning_rate": 1e-3}
@@ -24,7 +24,7 @@ _ALIGNED_DISTANCE = 0.014  # metres from the goal, within which closing the fing
 
 
 class GripperTask(TableTask):
-    """A table task with one more action, the rate at which the gripper closes.
+    """Table task with one more action, the rate at which the gripper closes.
 
     The gripper is the one actuator that is not the arm's, and it is open at the keyframe. Memory is its command, the
     grip, from 0 (open) to 1, with which "proprio" ends.
@@ -72,7 +72,7 @@ class GripperTask(TableTask):
         return squeeze(model, data, self._of_target(data, self._objects.bodies), self._robot) > _GRASPING_FORCE
 
     def _grasping_reward(self, data: mjx.Data, grip: jax.Array, grasped: jax.Array) -> jax.Array:
-        """Up to 0.65 for coming over the object with open fingers, and closing them on it."""
+        """Pay up to 0.65 for coming over the object with open fingers, and closing them on it."""
         to_goal = self.to_goal(data)
         distance = jnp.linalg.norm(to_goal)
         sideways = jnp.linalg.norm(to_goal[:2])

@@ -1,4 +1,4 @@
-"""The task "lift"."""
+"""Task "lift"."""
 
 import jax
 import jax.numpy as jnp
@@ -7,8 +7,8 @@ from mujoco import mjx
 
 import render
 from mjxsim.task import Evaluation
+from mjxsim.tasks.controllers.motions import POSITION_UNIT
 from mjxsim.tasks.gripper import SAC_RECIPE, SMALL_CNN, GripperTask
-from mjxsim.tasks.motions import POSITION_UNIT
 
 _LIFTED_HEIGHT = 0.1  # metres
 _HELD_DISTANCE = 0.04  # metres between the pinch point and the goal
@@ -86,12 +86,12 @@ class Lift(GripperTask):
         return jnp.append(self._motion.action_for(model, data, jnp.clip(velocity, -1, 1)), closing)
 
     def _choose_goal_heights(self, tops: np.ndarray) -> np.ndarray:
-        """The fingers must reach past a short object's top, and the palm must clear a tall one's."""
+        """Choose heights at which the fingers reach past a short object's top, and the palm clears a tall one's."""
         if self.goal_height != Lift.goal_height:  # A subclass knows its own object.
             return super()._choose_goal_heights(tops)
         least, most = _GRASP_DEPTHS
         return np.clip(self.goal_height, tops - most, tops - least)
 
     def _height(self, data: mjx.Data) -> jax.Array:
-        """How far the bottle is above its height at home, in metres."""
+        """Find how far the bottle is above its height at home, in metres."""
         return self.object_position(data)[2] - self._of_target(data, self._objects._centres[:, 2])

@@ -1,4 +1,4 @@
-"""The task "navigate"."""
+"""Task "navigate"."""
 
 import warnings
 from pathlib import Path
@@ -15,11 +15,11 @@ from mjxsim.keyframes import home_keyframe
 from mjxsim.scans.free_space import FreeSpace
 from mjxsim.scene import Scene
 from mjxsim.task import Evaluation, Task
-from mjxsim.tasks.drive import DifferentialDrive
+from mjxsim.tasks.controllers.drive import DifferentialDrive
+from mjxsim.tasks.controllers.motions import entries
 from mjxsim.tasks.floors import drivable
 from mjxsim.tasks.lookups import camera_options
-from mjxsim.tasks.motions import entries
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 _PREFIX = "navigate/"  # of all that the task adds to a scene
 _TIMESTEP = 0.01  # seconds, for the task's own robot
@@ -44,7 +44,7 @@ _DIRECTIONS = np.linspace(-np.pi, np.pi, 32, endpoint=False, dtype=np.float32)
 
 
 class Journey(NamedTuple):
-    """The memory of `Navigate`, in metres."""
+    """Memory of `Navigate`, in metres."""
 
     position: jax.Array  # (2,), after the last step
     remaining: jax.Array  # to the goal, around obstacles
@@ -206,12 +206,12 @@ class Navigate(Task):
         return jnp.append(xy, self.space.floor(xy))
 
     def _bearing(self, data: mjx.Data) -> jax.Array:
-        """The radians by which the goal lies to the robot's left, as the crow flies."""
+        """Measure the radians by which the goal lies to the robot's left, as the crow flies."""
         x, y = self._goal(data) - self.base.position(data)
         return jnp.angle((x + 1j * y) * jnp.exp(-1j * self.base.heading(data)))
 
     def _best_turn(self, data: mjx.Data) -> jax.Array:
-        """The radians to the left in which a short drive gains most, and keeps clear of things."""
+        """Find the radians to the left in which a short drive gains most, and keeps clear of things."""
         position = self.base.position(data)
 
         def cost(heading: jax.Array) -> jax.Array:

@@ -11,8 +11,8 @@ from mujoco import mjx
 from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.scans.geoms import collider_corners
 from mjxsim.tasks.lookups import free_joint_address
-from render.support.errors import UserError
-from render.support.names import find_by_suffix
+from render.common.errors import UserError
+from render.common.names import find_by_suffix
 
 
 class OneOf:
@@ -55,7 +55,7 @@ class OneOf:
         self._parked[:, 2] += beyond_sight + spacing * np.arange(len(names))
 
     def draw(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> mjx.Data:
-        """The data with one body in place and the others out of the way, for `Task.reset`.
+        """Return the data with one body in place and the others out of the way, for `Task.reset`.
 
         Args:
             key: One random key.
@@ -72,7 +72,7 @@ class OneOf:
         )
 
     def index(self, data: mjx.Data) -> jax.Array:
-        """Which of `bodies` this episode has.
+        """Find which of `bodies` this episode has.
 
         Args:
             data: One world's data, from `draw` or later.
@@ -80,12 +80,12 @@ class OneOf:
         return data.qpos[self._addresses + 2].argmin()
 
     def _shifted(self, data: mjx.Data, shift: jax.Array) -> mjx.Data:
-        """The data with the bodies moved by (2,) in x and y."""
+        """Return the data with the bodies moved by (2,) in x and y."""
         return data.replace(qpos=data.qpos.at[self._addresses[:, None] + np.arange(2)].add(shift[None]))
 
 
 def _heights(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> tuple[float, float]:
-    """Of a free body's lowest and highest points: those of its colliders, or if it has none, its centre of mass."""
+    """Find a free body's lowest and highest points: those of its colliders, or if it has none, its centre of mass."""
     points = collider_corners(model, data, model.body_rootid[model.geom_bodyid] == body)
     heights = np.append(points[:, 2], data.xipos[body, 2])
     return heights.min(), heights.max()

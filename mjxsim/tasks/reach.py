@@ -1,4 +1,4 @@
-"""The task "reach"."""
+"""Task "reach"."""
 
 import jax
 import jax.numpy as jnp
@@ -6,7 +6,7 @@ from mujoco import mjx
 
 import render
 from mjxsim.task import Evaluation
-from mjxsim.tasks.motions import MAX_SPEED, POSITION_UNIT
+from mjxsim.tasks.controllers.motions import MAX_SPEED, POSITION_UNIT
 from mjxsim.tasks.table import TableTask
 
 _TOLERANCE = 0.03  # metres from the goal that count as success

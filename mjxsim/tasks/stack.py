@@ -1,4 +1,4 @@
-"""The task "stack"."""
+"""Task "stack"."""
 
 import warnings
 
@@ -15,8 +15,8 @@ from mjxsim.scene import Scene
 from mjxsim.task import Evaluation
 from mjxsim.tasks.gripper import SAC_RECIPE, GripperTask
 from mjxsim.tasks.lookups import free_joint_address
-from render.support.errors import UserError
-from render.support.names import find_by_suffix
+from render.common.errors import UserError
+from render.common.names import find_by_suffix
 
 _RED = "red_block"
 _BLUE = "blue_block"
@@ -148,12 +148,12 @@ class Stack(GripperTask):
         return (jnp.linalg.norm(to_top[:2]) < _STACKED_SIDEWAYS) & (jnp.abs(to_top[2]) < _STACKED_HEIGHT)
 
     def _to_top(self, data: mjx.Data) -> jax.Array:
-        """(3,): from the red block to its place on the blue one, in metres."""
+        """Return (3,): from the red block to its place on the blue one, in metres."""
         return data.xipos[self._blue].at[2].add(_SIDE) - self.object_position(data)
 
 
 def _surface_under(model: mujoco.MjModel, data: mujoco.MjData, site: int) -> np.ndarray:
-    """The first point straight under a site of a geom that is fixed to the world and collides."""
+    """Find the first point straight under a site of a geom that is fixed to the world and collides."""
     start = data.site_xpos[site]
     down = np.array([0.0, 0.0, -1.0])
     is_solid = (model.geom_contype | model.geom_conaffinity) != 0

@@ -1,4 +1,4 @@
-"""The base of the tasks that have an arm, a wrist camera and an object on a table."""
+"""Base of the tasks that have an arm, a wrist camera and an object on a table."""
 
 from typing import Any
 
@@ -13,13 +13,13 @@ import render
 from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.scene import Scene
 from mjxsim.task import Task
-from mjxsim.tasks.arm import Arm
+from mjxsim.tasks import variation
+from mjxsim.tasks.controllers.arm import Arm
+from mjxsim.tasks.controllers.motions import MOTIONS, POSITION_UNIT
 from mjxsim.tasks.lookups import camera_options
-from mjxsim.tasks.motions import MOTIONS, POSITION_UNIT
 from mjxsim.tasks.objects import OneOf
-from render.maths import rotations
-from render.support.errors import UserError
-from render.support.names import find_by_suffix, names
+from render.common.errors import UserError
+from render.common.names import find_by_suffix, names
 
 _STEP_SECONDS = 0.05
 
@@ -27,16 +27,9 @@ _STEP_SECONDS = 0.05
 _MARGIN_XY = (0.18, 0.16)
 _MARGIN_ABOVE = 0.04
 
-# How far `vary` moves each quantity, either way.
-_CAMERA_QUAT_JITTER = 0.015  # half of an angle in radians, about each axis
-_CAMERA_POSITION_JITTER = 0.004  # metres
-_LIGHT_DIRECTION_JITTER = 0.4
-_LIGHT_BRIGHTNESS_JITTER = 0.5  # as a fraction
-_MATERIAL_COLOUR_JITTER = 0.1
-
 
 class TableTask(Task):
-    """The base of tasks with an arm, a wrist camera and a free body on a table. A subclass need only add `evaluate`.
+    """Base of tasks with an arm, a wrist camera and a free body on a table. A subclass need only add `evaluate`.
 
     The goal is a point above the object. An action begins with the arm's entries, as `motion` lays them out; a subclass
     may use more by raising `action_size`, in which it counts 3 for the arm. The observation holds each camera's image,
@@ -131,14 +124,14 @@ class TableTask(Task):
     def observe(
         self, key: jax.Array, model: mjx.Model, data: mjx.Data, memory: PyTree, frames: dict[str, render.Frame]
     ) -> dict[str, jax.Array]:
-        """The images, the hand's state as "proprio", and that with the way to the goal as "privileged"."""
+        """Return the images, the hand's state as "proprio", and that with the way to the goal as "privileged"."""
         images = super().observe(key, model, data, memory, frames)
         proprio = self._motion.proprio(model, data)
         privileged = jnp.concatenate([proprio, self.to_goal(data) / POSITION_UNIT])
         return images | {"proprio": proprio, "privileged": privileged}
 
     def object_position(self, data: mjx.Data) -> jax.Array:
-        """The object's centre of mass (3,) in the world, in metres.
+        """Return the object's centre of mass (3,) in the world, in metres.
 
         Args:
             data: One world's data.
@@ -146,7 +139,7 @@ class TableTask(Task):
         return data.xipos[self._of_target(data, self._objects.bodies)]
 
     def to_goal(self, data: mjx.Data) -> jax.Array:
-        """(3,) from the pinch point to the goal, in metres.
+        """Return (3,) from the pinch point to the goal, in metres.
 
         Args:
             data: One world's data.
@@ -157,42 +150,25 @@ class TableTask(Task):
     def randomize(self, key: jax.Array, model: mjx.Model) -> mjx.Model:
         if not self._vary:
             return model
-        keys = iter(jax.random.split(key, 6))
-
-        def jitter(shape: tuple[int, ...], amount: float) -> jax.Array:
-            return jax.random.uniform(next(keys), shape, minval=-amount, maxval=amount)
-
-        turn = jnp.concatenate([jnp.ones(1), jitter((3,), _CAMERA_QUAT_JITTER)])
-        camera_quat = rotations.multiply(model.cam_quat[self._camera], turn / jnp.linalg.norm(turn))
-        camera_shift = jitter((3,), _CAMERA_POSITION_JITTER)
-        light_shift = jitter((model.nlight, 3), _LIGHT_DIRECTION_JITTER)
-        brightness = 1 + jitter((model.nlight, 1), _LIGHT_BRIGHTNESS_JITTER)
-        colour_shift = jitter((model.nmat, 3), _MATERIAL_COLOUR_JITTER)
-        return model.replace(
-            cam_pos=model.cam_pos.at[self._camera].add(camera_shift),
-            cam_quat=model.cam_quat.at[self._camera].set(camera_quat),
-            light_dir=model.light_dir + light_shift,
-            light_diffuse=model.light_diffuse * brightness,
-            mat_rgba=model.mat_rgba.at[:, :3].add(colour_shift).clip(0, 1),
-        )
+        fields = {name: getattr(model, name) for name in variation.FIELDS}
+        return model.replace(**variation.vary_fields(key, fields, self._camera))
 
     def look(self, key: jax.Array) -> render.Look:
-        sites = self._splat_sites if self._vary else []
-        return render.Look(color={site: _random_tint(jax.random.fold_in(key, i)) for i, site in enumerate(sites)})
+        return variation.vary_look(key, self._splat_sites if self._vary else [])
 
     def describe(self) -> dict[str, Any]:
         return self._motion.describe() | {"arm": self.arm.describe()}
 
     def _choose_goal_heights(self, tops: np.ndarray) -> np.ndarray:
-        """For objects whose tops are this far over their centres of mass."""
+        """Choose the goals of objects whose tops are this far over their centres of mass."""
         return np.full(len(tops), self.goal_height)
 
     def _of_target(self, data: mjx.Data, values: np.ndarray) -> jax.Array:
-        """Of a value for each object, that of this episode's."""
+        """Pick this episode's value from one for each object."""
         return jnp.asarray(values)[self._objects.index(data)] if len(values) > 1 else values[0]
 
     def _place_object(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, jax.Array]:
-        """The data with the object moved at random, and what `to_goal` will give once its poses follow."""
+        """Return the data with the object moved at random, and what `to_goal` will give once its poses follow."""
         shift = jnp.array(self.object_range) * jax.random.uniform(key, (2,), minval=-1)
         if len(self._objects.bodies) == 1:
             return self._objects._shifted(data, shift), self.to_goal(data).at[:2].add(shift)
@@ -202,14 +178,7 @@ class TableTask(Task):
 
 
 def _body_names(model: mujoco.MjModel, target: str) -> list[str]:
-    """The names in a list with commas, unless that is itself a body's name."""
+    """Return the names in a list with commas, unless that is itself a body's name."""
     if any(name.endswith(target) for name in names(model, "body")):
         return [target]
     return [name.strip() for name in target.split(",")]
-
-
-def _random_tint(key: jax.Array) -> jax.Array:
-    """An affine map (3, 4) of colours, which desaturates, brightens or darkens, and mixes the channels a little."""
-    greyness, gain, *noise = jax.random.uniform(key, (2 + 3 * 4,))
-    desaturate = (1 - greyness) * jnp.eye(3, 4) + greyness * jnp.array([[1, 1, 1, 0]]) / 3
-    return (0.25 + gain) * desaturate + 0.2 * (jnp.array(noise).reshape(3, 4) - 0.5)

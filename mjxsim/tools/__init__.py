@@ -1,1 +1,1 @@
-"""The commands that help to build a scene."""
+"""Tools that the commands for scenes share: reports, pictures, placing scans, writing scenes, and the viewer."""

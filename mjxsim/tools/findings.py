@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 import render
 from mjxsim.keyframes import posed
-from mjxsim.physics.elements import element
+from mjxsim.physics.model.elements import element
 from mjxsim.physics.state import State
 from mjxsim.scans.geoms import NEAR, colliders, face_areas, near_colliders, sample_triangles, world_triangles
 from mjxsim.scene import Scene
@@ -41,7 +41,7 @@ class Finding(NamedTuple):
 
 
 def physics(scene: Scene, keyframe: str | None) -> Iterator[Finding]:
-    """The engine, its parity with C MuJoCo while the actuators move, and settings that cost time."""
+    """Yield the engine, its parity with C MuJoCo while the actuators move, and settings that cost time."""
     model = scene.model
     if model.nv == 0:
         yield Finding(True, "physics: nothing in the scene moves")
@@ -88,7 +88,7 @@ def _solver_limits(model: mujoco.MjModel, needed: int) -> Finding:
 
 
 def scans(scene: Scene, data: mujoco.MjData) -> Iterator[Finding]:
-    """Whether each scan has a believable size, and lies on the hidden geoms that collide for it."""
+    """Tell whether each scan has a believable size, and lies on the hidden geoms that collide for it."""
     for site, splats in scene.splats.items():
         if len(splats) == 0:
             yield Finding(False, f"scale: scan {site!r} holds no splats")
@@ -113,7 +113,7 @@ def scans(scene: Scene, data: mujoco.MjData) -> Iterator[Finding]:
 
 
 def _hidden_colliders(model: mujoco.MjModel, site: str) -> np.ndarray:
-    """The geoms that collide in place of the scan on this site."""
+    """List the geoms that collide in place of the scan on this site."""
     body = 0 if site == "world" else int(model.site(site).bodyid[0])
     drawn = drawn_geoms(model)
     moves_with_scan = model.body_weldid[model.geom_bodyid] == model.body_weldid[body]
@@ -124,7 +124,7 @@ def _hidden_colliders(model: mujoco.MjModel, site: str) -> np.ndarray:
 
 
 def _lowest(data: mujoco.MjData, geoms: np.ndarray) -> np.ndarray:
-    """The floor of a room's colliders, whose gap shows whether they still lie where the scan does."""
+    """Return the floor of a room's colliders, whose gap shows whether they still lie where the scan does."""
     return geoms[data.geom_xpos[geoms, 2].argmin(keepdims=True)]
 
 
@@ -157,7 +157,7 @@ def _gap(model: mujoco.MjModel, data: mujoco.MjData, geom: int, site: str, scan:
 def _sample_surface(
     model: mujoco.MjModel, data: mujoco.MjData, geom: int, radius: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Random points (N, 3) on a collider, and their normals."""
+    """Sample random points (N, 3) on a collider, and their normals."""
     faces = world_triangles(model, data, geom, radius, hull=True)
     areas = face_areas(faces)
     is_static = model.body_weldid[model.geom_bodyid[geom]] == 0

@@ -1,7 +1,6 @@
 """Where a scan sits in the world, and saving that into a copy of its MJCF, comments and all."""
 
 import os
-import uuid
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,9 +10,10 @@ from lxml import etree
 from scipy.spatial.transform import Rotation
 
 from mjxsim.keyframes import home_keyframe, posed
-from render.support.errors import UserError
-from render.support.mjcf import read_spec
-from render.support.text import decode
+from mjxsim.tools.text import decode
+from render.common.errors import UserError
+from render.common.files import drafted
+from render.common.mjcf import read_spec
 
 _POSE_ATTRIBUTES = ("pos", "quat", "euler", "axisangle", "xyaxes", "zaxis", "fromto")
 
@@ -35,7 +35,7 @@ class Placement(NamedTuple):
 
 
 def placement(model: mujoco.MjModel, site: str) -> Placement:
-    """That of the scan on a site, with the robot at its home keyframe."""
+    """Find where the scan on a site is, with the robot at its home keyframe."""
     numeric = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_NUMERIC, f"{site}:splat_scale")
     scale = float(model.numeric(numeric).data[0]) if numeric >= 0 else 1.0
     return Placement.of(posed(model, home_keyframe(model)), site, scale)
@@ -47,7 +47,6 @@ def save_placements(source: Path, out: Path, placements: dict[str, Placement]) -
     parser = etree.XMLParser(encoding="utf-8", recover=True, resolve_entities=False)
     document = etree.fromstring(decode(source.read_bytes()).encode(), parser)
     _rebase_paths(document, source, out)
-    draft = out.with_name(f".{uuid.uuid4().hex}.xml")
 
     def try_placement(site: str, local: Placement) -> Placement:
         """Write the draft with the site at `local` in its parent's frame. Returns where it then is in the world."""
@@ -60,7 +59,7 @@ def save_placements(source: Path, out: Path, placements: dict[str, Placement]) -
             raise UserError(f"{out} would not load ({error}); write it in the folder of {source}") from None
         return placement(model, site)
 
-    try:
+    with drafted(out) as draft:
         for site, wanted in placements.items():
             # With no pose of its own, the site shows the frame that it is written in.
             parent = try_placement(site, Placement(np.zeros(3), Rotation.identity(), 1))
@@ -69,9 +68,6 @@ def save_placements(source: Path, out: Path, placements: dict[str, Placement]) -
             reached = try_placement(site, Placement(position, to_parent * wanted.rotation, wanted.scale))
             if not np.allclose(reached(np.eye(3)), wanted(np.eye(3)), atol=1e-6):
                 raise UserError(f"{source}: a default class or an include overrides the pose or scale of site {site!r}")
-        os.replace(draft, out)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _set_site_pose(document: etree._Element, source: Path, site: str, local: Placement) -> None:
@@ -100,7 +96,7 @@ def _numbers(values: np.ndarray) -> str:
 
 
 def _append(document: etree._Element, tag: str, **attributes: str) -> etree._Element:
-    """A new last section, on a line of its own."""
+    """Make a new last section, on a line of its own."""
     if len(document):
         document[-1].tail = "\n  "
     element = etree.SubElement(document, tag, attributes)

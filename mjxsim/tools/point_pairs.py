@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from render.support.errors import UserError
-from render.support.text import decode
+from mjxsim.tools.text import decode
+from render.common.errors import UserError
 
 _LIMIT_MIB = 4
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how .xlsx, .ods and .xls files begin
@@ -77,14 +77,14 @@ def _parse(text: str) -> Pairs:
 
 
 def _split(text: str, delimiter: str) -> list[Row]:
-    """The rows that are neither empty nor comments."""
+    """Return the rows that are neither empty nor comments."""
     reader = csv.reader(text.splitlines(keepends=True), delimiter=delimiter, skipinitialspace=True)
     rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     return [row for row in rows if any(row.cells) and not _is_comment(row.cells)]
 
 
 def _is_comment(cells: list[str]) -> bool:
-    """NumPy starts its header with #, and so does a sheet whose first column counts the rows."""
+    """Tell a comment from a header, which NumPy starts with #, as does a sheet whose first column counts the rows."""
     is_header = len([cell for cell in cells if _AXIS.search(cell)]) >= 6
     return cells[0].startswith("#") and not is_header
 
@@ -116,7 +116,7 @@ def _coordinates(row: Row, columns: list[int], width: int) -> list[float]:
 
 
 def _header_words(headers: list[list[str]], width: int) -> list[set[str]]:
-    """The words over each column, in the last two lines before the numbers."""
+    """Return the words over each column, in the last two lines before the numbers."""
     words: list[set[str]] = [set() for _ in range(width)]
     for cells in headers[-2:]:
         is_title = len([cell for cell in cells if cell]) < 2
@@ -140,7 +140,7 @@ def _words(heading: str) -> set[str]:
 
 
 def _named_columns(words: list[set[str]]) -> list[int] | None:
-    """The six columns, if the header names each of them once."""
+    """Find the six columns, if the header names each of them once."""
     columns = []
     for side in (_SCAN_WORDS, _WORLD_WORDS):
         for axis in "xyz":
@@ -152,7 +152,7 @@ def _named_columns(words: list[set[str]]) -> list[int] | None:
 
 
 def _columns_in_order(words: list[set[str]], body: list[Row]) -> list[int]:
-    """The six columns of numbers, unless the header hints that they are in another order than the usual one."""
+    """Find the six columns of numbers, unless the header hints that they are in another order than the usual one."""
     columns = _numeric_columns(body, len(words))
     for place, column in enumerate(columns):
         side, other_side = (_SCAN_WORDS, _WORLD_WORDS) if place < 3 else (_WORLD_WORDS, _SCAN_WORDS)
@@ -176,7 +176,7 @@ def _numeric_columns(body: list[Row], width: int) -> list[int]:
 
 
 def _world_unit(headings: list[set[str]]) -> float:
-    """Metres for each unit of the world columns."""
+    """Return metres for each unit of the world columns."""
     words = set().union(*headings)
     units = {metres for name, metres in _METRES_PER_UNIT.items() for word in words if re.fullmatch(name, word)}
     if len(units) > 1:

@@ -1,7 +1,6 @@
 """Writing a scene, with copies of its files, into a new folder."""
 
 import contextlib
-import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,34 +9,20 @@ import mujoco
 
 import render
 from mjxsim.scene import SCAN_SUFFIXES, Scene, load_scene
-from render.support.errors import UserError
-from render.support.names import plain_name
+from render.common.errors import UserError
+from render.common.files import drafted
+from render.common.names import plain_name
 
 SCENE_FILE = "scene.xml"
 _HIDDEN_SITES = 5  # their group
 
 
-def check_new_folder(out: Path) -> None:
-    """Refuse an --out in which something could be written over."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise UserError(f"--out {out} exists and is not an empty folder; nothing is written over, so choose another")
-
-
 @contextlib.contextmanager
 def new_folder(out: Path) -> Iterator[Path]:
-    """A folder to fill, which becomes `out` only if the block ends without an error."""
-    out = out.resolve()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as parent:
-        draft = Path(parent, "draft")
-        draft.mkdir()
+    """Yield a folder to fill, which becomes `out` only if the block ends without an error."""
+    with drafted(out.resolve()) as draft:
+        draft.mkdir(parents=True)
         yield draft
-        if not out.exists():
-            draft.rename(out)
-            return
-        check_new_folder(out)
-        for path in list(draft.iterdir()):  # The folder itself stays, since a shell may stand in it.
-            path.rename(out / path.name)
 
 
 def write_scene(scene: Scene, folder: Path) -> Scene:
@@ -68,14 +53,14 @@ def write_scene(scene: Scene, folder: Path) -> Scene:
 
 
 def with_splats(scene: Scene, splats: dict[str, render.Splats]) -> Scene:
-    """The same model with other scans. A site that is left with no splats has no scan."""
+    """Return the same model with other scans. A site that is left with no splats has no scan."""
     assert scene._new_spec is not None
     kept = {site: scan for site, scan in splats.items() if len(scan)}
     return Scene(scene.model, kept)._made_by(scene._new_spec)
 
 
 def add_scan_site(body: mujoco.MjsBody, name: str) -> None:
-    """A hidden site in the body's own frame, whatever pose the scene's defaults give to sites."""
+    """Add a hidden site in the body's own frame, whatever pose the scene's defaults give to sites."""
     site = body.add_site(name=name, pos=[0, 0, 0], quat=[1, 0, 0, 0], group=_HIDDEN_SITES)
     site.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
 

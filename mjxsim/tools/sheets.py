@@ -13,9 +13,9 @@ from scipy.spatial.transform import Rotation
 import render
 from mjxsim.scans.geoms import HIDDEN_GROUP, colliders
 from mjxsim.scene import Scene
-from render.support.errors import UserError
-from render.support.files import write_atomically
-from render.support.names import find, names
+from render.common.errors import UserError
+from render.common.files import write_atomically
+from render.common.names import find, names
 
 _WIDTH = 480  # pixels, of each picture on a sheet
 _SAMPLES = 2
@@ -27,14 +27,14 @@ _ASPECT_TOLERANCE = 0.01  # between a photo and its camera
 
 
 class PictureSize(TypedDict):
-    """A Renderer's keyword arguments for its size in pixels."""
+    """Renderer's keyword arguments for its size in pixels."""
 
     width: int
     height: int
 
 
 def picture_size(model: mujoco.MjModel, camera: int, width: int) -> PictureSize:
-    """The size of a picture in the camera's own aspect ratio, or in 4:3 if it has no resolution."""
+    """Return the size of a picture in the camera's own aspect ratio, or in 4:3 if it has no resolution."""
     resolution = model.cam_resolution[camera]
     across, down = resolution if resolution.max() > 1 else (4, 3)
     return PictureSize(width=width, height=max(round(width * down / across), 1))
@@ -64,7 +64,7 @@ class Pictures:
 
     @classmethod
     def by_spectator(cls, scene: Scene, geoms: np.ndarray | None = None) -> "Pictures":
-        """From a camera of its own, to `aim`. Make the data for its `model`."""
+        """Draw from a camera of its own, to `aim`. Make the data for its `model`."""
         watched = scene._edited(lambda spec: spec.worldbody.add_camera(name=_SPECTATOR, fovy=65))
         # A few pictures do not repay the time and memory that building levels of detail takes.
         return cls(watched, watched.model.camera(_SPECTATOR).id, geoms, lod=False)
@@ -100,7 +100,7 @@ def read_photo(path: Path) -> Image.Image:
 
 
 def photo_camera(model: mujoco.MjModel, name: str | None, photo: Image.Image) -> int:
-    """The id of the camera that took a photo, which must be a whole frame of it."""
+    """Find the id of the camera that took a photo, which must be a whole frame of it."""
     if name is None and model.ncam != 1:
         raise UserError(f"say which camera took the photo, with --camera: {', '.join(names(model, 'camera'))}")
     camera = 0 if name is None else find(model, "camera", name)
@@ -111,7 +111,7 @@ def photo_camera(model: mujoco.MjModel, name: str | None, photo: Image.Image) ->
 
 
 def photo_row(label: str, scene: Scene, data: mujoco.MjData, camera: int, photo: Image.Image) -> np.ndarray:
-    """The render, the photo, and the mean of the two."""
+    """Draw the render, the photo, and the mean of the two."""
     height = max(round(_WIDTH * photo.height / photo.width), 1)
     real = np.asarray(photo.resize((_WIDTH, height), Image.Resampling.BOX))
     renderer = render.Renderer(scene.model, scene.splats, camera, width=_WIDTH, height=height, samples=_SAMPLES)

@@ -1,4 +1,4 @@
-"""The viewer's page. Callbacks only queue their work, so one thread owns the model."""
+"""Viewer's page. Callbacks only queue their work, so one thread owns the model."""
 
 import copy
 import functools
@@ -18,9 +18,9 @@ from mjxsim.scans.geoms import colliders
 from mjxsim.scene import Scene
 from mjxsim.tools.placement import Placement, placement, save_placements
 from mjxsim.tools.sheets import picture_size
+from render.common.names import names
 from render.maths import rotations
 from render.scene.parts import drawn_geoms
-from render.support.names import names
 from render.tools import stage, upright
 
 _Event = viser.GuiEvent | viser.TransformControlsEvent | viser.SceneClickEvent
@@ -29,7 +29,7 @@ _PICTURE_SIDE = 320  # pixels
 
 
 def _surface_depth(splats: render.Splats, origin: np.ndarray, direction: np.ndarray) -> float | None:
-    """How far along a ray the splats have blocked half its light; None if they never do."""
+    """Find how far along a ray the splats have blocked half its light; None if they never do."""
     offsets = splats.means - origin[None]
     near = np.linalg.norm(np.cross(offsets, direction[None]), axis=1) < 3 * splats.scales.max(1)
     # In each splat's own frame, where it is a unit sphere.
@@ -46,7 +46,7 @@ def _surface_depth(splats: render.Splats, origin: np.ndarray, direction: np.ndar
 
 
 class Viewer:
-    """A scene in the browser. Nodes are named by number, since users' names may hold "/".
+    """Scene in the browser. Nodes are named by number, since users' names may hold "/".
 
     Args:
         scene: What is shown.
@@ -87,7 +87,7 @@ class Viewer:
             self.server.stop()
 
     def _later(self, job: Callable[..., None], *arguments: object) -> Callable[[_Event], None]:
-        """A callback that queues job(event, *arguments)."""
+        """Make a callback that queues job(event, *arguments)."""
         return lambda event: self.jobs.put(functools.partial(job, event, *arguments))
 
     def _add_geoms(self) -> None:

@@ -22,13 +22,13 @@ class Wander:
         self._rate = rng.uniform(1, 3, shape)  # radians of phase a second
 
     def __call__(self, seconds: float) -> np.ndarray:
-        """The controls (worlds, nu) at this time."""
+        """Return the controls (worlds, nu) at this time."""
         ctrl = self._home[None] + self._swing * np.sin(self._rate * seconds)
         return np.clip(ctrl, self._low, self._high).astype(np.float32)
 
 
 def _hinge_servos(model: mujoco.MjModel) -> np.ndarray:
-    """(nu,) which controls hold a hinge at an angle."""
+    """Return (nu,) which controls hold a hinge at an angle."""
     on_joint = model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT
     hinges = np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_HINGE)
     has_stiffness = model.actuator_biasprm[:, 1] < 0

@@ -1,4 +1,4 @@
-"""The render backends, and the choice among them. Each is a `protocol.Backend`."""
+"""Render backends, and the choice among them. Each is a `protocol.Backend`."""
 
 import functools
 import warnings
@@ -7,7 +7,7 @@ import jax
 
 from render.backends import cpu, gpu, xla
 from render.backends.protocol import Backend, Draw
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 BACKENDS: dict[str, Backend] = {backend.name: backend for backend in (cpu.BACKEND, gpu.BACKEND, xla.BACKEND)}
 _FALLBACK = xla.BACKEND  # runs wherever JAX does
@@ -15,7 +15,7 @@ _LONGEST_REASON = 300  # characters of a failure that a warning quotes
 
 
 def choose(name: str) -> str:
-    """The name of the backend that serves a request for `name`, loaded and ready."""
+    """Choose the name of the backend that serves a request for `name`, loaded and ready."""
     if name == "auto":
         return _load_or_fall_back(_for_platform(jax.default_backend()))
     if name not in BACKENDS:
@@ -31,7 +31,7 @@ def choose(name: str) -> str:
 
 
 def differentiable_draw(backend: Backend) -> Draw:
-    """The draw that stands in for `backend.draw` under differentiation."""
+    """Choose the draw that stands in for `backend.draw` under differentiation."""
     draw = BACKENDS[backend.gradients_from].draw_differentiably
     assert draw is not None
     return functools.partial(draw, blend_rows=backend.blend_rows)

@@ -1,4 +1,4 @@
-"""The kernels' generated headers. `python -m render.backends.headers` writes them from records.py."""
+"""Kernels' generated headers. `python -m render.backends.headers` writes them from records.py."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -10,7 +10,7 @@ _NOTICE = "// Generated from render/backends/records.py by `python -m render.bac
 
 
 def generate() -> dict[Path, str]:
-    """The text of each header, by its path."""
+    """Make the text of each header, by its path."""
     return {
         # The shared header lies with the CUDA kernels, since those ship in the wheel for NVRTC to compile.
         _FOLDER / "gpu/kernels/records.cuh": _shared_header(),

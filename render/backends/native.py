@@ -18,12 +18,12 @@ _BOX_CELLS = 256  # on gpu a splat's box is four bytes, so a side of the picture
 
 
 def scene_arrays(scene: Scene) -> Arrays:
-    """The arrays of records.SCENE_TABLES."""
+    """Pack the arrays of records.SCENE_TABLES."""
     return scene.meshes._asdict() | scene.textures._asdict() | scene.cloud._asdict()
 
 
 def world_arrays(view: View, behind: jax.Array | None) -> Arrays:
-    """The arrays of records.WORLD_TABLES."""
+    """Pack the arrays of records.WORLD_TABLES."""
     camera, sky = jax.tree.map(lambda field: field[None], (view.camera, view.sky))
     return {
         "camera": pack_rows(records.CAMERA, camera),
@@ -42,14 +42,14 @@ def in_order(tables: Sequence[records.Table], arrays: Arrays) -> list[jax.Array]
 
 
 def pack_rows(struct: records.Struct, rows: Camera | Parts | Lights | Sites | Sky) -> jax.Array:
-    """(rows, words) floats, with one struct to a row."""
+    """Pack (rows, words) floats, with one struct to a row."""
     count = len(rows[0])
     columns = [getattr(rows, field).reshape(count, struct.words_of(field)) for field in struct.fields]
     return jnp.concatenate(columns, 1)
 
 
 def pack_settings(settings: Settings) -> np.ndarray:
-    """The int32 words of records.SETTINGS."""
+    """Pack the int32 words of records.SETTINGS."""
     longer_side = max(settings.width, settings.height)
     least_cell = max(math.ceil(longer_side / _BOX_CELLS), records.TILE)  # pixels a side
     values: dict[str, object] = {
@@ -67,7 +67,7 @@ def pack_settings(settings: Settings) -> np.ndarray:
 
 
 def image_shapes(settings: Settings, batch: tuple[int, ...] = ()) -> list[jax.ShapeDtypeStruct]:
-    """(*batch, height, width, channels) of every image. One that is not wanted has no rows."""
+    """Return (*batch, height, width, channels) of every image. One that is not wanted has no rows."""
     shapes = []
     for image in records.IMAGES:
         rows = settings.height if image.name in settings.outputs else 0
@@ -76,7 +76,7 @@ def image_shapes(settings: Settings, batch: tuple[int, ...] = ()) -> list[jax.Sh
 
 
 def to_layer(settings: Settings, results: Sequence[jax.Array], overflow: jax.Array) -> Layer:
-    """The wanted images among `results`, which have the shapes that `image_shapes` gives."""
+    """Return the wanted images among `results`, which have the shapes that `image_shapes` gives."""
     wanted = {}
     for image, pixels in zip(records.IMAGES, results, strict=True):
         if image.name in settings.outputs:

@@ -1,4 +1,4 @@
-"""The protocol of a render backend, and the static options that a backend takes."""
+"""Protocol of a render backend, and the static options that a backend takes."""
 
 import dataclasses
 import math
@@ -63,12 +63,12 @@ _PIXEL_VARIANCE = 0.1  # px^2; a little over a square's 1/12, or splats under a 
 
 
 def true_samples(side: int) -> int:
-    """How many pixels of the large frame, each way, make one of a true picture whose longer side is `side`."""
+    """Find how many pixels of the large frame, each way, make one of a true picture whose longer side is `side`."""
     return math.ceil(TRUE_SIDE / side)
 
 
 def quality(lod: bool, side: int) -> Quality:
-    """The quality of a picture whose longer side has `side` samples. With `lod`, it aims at the true picture."""
+    """Choose the quality of a picture whose longer side has `side` samples. With `lod`, it aims at the true picture."""
     if not lod:
         return EXACT
     large_pixel = 1 / true_samples(side) ** 2  # its area, in pixels of this picture
@@ -92,7 +92,7 @@ def quality(lod: bool, side: int) -> Quality:
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """The static options of one pinhole picture."""
+    """Static options of one pinhole picture."""
 
     width: int
     height: int

@@ -1,4 +1,4 @@
-"""The structs, constants and tables that Python shares with the C++ and CUDA kernels, declared once.
+"""Structs, constants and tables that Python shares with the C++ and CUDA kernels, declared once.
 
 Python packs its arrays by these declarations, and `python -m render.backends.headers` writes the kernels' headers from
 them. Every scalar in a struct is one 32-bit word, so nothing is padded.
@@ -16,7 +16,7 @@ from render.view import types
 
 
 class CType(NamedTuple):
-    """A C type, or an array of them."""
+    """C type, or an array of them."""
 
     name: str
     item_words: int = 1
@@ -37,7 +37,7 @@ MAT = CType("Mat", 9)
 
 
 class Struct:
-    """A C struct.
+    """C struct.
 
     Args:
         name: Its name in C.
@@ -165,7 +165,7 @@ SPLAT_CLUSTER = Struct(
     growth=FLOAT.array(CLUSTER),
 )
 OWNER = Struct("Owner", site=INT, coefficients=INT, antialiased=INT)
-# What cpu blends under `jax.grad`: the columns of Ellipse in xla/project.py.
+# What cpu blends under `jax.grad`: the columns of Ellipse in xla/splats/project.py.
 _ELLIPSE_COLUMNS = "x y a b c opacity w wx wy w_high red green blue site cut true_a true_b true_c thickness"
 ELLIPSE_ROW = Struct("EllipseRow", **dict.fromkeys(_ELLIPSE_COLUMNS.split(), FLOAT))
 

@@ -25,15 +25,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from render.common.errors import UserError
+from render.common.files import write_atomically
 from render.formats import frames, gltf, ksplat, ply, sog, splat, spz
 from render.formats.common import FormatError, drop_high_sh_bands
 from render.splats import Splats, checked, finite_rows
-from render.support.errors import UserError
-from render.support.files import write_atomically
 
 
 class Format(NamedTuple):
-    """The reader of one kind of file, and its writer if it has one."""
+    """Reader of one kind of file, and its writer if it has one."""
 
     read: Callable[[Path], Splats]
     encode: Callable[[Splats], bytes] | None = None

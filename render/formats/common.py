@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from render.common.errors import UserError
 from render.maths import harmonics
 from render.splats import Splats
-from render.support.errors import UserError
 
 MAX_SPLATS = 100_000_000
 MAX_UNPACKED_BYTES = 8 << 30
@@ -17,11 +17,11 @@ MALFORMED_JSON = (ValueError, KeyError, TypeError, IndexError, AttributeError, R
 
 
 class FormatError(UserError):
-    """A fault in a file's content. `load_splats` adds the file's name."""
+    """Fault in a file's content. `load_splats` adds the file's name."""
 
 
 def cut_off(needed: int, present: int) -> FormatError:
-    """The error for a file that has `present` bytes where its header calls for `needed`."""
+    """Make the error for a file that has `present` bytes where its header calls for `needed`."""
     return FormatError(f"cut off: the header needs {needed:,} bytes of data and {present:,} are there; copy it again")
 
 
@@ -40,7 +40,7 @@ def check_unpacked_size(size: int) -> None:
 
 
 def read_file(path: Path) -> bytes:
-    """The bytes of a file, which must not be empty, too large or a Git LFS pointer."""
+    """Read the bytes of a file, which must not be empty, too large or a Git LFS pointer."""
     if not path.is_file():
         raise FormatError("no such file")
     check_unpacked_size(path.stat().st_size)
@@ -53,7 +53,7 @@ def read_file(path: Path) -> bytes:
 
 
 def drop_high_sh_bands(splats: Splats) -> Splats:
-    """The splats without SH past degree 3, with a warning if they had any."""
+    """Return the splats without SH past degree 3, with a warning if they had any."""
     most = harmonics.COUNTS[-1]
     if splats.sh.shape[1] <= most:
         return splats
@@ -62,12 +62,12 @@ def drop_high_sh_bands(splats: Splats) -> Splats:
 
 
 def sh_from_rgb(rgb: np.ndarray) -> np.ndarray:
-    """SH coefficients of degree 0, (N, 1, 3), for colours (N, 3) from 0 to 1."""
+    """Convert colours (N, 3) from 0 to 1 into SH coefficients of degree 0, (N, 1, 3)."""
     return (rgb[:, None] - 0.5) / harmonics.C0
 
 
 def quats_from_smallest_three(smallest: np.ndarray, largest_index: np.ndarray) -> np.ndarray:
-    """Unit quaternions (N, 4) from their three smallest components (N, 3) and the place (N,) of the largest."""
+    """Decode unit quaternions (N, 4) from their three smallest components (N, 3) and the place (N,) of the largest."""
     is_largest = np.arange(4) == largest_index[:, None]
     quats = np.empty(is_largest.shape, np.float32)
     quats[~is_largest] = smallest.ravel()

@@ -10,7 +10,7 @@ _CHUNK = 256
 
 
 def decode(ply: Ply) -> Splats:
-    """The splats of a .ply whose vertices are packed."""
+    """Decode the splats of a .ply whose vertices are packed."""
     count = ply.elements["vertex"].count
     if "chunk" not in ply.elements or ply.elements["chunk"].count * _CHUNK < count:
         raise FormatError(f"a compressed .ply needs a chunk row for every {_CHUNK} splats, and has too few")
@@ -39,7 +39,7 @@ def decode(ply: Ply) -> Splats:
 
 
 def _unpack(words: np.ndarray, *widths: int) -> np.ndarray:
-    """(N, fields) fractions from 0 to 1, from bit fields of these widths. The last field has the lowest bits."""
+    """Decode (N, fields) fractions from 0 to 1, from bit fields of these widths. The last field has the lowest bits."""
     fields = []
     shift = sum(widths)
     for width in widths:
@@ -50,7 +50,7 @@ def _unpack(words: np.ndarray, *widths: int) -> np.ndarray:
 
 
 def _within_chunk_range(chunks: np.ndarray, fractions: np.ndarray, *axes: str) -> np.ndarray:
-    """The values that lie these fractions of the way from their chunk's minimum to its maximum."""
+    """Return the values that lie these fractions of the way from their chunk's minimum to its maximum."""
     chunk = np.arange(len(fractions)) // _CHUNK
     low = columns(chunks, *(f"min_{axis}" for axis in axes))[chunk]
     high = columns(chunks, *(f"max_{axis}" for axis in axes))[chunk]
@@ -58,7 +58,7 @@ def _within_chunk_range(chunks: np.ndarray, fractions: np.ndarray, *axes: str) -
 
 
 def _higher_bands(table: np.ndarray, count: int) -> np.ndarray:
-    """SH bands 1 and up, (N, K - 1, 3), from bytes that span -4 to 4."""
+    """Decode SH bands 1 and up, (N, K - 1, 3), from bytes that span -4 to 4."""
     if len(table) != count:
         raise FormatError(f"it has {len(table):,} rows of SH for {count:,} splats")
     names = sh_rest_names(table)

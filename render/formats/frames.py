@@ -18,19 +18,19 @@ _FAR = 10  # times the scan's own width; any nearer, and moving it would gain li
 
 
 def to_ply(axes: str) -> np.ndarray:
-    """The matrix (3, 3) from a frame such as "RUB" to a .ply's."""
+    """Return the matrix (3, 3) from a frame such as "RUB" to a .ply's."""
     return np.array([_IN_PLY[letter] for letter in axes], float).T
 
 
 def with_axes(splats: Splats, *, assumed: str, actual: str) -> Splats:
-    """Splats that were read as if their file had the axes `assumed`, as they are if it has the axes `actual`."""
+    """Return splats that were read as if their file had the axes `assumed`, as they are if it has the axes `actual`."""
     if assumed == actual:
         return splats
     return mapped(splats, to_ply(actual) @ to_ply(assumed).T)
 
 
 def mapped(splats: Splats, linear: np.ndarray) -> Splats:
-    """The splats under an invertible matrix (3, 3), which may stretch and mirror them as well as turn them."""
+    """Return the splats under an invertible matrix (3, 3), which may stretch and mirror them as well as turn them."""
     orthogonal, stretch = scipy.linalg.polar(linear)
     factor = np.trace(stretch) / 3
     if np.allclose(stretch / factor, np.eye(3), atol=1e-5):
@@ -50,7 +50,7 @@ def mapped(splats: Splats, linear: np.ndarray) -> Splats:
 
 
 def _principal_axes(half_axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The quaternions and scales of the ellipsoids that matrices (N, 3, 3) make of a unit sphere."""
+    """Return the quaternions and scales of the ellipsoids that matrices (N, 3, 3) make of a unit sphere."""
     finite = np.isfinite(half_axes).all((1, 2))
     turns, scales, _ = np.linalg.svd(np.where(finite[:, None, None], half_axes, 0))
     turns *= np.sign(np.linalg.det(turns))[:, None, None]
@@ -58,7 +58,7 @@ def _principal_axes(half_axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def in_float32(splats: Splats, name: str) -> Splats:
-    """The splats with float32 centres. Doubles that would lose detail, as on a map, are moved to the origin first."""
+    """Convert the centres to float32. Doubles that would lose detail, as on a map, are moved to the origin first."""
     means = splats.means
     finite = np.isfinite(means).all(1)
     if means.dtype == np.float64 and finite.any():

@@ -40,14 +40,14 @@ _XYZW_TO_WXYZ = [3, 0, 1, 2]
 
 
 class _Instance(NamedTuple):
-    """A primitive of splats, where one node puts it."""
+    """Primitive of splats, where one node puts it."""
 
     primitive: JsonObject
     pose: np.ndarray  # (4, 4)
 
 
 class _Accessors:
-    """The arrays of a document. Each buffer is loaded once, when it is first used."""
+    """Arrays of a document. Each buffer is loaded once, when it is first used."""
 
     def __init__(self, document: JsonObject, glb_buffer: memoryview, folder: Path) -> None:
         self._document = document
@@ -56,7 +56,7 @@ class _Accessors:
         self._buffers: dict[int, bytes | memoryview] = {}
 
     def view(self, index: int) -> np.ndarray:
-        """An accessor's (count, width) values as they are stored, uncopied."""
+        """Read an accessor's (count, width) values as they are stored, uncopied."""
         accessor = self._document["accessors"][index]
         if "sparse" in accessor or "bufferView" not in accessor:
             raise FormatError(
@@ -78,7 +78,7 @@ class _Accessors:
         return np.ndarray((count, width), dtype, buffer, start, (stride, dtype.itemsize))
 
     def floats(self, index: int) -> np.ndarray:
-        """An accessor's values in float32, from -1 to 1 if they are normalised integers."""
+        """Read an accessor's values in float32, from -1 to 1 if they are normalised integers."""
         stored = self.view(index)
         values = stored.astype(np.float32)
         if self._document["accessors"][index].get("normalized", False):
@@ -93,7 +93,7 @@ class _Accessors:
 
 
 def read(path: Path) -> Splats:
-    """The splats of the default scene of a .glb or .gltf file."""
+    """Read the splats of the default scene of a .glb or .gltf file."""
     text, glb_buffer = _split_chunks(read_file(path))
     try:
         document = json.loads(text)
@@ -105,7 +105,7 @@ def read(path: Path) -> Splats:
 
 
 def _split_chunks(data: bytes) -> tuple[bytes, memoryview]:
-    """A file's JSON and its binary chunk, which only a .glb has."""
+    """Return a file's JSON and its binary chunk, which only a .glb has."""
     if not data.startswith(b"glTF"):
         return data, memoryview(b"")
     if len(data) < _GLB_JSON_START:
@@ -121,7 +121,7 @@ def _split_chunks(data: bytes) -> tuple[bytes, memoryview]:
 
 
 def _read_uri(uri: str, folder: Path) -> bytes:
-    """A buffer that is embedded in its URI, or is a file under the document's folder."""
+    """Read a buffer that is embedded in its URI, or is a file under the document's folder."""
     if uri.startswith("data:"):
         return base64.b64decode(uri.partition(",")[2])
     name = Path(urllib.parse.unquote(uri))
@@ -150,7 +150,7 @@ def _read_scene(document: JsonObject, accessors: _Accessors) -> Splats:
 
 
 def _find_instances(document: JsonObject) -> list[_Instance]:
-    """The primitives of splats in the default scene, depth first. Without a scene, those of every mesh."""
+    """Find the primitives of splats in the default scene, depth first. Without a scene, those of every mesh."""
     if document.get("scenes"):
         nodes = document["nodes"]
         roots = document["scenes"][document.get("scene", 0)].get("nodes", [])

@@ -33,7 +33,7 @@ class _Header(NamedTuple):
 
 
 class _Section(NamedTuple):
-    """A section's header. Its data are the sizes of the partial buckets, every bucket's centre, and then the rows."""
+    """Section's header. Its data are the sizes of the partial buckets, every bucket's centre, and then the rows."""
 
     splats: int
     capacity: int  # rows that it has room for
@@ -48,7 +48,7 @@ class _Section(NamedTuple):
 
 
 def read(path: Path) -> Splats:
-    """The splats of every section of a .ksplat file."""
+    """Read the splats of every section of a .ksplat file."""
     data = read_file(path)
     if len(data) < _HEADER_BYTES:
         raise cut_off(_HEADER_BYTES, len(data))
@@ -69,7 +69,7 @@ def read(path: Path) -> Splats:
 
 
 def _read_section(data: bytes, start: int, header: _Header, section: _Section) -> tuple[Splats, int]:
-    """The splats of the section whose data begin at `start`, and where the next section's begin."""
+    """Read the splats of the section whose data begin at `start`, and where the next section's begin."""
     check_count(section.capacity)
     if section.sh_degree > 3 or section.splats > section.capacity:
         raise FormatError(
@@ -126,7 +126,7 @@ def _means_from_offsets(data: bytes, start: int, section: _Section, offsets: np.
 
 
 def _higher_bands(values: np.ndarray, header: _Header, sh_degree: int) -> list[np.ndarray]:
-    """(N, 2 band + 1, 3) for each SH band from 1 up. Files hold each band a colour at a time."""
+    """Decode (N, 2 band + 1, 3) for each SH band from 1 up. Files hold each band a colour at a time."""
     if header.compression == 2:
         low = header.sh_min or -_DEFAULT_SH_LIMIT
         high = header.sh_max or _DEFAULT_SH_LIMIT

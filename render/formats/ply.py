@@ -22,7 +22,7 @@ _IMPLAUSIBLE = 10  # times that spacing
 
 
 def read(path: Path) -> Splats:
-    """The splats of a .ply, plain or compressed."""
+    """Read the splats of a .ply, plain or compressed."""
     ply = Ply(read_file(path))
     vertex = ply.elements.get("vertex")
     if vertex is None:
@@ -66,7 +66,7 @@ def _decode(table: np.ndarray, path: Path) -> Splats:
 
 
 def _are_linear(stored_scales: np.ndarray, means: np.ndarray) -> bool:
-    """Whether none is negative, and as logarithms they would make splats far wider than the gaps between them."""
+    """Tell whether none is negative, and as logarithms they would make splats far wider than the gaps between them."""
     if len(means) < _FEWEST_TO_JUDGE or (stored_scales < 0).any():
         return False
     width = np.ptp(np.nanpercentile(means, [1, 99], axis=0), axis=0).max()
@@ -76,14 +76,14 @@ def _are_linear(stored_scales: np.ndarray, means: np.ndarray) -> bool:
 
 
 def _with_thickness(scales: np.ndarray) -> np.ndarray:
-    """(N, 3) standard deviations. 2D Gaussian Splatting stores only two."""
+    """Return (N, 3) standard deviations. 2D Gaussian Splatting stores only two."""
     if scales.shape[1] == 3:
         return scales
     return np.concatenate([scales, _FLAT_THICKNESS * scales.min(1, keepdims=True)], 1)
 
 
 def _sh(table: np.ndarray) -> np.ndarray:
-    """(N, K, 3). In place of SH a file may have red, green and blue: integers, or floats from 0 to 1."""
+    """Return (N, K, 3). In place of SH a file may have red, green and blue: integers, or floats from 0 to 1."""
     names = table.dtype.names or ()
     if "red" in names and "f_dc_0" not in names:
         full_scale = _FULL_SCALE.get(table.dtype["red"].char, 255)
@@ -93,7 +93,7 @@ def _sh(table: np.ndarray) -> np.ndarray:
 
 
 def encode(splats: Splats) -> bytes:
-    """A binary .ply."""
+    """Encode a binary .ply."""
     count = len(splats)
     sh_rest = splats.sh[:, 1:].transpose(0, 2, 1).reshape(count, 3 * (splats.sh.shape[1] - 1))
     blocks = [

@@ -35,7 +35,7 @@ _BLOCK_ROWS = 4096  # this many stay in the processor's cache while their column
 
 
 class Property(NamedTuple):
-    """The type of one column: a scalar, or a list that starts with its length."""
+    """Type of one column: a scalar, or a list that starts with its length."""
 
     code: str
     length_code: str | None = None  # None for a scalar
@@ -50,7 +50,7 @@ class Element:
 
     @property
     def scalars(self) -> dict[str, str]:
-        """The type code of each property that is not a list."""
+        """Type code of each property that is not a list."""
         return {name: column.code for name, column in self.properties.items() if column.length_code is None}
 
     @property
@@ -115,7 +115,7 @@ class Ply:
 
 
 def _split_header(data: bytes) -> tuple[list[str], int]:
-    """The header's lines, and the offset of the first table."""
+    """Read the header's lines, and the offset of the first table."""
     if not re.match(rb"(\xef\xbb\xbf)?ply\s", data):
         raise FormatError("not a .ply file: it does not start with 'ply'")
     # Binary data may start with a newline, so the header's first line says how its last one ends.
@@ -129,7 +129,7 @@ def _split_header(data: bytes) -> tuple[list[str], int]:
 
 
 def _parse_header(lines: list[str]) -> tuple[str, dict[str, Element]]:
-    """The encoding of the tables, and their elements."""
+    """Parse the encoding of the tables, and their elements."""
     encoding = None
     elements: dict[str, Element] = {}
     current: Element | None = None
@@ -154,7 +154,7 @@ def _parse_header(lines: list[str]) -> tuple[str, dict[str, Element]]:
 
 
 def _binary_without_lists(body: memoryview, start: int, element: Element, order: str) -> tuple[memoryview, int]:
-    """The scalars of rows that vary in length, and the offset at which those rows end."""
+    """Return the scalars of rows that vary in length, and the offset at which those rows end."""
     sizes = {code: struct.calcsize(order + code) for code in _CODES.values()}
     scalars = bytearray()
     for _ in range(element.count):
@@ -198,7 +198,7 @@ def _text_without_lists(line: bytes, element: Element) -> bytes:
 
 
 def columns(table: np.ndarray, *names: str, dtype: type = np.float32) -> np.ndarray:
-    """The named properties of a table, as a plain (rows, names) array."""
+    """Return the named properties of a table, as a plain (rows, names) array."""
     missing = [name for name in names if name not in (table.dtype.names or ())]
     if missing:
         raise FormatError(f"its splats lack the properties {', '.join(missing)}")
@@ -211,7 +211,7 @@ def columns(table: np.ndarray, *names: str, dtype: type = np.float32) -> np.ndar
 
 
 def sh_rest_names(table: np.ndarray) -> list[str]:
-    """The properties of SH bands 1 and up, a coefficient at a time. Files hold them a colour at a time."""
+    """List the properties of SH bands 1 and up, a coefficient at a time. Files hold them a colour at a time."""
     count = sum(name.startswith("f_rest_") for name in table.dtype.names or ())
     per_colour = count // 3
     degree = math.isqrt(per_colour + 1) - 1

@@ -32,7 +32,7 @@ _DAMAGED_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, R
 
 
 def read_bundle(path: Path) -> Splats:
-    """The splats of a .sog file, which is a zip archive."""
+    """Read the splats of a .sog file, which is a zip archive."""
     data = read_file(path)
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as bundle:
@@ -52,13 +52,13 @@ def read_bundle(path: Path) -> Splats:
 
 
 def index_of(folder: Path) -> Path:
-    """The file that describes a folder."""
+    """Find the file that describes a folder."""
     streamed = folder / "lod-meta.json"
     return streamed if streamed.is_file() else folder / "meta.json"
 
 
 def read_folder(index_path: Path) -> Splats:
-    """The splats of a meta.json and the images beside it, or the finest level of a lod-meta.json."""
+    """Read the splats of a meta.json and the images beside it, or the finest level of a lod-meta.json."""
     text = read_file(index_path)
     if b'"lodLevels"' not in text:
         return _read_images_beside(index_path)
@@ -129,7 +129,7 @@ def _decode(meta_json: bytes, read_member: Callable[[str], bytes]) -> Splats:
 
 
 class _Sog:
-    """A parsed meta.json. Each of its sections names the images of one attribute."""
+    """Parsed meta.json. Each of its sections names the images of one attribute."""
 
     def __init__(self, meta: dict[str, Any], read_member: Callable[[str], bytes]) -> None:
         check_count(meta["count"])
@@ -154,7 +154,7 @@ class _Sog:
         )
 
     def _means(self) -> np.ndarray:
-        """Centres, from 16-bit fractions of a range of signed logarithms."""
+        """Decode centres from 16-bit fractions of a range of signed logarithms."""
         low_bytes = self._pixels("means", image=0)[:, :3]
         high_bytes = self._pixels("means", image=1)[:, :3]
         fractions = (low_bytes + 256.0 * high_bytes) / 65535
@@ -164,7 +164,7 @@ class _Sog:
         return (np.sign(logs) * np.expm1(np.abs(logs))).astype(np.float32)
 
     def _higher_bands(self) -> np.ndarray:
-        """SH bands 1 and up, from a palette and each splat's 16-bit index into it."""
+        """Decode SH bands 1 and up, from a palette and each splat's 16-bit index into it."""
         coefficients = harmonics.COUNTS[self._meta["shN"]["bands"]] - 1
         labels = self._pixels("shN", image=1)[:, :2].astype(int) @ [1, 256]
         palette = self._pixels("shN", image=0, count=(labels.max(initial=0) + 1) * coefficients)[:, :3]
@@ -174,7 +174,7 @@ class _Sog:
         return np.array(self._meta[section]["codebook"], np.float32)
 
     def _pixels(self, section: str, image: int = 0, count: int | None = None) -> np.ndarray:
-        """(count, 4) bytes from the start of one of a section's images; by default a pixel for each splat."""
+        """Read (count, 4) bytes from the start of one of a section's images; by default a pixel for each splat."""
         if count is None:
             count = self._meta["count"]
         name = self._meta[section]["files"][image]

@@ -11,7 +11,7 @@ _ROW = np.dtype([("mean", "<3f4"), ("scale", "<3f4"), ("rgba", "4u1"), ("wxyz", 
 
 
 def read(path: Path) -> Splats:
-    """The splats of a .splat file."""
+    """Read the splats of a .splat file."""
     data = read_file(path)
     if len(data) % _ROW.itemsize:
         raise FormatError(f"cut off, or not a .splat file: {len(data):,} bytes is not a whole number of 32-byte splats")

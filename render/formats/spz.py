@@ -70,7 +70,7 @@ class _Header(NamedTuple):
 
 
 def read(path: Path) -> Splats:
-    """The splats of an .spz file of version 2, 3 or 4."""
+    """Read the splats of an .spz file of version 2, 3 or 4."""
     data = read_file(path)
     try:
         header, sections, extensions = _decompress(data)
@@ -94,7 +94,7 @@ def read(path: Path) -> Splats:
 
 
 def _stated_axes(extensions: bytes, path: Path) -> str:
-    """The axes that an extension gives, or else the format's own. Unknown extensions are named."""
+    """Read the axes that an extension gives, or else the format's own. Unknown extensions are named."""
     axes = frames.AXES["spz"]
     start = 0
     while start < len(extensions):
@@ -112,7 +112,7 @@ def _stated_axes(extensions: bytes, path: Path) -> str:
 
 
 def _decompress(data: bytes) -> tuple[_Header, list[np.ndarray], bytes]:
-    """The header, each section as (N, bytes a splat) uint8, and the extensions."""
+    """Return the header, each section as (N, bytes a splat) uint8, and the extensions."""
     gzipped = data.startswith(_GZIP_MAGIC)
     if not gzipped and not data.startswith(_MAGIC):
         raise FormatError("not an .spz file: it starts with neither gzip's mark nor NGSP")
@@ -162,7 +162,7 @@ def _read_exactly(stream: io.BufferedIOBase | zstandard.ZstdDecompressionReader,
 
 
 def _read_zstd_streams(data: bytes, contents_start: int, streams: int, sizes: list[int]) -> list[bytearray]:
-    """The sections of version 4. A table of contents gives 16 bytes to each stream, its compressed size first."""
+    """Read the sections of version 4. A table of contents gives 16 bytes to each stream, its compressed size first."""
     needed = np.count_nonzero(sizes)
     if streams < needed:
         raise FormatError(f"it lists {streams} streams where its header needs {needed}")
@@ -196,14 +196,14 @@ def _decode_sh(colours: np.ndarray, sh_rest: np.ndarray) -> np.ndarray:
 
 
 def _decode_xyz_rotations(rotations: np.ndarray) -> np.ndarray:
-    """xyzw quaternions from a byte each for x, y and z."""
+    """Decode xyzw quaternions from a byte each for x, y and z."""
     xyz = rotations / np.float32(127.5) - 1
     w = np.sqrt(np.maximum(1 - (xyz**2).sum(1, keepdims=True), 0))
     return np.concatenate([xyz, w], 1)
 
 
 def _decode_smallest_three(rotations: np.ndarray) -> np.ndarray:
-    """xyzw quaternions from 32-bit words: two bits for the place of the largest component, and ten for each other."""
+    """Decode xyzw quaternions from 32-bit words: two bits for the largest component's place, and ten for each other."""
     words = rotations.view("<u4")
     fields = words >> np.array([20, 10, 0], np.uint32)
     signs = np.where(fields & _SIGN_BIT, -1, 1)
@@ -212,7 +212,7 @@ def _decode_smallest_three(rotations: np.ndarray) -> np.ndarray:
 
 
 def encode(splats: Splats) -> bytes:
-    """An .spz file of version 3, which most readers open."""
+    """Encode an .spz file of version 3, which most readers open."""
     coefficients = splats.sh.shape[1]
     header = _Header(
         magic=_MAGIC,
@@ -254,7 +254,7 @@ def _check_range(splats: Splats) -> None:
 
 
 def _choose_fraction_bits(splats: Splats) -> int:
-    """The finest fixed point that reaches the furthest splat."""
+    """Choose the finest fixed point that reaches the furthest splat."""
     reach = float(np.abs(splats.means).max(initial=1.0))
     bits = min(int(np.floor(np.log2(_MAX_POSITION / reach))), _MAX_WRITTEN_FRACTION_BITS)
     if bits < 0:

@@ -1,10 +1,10 @@
 """Levels of detail for splats: merged splats that stand for many, fitted so that small pictures look like true ones.
 
-tree.py    declares the tree of all levels, and packs it for the renderer
-merge.py   makes that tree, by merging the splats of each cell of an octree
-views.py   chooses cameras, inside a room or all round an object
-truth.py   draws each camera's true pictures
-fit.py     moves the merged splats to match those, drops the idle ones, and keeps finer ones where an error stays
+tree.py     declares the tree of all levels, and packs it for the renderer
+merge.py    makes that tree, by merging the splats of each cell of an octree
+cameras.py  chooses cameras, inside a room or all round an object
+truth.py    draws each camera's true pictures
+fit.py      moves the merged splats to match those, drops the idle ones, and keeps finer ones where an error stays
 """
 
 from pathlib import Path
@@ -14,6 +14,7 @@ import numpy as np
 
 from render.backends import protocol
 from render.backends.cpu import library
+from render.common.progress import waiting
 from render.levels.fit import fit_levels
 from render.levels.merge import build_tree
 from render.levels.tree import pack_tree
@@ -22,7 +23,6 @@ from render.scene.cloud import Clusters
 from render.scene.clusters import CLUSTER
 from render.scene.gaussians import to_gaussians
 from render.splats import Splats
-from render.support.waiting import waiting
 
 
 def pack_levels(splats: Splats, fitted: bool = True) -> Clusters:
@@ -39,14 +39,14 @@ def pack_levels(splats: Splats, fitted: bool = True) -> Clusters:
 
 
 def build_levels(splats: Splats, fitted: bool = True) -> Clusters:
-    with waiting(f"building levels of detail for {len(splats):,} splats", aside=True) as progress:
+    with waiting(f"building levels of detail for {len(splats):,} splats", aside=True) as wait:
         if fitted and len(splats) > CLUSTER:
-            return fit_levels(splats, progress)
+            return fit_levels(splats, wait.report)
         return pack_tree(build_tree(to_gaussians(splats), splats.antialiased, will_be_fitted=False))
 
 
 def _kernel_file() -> Path | None:
-    """The `cpu` kernel, which fits levels for every backend. An install with no C++ compiler lacks it."""
+    """Find the `cpu` kernel, which fits levels for every backend. An install with no C++ compiler lacks it."""
     try:
         return Path(library.load().functions._name)
     except OSError:

@@ -12,15 +12,15 @@ from typing import TypeVar
 import numpy as np
 
 from render.backends.cpu.fitting import COLOR, INVERSE_DEPTH, TRANSMITTANCE, History, Rates, Scan
+from render.common.devices import usable_cores
+from render.levels.cameras import choose_viewpoints
 from render.levels.merge import LEVEL_RATIO, build_tree
 from render.levels.tree import Tree, pack_tree, with_later_start
 from render.levels.truth import Example, draw_examples
-from render.levels.views import choose_viewpoints
 from render.scene.cloud import COVARIANCE, MEAN, OPACITY, PARENT, Clusters, pack, single_level, site_cloud
 from render.scene.clusters import CLUSTER
 from render.scene.gaussians import to_gaussians
 from render.splats import Splats
-from render.support.devices import usable_cores
 
 _SPLATS_PER_VIEW = 800
 _MOST_VIEWS = 1000
@@ -94,12 +94,12 @@ def _revised(tree: Tree, history: History) -> Tree:
 
 
 def _view_count(splats: int) -> int:
-    """A large scan has more places to see, and a small one still has as many sides."""
+    """Count the views. A large scan has more places to see, and a small one still has as many sides."""
     return int(min(max(splats / _SPLATS_PER_VIEW, 0.6 * splats**0.5), _MOST_VIEWS))
 
 
 class _Descent:
-    """A tree, packed as the renderer would have it, whose merged splats move at each step."""
+    """Tree, packed as the renderer would have it, whose merged splats move at each step."""
 
     def __init__(self, tree: Tree, antialiased: bool, history: np.ndarray | None = None) -> None:
         clusters = pack_tree(tree)
@@ -122,7 +122,7 @@ class _Descent:
         list(pool.map(descend, range(parts)))
 
     def forget_errors(self) -> None:
-        """So that a splat is judged by its last epoch, and not by how it started."""
+        """Forget the errors, so that a splat is judged by its last epoch, and not by how it started."""
         self._history[:, History._fields.index("views") :] = 0
 
     def _gradients(self, example: Example) -> np.ndarray:
@@ -130,7 +130,7 @@ class _Descent:
         return self._scan.gradients(_loss_derivatives(picture, example))
 
     def results(self) -> tuple[Tree, np.ndarray]:
-        """The tree, which is updated in place, and the rows (fields, N) of its History."""
+        """Return the tree, which is updated in place, and the rows (fields, N) of its History."""
         cloud = self._scan.cloud
         splats = self._tree.splats
         history = np.zeros((len(History._fields), len(splats.opacity)), np.float32)
@@ -147,7 +147,7 @@ class _Descent:
         return self._tree, history
 
     def clusters(self) -> Clusters:
-        """The packed splats, each knowing where its parent has moved to."""
+        """Return the packed splats, each knowing where its parent has moved to."""
         cloud = self._scan.cloud
         means = self._tree.splats.mean
         means[:, cloud.rank[self._is_fitted]] = cloud.geometry[:, MEAN].swapaxes(0, 1)[:, self._is_fitted]
@@ -156,7 +156,7 @@ class _Descent:
 
 
 def _loss_derivatives(picture: np.ndarray, example: Example) -> np.ndarray:
-    """(5, H, W) the derivatives of the loss by the picture."""
+    """Compute (5, H, W) the derivatives of the loss by the picture."""
     truth = example.truth
     np.minimum(picture[COLOR], 1, out=picture[COLOR])
     error = picture - truth
@@ -179,7 +179,7 @@ def _is_idle(history: History) -> np.ndarray:
 
 
 def _is_misfit(tree: Tree, history: History) -> np.ndarray:
-    """(N,) where the pictures stayed wrong. A splat that was little seen is judged with its siblings."""
+    """Choose (N,) where the pictures stayed wrong. A splat that was little seen is judged with its siblings."""
     family = tree.parent + 1
     of_family = np.bincount(family, history.misfit) / (np.bincount(family, history.painted) + _MISFIT_PIXELS)
     misfit = (history.misfit + _MISFIT_PIXELS * of_family[family]) / (history.painted + _MISFIT_PIXELS)

@@ -94,11 +94,11 @@ class _Cells:
         self._weights = scipy.sparse.csc_array((shares, self.group, columns), shape=(self.count, len(keys)))
 
     def _mean(self, rows: np.ndarray) -> np.ndarray:
-        """(K, M) means by mass, from (K, N)."""
+        """Return (K, M) means by mass, from (K, N)."""
         return np.stack([self._weights @ row for row in rows])
 
     def _is_in_brighter_half(self) -> np.ndarray:
-        """(N,) in the channel that varies most. False throughout a group that is even enough, or faint."""
+        """Return (N,) in the channel that varies most. False throughout a group that is even enough, or faint."""
         colour = np.clip(self._splats.sh[:3] * np.float32(harmonics.C0), -0.5, 0.5)
         deviation = colour - self._mean(colour)[:, self.group]
         variance = self._mean(deviation**2)
@@ -108,7 +108,7 @@ class _Cells:
         return is_uneven[self.group] & (np.take_along_axis(deviation, channel[None], 0)[0] > 0)
 
     def merged(self) -> tuple[Gaussians, np.ndarray]:
-        """One splat for each group, and its growth. A splat that is alone stays as it is."""
+        """Return one splat for each group, and its growth. A splat that is alone stays as it is."""
         # From a member of the group, since a scan may be a million cells wide.
         anchor = self._splats.mean[:, self._first]
         position = (self._splats.mean - anchor[:, self.group]) / self._cell

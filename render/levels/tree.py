@@ -1,4 +1,4 @@
-"""The tree of a scan's splats at every level of detail."""
+"""Tree of a scan's splats at every level of detail."""
 
 from typing import NamedTuple
 

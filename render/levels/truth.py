@@ -7,7 +7,7 @@ import numpy as np
 
 from render.backends import protocol
 from render.backends.cpu.fitting import COLOR, INVERSE_DEPTH, Scan, Shot
-from render.levels.views import Viewpoint
+from render.levels.cameras import Viewpoint
 from render.maths import constants
 
 # Only some pixels of the large frame are drawn, on an even grid. That adds noise, which a fit averages, and no bias.
@@ -23,7 +23,7 @@ _QUALITY = dataclasses.replace(
 
 
 class Example(NamedTuple):
-    """A camera at the default quality, and what it should see."""
+    """Camera at the default quality, and what it should see."""
 
     shot: Shot
     truth: np.ndarray  # (5, H, W), with no inverse depth at an outline

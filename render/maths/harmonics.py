@@ -12,7 +12,7 @@ COUNTS = (1, 4, 9, 16)  # coefficients per colour, by degree
 
 
 def basis(direction: ArrayT, count: int) -> list[ArrayT]:
-    """The first `count` basis functions at unit `direction` (..., 3)."""
+    """Compute the first `count` basis functions at unit `direction` (..., 3)."""
     x, y, z = (direction[..., i] for i in range(3))
     xx = x * x
     yy = y * y
@@ -39,7 +39,7 @@ def basis(direction: ArrayT, count: int) -> list[ArrayT]:
 
 
 def rotate(sh: ArrayT, rotation: Array) -> ArrayT:
-    """Coefficients (N, K, 3) of the same colours after the splats are turned by `rotation` (3, 3)."""
+    """Return coefficients (N, K, 3) of the same colours after the splats are turned by `rotation` (3, 3)."""
     xp = rotations.namespace(sh, rotation)
     count = sh.shape[1]
     if count == 1:
@@ -54,5 +54,5 @@ def rotate(sh: ArrayT, rotation: Array) -> ArrayT:
 
 
 def pad(sh: ArrayT, count: int) -> ArrayT:
-    """Coefficients (N, K, 3) with zeros added up to `count`."""
+    """Return coefficients (N, K, 3) with zeros added up to `count`."""
     return rotations.namespace(sh).pad(sh, ((0, 0), (0, count - sh.shape[1]), (0, 0)))

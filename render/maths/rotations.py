@@ -11,12 +11,12 @@ from render.maths.arrays import Array, ArrayT
 
 
 def namespace(*arrays: object) -> ModuleType:
-    """`jax.numpy` if any argument is a JAX array, else `numpy`, so that host data stays on the host."""
+    """Choose `jax.numpy` if any argument is a JAX array, else `numpy`, so that host data stays on the host."""
     return jnp if any(isinstance(a, jax.Array) for a in arrays) else np
 
 
 def to_matrix(wxyz: ArrayT) -> ArrayT:
-    """Rotation matrices (..., 3, 3) from quaternions (..., 4) of any length."""
+    """Compute rotation matrices (..., 3, 3) from quaternions (..., 4) of any length."""
     xp = namespace(wxyz)
     w, x, y, z = (wxyz[..., i] for i in range(4))
     s = 2 / xp.maximum(w * w + x * x + y * y + z * z, 1e-18)
@@ -29,7 +29,7 @@ def to_matrix(wxyz: ArrayT) -> ArrayT:
 
 
 def multiply(a: Array, b: ArrayT) -> ArrayT:
-    """The quaternion product (..., 4), which turns by `b`, then by `a`."""
+    """Compute the quaternion product (..., 4), which turns by `b`, then by `a`."""
     aw, ax, ay, az = (a[..., i] for i in range(4))
     bw, bx, by, bz = (b[..., i] for i in range(4))
     parts = [
@@ -46,26 +46,26 @@ def multiply(a: Array, b: ArrayT) -> ArrayT:
 
 
 def dot(a: Array, b: ArrayT) -> ArrayT:
-    """Dot product over a last axis of three."""
+    """Compute dot product over a last axis of three."""
     return cast(ArrayT, a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1] + a[..., 2] * b[..., 2])
 
 
 def apply(matrix: Array, vector: ArrayT) -> ArrayT:
-    """Matrix-vector product: (..., 3, 3) times (..., 3)."""
+    """Compute matrix-vector product: (..., 3, 3) times (..., 3)."""
     return namespace(matrix, vector).stack([dot(matrix[..., i, :], vector) for i in range(3)], -1)
 
 
 def apply_inverse(rotation: Array, vector: ArrayT) -> ArrayT:
-    """The transpose of (..., 3, 3) times (..., 3)."""
+    """Compute the transpose of (..., 3, 3) times (..., 3)."""
     return apply(rotation.swapaxes(-1, -2), vector)
 
 
 def compose(a: Array, b: ArrayT) -> ArrayT:
-    """Matrix product: (..., 3, 3) times (..., 3, 3)."""
+    """Compute matrix product: (..., 3, 3) times (..., 3, 3)."""
     return namespace(a, b).stack([apply(a, b[..., :, i]) for i in range(3)], -1)
 
 
 def normalize(vector: ArrayT) -> ArrayT:
-    """Unit vectors (..., 3); zero stays zero, with a finite gradient."""
+    """Scale vectors (..., 3) to unit length. Zero stays zero, with a finite gradient."""
     xp = namespace(vector)
     return vector / xp.sqrt(xp.maximum(dot(vector, vector), 1e-24))[..., None]

@@ -1,4 +1,4 @@
-"""The pipeline around a backend, from one world's View to its Frame: lens, transparency, samples and colour."""
+"""Pipeline around a backend, from one world's View to its Frame: lens, transparency, samples and colour."""
 
 import dataclasses
 import functools
@@ -21,7 +21,7 @@ _PIXELS_IN_TURNS = 512 * 512
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """The static options of a renderer."""
+    """Static options of a renderer."""
 
     backend: str
     width: int
@@ -41,7 +41,7 @@ class Plan:
 
     @property
     def frame_bytes(self) -> int:
-        """The bytes of the pictures that are held for each world."""
+        """Bytes of the pictures that are held for each world."""
         if self.takes_turns:
             pixels = self.width * self.height
         elif self.lens is None:
@@ -53,7 +53,7 @@ class Plan:
 
     @property
     def layer_outputs(self) -> frozenset[str]:
-        """The fields of Layer that the backend must draw."""
+        """Fields of Layer that the backend must draw."""
         processed = self.transparent or self.samples > 1 or self.lens is not None or self.color_map is not None
         sources = {"rgb": "color" if processed else "rgb", "color": "color", "depth": "depth", "segmentation": "owner"}
         fields = {sources[output] for output in self.outputs}

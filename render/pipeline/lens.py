@@ -45,7 +45,7 @@ class Lens:
     height: int = 0
 
     def rays(self, u: Array, v: Array) -> tuple[Array, Array]:
-        """Unit rays (..., 3) through distorted normalised points, and whether the lens has a ray there."""
+        """Compute unit rays (..., 3) through distorted normalised points, and whether the lens has a ray there."""
         return self._fisheye_rays(u, v) if self.fisheye else self._pinhole_rays(u, v)
 
     def _fisheye_rays(self, u: Array, v: Array) -> tuple[Array, Array]:
@@ -82,7 +82,7 @@ class Lens:
 
 
 def _invert(curve: Callable[[np.ndarray], np.ndarray], value: Array, limit: float) -> tuple[Array, Array]:
-    """Where a lens's curve takes `value`, on the stretch before it first turns back, and whether it does."""
+    """Find where a lens's curve takes `value`, on the stretch before it first turns back, and whether it does."""
     inputs = np.linspace(0, limit**0.5, 1024) ** 2
     with np.errstate(all="ignore"):
         outputs = curve(inputs)
@@ -94,7 +94,7 @@ def _invert(curve: Callable[[np.ndarray], np.ndarray], value: Array, limit: floa
 
 
 def plan(lens: Lens, focal: np.ndarray, centre: np.ndarray, width: int, height: int) -> Lens:
-    """`lens` with pinholes that are at least as sharp as it is at its centre."""
+    """Give `lens` pinholes that are at least as sharp as it is at its centre."""
     x, y = np.meshgrid(np.linspace(0, width, 65), np.linspace(0, height, 65))
     rays, valid = lens.rays((x - centre[0]) / focal[0], (y - centre[1]) / focal[1])
     rays = rays[valid] if valid.any() else np.array([[0, 0, 1]], np.float32)
@@ -110,7 +110,7 @@ def plan(lens: Lens, focal: np.ndarray, centre: np.ndarray, width: int, height: 
 
 
 def through_lens(lens: Lens, draw: Callable[[Camera], Layer], camera: Camera, width: int, height: int) -> Layer:
-    """The picture through `lens`, where draw(pinhole) gives one of lens.width x lens.height."""
+    """Draw the picture through `lens`, where draw(pinhole) gives one of lens.width x lens.height."""
     x, y = Grid(width, height).pixels()
     rays, valid = lens.rays((x - camera.centre[0]) / camera.focal[0], (y - camera.centre[1]) / camera.focal[1])
     faces = jnp.asarray(_FACES[: lens.faces])

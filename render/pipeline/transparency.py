@@ -13,7 +13,7 @@ _DIFFERENTIABLE_LAYERS = 4  # reverse mode needs a fixed count
 
 
 class _Peeled(NamedTuple):
-    """The layers so far. MuJoCo blends transparent geoms twice: near to far, and then far to near over that."""
+    """Layers so far. MuJoCo blends transparent geoms twice: near to far, and then far to near over that."""
 
     behind: jax.Array  # (H, W): the inverse depth that the next layer is under; 0 where a pixel is finished
     color: jax.Array  # (H, W, 3): the second pass, which is the picture
@@ -25,7 +25,7 @@ class _Peeled(NamedTuple):
 
 
 def peel(draw: Callable[[jax.Array], Layer], height: int, width: int, differentiable: bool) -> Layer:
-    """The picture of all layers, with the depth and owner of the nearest. draw(behind) gives one layer."""
+    """Draw the picture of all layers, with the depth and owner of the nearest. draw(behind) gives one layer."""
 
     def add_next(peeled: _Peeled) -> _Peeled:
         return _add_layer(peeled, draw(peeled.behind))

@@ -1,4 +1,4 @@
-"""The scene: everything that is built once, when a Renderer is made, and that all worlds share.
+"""Scene: everything that is built once, when a Renderer is made, and that all worlds share.
 
 Geoms become triangles:
 
@@ -25,7 +25,7 @@ from render.scene.textures import Textures
 
 
 class Scene(NamedTuple):
-    """The triangles, textures and splats of one model, each in its own frame."""
+    """Triangles, textures and splats of one model, each in its own frame."""
 
     meshes: Meshes
     textures: Textures

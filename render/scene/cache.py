@@ -1,4 +1,4 @@
-"""The disk cache for levels of detail."""
+"""Disk cache for levels of detail."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from render.support import cache
+from render.common import cache
 
 _MIN_CACHED_BYTES = 1 << 16  # of input; under this, building is as quick as reading
 
 
 def cached(kind: str, inputs: Sequence[np.ndarray], build: Callable[[], Sequence[np.ndarray]]) -> list[np.ndarray]:
-    """The arrays that `build` makes from `inputs`, read from disk if the same code has made them before."""
+    """Return the arrays that `build` makes from `inputs`, read from disk if the same code has made them before."""
     if sum(array.nbytes for array in inputs) < _MIN_CACHED_BYTES:
         return list(build())
     return cache.cached("levels", _key(kind, inputs), build)
@@ -28,6 +28,6 @@ def _key(kind: str, inputs: Sequence[np.ndarray]) -> Iterator[bytes | memoryview
 
 @functools.cache
 def code_in(*paths: Path) -> np.ndarray:
-    """The bytes of files and of folders' modules. As an input, they start a fresh cache at any change to that code."""
+    """Read files and folders' modules as bytes. As an input, they start a fresh cache at any change to that code."""
     files = [file for path in paths for file in (sorted(path.glob("*.py")) if path.is_dir() else [path])]
     return np.frombuffer(b"".join(file.read_bytes() for file in files), np.uint8)

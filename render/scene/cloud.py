@@ -1,4 +1,4 @@
-"""The cloud: every site's splats, packed into clusters and groups with bounds for culling."""
+"""Cloud: every site's splats, packed into clusters and groups with bounds for culling."""
 
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple
@@ -73,7 +73,7 @@ class Levels(NamedTuple):
 
 
 def single_level(splats: Gaussians) -> Levels:
-    """Levels that draw every splat at every distance."""
+    """Make levels that draw every splat at every distance."""
     huge = np.full(len(splats.opacity), constants.HUGE, np.float32)
     return Levels(finest=-huge, coarsest=huge, parent=splats.mean, growth=np.zeros_like(huge))
 
@@ -115,7 +115,7 @@ def _empty_cloud(sh_rows: int) -> Cloud[Array]:
 
 
 def site_cloud(clusters: Clusters, antialiased: bool, site: int = 0, sh_rows: int = 0, first_rank: int = 0) -> Cloud:
-    """The cloud of one site, whose SH are padded to at least `sh_rows`."""
+    """Build the cloud of one site, whose SH are padded to at least `sh_rows`."""
     own_rows = clusters.sh.shape[1]
     sh = clusters.sh
     if own_rows < sh_rows:
@@ -136,7 +136,7 @@ def site_cloud(clusters: Clusters, antialiased: bool, site: int = 0, sh_rows: in
 
 
 def _pack_in_given_order(splats: Splats) -> Clusters:
-    """For traced splats, which cannot be sorted or merged since their values are unknown."""
+    """Pack traced splats, which cannot be sorted or merged since their values are unknown."""
     gaussians = to_gaussians(splats)
     index = np.pad(np.arange(len(splats)), (0, padding_to_clusters(len(splats))), constant_values=-1)
     return _pack(gaussians, single_level(gaussians), index.reshape(-1, CLUSTER))
@@ -158,7 +158,7 @@ def pack(gaussians: Gaussians, levels: Levels, chosen: np.ndarray | None = None)
 
 
 def _culling_classes(variance: np.ndarray, finest: np.ndarray, coarsest: np.ndarray) -> list[np.ndarray]:
-    """Indices of the splats that may share a cluster, which is culled as a whole: of like level and like size."""
+    """Build the splats that may share a cluster, which is culled as a whole: those of like level and like size."""
     log_size = np.log2(np.maximum(variance, 1e-30)) / 2
     size_class = np.clip(np.ceil(log_size - np.percentile(log_size, 90)), 0, _SIZE_CLASSES - 1).astype(int)
     _, first_level = np.unique(finest, return_inverse=True)
@@ -170,7 +170,7 @@ def _culling_classes(variance: np.ndarray, finest: np.ndarray, coarsest: np.ndar
 
 
 def _pack(splats: Gaussians, levels: Levels, index: np.ndarray) -> Clusters:
-    """The clusters `index` (C, 32), padded to whole groups. Gaps, marked -1, hold invisible copies of a neighbour."""
+    """Pack the clusters `index` (C, 32) into whole groups. Gaps, marked -1, hold invisible copies of a neighbour."""
     xp = namespace(*splats)
     padding = ((0, padding_to_clusters(len(index))), (0, 0))
     is_real = np.pad(index >= 0, padding)
@@ -190,12 +190,12 @@ def _pack(splats: Gaussians, levels: Levels, index: np.ndarray) -> Clusters:
 
 
 def _by_cluster(rows: np.ndarray, index: np.ndarray) -> np.ndarray:
-    """(C, K, 32) from (K, N), with no copy on the way, since a large scan's SH take gigabytes."""
+    """Return (C, K, 32) from (K, N), with no copy on the way, since a large scan's SH take gigabytes."""
     return rows[np.arange(len(rows))[None, :, None], index[:, None]]
 
 
 def _cluster_bounds(geometry: Array, footprints: np.ndarray) -> Array:
-    """(G, 10, 32)"""
+    """Compute (G, 10, 32)"""
     xp = namespace(geometry)
     mean = geometry[:, MEAN]
     covariance = geometry[:, COVARIANCE]
@@ -214,7 +214,7 @@ def _cluster_bounds(geometry: Array, footprints: np.ndarray) -> Array:
 
 
 def _group_bounds(bounds: Array) -> Array:
-    """(G, 10)"""
+    """Compute (G, 10)"""
     largest = bounds.max(2)
     return _bounds_rows(
         low=(bounds[:, CENTRE] - bounds[:, HALF]).min(2),

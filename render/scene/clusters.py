@@ -17,7 +17,7 @@ _SPREADING = (
 
 
 def morton(cells: np.ndarray) -> np.ndarray:
-    """Morton codes (N,), the places along a Z curve, from the low 21 bits of integers (N, 3)."""
+    """Compute Morton codes (N,), the places along a Z curve, from the low 21 bits of integers (N, 3)."""
     bits = cells.astype(np.int64) & (2**MORTON_BITS - 1)
     for shift, mask in _SPREADING:
         bits = (bits | (bits << shift)) & mask
@@ -25,12 +25,12 @@ def morton(cells: np.ndarray) -> np.ndarray:
 
 
 def padding_to_clusters(count: int) -> int:
-    """How many more would bring `count` to a multiple of 32."""
+    """Find how many more would bring `count` to a multiple of 32."""
     return -count % CLUSTER
 
 
 def cluster(points: np.ndarray) -> np.ndarray:
-    """(C, 32) indices of `points` (N, 3), each row close together, with -1 where the last row is short."""
+    """Return (C, 32) indices of `points` (N, 3), each row close together, with -1 where the last row is short."""
     if len(points) == 0:
         return np.empty((0, CLUSTER), np.intp)
     offsets = points - points.min(0, keepdims=True).astype(np.float64)

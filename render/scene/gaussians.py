@@ -22,12 +22,12 @@ class Gaussians(NamedTuple):
     sh: np.ndarray  # (3K, N)
 
     def take(self, index: np.ndarray) -> "Gaussians":
-        """The splats at `index`, whose shape replaces the last axis."""
+        """Take the splats at `index`, whose shape replaces the last axis."""
         return Gaussians._make(field.take(index, -1) for field in self)
 
 
 def to_gaussians(splats: Splats) -> Gaussians:
-    """The same splats, with a covariance for each rotation and scale."""
+    """Build the same splats, with a covariance for each rotation and scale."""
     xp = rotations.namespace(*jax.tree.leaves(splats))
     contiguous = np.ascontiguousarray if xp is np else xp.asarray
     axes = rotations.to_matrix(splats.quats) * splats.scales[:, None]
@@ -45,13 +45,13 @@ def concatenate(parts: Sequence[Gaussians]) -> Gaussians:
 
 
 def trace(covariance: np.ndarray) -> np.ndarray:
-    """The traces of covariances (6, ...)."""
+    """Compute the traces of covariances (6, ...)."""
     xx, _, _, yy, _, zz = covariance
     return xx + yy + zz
 
 
 def projected_area(covariance: np.ndarray) -> np.ndarray:
-    """The product of a Gaussian's two standard deviations on screen, as a root mean square over directions of view."""
+    """Multiply a Gaussian's two standard deviations on screen, as a root mean square over directions of view."""
     xx, xy, xz, yy, yz, zz = covariance
     principal_minors = xx * yy + xx * zz + yy * zz - xy**2 - xz**2 - yz**2
     return np.sqrt(np.maximum(principal_minors, 1e-12) / 3)

@@ -24,23 +24,23 @@ class Markers(NamedTuple):
 
 
 def visible_sites(model: mujoco.MjModel, carriers: Sequence[int]) -> np.ndarray:
-    """The ids of the sites that MuJoCo draws, but for the `carriers` of splats."""
+    """List the ids of the sites that MuJoCo draws, but for the `carriers` of splats."""
     return np.setdiff1d(np.flatnonzero(_is_visible(model, "site")), np.array(carriers, int))
 
 
 def visible_tendons(model: mujoco.MjModel) -> np.ndarray:
-    """The ids of the tendons that MuJoCo draws."""
+    """List the ids of the tendons that MuJoCo draws."""
     is_spatial = model.wrap_type[model.tendon_adr] != Wrap.mjWRAP_JOINT
     return np.flatnonzero(is_spatial & _is_visible(model, "tendon"))
 
 
 def wraps_geoms(model: mujoco.MjModel, tendon: int) -> bool:
-    """Whether a tendon's path depends on more than its sites."""
+    """Tell whether a tendon's path depends on more than its sites."""
     return not np.isin(model.wrap_type[_path(model, tendon)], [int(Wrap.mjWRAP_SITE), int(Wrap.mjWRAP_PULLEY)]).all()
 
 
 def find_markers(model: mujoco.MjModel, carriers: Sequence[int], wanted: bool) -> Markers:
-    """The model's markers, or none if they are not `wanted`."""
+    """Find the model's markers, or none if they are not `wanted`."""
     legs = []
     for tendon in visible_tendons(model) if wanted else ():
         if wraps_geoms(model, tendon):
@@ -68,7 +68,7 @@ def _is_visible(model: mujoco.MjModel, kind: str) -> np.ndarray:
 
 
 class MarkedModel:
-    """A model whose geoms are followed by its markers, in the fields that `build_parts` reads.
+    """Model whose geoms are followed by its markers, in the fields that `build_parts` reads.
 
     Attributes:
         objects: (geoms and markers, 2) the id and the mjtObj of each.

@@ -8,7 +8,7 @@ _ROUNDS = 3
 def cheapest_pairs(
     first: np.ndarray, second: np.ndarray, cost: np.ndarray, nodes: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Edges that share no node, the cheapest first. Each round takes those that are the cheapest at both ends.
+    """Find edges that share no node, the cheapest first. Each round takes those that are the cheapest at both ends.
 
     Args:
         first: (E,) the node at one end of each edge.

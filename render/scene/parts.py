@@ -54,19 +54,19 @@ class _Part(NamedTuple):
 
 
 def drawn_geoms(model: mujoco.MjModel) -> np.ndarray:
-    """The ids of the geoms in groups 0 to 2, without those that are wholly transparent."""
+    """List the ids of the geoms in groups 0 to 2, without those that are wholly transparent."""
     return np.flatnonzero((model.geom_group <= LAST_DRAWN_GROUP) & (geom_rgba(model)[:, 3] > 0))
 
 
 def geom_rgba(model: mujoco.MjModel) -> np.ndarray:
-    """(ngeom, 4) each geom's own colour, or else its material's."""
+    """Return (ngeom, 4) each geom's own colour, or else its material's."""
     has_own = (model.geom_matid < 0) | (model.geom_rgba != DEFAULT_RGBA).any(1)
     material_rgba = np.vstack([model.mat_rgba, np.zeros(4)])  # the last row is for material -1
     return np.where(has_own[:, None], model.geom_rgba, material_rgba[model.geom_matid])
 
 
 def build_parts(model: mujoco.MjModel, lod: bool) -> tuple[PartTable, list[list[Level]]]:
-    """The table, and each part's levels of detail. Parts of one shape share one list."""
+    """Build the table, and each part's levels of detail. Parts of one shape share one list."""
 
     @functools.cache
     def shared(tessellate: Callable[..., list[Level]], *arguments: object) -> list[Level]:
@@ -112,7 +112,7 @@ def _casting_sides(model: mujoco.MjModel, geom: int) -> int:
 
 
 def _plane_part(model: mujoco.MjModel, geom: int, levels: list[Level]) -> _Part:
-    """A plane is built at its own size. Along an axis of size 0 it is infinite."""
+    """Build a plane at its own size. Along an axis of size 0 it is infinite."""
     size = model.geom_size[geom, :2]
     finite = size > 0
     return _Part(
@@ -154,7 +154,7 @@ def _spans(parts: list[list[Level]]) -> np.ndarray:
 
 
 def _usual_length(corners: np.ndarray) -> float:
-    """The root mean square, over the surface, of the longest edge of the triangle at each point."""
+    """Measure the root mean square, over the surface, of the longest edge of the triangle at each point."""
     edges = corners - np.roll(corners, 1, 1)
     areas = np.linalg.norm(np.cross(edges[:, 0], edges[:, 1]), axis=1)
     return float(np.sqrt(areas @ (edges**2).sum(2).max(1) / max(areas.sum(), 1e-30)))
@@ -166,13 +166,13 @@ def _height_field_levels(model: mujoco.MjModel, index: int, lod: bool) -> list[L
 
 
 def _mesh_levels(model: mujoco.MjModel, index: int, lod: bool) -> list[Level]:
-    """Only the finest has texture coordinates, since collapsing edges would tear their seams."""
+    """Build a mesh's levels. Only the finest has texture coordinates, since collapsing edges would tear their seams."""
     fine = shapes.mesh(model, index)
     return [fine, *_coarser_levels(fine)] if lod else [fine]
 
 
 def _coarser_levels(fine: Level) -> list[Level]:
-    """`simplify(fine)`, through the cache, which holds three arrays for each level."""
+    """Call `simplify(fine)` through the cache, which holds three arrays for each level."""
 
     def build() -> list[np.ndarray]:
         arrays = []

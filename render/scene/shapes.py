@@ -31,7 +31,7 @@ class Level(NamedTuple):
 
 
 class _Profile(NamedTuple):
-    """A curve to be turned about z. Each field has a value for each point, or one for all."""
+    """Curve to be turned about z. Each field has a value for each point, or one for all."""
 
     radius: np.ndarray | float
     z: np.ndarray | float
@@ -41,12 +41,12 @@ class _Profile(NamedTuple):
 
 
 def face_normals(corners: np.ndarray) -> np.ndarray:
-    """Unit normals (T, 3) of triangles (T, 3, 3); zero for those without area."""
+    """Compute unit normals (T, 3) of triangles (T, 3, 3); zero for those without area."""
     return normalize(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]).astype(np.float64))
 
 
 def round_shape(model: mujoco.MjModel, kind: RoundShape) -> list[Level]:
-    """Levels of a unit "sphere", "cylinder", "tube" (no lids), "top" or "bottom" (half spheres)."""
+    """Make levels of a unit "sphere", "cylinder", "tube" (no lids), "top" or "bottom" (half spheres)."""
     slices = model.vis.quality.numslices
     rings = max(model.vis.quality.numstacks // 2, 1)
     coarser = {count: _LIGHTING_ERROR + 1 - np.cos(np.pi / count) for count in _COARSER_SLICES if count < slices}
@@ -58,7 +58,7 @@ def round_shape(model: mujoco.MjModel, kind: RoundShape) -> list[Level]:
 
 
 def _sphere(kind: RoundShape, slices: int, rings: int, error: float) -> Level:
-    """A sphere or half of one, with `rings` between the equator and a pole."""
+    """Make a sphere or half of one, with `rings` between the equator and a pole."""
     lowest = 0 if kind == "top" else -rings
     highest = 0 if kind == "bottom" else rings
     latitude = np.arange(lowest, highest + 1) * (np.pi / 2 / rings)
@@ -75,7 +75,7 @@ def _sphere(kind: RoundShape, slices: int, rings: int, error: float) -> Level:
 
 
 def _cylinder(kind: RoundShape, slices: int, rings: int, error: float) -> Level:
-    """A cylinder or a tube, with `rings` on each lid and on each half of the wall."""
+    """Make a cylinder or a tube, with `rings` on each lid and on each half of the wall."""
     z = np.linspace(-1, 1, 2 * rings + 1)
     wall = _Profile(radius=1.0, z=z, radial_normal=1.0, z_normal=0.0, texture_v=(1 - z) / 2)
     pieces = [_revolve(wall, slices, error)]
@@ -88,7 +88,7 @@ def _cylinder(kind: RoundShape, slices: int, rings: int, error: float) -> Level:
 
 
 def box(model: mujoco.MjModel) -> list[Level]:
-    """Levels of a box from -1 to 1."""
+    """Make levels of a box from -1 to 1."""
     return [_box(model.vis.quality.numquads, error=0.0), _box(1, _LIGHTING_ERROR)]
 
 
@@ -105,7 +105,7 @@ def _box(quads: int, error: float) -> Level:
 
 
 def plane(model: mujoco.MjModel, geom: int) -> list[Level]:
-    """The one level of a plane, at its own size in metres."""
+    """Make the one level of a plane, at its own size in metres."""
     corners = _sheet(_plane_ticks(model, geom, axis=0), _plane_ticks(model, geom, axis=1), z=0.0, other_diagonal=True)
     size = model.geom_size[geom, :2]
     finite = size > 0
@@ -114,7 +114,7 @@ def plane(model: mujoco.MjModel, geom: int) -> list[Level]:
 
 
 def plane_period(model: mujoco.MjModel, geom: int) -> np.ndarray:
-    """(2,) the steps in which an infinite plane follows the camera, so that its texture stands still."""
+    """Return (2,) the steps in which an infinite plane follows the camera, so that its texture stands still."""
     material = model.geom_matid[geom]
     repeats = model.mat_texrepeat[material] if material >= 0 else np.zeros(2)
     far = model.vis.map.zfar * model.stat.extent
@@ -123,7 +123,7 @@ def plane_period(model: mujoco.MjModel, geom: int) -> np.ndarray:
 
 
 def _plane_ticks(model: mujoco.MjModel, geom: int, axis: int) -> np.ndarray:
-    """Where a plane's grid lines cross one axis."""
+    """Find where a plane's grid lines cross one axis."""
     size = model.geom_size[geom, axis]
     if size <= 0:
         reach = (_PLANE_SPAN * model.vis.map.zfar * model.stat.extent + plane_period(model, geom)[axis]) / 2
@@ -135,7 +135,7 @@ def _plane_ticks(model: mujoco.MjModel, geom: int, axis: int) -> np.ndarray:
 
 
 def height_field(model: mujoco.MjModel, index: int) -> Level:
-    """The surface, walls and underside of a height field, in metres."""
+    """Make the surface, walls and underside of a height field, in metres."""
     half_x, half_y, top, base = model.hfield_size[index]
     rows = model.hfield_nrow[index]
     columns = model.hfield_ncol[index]
@@ -154,7 +154,7 @@ def height_field(model: mujoco.MjModel, index: int) -> Level:
 
 
 def mesh(model: mujoco.MjModel, index: int) -> Level:
-    """The triangles of a mesh asset, in metres."""
+    """Return the triangles of a mesh asset, in metres."""
     faces = slice(model.mesh_faceadr[index], model.mesh_faceadr[index] + model.mesh_facenum[index])
     corners = model.mesh_vert[model.mesh_vertadr[index] + model.mesh_face[faces]]
     normals = model.mesh_normal[model.mesh_normaladr[index] + model.mesh_facenormal[faces]]
@@ -193,7 +193,7 @@ def _flat_shaded(corners: np.ndarray, error: float = 0.0) -> Level:
 
 
 def _revolve(profile: _Profile, slices: int, error: float) -> Level:
-    """A surface of revolution about z."""
+    """Make a surface of revolution about z."""
     texture_u = np.arange(slices + 1)[:, None] / slices
     angle = 2 * np.pi * (texture_u % 1)  # so that the seam closes exactly
     cos = np.cos(angle)
@@ -209,7 +209,7 @@ def _revolve(profile: _Profile, slices: int, error: float) -> Level:
 
 
 def _join(pieces: list[Level]) -> Level:
-    """One level from pieces that all have texture coordinates."""
+    """Build one level from pieces that all have texture coordinates."""
     return Level(
         corners=np.concatenate([piece.corners for piece in pieces]),
         normals=np.concatenate([piece.normals for piece in pieces]),

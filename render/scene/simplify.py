@@ -27,7 +27,7 @@ _ENTRIES = len(_ROWS)
 
 
 def simplify(fine: Level) -> list[Level]:
-    """Levels coarser than `fine`, with errors that at least double from one to the next."""
+    """Return levels coarser than `fine`, with errors that at least double from one to the next."""
     size = float(np.ptp(fine.corners.reshape(-1, 3), axis=0).max())
     if len(fine.corners) <= 2 * _MIN_TRIANGLES or size == 0:
         return []
@@ -54,7 +54,7 @@ def simplify(fine: Level) -> list[Level]:
 
 
 def _weld(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct vertices (V, 3) of separate triangles, and the faces (T, 3) that index them."""
+    """Return the distinct vertices (V, 3) of separate triangles, and the faces (T, 3) that index them."""
     points = corners.reshape(-1, 3).astype(np.float32)
     order = np.lexsort(points.T)
     is_new = np.concatenate([[True], (points[order[1:]] != points[order[:-1]]).any(1)])
@@ -68,18 +68,18 @@ def _has_three_vertices(faces: np.ndarray) -> np.ndarray:
 
 
 def _outer_products(vectors: np.ndarray) -> np.ndarray:
-    """(N, 10): the upper triangle of each 4-vector's product with itself."""
+    """Compute (N, 10): the upper triangle of each 4-vector's product with itself."""
     return vectors[:, _ROWS] * vectors[:, _COLUMNS]
 
 
 def _area_vectors(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """Normals as long as twice each triangle's area."""
+    """Compute normals as long as twice each triangle's area."""
     a, b, c = (points.take(faces[:, i], 0) for i in range(3))
     return np.cross(b - a, c - a)
 
 
 def _quadrics(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """(V, 11): each vertex's weighted squared distance to its planes, as ten coefficients, then the total weight."""
+    """Compute (V, 11): ten coefficients of each vertex's weighted squared distance to its planes, and the weight."""
     quadrics = np.zeros((len(points), _ENTRIES + 1))
 
     def add_planes(vertices: np.ndarray, normal: np.ndarray, weight: np.ndarray) -> None:
@@ -134,7 +134,7 @@ def _collapse_edges(
 
 
 def _compact(faces: np.ndarray, vertex_count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The vertices that `faces` use, and the faces as indices into those."""
+    """Return the vertices that `faces` use, and the faces as indices into those."""
     is_used = np.zeros(vertex_count, bool)
     is_used[faces] = True
     return np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[faces]
@@ -157,7 +157,7 @@ def _undo_folds(points: np.ndarray, faces: np.ndarray, destination: np.ndarray) 
 
 
 class _VertexNormals:
-    """The shading normals that the fine mesh has at each vertex: several, where it is creased."""
+    """Shading normals that the fine mesh has at each vertex: several, where it is creased."""
 
     def __init__(self, faces: np.ndarray, normals: np.ndarray) -> None:
         by_vertex = np.argsort(faces.ravel(), kind="stable")
@@ -166,7 +166,7 @@ class _VertexNormals:
         self._start = np.cumsum(self._count) - self._count
 
     def nearest(self, faces: np.ndarray, flat_normals: np.ndarray) -> np.ndarray:
-        """(T, 3, 3): at each corner the normal most like its triangle's, or that itself if none is near."""
+        """Find (T, 3, 3): at each corner the normal most like its triangle's, or that itself if none is near."""
         flat_normals = flat_normals.astype(np.float32)[:, None]
         best = np.repeat(flat_normals, 3, 1)
         best_cosine = np.full(faces.shape, CREASE_COSINE, np.float32)

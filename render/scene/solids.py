@@ -10,7 +10,7 @@ Geom = mujoco.mjtGeom
 
 
 def triangles(model: mujoco.MjModel, geom: int, reach: float, hull: bool = False) -> np.ndarray:
-    """(T, 3, 3) in the geom's frame. An endless plane is cut at `reach`; with `hull`, a mesh is what collides."""
+    """List (T, 3, 3) in the geom's frame. An endless plane is cut at `reach`; with `hull`, a mesh is what collides."""
     size = model.geom_size[geom]
     data = model.geom_dataid[geom]
     match Geom(int(model.geom_type[geom])):

@@ -6,21 +6,21 @@ from typing import Generic, NamedTuple
 import mujoco
 import numpy as np
 
+from render.common.errors import UserError
 from render.maths.arrays import ArrayT
-from render.support.errors import UserError
 
 MIP_LEVELS = 16
 
 
 class Textures(NamedTuple, Generic[ArrayT]):
-    """The texels of T textures, and where each of their mipmaps lies."""
+    """Texels of T textures, and where each of their mipmaps lies."""
 
     texels: ArrayT  # (N,) int32: the bytes of red, green, blue and alpha; a cube's six faces follow each other
     mips: ArrayT  # (T, 16, 4) int32: first texel, width, height, texels between faces. The last level repeats.
 
 
 def build_textures(model: mujoco.MjModel, needed: bool) -> Textures[np.ndarray]:
-    """All of the model's textures, or none if they are not `needed`."""
+    """Build all of the model's textures, or none if they are not `needed`."""
     mips = np.zeros((model.ntex if needed else 0, MIP_LEVELS, 4), np.int32)
     texels = [np.empty(0, np.int32)]
     first_texel = 0
@@ -35,7 +35,7 @@ def build_textures(model: mujoco.MjModel, needed: bool) -> Textures[np.ndarray]:
 
 
 def _faces(model: mujoco.MjModel, index: int) -> np.ndarray:
-    """(1 or 6, height, width, 4) in 0..255, as OpenGL hands them to the lighting."""
+    """Return (1 or 6, height, width, 4) in 0..255, as OpenGL hands them to the lighting."""
     if model.tex_adr[index] < 0:
         return _faces(_with_texture_embedded(model, index), 0)
     height = model.tex_height[index]
@@ -53,7 +53,7 @@ def _faces(model: mujoco.MjModel, index: int) -> np.ndarray:
 
 
 def _with_texture_embedded(model: mujoco.MjModel, index: int) -> mujoco.MjModel:
-    """A model of one texture, which `model` holds only by reference, so that MuJoCo reads its file."""
+    """Make a model of one texture, which `model` holds only by reference, so that MuJoCo reads its file."""
 
     def text(address: int) -> str:
         return model.paths[address:].partition(b"\0")[0].decode() if address >= 0 else ""
@@ -75,12 +75,12 @@ def _with_texture_embedded(model: mujoco.MjModel, index: int) -> mujoco.MjModel:
 
 
 def _srgb_to_linear(image: np.ndarray) -> np.ndarray:
-    """Both in 0..255."""
+    """Convert; both in 0..255."""
     return np.where(image <= 10.3, image / 12.92, 255 * ((image / 255 + 0.055) / 1.055) ** 2.4)
 
 
 def _mipmaps(faces: np.ndarray) -> Iterator[np.ndarray]:
-    """The faces, then the same at half the size again and again, down to one texel."""
+    """Yield the faces, then the same at half the size again and again, down to one texel."""
     for _ in range(MIP_LEVELS):
         yield faces
         if faces.shape[1:3] == (1, 1):

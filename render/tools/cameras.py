@@ -1,22 +1,26 @@
-"""The user's own cameras, as poses in a scan's file: from an MJCF scene, or from a trainer's cameras.json."""
+"""User's own cameras, as poses in a scan's file: from an MJCF scene, or from a trainer's cameras.json."""
 
 import json
 from pathlib import Path
+from typing import Annotated
 
+import msgspec
 import mujoco
 import numpy as np
 
-from render.formats.common import MALFORMED_JSON
-from render.support.errors import UserError
-from render.support.mjcf import read_spec
+from render.common.errors import UserError, one_line
+from render.common.files import reading
+from render.common.mjcf import read_spec
 from render.tools.survey import Pose
 
 _OPENCV_TO_MUJOCO = np.diag([1.0, -1, -1])
 _USUAL_ASPECT = 4 / 3  # for a camera that has no resolution
 
+_Vector = tuple[float, float, float]
+
 
 def read_cameras(path: Path, scan: Path) -> list[Pose]:
-    """The poses in `path` from which `scan` is seen."""
+    """Read the poses in `path` from which `scan` is seen."""
     if not path.is_file():
         raise UserError(f"--cameras {path}: no such file")
     poses = _from_json(path) if path.suffix.lower() == ".json" else _from_mjcf(path, scan)
@@ -25,29 +29,33 @@ def read_cameras(path: Path, scan: Path) -> list[Pose]:
     return poses
 
 
+class _TrainersCamera(msgspec.Struct):
+    """Entry of the list that INRIA's trainer writes beside a scan."""
+
+    position: _Vector
+    rotation: tuple[_Vector, _Vector, _Vector]
+    width: float
+    height: float
+    fx: Annotated[float, msgspec.Meta(gt=0)]
+    fy: Annotated[float, msgspec.Meta(gt=0)]
+
+    def pose(self) -> Pose:
+        fovy = _field_of_view(max(self.width / self.fx, self.height / self.fy) / 2)
+        return Pose(np.array(self.position), np.array(self.rotation) @ _OPENCV_TO_MUJOCO, fovy)
+
+
 def _from_json(path: Path) -> list[Pose]:
-    """The list that INRIA's trainer writes beside a scan."""
-    try:
-        return [
-            Pose(
-                position=np.array(camera["position"], float).reshape(3),
-                axes=np.array(camera["rotation"], float).reshape(3, 3) @ _OPENCV_TO_MUJOCO,
-                fovy=_field_of_view(max(camera["width"] / camera["fx"], camera["height"] / camera["fy"]) / 2),
-            )
-            for camera in json.loads(path.read_bytes())
-        ]
-    except (*MALFORMED_JSON, ZeroDivisionError) as error:
-        expected = "a list of cameras with position, rotation, width, height, fx and fy"
-        raise UserError(f"--cameras {path}: not {expected} ({type(error).__name__}: {error})") from None
+    with reading(f"--cameras {path}", "list of cameras with position, rotation, width, height, fx and fy"):
+        return [camera.pose() for camera in msgspec.convert(json.loads(path.read_bytes()), list[_TrainersCamera])]
 
 
 def _from_mjcf(path: Path, scan: Path) -> list[Pose]:
-    """Every camera, at each keyframe and at the model's default pose."""
+    """Read every camera, at each keyframe and at the model's default pose."""
     try:
         spec = read_spec(path)
         model = spec.compile()
     except ValueError as error:
-        raise UserError(f"--cameras {path}: {' '.join(str(error).split())}") from None
+        raise UserError(f"--cameras {path}: {one_line(error)}") from None
     site = _carrier(spec, path, scan)
     scale = next((numeric.data[0] for numeric in spec.numerics if numeric.name == f"{site}:splat_scale"), 1.0)
     data = mujoco.MjData(model)
@@ -68,7 +76,7 @@ def _from_mjcf(path: Path, scan: Path) -> list[Pose]:
 
 
 def _carrier(spec: mujoco.MjSpec, path: Path, scan: Path) -> str:
-    """The site that carries this scan, or the scene's only scan. In a scene with none, it lies in the world."""
+    """Find the site that carries this scan, or the scene's only scan. In a scene with none, it lies in the world."""
     files = {text.name.removesuffix(":splat"): text.data for text in spec.texts if text.name.endswith(":splat")}
     sites = [site for site, file in files.items() if (path.parent / file).resolve() == scan.resolve()] or list(files)
     if len(sites) > 1:

@@ -17,7 +17,7 @@ Answer = Callable[[server.ServerConnection, Request], Response | None]
 
 @contextlib.contextmanager
 def only_for_own_pages(host: str) -> Iterator[None]:
-    """A viser server that is started in this block, on `host`, answers only its own pages. viser has no such option."""
+    """Make a viser server that starts in this block, on `host`, answer only its own pages. viser has no such option."""
     serve = server.serve
 
     def serve_guarded(*arguments: Any, process_request: Answer, **options: Any) -> server.Server:

@@ -1,4 +1,4 @@
-"""The large flat surfaces of a scan."""
+"""Large flat surfaces of a scan."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class Plane(NamedTuple):
 
 
 def extent(splats: Splats) -> tuple[np.ndarray, float]:
-    """A centre and a radius that stray splats do not move, and that turn with the scan."""
+    """Measure a centre and a radius that stray splats do not move, and that turn with the scan."""
     means = np.asarray(splats.means[:: len(splats) // 200_000 + 1], float)
     centre = np.median(means, 0)
     for _ in range(3):
@@ -34,7 +34,7 @@ def extent(splats: Splats) -> tuple[np.ndarray, float]:
 
 
 def find_planes(splats: Splats, count: int) -> list[Plane]:
-    """Up to `count` planes by RANSAC, those with the most splats first."""
+    """Find up to `count` planes by RANSAC, those with the most splats first."""
     search = _PlaneSearch(splats)
     planes: list[Plane] = []
     while len(planes) < count and np.count_nonzero(search.unclaimed) >= 3:
@@ -47,7 +47,7 @@ def find_planes(splats: Splats, count: int) -> list[Plane]:
 
 
 class _PlaneSearch:
-    """A sample of the splats, each weighted by its opacity until a plane claims it."""
+    """Sample of the splats, each weighted by its opacity until a plane claims it."""
 
     def __init__(self, splats: Splats) -> None:
         self._rng = np.random.default_rng(0)
@@ -65,7 +65,7 @@ class _PlaneSearch:
         return (np.abs(self._heights(plane)) < self._thickness) & (self._is_round | aligned)
 
     def best_guesses(self) -> list[Plane]:
-        """Among planes along one splat, and planes through three."""
+        """Choose among planes along one splat, and planes through three."""
         points = self._points
         a, b, c = self._rng.choice(len(points), (3, _GUESSES), p=self.unclaimed / self.unclaimed.sum())
         spanned = np.cross(points[b] - points[a], points[c] - points[a])
@@ -75,7 +75,7 @@ class _PlaneSearch:
         return sorted(guesses, key=lambda guess: -self._support(guess))[:_REFINED_GUESSES]
 
     def refine(self, plane: Plane) -> Plane:
-        """By weighted least squares."""
+        """Refine by weighted least squares."""
         for _ in range(_REFINEMENTS):
             closeness = np.exp(-8 * (self._heights(plane) / self._thickness) ** 2)
             weights = np.where(self.inliers(plane), self.unclaimed * closeness, 0)

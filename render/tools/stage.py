@@ -1,4 +1,4 @@
-"""A model's geoms and scans in a viser page. Nodes are named by number, since users' names may hold "/"."""
+"""Model's geoms and scans in a viser page. Nodes are named by number, since users' names may hold "/"."""
 
 import mujoco
 import numpy as np
@@ -15,7 +15,7 @@ _COLLIDER_COLOUR = (1.0, 0.0, 1.0)
 
 
 def open_page(host: str, port: int, model: mujoco.MjModel, data: mujoco.MjData) -> viser.ViserServer:
-    """A server whose browser looks from the scene's first fixed camera, if it has one."""
+    """Open a server whose browser looks from the scene's first fixed camera, if it has one."""
     with only_for_own_pages(host):
         server = viser.ViserServer(host, port, "mjxsim", verbose=False)
     server.gui.configure_theme(show_share_button=False, show_logo=False)
@@ -47,7 +47,7 @@ def add_geom(
 
 
 def add_scan(server: viser.ViserServer, node: str, splats: Splats, scale: float = 1.0) -> viser.GaussianSplatHandle:
-    """In its base colours alone."""
+    """Add a scan in its base colours alone."""
     axes = rotations.to_matrix(splats.quats) * splats.scales[:, None]
     return server.scene.add_gaussian_splats(
         node,

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from render.common.errors import UserError
 from render.frame import Frame
 from render.renderer import Renderer
 from render.splats import Splats
-from render.support.errors import UserError
+from render.tools.interior import find_interior, spread_out
 from render.tools.planes import extent
-from render.tools.standpoints import find_interior, spread_out
 from render.tools.upright import find_up
 
 SIZE = 256  # pixels a side
@@ -21,7 +21,7 @@ _MOST_PARTS = 6
 
 
 class Pose(NamedTuple):
-    """A camera with a square picture."""
+    """Camera with a square picture."""
 
     position: np.ndarray
     axes: np.ndarray  # columns right, up and back
@@ -34,7 +34,7 @@ class Pose(NamedTuple):
 
 
 class Survey:
-    """A scan's shape, and views of it.
+    """Scan's shape, and views of it.
 
     Attributes:
         centre: (3,) in the units of the scan's file, as `radius` is.
@@ -55,7 +55,7 @@ class Survey:
         )
 
     def poses(self, count: int, seed: int) -> list[Pose]:
-        """Cameras that face every way: in every part of a room, at a robot's height and a person's, or all round."""
+        """Place cameras that face every way: all over a room, at a robot's height and a person's, or all round."""
         rng = np.random.default_rng(seed)
         headings = _GOLDEN_ANGLE * np.arange(count) + rng.uniform(0, 2 * np.pi)
         if self.inside:
@@ -66,7 +66,7 @@ class Survey:
         return [Pose(self.centre + axes[:, 2] * self.radius * rng.uniform(1.5, 2.2), axes) for axes in turns]
 
     def upright_pose(self, up: np.ndarray) -> Pose:
-        """A camera that shows the scan upright, if this way is up."""
+        """Return a camera that shows the scan upright, if this way is up."""
         axes = _axes(up, heading=0.6, tilt=0.2)
         if not self.inside:
             return Pose(self.centre + 2 * self.radius * axes[:, 2], axes)
@@ -90,7 +90,7 @@ class Survey:
 
 
 def _axes(up: np.ndarray, heading: float, tilt: float) -> np.ndarray:
-    """Those of a camera that looks `tilt` radians below the horizon."""
+    """Return those of a camera that looks `tilt` radians below the horizon."""
     side = np.cross(up, np.eye(3)[np.abs(up).argmin()])
     side /= np.linalg.norm(side)
     level = np.cos(heading) * side + np.sin(heading) * np.cross(up, side)

@@ -33,14 +33,14 @@ def unit_vector(axis: Axis) -> np.ndarray:
 
 
 def axis_name(direction: np.ndarray) -> str:
-    """Such as "-y, 3.1 degrees off"."""
+    """Name a direction, as in "-y, 3.1 degrees off"."""
     nearest = max(AXES, key=lambda axis: unit_vector(axis) @ direction)
     tilt = np.degrees(np.arccos(min(unit_vector(nearest) @ direction, 1)))
     return f"{nearest}, {tilt:.1f} degrees off"
 
 
 def find_up(splats: Splats) -> Up:
-    """Up is clear if the scan stands on a large ground, or is a low room whose furniture is nearer one side."""
+    """Find up, which is clear for a scan on a large ground, or a low room whose furniture is nearer one side."""
     planes = find_planes(splats, _PLANES)
     sample = splats[:: len(splats) // _SAMPLED_SPLATS + 1]
     guesses = [guess for plane in planes if (guess := _judge(plane.normal, planes, sample.means))]
@@ -48,7 +48,7 @@ def find_up(splats: Splats) -> Up:
 
 
 def level_frame(up: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """(3, 3) rows x, y and `up`, turned about `up` so that the points' box is least, as along a room's walls."""
+    """Find (3, 3) rows x, y and `up`, turned about `up` so that the points' box is least, as along a room's walls."""
     x = np.cross(up, np.eye(3)[np.abs(up).argmin()])
     x /= np.linalg.norm(x)
     y = np.cross(up, x)
@@ -58,12 +58,12 @@ def level_frame(up: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def inner_box(points: np.ndarray) -> np.ndarray:
-    """(2, axes): the corners of a box that stray points do not move."""
+    """Find (2, axes): the corners of a box that stray points do not move."""
     return np.percentile(points, [1, 99], axis=0)
 
 
 def _judge(normal: np.ndarray, planes: list[Plane], points: np.ndarray) -> Up | None:
-    """Which way is up, if it is along this normal. None if the scan does not look level that way."""
+    """Find which way is up, if it is along this normal. None if the scan does not look level that way."""
     level = _parallel(planes, normal)
     if _share(level) < _LEAST_SHARE:
         return None

@@ -1,4 +1,4 @@
-"""The view: one world's (model, data, look) as a small pytree, the only per-world input that a backend sees.
+"""View: one world's (model, data, look) as a small pytree, the only per-world input that a backend sees.
 
 inputs.py    picks the arrays that a picture depends on from a model and its data
 markers.py   adds sites and tendons to those as further geoms
@@ -31,7 +31,7 @@ from render.view.types import Camera, View
 
 
 class Tables(NamedTuple):
-    """The arrays that are taken from the MjModel once, when a Renderer is made."""
+    """Arrays that are taken from the MjModel once, when a Renderer is made."""
 
     parts: PartTable
     is_cube: np.ndarray  # (textures,)
@@ -44,7 +44,7 @@ class Tables(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """The static facts that decide the shapes of a View's arrays and the code that fills them."""
+    """Static facts that decide the shapes of a View's arrays and the code that fills them."""
 
     sensor: Sensor
     sites: tuple[Site, ...]

@@ -16,7 +16,7 @@ _MUJOCO_TO_OPENCV = np.array([[1], [-1], [-1]], np.float32)  # MuJoCo's y is up,
 
 @dataclasses.dataclass(frozen=True)
 class Sensor:
-    """The static facts of one camera."""
+    """Static facts of one camera."""
 
     index: int
     width: int  # of the output, in pixels
@@ -29,7 +29,7 @@ class Sensor:
 
 
 def place_camera(sensor: Sensor, inputs: Inputs) -> Camera:
-    """The camera's pose and intrinsics in one world."""
+    """Place the camera's pose and intrinsics in one world."""
     focal, centre = pinhole(sensor, inputs)
     return Camera(
         rotation=inputs["cam_xmat"][sensor.index].T * _MUJOCO_TO_OPENCV,
@@ -42,7 +42,7 @@ def place_camera(sensor: Sensor, inputs: Inputs) -> Camera:
 
 
 def pinhole(sensor: Sensor, fields: Mapping[str, Array]) -> tuple[Array, Array]:
-    """Focal lengths (2,) and principal point (2,), in output pixels from the top left corner."""
+    """Compute focal lengths (2,) and principal point (2,), in output pixels from the top left corner."""
     # Both are first found as fractions of the whole sensor.
     if sensor.calibrated:
         intrinsic = fields["cam_intrinsic"][sensor.index]

@@ -1,4 +1,4 @@
-"""A renderer's inputs: the fields of a model and its data that a picture depends on, and the Look."""
+"""Renderer's inputs: the fields of a model and its data that a picture depends on, and the Look."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from render.common.errors import UserError
 from render.maths.arrays import Array
-from render.support.errors import UserError
 
 # These may differ between worlds.
 _MODEL_FIELDS = (
@@ -67,7 +67,7 @@ Inputs = dict[str, jax.Array]  # those fields of one world, by name
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Look:
-    """The visibility and colour of one world's splats, by site name. Sites that are left out are shown as they are.
+    """Visibility and colour of one world's splats, by site name. Sites that are left out are shown as they are.
 
     It is a pytree, so its values may be traced or mapped over worlds, and changing them does not recompile.
 
@@ -82,7 +82,7 @@ class Look:
 
 
 def gather(model: object, data: object, counts: Mapping[str, int]) -> dict[str, Array]:
-    """The arrays of one world.
+    """Gather the arrays of one world.
 
     Args:
         model: An MJX or plain MuJoCo model, or anything with the same fields.
@@ -106,19 +106,19 @@ def gather(model: object, data: object, counts: Mapping[str, int]) -> dict[str, 
 
 
 def defaults(model: object) -> dict[str, Array]:
-    """The OPTIONAL_FIELDS of a plain MuJoCo model."""
+    """Compute the OPTIONAL_FIELDS of a plain MuJoCo model."""
     return {name: _snapshot(getattr(model, name)) for name in OPTIONAL_FIELDS}
 
 
 def _snapshot(array: Array) -> Array:
-    """MuJoCo's arrays are views that its next step overwrites, while JAX may read its arguments later."""
+    """Copy. MuJoCo's arrays are views that its next step overwrites, while JAX may read its arguments later."""
     if isinstance(array, np.ndarray):
         return array.astype(np.float32 if array.dtype.kind == "f" else array.dtype)
     return array
 
 
 def in_float32(fields: Mapping[str, Array]) -> Inputs:
-    """The fields with real numbers as float32 and matrices as (N, 3, 3), whichever library they came from."""
+    """Compute the fields with real numbers as float32 and matrices as (N, 3, 3), whichever library they came from."""
     inputs = {}
     for name, value in fields.items():
         is_real = jnp.issubdtype(value.dtype, jnp.floating)

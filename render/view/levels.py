@@ -19,7 +19,7 @@ _WIDEST_FALL_OFF = 0.5  # radians; even a bare lamp's light changes with the sla
 
 
 def coarsest_levels(table: PartTable, parts: Parts, lights: Lights, camera: Camera) -> jax.Array:
-    """(P,) the last level of each part that keeps its lighting and its texture."""
+    """Compute (P,) the last level of each part that keeps its lighting and its texture."""
     parts, lights, camera = jax.lax.stop_gradient((parts, lights, camera))
     centres = parts.position + apply(parts.rotation, parts.scale * table.centre)
 

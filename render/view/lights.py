@@ -32,7 +32,7 @@ class LightTable(NamedTuple):
 
 
 def shadow_lights(model: mujoco.MjModel) -> np.ndarray:
-    """(nlight,) which lights have shadows."""
+    """Find (nlight,) which lights have shadows."""
     return model.light_castshadow.astype(bool) & np.isin(model.light_type, [_SPOT, _DIRECTIONAL])
 
 
@@ -60,7 +60,7 @@ def _headlight_colours(model: mujoco.MjModel) -> np.ndarray:
 
 
 def place_lights(table: LightTable, inputs: Inputs, camera: Camera, shadows_on_splats: bool) -> Lights:
-    """The model's lights in one world, then the headlight."""
+    """Place the model's lights in one world, then the headlight."""
     fields = {
         name.removeprefix("light_"): value[table.light] for name, value in inputs.items() if name.startswith("light_")
     }
@@ -86,7 +86,7 @@ def place_lights(table: LightTable, inputs: Inputs, camera: Camera, shadows_on_s
 
 
 def _poses(table: LightTable, fields: Inputs, inputs: Inputs) -> tuple[jax.Array, jax.Array]:
-    """Positions and directions in the world, as mj_camlight finds them for each mode."""
+    """Return positions and directions in the world, as mj_camlight finds them for each mode."""
 
     def in_mode(mode: mujoco.mjtCamLight) -> np.ndarray:
         return (table.mode == int(mode))[:, None]
@@ -113,7 +113,7 @@ def _with_headlight(rows: jax.Array, headlight: object) -> jax.Array:
 
 
 def _shares(brightness: jax.Array) -> jax.Array:
-    """Each light's share of all the light there is, which is what its shadow takes from a splat.
+    """Compute each light's share of all the light there is, which is what its shadow takes from a splat.
 
     A scan has its light baked in and no normals, so splats cannot be lit again.
     """

@@ -9,7 +9,7 @@ from render.view.inputs import Inputs
 
 
 def with_markers(markers: Markers, inputs: Inputs) -> Inputs:
-    """The inputs with a row in each of the geoms' fields for each marker."""
+    """Compute the inputs with a row in each of the geoms' fields for each marker."""
     if len(markers.sites) + len(markers.tendons) == 0:
         return inputs
     start, end = inputs["site_xpos"][markers.ends.T]
@@ -30,7 +30,7 @@ def with_markers(markers: Markers, inputs: Inputs) -> Inputs:
 
 
 def _frames_along(directions: jax.Array) -> jax.Array:
-    """(N, 3, 3) rotations whose z axes lie along (N, 3) `directions`."""
+    """Compute (N, 3, 3) rotations whose z axes lie along (N, 3) `directions`."""
     z = normalize(directions)
     x = normalize(jnp.cross(jnp.eye(3)[jnp.abs(z).argmin(1)], z))
     return jnp.stack([x, jnp.cross(z, x), z], -1)

@@ -15,7 +15,7 @@ _MAX_SHININESS = 128  # OpenGL's specular exponent for MuJoCo's shininess of 1
 
 
 class _Texturing(NamedTuple):
-    """The fields of Parts that place a texture."""
+    """Fields of Parts that place a texture."""
 
     texture: jax.Array
     mapping: jax.Array
@@ -24,7 +24,7 @@ class _Texturing(NamedTuple):
 
 
 def place_parts(table: PartTable, is_cube: jax.Array, inputs: Inputs, eye: jax.Array, textured: bool) -> Parts:
-    """Every part in one world, whose camera is at `eye`. `is_cube` (textures,) says which are cube maps."""
+    """Place every part in one world, whose camera is at `eye`. `is_cube` (textures,) says which are cube maps."""
     rotation = inputs["geom_xmat"][table.geom]
     position = inputs["geom_xpos"][table.geom]
     # The fourth size, 1, is for axes that are not scaled.
@@ -54,7 +54,7 @@ def place_parts(table: PartTable, is_cube: jax.Array, inputs: Inputs, eye: jax.A
 
 
 def _offset_from_geom(table: PartTable, sizes: jax.Array, eye_in_geom: jax.Array) -> jax.Array:
-    """(P, 3) in the geom's frame. Infinite planes follow the camera, and a capsule's ends move with its length."""
+    """Compute (P, 3) in the geom's frame. Infinite planes follow the camera, and a capsule's ends its length."""
     periods = jnp.round(eye_in_geom[:, :2] / jnp.where(table.period > 0, table.period, 1))
     # The shape of a capsule's end already stands one radius along z.
     along_z = (sizes[:, 1] - sizes[:, 0]) * table.end
@@ -62,7 +62,7 @@ def _offset_from_geom(table: PartTable, sizes: jax.Array, eye_in_geom: jax.Array
 
 
 def _by_material(values: jax.Array, material: jax.Array, default: float) -> jax.Array:
-    """`values[material]`, with `default` for material -1."""
+    """Take `values[material]`, with `default` for material -1."""
     last_row = jnp.full((1, *values.shape[1:]), default, values.dtype)
     return jnp.concatenate([values, last_row])[material]
 
@@ -76,7 +76,7 @@ def _no_texturing(count: int) -> _Texturing:
 def _texturing(
     table: PartTable, is_cube: jax.Array, inputs: Inputs, material: jax.Array, sizes: jax.Array
 ) -> _Texturing:
-    """Texture coordinates as MuJoCo's classic renderer generates them."""
+    """Return texture coordinates as MuJoCo's classic renderer generates them."""
     texture = _by_material(inputs["mat_texid"][:, int(mujoco.mjtTextureRole.mjTEXROLE_RGB)], material, default=-1)
     mapping = jnp.where(_by_material(is_cube, texture, default=False), CUBE, jnp.where(table.has_uv, EXPLICIT, PLANAR))
     extent = jnp.take_along_axis(sizes, table.size_axes, 1)

@@ -39,7 +39,7 @@ class _Light(NamedTuple):
 
 
 def terrain(model: mujoco.MjModel, parts: PartTable) -> np.ndarray:
-    """(P,) casters so much larger than the rest that one map for all would blur the others' shadows away."""
+    """Compute (P,) casters so much larger than the rest that one map for all would blur the others' shadows away."""
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
     is_geom = parts.geom < model.ngeom  # and not a marker
@@ -59,7 +59,7 @@ def terrain(model: mujoco.MjModel, parts: PartTable) -> np.ndarray:
 
 
 def casting_sides(table: PartTable, parts: Parts, inputs: Inputs, lamps: jax.Array, near: jax.Array) -> jax.Array:
-    """`parts.casts`, with both sides for a closed shape that may hold one of the lights at `lamps` (lights, 3)."""
+    """Extend `parts.casts` to both sides of a closed shape that may hold one of the lights at `lamps` (lights, 3)."""
     reach = inputs["geom_size"][table.geom].sum(1) + near
     offsets = inputs["geom_xpos"][table.geom, None] - lamps[None]
     holds_a_light = (dot(offsets, offsets) < reach[:, None] ** 2).any(1)
@@ -67,7 +67,7 @@ def casting_sides(table: PartTable, parts: Parts, inputs: Inputs, lamps: jax.Arr
 
 
 def caster_boxes(table: PartTable, parts: Parts) -> Casters:
-    """The parts' boxes, without gradients. A part whose pose has diverged casts no shadow."""
+    """Compute the parts' boxes, without gradients. A part whose pose has diverged casts no shadow."""
     parts = jax.lax.stop_gradient(parts)
     centre = parts.position + apply(parts.rotation, parts.scale * table.centre)
     return Casters(
@@ -81,7 +81,7 @@ def caster_boxes(table: PartTable, parts: Parts) -> Casters:
 def shadow_cameras(
     table: LightTable, inputs: Inputs, lights: Lights, casters: Casters, near: jax.Array, count: int, size: int
 ) -> Camera:
-    """For each of the first `count` lights, a camera whose `size` texels a side just hold the casters."""
+    """Fit to each of the first `count` lights a camera whose `size` texels a side just hold the casters."""
     ids = table.light[:count]
     shadowed = _Light(
         position=lights.position[:count],
@@ -95,7 +95,7 @@ def shadow_cameras(
 
 
 def _fit_camera(light: _Light, table: LightTable, casters: Casters, near: jax.Array, size: int) -> Camera:
-    """One light's camera. Lengths across its map are tangents for a spot light, and metres for a directional one."""
+    """Fit one light's camera. Lengths on its map are tangents for a spot light, and metres for a directional one."""
     rotation = _look_along(light.direction)
     low, high = _bounds_on_map(light, rotation, casters, near)
     cone = jnp.tan(jnp.radians(jnp.minimum(light.cutoff * table.shadow_scale, _MAX_CONE)))
@@ -121,7 +121,7 @@ def _fit_camera(light: _Light, table: LightTable, casters: Casters, near: jax.Ar
 
 
 def _look_along(direction: jax.Array) -> jax.Array:
-    """The rotation from the world to a camera whose z is `direction`."""
+    """Compute the rotation from the world to a camera whose z is `direction`."""
     up = jnp.where(jnp.abs(direction[2]) < 0.9, jnp.array([0.0, 0, 1]), jnp.array([0.0, 1, 0]))
     right = normalize(jnp.cross(direction, up))
     return jnp.stack([right, jnp.cross(direction, right), direction])
@@ -130,7 +130,7 @@ def _look_along(direction: jax.Array) -> jax.Array:
 def _bounds_on_map(
     light: _Light, rotation: jax.Array, casters: Casters, near: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """The corners, (2,) each, of a rectangle around the casters that are in front of the light."""
+    """Compute the corners, (2,) each, of a rectangle around the casters that are in front of the light."""
     centre = apply(rotation, casters.centre - light.position[None])
     half = apply(jnp.abs(compose(rotation, casters.rotation)), casters.half)
     low = centre - half

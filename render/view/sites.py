@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from render.support.errors import UserError
+from render.common.errors import UserError
 from render.view.inputs import Inputs, Look
 from render.view.types import Sites
 
@@ -15,14 +15,14 @@ WORLD_ID = -1  # of "world", which is not one of the model's sites and has the i
 
 
 class Site(NamedTuple):
-    """A site that carries splats."""
+    """Site that carries splats."""
 
     name: str
     id: int
 
 
 def place_sites(sites: Sequence[Site], inputs: Inputs, look: Look) -> Sites:
-    """The pose, visibility and colour matrix of each site."""
+    """Compute the pose, visibility and colour matrix of each site."""
     names = [site.name for site in sites]
     unknown = sorted({*look.visible, *look.color} - set(names))
     if unknown:
@@ -39,7 +39,7 @@ def place_sites(sites: Sequence[Site], inputs: Inputs, look: Look) -> Sites:
 
 
 def _stack_by_site(field: str, values: Mapping[str, ArrayLike], names: list[str], default: jax.Array) -> jax.Array:
-    """One of a Look's fields, with a row for each site."""
+    """Return one of a Look's fields, with a row for each site."""
     if not names:
         return jnp.zeros((0, *default.shape))
     rows = [jnp.asarray(values.get(name, default), jnp.float32) for name in names]

@@ -1,4 +1,4 @@
-"""The skybox, and the haze where it meets an infinite plane."""
+"""Skybox, and the haze where it meets an infinite plane."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ class SkyTable(NamedTuple):
 
 
 def skybox(model: mujoco.MjModel) -> int:
-    """The texture drawn behind everything, or -1."""
+    """Find the texture drawn behind everything, or -1."""
     textures = np.flatnonzero(model.tex_type == mujoco.mjtTexture.mjTEXTURE_SKYBOX)
     return int(textures[0]) if len(textures) else -1
 
@@ -47,7 +47,7 @@ def sky_table(model: mujoco.MjModel) -> SkyTable:
 
 
 def place_sky(table: SkyTable, inputs: Inputs, eye: jax.Array) -> Sky:
-    """The sky in one world, whose camera is at `eye`."""
+    """Place the sky in one world, whose camera is at `eye`."""
     if len(table.ground) == 0:
         return table.sky
     ground = table.ground[0]

@@ -16,7 +16,7 @@ OPAQUE = 0.995  # the alpha from which MuJoCo draws a geom as opaque
 
 
 class Camera(NamedTuple):
-    """A pinhole with OpenCV's axes: x right, y down, z forward. The first pixel's centre is at (0.5, 0.5)."""
+    """Pinhole with OpenCV's axes: x right, y down, z forward. The first pixel's centre is at (0.5, 0.5)."""
 
     rotation: jax.Array  # (3, 3): world to camera
     position: jax.Array  # (3,)
@@ -27,7 +27,7 @@ class Camera(NamedTuple):
 
 
 class Parts(NamedTuple):
-    """The poses and materials of the triangle meshes, with one row for each part."""
+    """Poses and materials of the triangle meshes, with one row for each part."""
 
     rotation: jax.Array  # (3, 3): part to world
     position: jax.Array  # (3,)
@@ -45,7 +45,7 @@ class Parts(NamedTuple):
 
 
 class Lights(NamedTuple):
-    """The lights in the world's frame, with one row for each. The first ones have the shadow maps."""
+    """Lights in the world's frame, with one row for each. The first ones have the shadow maps."""
 
     position: jax.Array  # (3,)
     direction: jax.Array  # (3,)
@@ -60,7 +60,7 @@ class Lights(NamedTuple):
 
 
 class Sites(NamedTuple):
-    """The poses and tints of the sites that carry splats, with one row for each."""
+    """Poses and tints of the sites that carry splats, with one row for each."""
 
     rotation: jax.Array  # (3, 3): site to world
     position: jax.Array  # (3,)
@@ -93,7 +93,7 @@ class View(NamedTuple):
 
 
 class Layer(NamedTuple):
-    """The nearest triangles with the splats in front of them. Fields that were not asked for are None."""
+    """Nearest triangles with the splats in front of them. Fields that were not asked for are None."""
 
     rgb: jax.Array | None = None  # (H, W, 3) uint8
     color: jax.Array | None = None  # (H, W, 3)

@@ -3,14 +3,14 @@
 import importlib
 import json
 import re
+from pathlib import Path
 
 import jax
 import pytest
 import slider
-from commands import succeeds
+from commands import cli, succeeds
 
 from bench import catalogue, jobs, report
-from bench.command import main
 from bench.measure import import_peer
 from bench.workload import Workload
 
@@ -26,6 +26,20 @@ def test_the_command_saves_figures_and_a_report(tmp_path, cpu):
     assert re.findall(r'(?:src|href)="(.{5})', text) == 4 * ["data:"]
 
 
+@pytest.mark.parametrize(("failing", "status"), [(None, 0), ("visual", 1), ("on_policy", 1)])
+def test_a_full_run_exits_1_only_if_a_gate_fails(tmp_path, monkeypatch, failing, status):
+    """Each job gives a row that it really gave once."""
+    saved = report.load(Path(__file__).parents[2] / "docs/results/tabletop.json")
+
+    def execute(job, *_, **__):
+        row = saved[report.section_of(job.module)][0] | {"pictures": []}
+        return [row | {"status": "fail"} if job.module == failing else row]
+
+    monkeypatch.setattr(jobs, "execute", execute)
+    assert cli("bench", "--full", "--scene", "cartpole", "--json", tmp_path / "out.json") == status
+    assert report.load(tmp_path / "out.json").keys() == saved.keys()
+
+
 def test_mistakes_are_named_before_anything_runs(tmp_path):
     old = tmp_path / "old.json"
     old.write_text(json.dumps(report.start("tabletop")))
@@ -37,7 +51,7 @@ def test_mistakes_are_named_before_anything_runs(tmp_path):
         (["--compare", old, "--json", old], "choose another name"),
     ):
         with pytest.raises(ValueError, match=words):
-            main(list(map(str, arguments)))
+            cli("bench", *arguments)
 
 
 @pytest.mark.long
@@ -54,8 +68,10 @@ def test_the_sweep_of_robots_judges_each_scene(cpu, opengl, tmp_path):
         (folder / robot / "scene.xml").write_text(text)
 
     with pytest.raises(ValueError, match="go together"):
-        main(["robots"])
-    main(["robots", "--menagerie", str(folder), "--json", str(tmp_path / "out.json")])  # Its status depends on times.
+        cli("bench", "robots")
+    cli(
+        "bench", "robots", "--menagerie", str(folder), "--json", str(tmp_path / "out.json")
+    )  # Its status depends on times.
     results = report.load(tmp_path / "out.json")
     skipped, measured, blown_up = results["robots"]
     assert (measured["blow_ups"], blown_up["blow_ups"], blown_up["error"]) == (0, 8, 0)
@@ -80,7 +96,7 @@ def test_with_no_card_gpu_runs_a_cards_jobs_tiny_and_reports_no_speed(gpu, monke
     monkeypatch.setattr(jobs, "execute", in_this_process)
     monkeypatch.setattr("bench.references.warp.import_peer", lambda _: import_peer("an_absent_peer"))
     monkeypatch.setattr("bench.references.gsplat.import_peer", lambda _: import_peer("an_absent_peer"))
-    assert main(["gpu", "--scene", "tabletop", "--json", str(tmp_path / "out.json")]) == 0
+    assert cli("bench", "gpu", "--scene", "tabletop", "--json", str(tmp_path / "out.json")) == 0
     results = report.load(tmp_path / "out.json")
     said = capsys.readouterr().out
     assert [results[name][0]["config"]["backend"] for name in ("throughput", "frames")] == ["gpu", "gpu"]

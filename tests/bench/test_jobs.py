@@ -7,7 +7,8 @@ import time
 import jax
 import pytest
 
-from bench import catalogue, jobs, report, tables
+from bench import catalogue, jobs, report
+from bench.report import tables
 from bench.suites import ppo_step, tenfold
 from bench.workload import Workload
 
@@ -76,7 +77,7 @@ def test_a_deadline_skips_jobs_and_a_failure_keeps_its_log(tmp_path):
         (row,) = jobs.execute(jobs.Job("throughput"), "cartpole", None, deadline=time.monotonic() + seconds)
         assert row["status"] == "skipped" and "--minutes" in row["reason"]
     (row,) = jobs.execute(jobs.Job("absent"), "cartpole", None, log=tmp_path / "logs/1.log")
-    assert row["status"] == "error" and "Traceback" in (tmp_path / row["log"]).read_text()
+    assert row["status"] == "error" and "Traceback" in (tmp_path / row["log_file"]).read_text()
 
 
 def test_a_tenfold_load_that_is_accepted_and_then_runs_out_of_memory_fails(cpu, monkeypatch):

@@ -2,13 +2,13 @@
 
 import json
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from bench import compare, docs, page, report, tables
+from bench import report
 from bench.measure import timing
+from bench.report import comparison, page, tables
 from bench.workload import picture_config
 
 
@@ -42,10 +42,10 @@ def test_compare_counts_only_changes_beyond_the_spread():
         rows = [{"config": {"n": n}, "status": "pass", "step": timing(x * samples)} for n, x in enumerate(scales)]
         return {"throughput": rows}
 
-    steady = compare.table(results(1, 1, 1, 1), results(1.04, 1.1, 0.9))
+    steady = comparison.table(results(1, 1, 1, 1), results(1.04, 1.1, 0.9))
     assert [cells[-1] for cells in steady.cells] == ["", "slower", "faster"]
     assert "1 faster and 1 slower" in steady.title and "1 not run" in steady.title
-    assert [cells[-1] for cells in compare.table(results(1, 1), results(1.1, 2, noise=0.3)).cells] == ["", "slower"]
+    assert [cells[-1] for cells in comparison.table(results(1, 1), results(1.1, 2, noise=0.3)).cells] == ["", "slower"]
 
 
 def test_the_page_keeps_text_as_text(tmp_path):
@@ -55,16 +55,10 @@ def test_the_page_keeps_text_as_text(tmp_path):
     assert not re.search("<script|<i>|<img src=x", text) and "&lt;img src=x&gt;" in text
 
 
-@pytest.mark.parametrize("name", ["performance.md", "scaling.md"])
-def test_the_docs_hold_the_saved_results(name):
-    path = Path(__file__).parents[2] / "docs" / name
-    assert "<!-- end -->" in path.read_text() and docs.filled(path) == path.read_text()
-
-
 def test_compare_names_new_rows_and_changes_of_status():
     old = {"detail": [{"config": {"n": n}, "status": "pass"} for n in (0, 1)]}
     new = {"detail": [{"config": {"n": n}, "status": status} for n, status in enumerate(["pass", "fail", "pass"])]}
-    table = compare.table(old, new)
+    table = comparison.table(old, new)
     assert [cells[-1] for cells in table.cells] == ["", "changed", "new"]
     assert "1 changed status" in table.title
 
@@ -90,5 +84,5 @@ def test_the_page_plots_speeds(tmp_path):
 def test_a_row_without_a_status_is_refused(tmp_path):
     path = tmp_path / "results.json"
     path.write_text(json.dumps({"format": report.FORMAT, "detail": [{"config": {}}]}))
-    with pytest.raises(ValueError, match="no config or status"):
+    with pytest.raises(ValueError, match="missing required field `status`"):
         report.load(path)

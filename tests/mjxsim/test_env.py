@@ -10,7 +10,7 @@ import slider
 
 import mjxsim
 from bench.suites import residency
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 WORLDS = 8
 KEY = jax.random.key(0)

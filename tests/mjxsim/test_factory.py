@@ -4,7 +4,7 @@ import pytest
 import slider
 
 import mjxsim
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 
 @pytest.mark.parametrize(

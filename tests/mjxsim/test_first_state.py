@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mjxsim
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 ENGINES = ["mjx", "mujoco"]
 SENSING = """<mujoco><worldbody><geom type="plane" size="1 1 1"/>

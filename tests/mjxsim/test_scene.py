@@ -7,7 +7,7 @@ from pictures import random_splats
 
 import mjxsim
 import render
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 BODY = '<worldbody><body name="b"><site name="room"/></body></worldbody>'
 TEXT = '<text name="room:splat" data="scans/mön pièce.ply"/>'

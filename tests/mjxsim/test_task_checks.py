@@ -7,7 +7,7 @@ import slider
 
 import mjxsim
 import render
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 KEY = jax.random.key(0)
 

@@ -6,7 +6,7 @@ import pytest
 
 import render
 from render import effects
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 
 def grey(level, size=64):

@@ -7,7 +7,7 @@ import pytest
 from pictures import drawing, splat_floor, world
 
 import render
-from render.support.errors import UserError
+from render.common.errors import UserError
 from render.view.inputs import DATA_FIELDS
 
 WEDGE = '<mesh name="wedge" vertex="0 0 0 1 0 0 0 1 0 0 0 1.5 0.8 0.9 1"/>'

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import render
+from render.common.errors import UserError
 from render.options import for_true_pictures
-from render.support.errors import UserError
 
 FINGER = """<mujoco><worldbody><camera fovy="80"/><geom type="box" size="0.01 0.01 0.002" pos="0 0 -0.04"/>
 <geom type="box" size="{} 0.1 0.1" pos="0 0 1" group="3"/></worldbody></mujoco>"""

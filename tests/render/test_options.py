@@ -7,7 +7,7 @@ import pytest
 from pictures import FRONT, random_splats, world
 
 import render
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 SPLATS = random_splats(5)
 

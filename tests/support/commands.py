@@ -1,17 +1,12 @@
 """Running the commands as a user does."""
 
 import contextlib
-import importlib
 import re
 import subprocess
 import sys
 import time
-from unittest import mock
 
-import pytest
-
-from mjxsim.__main__ import _MODULES, _dispatch
-from render.support.flags import parse_flags
+from render.common.commands import run
 from train.runs.logs import read_rows
 
 
@@ -53,31 +48,6 @@ def stop(process, number, when):
     return process.communicate()[0]
 
 
-class _Reached(Exception):
-    pass
-
-
-def _up_to_its_flags(arguments, then):
-    """Start `mjxsim ARGUMENTS`, and return what `then` gives when it is called in place of `parse_flags`."""
-
-    def stand_in(kind, *rest, **options):
-        if "command" in kind.__dataclass_fields__:  # it only chooses among commands
-            return parse_flags(kind, *rest, **options)
-        raise _Reached(then(kind, *rest, **options))
-
-    subcommands = importlib.import_module(_MODULES["train"])._SUBCOMMANDS
-    with contextlib.ExitStack() as patches, pytest.raises(_Reached) as reached:
-        for module in (*_MODULES.values(), *subcommands.values()):
-            patches.enter_context(mock.patch.object(importlib.import_module(module), "parse_flags", stand_in))
-        _dispatch(list(arguments))
-    return reached.value.args[0]
-
-
-def flags_class(*command):
-    """The dataclass of a command's flags."""
-    return _up_to_its_flags(command, lambda kind, *_, **__: kind)
-
-
-def parsed(*arguments):
-    """The flags that `mjxsim ARGUMENTS` would run with."""
-    return _up_to_its_flags(arguments, parse_flags)
+def cli(*words):
+    """Run `mjxsim WORDS` in this process, and return its status."""
+    return run(list(map(str, words)))

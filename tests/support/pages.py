@@ -7,14 +7,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from mjxsim.__main__ import _dispatch
+from commands import cli
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SETS_UP = r"make |pip install|\.ci/|cp -r examples/tutorial"  # left to the scripts in .ci
-SHORT = ["--physics", "mujoco", "--worlds", "4", "--steps", "192"]
+SHORT = ["--worlds", "4", "--steps", "192"]
 SHORTER = {
-    "record": ["--physics", "mujoco", "--episodes", "4"],
+    "record": ["--episodes", "4"],
     "eval": ["--episodes", "4"],
     "plot": [],
     "export": [],
@@ -44,4 +44,4 @@ def follow(page, **stand_ins):
         if given[0] == "python":
             subprocess.run([sys.executable, *given[1:]], check=True)
         else:
-            assert not _dispatch(given + (SHORTER.get(given[1], SHORT) if given[0] == "train" else [])), line
+            assert not cli(*given + (SHORTER.get(given[1], SHORT) if given[0] == "train" else [])), line

@@ -10,7 +10,7 @@ import jax
 import pytest
 from jax._src import distributed
 
-from render.support import memory
+from render.common import memory
 from train import cluster
 
 JOB = {
@@ -27,7 +27,7 @@ JOB = {
 A_TASK_FOR_EACH_NODE = {"SLURM_STEP_NUM_NODES": "5", "SLURM_STEP_TASKS_PER_NODE": "1(x5)", "SLURM_LOCALID": "0"}
 SHARE = """
 import sys
-from render.support import memory
+from render.common import memory
 from train import cluster
 with cluster.joined(sys.argv[1], 2, int(sys.argv[2])):
     print(memory.on_host())

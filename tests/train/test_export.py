@@ -11,13 +11,12 @@ import pytest
 import slider
 
 import mjxsim
-from render.support.errors import UserError
+from render.common.errors import UserError
 from train import export
-from train.config import Config
+from train.config import WorldConfig
 from train.defaults import configure
 from train.export import Ports, to_onnx
-from train.loops.build import prepare
-from train.networks import actor_inputs
+from train.loop.build import prepare
 from train.policy import Policy
 from train.serve import Export
 
@@ -48,16 +47,16 @@ NETWORKS = {
 @pytest.mark.parametrize("flags", NETWORKS.values(), ids=NETWORKS)
 def test_onnxruntime_acts_as_the_policy_does(cpu, flags):
     rng = np.random.default_rng(0)
-    config = dataclasses.replace(configure(flags), physics="mujoco")
-    env, loop = prepare(config, objects={"task": Odd(), "scene": slider.scene()})
+    config = configure(flags).replace(physics="mujoco")
+    loop = prepare(config, objects={"task": Odd(), "scene": slider.scene()})
 
     def random_weights(path, like):
         positive = any(word in jax.tree_util.keystr(path) for word in ("var'", "variance", "scale"))
         deviation = np.prod(like.shape[:-1]) ** -0.5 if like.ndim > 1 else 0.1
         return (rng.uniform(0.5, 1, like.shape) if positive else rng.normal(0, deviation, like.shape)).astype("f4")
 
-    policy = Policy(jax.tree.map_with_path(random_weights, loop.parameter_shapes()), loop)
-    spec = actor_inputs(env.observation_spec)
+    policy = Policy(jax.tree.map_with_path(random_weights, loop.parameter_shapes()), loop.actor)
+    spec = loop.actor.observation_spec
     ports = Ports.of(sorted(spec), has_memory="memory" in flags)
     session = onnxruntime.InferenceSession(to_onnx(policy, spec, ports))
     assert [(port.name, port.shape[0]) for port in session.get_inputs()] == [(name, "batch") for name in ports.inputs]
@@ -95,9 +94,9 @@ def test_a_model_that_disagrees_with_its_policy_is_not_written(cpu, tmp_path, mo
     env = mjxsim.make(slider.Slider(), 1, slider.scene(), physics="mujoco")
     for offset in (1e-4, np.nan):
         with pytest.raises(UserError, match=f"differ from the policy's by {offset:.1e}, so nothing was written"):
-            export.export_policy(Offset(offset), 0, Config(), env, tmp_path)
+            export.export_policy(Offset(offset), 0, WorldConfig(), env, tmp_path)
         assert not list(tmp_path.iterdir())
-    assert export.export_policy(Offset(1e-6), 0, Config(), env, tmp_path) == pytest.approx(1e-6)
+    assert export.export_policy(Offset(1e-6), 0, WorldConfig(), env, tmp_path) == pytest.approx(1e-6)
     assert (tmp_path / "policy.onnx").read_bytes() == model.SerializeToString()
 
     obs = {"proprio": np.ones(1), "top": np.zeros((16, 16, 3), np.uint8)}

@@ -17,14 +17,14 @@ import slider
 from commands import untimed
 
 import train
-from train import warm_start
+from render.common.files import locked
 from train.config import Config
 from train.defaults import configure
-from train.exchange.episodes import episode_keys
-from train.loops.build import prepare
+from train.loop import warm_start
+from train.loop.build import prepare
+from train.loop.episodes import episode_keys
 from train.networks import resnet
 from train.runs import checkpoints, schema
-from train.runs.folders import locked
 from train.runs.stored import StoredRun
 
 
@@ -174,8 +174,8 @@ def test_what_fits_another_task_or_learner_is_taken_whole_and_the_rest_is_named(
     stored = checkpoints.load(StoredRun.open(run.folder)).arrays
 
     def initial(**objects):
-        config = Config(algo="sac", worlds=16, init=str(run.folder), physics="mujoco")
-        _, loop = prepare(config, objects={"task": Unprivileged(), "scene": slider.scene(), **objects})
+        config = Config.of(algo="sac", worlds=16, init=str(run.folder), physics="mujoco")
+        loop = prepare(config, objects={"task": Unprivileged(), "scene": slider.scene(), **objects})
         return warm_start.initial_arrays(config, loop.parameter_shapes())
 
     arrays = initial(network=encoders.Linen())
@@ -194,8 +194,8 @@ def test_what_fits_another_task_or_learner_is_taken_whole_and_the_rest_is_named(
     ("flags", "words"),
     [
         ({"step": 10}, "'step' is not a flag; did you mean 'steps'"),
-        ({"steps": "many"}, "steps='many' is not what --steps takes"),
-        ({"worlds": 2.5}, "worlds=2.5 is not"),
+        ({"steps": "many"}, "--steps cannot be 'many'. Expected `int`"),
+        ({"worlds": 2.5}, "--worlds cannot be 2.5"),
         ({"network": encoders.Linen}, r"such as Linen\(\), not a class"),
         ({"network": "vit"}, "--network must be one of keypoints, cnn, resnet18, or file.py:Class"),
         ({"algo": "sac", "memory": "gru"}, "--memory has no effect with --algo sac"),
@@ -221,9 +221,15 @@ def test_a_busy_folder_is_not_said_to_want_resume(tmp_path):
 
 
 def test_a_task_has_defaults_for_each_learner():
-    assert configure({"task": "lift", "algo": "sac"}).image_size == 16 and configure({"task": "lift"}).image_size == 0
-    assert configure({"task": "lift", "teacher": 0.0}).steps > configure({"task": "lift"}).steps
-    assert (configure({"task": "stack"}).algo, configure({"task": "stack", "algo": "ppo"}).teacher) == ("sac", 0)
+    assert (
+        configure({"task": "lift", "algo": "sac"}).network.image_size == 16
+        and configure({"task": "lift"}).network.image_size == 0
+    )
+    assert configure({"task": "lift", "teacher": 0.0}).learner.steps > configure({"task": "lift"}).learner.steps
+    assert (configure({"task": "stack"}).learner.algo, configure({"task": "stack", "algo": "ppo"}).learner.teacher) == (
+        "sac",
+        0,
+    )
 
 
 @pytest.mark.long
@@ -263,9 +269,7 @@ def test_resnet18_begins_with_imagenets_weights_and_keeps_them_if_frozen(cpu, tm
     assert change == 0 if freeze else 0 < change < 0.01
 
 
-@pytest.mark.peers
-def test_weights_and_biases_gets_every_row(cpu, tmp_path, monkeypatch):
-    pytest.importorskip("wandb")
+def test_weights_and_biases_gets_every_row(cpu, wandb, tmp_path, monkeypatch):
     for name, value in {"MODE": "offline", "ERROR_REPORTING": "false", "CACHE_DIR": str(tmp_path / "cache")}.items():
         monkeypatch.setenv(f"WANDB_{name}", value)
     flags = {"worlds": 4, "steps": 96, "physics": "mujoco", "wandb": "trial"}

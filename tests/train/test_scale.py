@@ -96,8 +96,8 @@ def test_default_batches_suit_the_devices(monkeypatch):
     on_cpu = configure({})
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(jax, "device_count", lambda: 3)
-    assert configure({}).worlds == 3072 and configure({}).iterations == on_cpu.iterations
-    assert configure({"worlds": on_cpu.worlds}) == on_cpu and configure({"steps": 5}).steps == 5
+    assert configure({}).learner.worlds == 3072 and configure({}).learner.iterations == on_cpu.learner.iterations
+    assert configure({"worlds": on_cpu.learner.worlds}) == on_cpu and configure({"steps": 5}).learner.steps == 5
 
 
 @pytest.mark.parametrize(("driver", "install"), [("echo GPU 0: A6000", '".[cuda]"'), ("exit 9", '"."')])

@@ -14,12 +14,11 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from commands import command, serving
+from commands import cli, command, serving
 from websockets import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from mjxsim.__main__ import _dispatch
-from render.support.errors import UserError
+from render.common.errors import UserError
 from train import serve
 from train.serve import pack, unpack
 
@@ -50,7 +49,7 @@ def url(cartpole, tmp_path_factory):
     """Of a server that could not import JAX."""
     blocked = tmp_path_factory.mktemp("blocked")
     (blocked / "jax.py").write_text("raise SystemExit('JAX was imported')")
-    script = (sys.executable, "-c", "import train.console; train.console.main()", "train", "serve")
+    script = (sys.executable, "-c", "from render.common.commands import main; main()", "train", "serve")
     with serving(cartpole, "--max-mib", "1", program=script, env=os.environ | {"PYTHONPATH": str(blocked)}) as url:
         yield url
 
@@ -149,7 +148,7 @@ def test_an_export_that_cannot_run_is_refused_at_once(cartpole, tmp_path, old, n
 
 def test_scores_are_not_written_over_the_export(cartpole):
     with pytest.raises(UserError, match="something other than scores"):
-        _dispatch(["train", "eval", "--policy", str(cartpole), "--json", str(cartpole / "policy.json")])
+        cli(*["train", "eval", "--policy", str(cartpole), "--json", str(cartpole / "policy.json")])
 
 
 def test_a_folder_that_is_no_export_is_named(tmp_path):
@@ -161,7 +160,7 @@ def test_a_folder_that_is_no_export_is_named(tmp_path):
 def test_the_export_its_server_and_its_run_score_alike(cpu, url, cartpole, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for policy in (url, cartpole, cartpole.parent / "sac"):
-        _dispatch(["train", "eval", "--policy", str(policy), "--episodes", "3", "--videos", "0", "--physics", "mujoco"])
+        cli(*["train", "eval", "--policy", str(policy), "--episodes", "3", "--videos", "0", "--physics", "mujoco"])
     results = []
     for number in (1, 2, 3):
         rows = map(json.loads, Path(f"scores/cartpole-{number}/episodes.jsonl").read_text().splitlines())

@@ -1,8 +1,8 @@
-"""The learners, a file each, as pure functions of parameters and data.
+"""Learners, a file each, as pure functions of parameters and data.
 
 To add an on-policy learner, subclass `ppo.PPO` and override `loss` or `advantage`, as a2c.py and reinforce.py do. To
 add an off-policy one, write a loss and wrap it in a `common.Algorithm`, as ddpg.py does. Then name it in a table below,
-which makes it a value of `--algo`. Defaults of its own go in train/defaults.py.
+which makes it a value of `--algo`. Flags of its own go in train/config.py, and defaults in train/defaults.py.
 
 The learners share three files:
 

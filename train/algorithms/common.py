@@ -1,4 +1,4 @@
-"""The parts of an off-policy learner: its batch, its TD target, a squashed Gaussian policy, and exploration.
+"""Parts of an off-policy learner: its batch, its TD target, a squashed Gaussian policy, and exploration.
 
 N is the size of a batch, and A that of an action.
 """
@@ -39,7 +39,7 @@ class Losses(NamedTuple):
 
 
 class Noise:
-    """A stream of random numbers from one key. The comparison with TorchRL puts torch's own draws in its place."""
+    """Stream of random numbers from one key. The comparison with TorchRL puts torch's own draws in its place."""
 
     def __init__(self, key: jax.Array) -> None:
         self._key = key
@@ -53,7 +53,7 @@ class Noise:
         return jax.random.normal(self._next_key(), shape)
 
     def uniform(self, shape: tuple[int, ...]) -> jax.Array:
-        """Uniform numbers from -1 to 1."""
+        """Draw uniform numbers from -1 to 1."""
         return jax.random.uniform(self._next_key(), shape, minval=-1, maxval=1)
 
     def permutation(self, count: int) -> jax.Array:
@@ -61,7 +61,7 @@ class Noise:
 
 
 class Algorithm(NamedTuple):
-    """An off-policy learner.
+    """Off-policy learner.
 
     Attributes:
         loss: `loss(nets, params, target, batch, noise, gamma)`, where `target` holds the target networks' parameters.
@@ -81,7 +81,7 @@ class Algorithm(NamedTuple):
     def total(
         self, nets: Nets, params: Params, target: Params, batch: Batch, noise: Noise, gamma: float, online: bool = False
     ) -> tuple[jax.Array, tuple[Stats, jax.Array]]:
-        """The scalar to minimise, then as auxiliary output each term's mean and each row's largest TD error."""
+        """Compute the scalar to minimise, then as auxiliary output each term's mean and each row's largest TD error."""
         terms, td_error = self.loss(nets, params, target, batch, noise, gamma)
         means = weighted_means(terms, batch.weight)
         td_errors = jnp.abs(td_error).reshape(-1, len(batch.weight))
@@ -91,12 +91,12 @@ class Algorithm(NamedTuple):
 
 
 def td_target(batch: Batch, next_value: jax.Array, gamma: float) -> jax.Array:
-    """The one-step Bellman target, (N,), with no gradient."""
+    """Compute the one-step Bellman target, (N,), with no gradient."""
     return stop_gradient(td0(Rewards(batch.reward, next_value, batch.terminated, truncated=False), gamma))
 
 
 def sample_action(policy: Gaussian, noise: Noise, count: int | None = None) -> tuple[jax.Array, jax.Array]:
-    """Actions (N, A) from a Gaussian squashed by tanh, and their log-probabilities. `count` adds a leading axis."""
+    """Draw actions (N, A) from a Gaussian squashed by tanh, with log-probabilities. `count` adds a leading axis."""
     shape = policy.mean.shape
     if count is not None:
         policy = Gaussian(policy.mean.reshape(1, *shape), policy.std.reshape(1, *shape))
@@ -106,7 +106,7 @@ def sample_action(policy: Gaussian, noise: Noise, count: int | None = None) -> t
 
 
 def action_log_prob(policy: Gaussian, action: jax.Array) -> jax.Array:
-    """The log-probability (N,) of given actions under a Gaussian squashed by tanh."""
+    """Compute the log-probability (N,) of given actions under a Gaussian squashed by tanh."""
     return _squashed_log_prob(policy, jnp.arctanh(jnp.clip(action, -_MAX_ACTION, _MAX_ACTION)))
 
 
@@ -116,13 +116,13 @@ def _squashed_log_prob(policy: Gaussian, pre_tanh: jax.Array) -> jax.Array:
 
 
 def explore_by_sampling(nets: Nets, params: Params, obs: Obs, noise: Noise, epsilon: ArrayLike) -> jax.Array:
-    """Exploration for a stochastic actor: its own samples."""
+    """Explore by a stochastic actor's own samples."""
     action, _ = sample_action(nets.policy(params, obs), noise)
     return action
 
 
 def explore_with_noise(nets: Nets, params: Params, obs: Obs, noise: Noise, epsilon: ArrayLike) -> jax.Array:
-    """Exploration for a deterministic actor: Gaussian noise with a standard deviation of `epsilon`."""
+    """Explore by adding Gaussian noise, of standard deviation `epsilon`, to a deterministic actor."""
     action = nets.greedy(params, obs)
     std = jnp.maximum(epsilon, _MIN_ACTION_NOISE)
     return jnp.clip(action + std * noise.normal(action.shape), -1, 1)

@@ -1,4 +1,4 @@
-"""The learner's state, and gradients over chunks of a batch and over devices."""
+"""Learner's state, and gradients over chunks of a batch and over devices."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
@@ -20,19 +20,19 @@ _PRETRAINED_RATE = 0.01  # of the learning rate; at the whole of it, a few updat
 
 
 class Learner(NamedTuple):
-    """The state that an update changes. Checkpoints store both fields, leaf by leaf under their paths."""
+    """State that an update changes. Checkpoints store both fields, leaf by leaf under their paths."""
 
     params: Params
     optimizer: PyTree  # Optax's state, and an off-policy learner's target networks
 
 
 def zero_non_finite(batch: Tree) -> Tree:
-    """The batch with 0 for every NaN and infinity, since a weight of zero does not hide those from the gradient."""
+    """Zero every NaN and infinity of a batch, since a weight of zero does not hide those from the gradient."""
     return jax.tree.map(lambda x: jnp.where(jnp.isfinite(x), x, 0) if x.dtype.kind == "f" else x, batch)
 
 
 def apply_updates(params: Params, updates: PyTree) -> Params:
-    """`optax.apply_updates`, with smaller steps for pretrained weights."""
+    """Do `optax.apply_updates`, with smaller steps for pretrained weights."""
 
     def scale(path: jax.tree_util.KeyPath, update: jax.Array) -> jax.Array:
         return update * _PRETRAINED_RATE if jax.tree_util.DictKey(resnet.NAME) in path else update
@@ -41,12 +41,12 @@ def apply_updates(params: Params, updates: PyTree) -> Params:
 
 
 def weighted_means(terms: dict[str, jax.Array], weight: jax.Array) -> Stats:
-    """The mean of each term over the rows of a batch, each row multiplied by its weight."""
+    """Compute the mean of each term over the rows of a batch, each row multiplied by its weight."""
     return {name: (term * weight).mean() for name, term in terms.items()}
 
 
 def mean_over_devices(tree: Tree, axes: tuple[str, ...]) -> Tree:
-    """The mean over the devices along the mesh's `axes`. With no axes there is one device."""
+    """Compute the mean over the devices along the mesh's `axes`. With no axes there is one device."""
     if not axes:
         return tree
     flat, unflatten = ravel_pytree(tree)  # one message, since each costs a round trip between hosts
@@ -56,7 +56,7 @@ def mean_over_devices(tree: Tree, axes: tuple[str, ...]) -> Tree:
 def chunked_value_and_grad(
     loss: Callable[[Params, Tree], tuple[jax.Array, Stats]], params: Params, batch: Tree
 ) -> tuple[tuple[jax.Array, Stats], Params]:
-    """`jax.value_and_grad(loss, has_aux=True)(params, batch)`, accumulated on a CPU over chunks that fit its cache.
+    """Do `jax.value_and_grad(loss, has_aux=True)(params, batch)`; on a CPU, summed over chunks that fit its cache.
 
     The loss and its statistics must be means over the rows of the batch.
     """
@@ -76,7 +76,7 @@ def chunked_value_and_grad(
 
 
 def _chunk_rows(rows: int) -> int:
-    """The largest size of chunk that divides the batch, or else the whole batch."""
+    """Compute the largest size of chunk that divides the batch, or else the whole batch."""
     for size in range(_MAX_CHUNK_ROWS, MIN_CHUNK_ROWS, -1):
         if rows % size == 0:
             return size

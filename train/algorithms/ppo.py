@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,31 +20,11 @@ from train.algorithms.gradients import (
 from train.algorithms.returns import Rewards, gae
 from train.networks import Agent, Obs, Params
 
+if TYPE_CHECKING:
+    from train.config import LearnerConfig
+
 _MAX_GRAD_NORM = 0.5
 _MIN_VARIANCE = 1e-8  # added to a variance before dividing by it
-
-
-class Hyperparameters(Protocol):
-    """The flags that an on-policy learner reads. `train.config.Config` explains them."""
-
-    @property
-    def iterations(self) -> int: ...
-    @property
-    def epochs(self) -> int: ...
-    @property
-    def minibatches(self) -> int: ...
-    @property
-    def learning_rate(self) -> float: ...
-    @property
-    def gamma(self) -> float: ...
-    @property
-    def gae_lambda(self) -> float: ...
-    @property
-    def clip(self) -> float: ...
-    @property
-    def entropy(self) -> float: ...
-    @property
-    def teacher(self) -> float: ...
 
 
 class Transition(NamedTuple):
@@ -76,25 +56,25 @@ class Sample(NamedTuple):
 
 
 def log_prob(mean: jax.Array, log_std: jax.Array, action: jax.Array) -> jax.Array:
-    """The log-probability of each action under a diagonal Gaussian."""
+    """Compute the log-probability of each action under a diagonal Gaussian."""
     return jax.scipy.stats.norm.logpdf(action, mean, jnp.exp(log_std)).sum(-1)
 
 
 def entropy(log_std: jax.Array) -> jax.Array:
-    """The entropy of one diagonal Gaussian."""
+    """Compute the entropy of one diagonal Gaussian."""
     return (log_std + 0.5 * jnp.log(2 * jnp.pi * jnp.e)).sum()
 
 
 @dataclasses.dataclass(frozen=True)
 class PPO:
-    """The learner. `axes` names the mesh's axes to average over, and is empty on one device."""
+    """Learner. `axes` names the mesh's axes to average over, and is empty on one device."""
 
     agent: Agent
-    config: Hyperparameters
+    config: "LearnerConfig"
 
     @property
     def rate(self) -> optax.ScalarOrSchedule:
-        """The learning rate, which falls linearly to zero over the run."""
+        """Learning rate, which falls linearly to zero over the run."""
         updates = self.config.iterations * self.config.epochs * self.config.minibatches
         return optax.linear_schedule(self.config.learning_rate, 0, updates)
 
@@ -114,7 +94,7 @@ class PPO:
         return Learner(params, self.optimizer.init(params))
 
     def policy(self, params: Params, obs: Obs) -> tuple[jax.Array, jax.Array]:
-        """The mean and the log standard deviation of each world's action."""
+        """Compute the mean and the log standard deviation of each world's action."""
         mean, log_std = self.agent.run(params, Agent.policy, obs)
         return mean, jnp.broadcast_to(log_std, mean.shape)
 
@@ -171,14 +151,14 @@ class PPO:
         return gae(rewards, value, self.config.gamma, self.config.gae_lambda)
 
     def descend(self, learner: Learner, batch: Sample, axes: tuple[str, ...] = ()) -> tuple[Learner, Stats]:
-        """One step of the optimiser."""
+        """Take one step of the optimiser."""
         (loss, stats), grads = mean_over_devices(chunked_value_and_grad(self.loss, learner.params, batch), axes)
         updates, optimizer_state = self.optimizer.update(grads, learner.optimizer, learner.params)
         stats |= {"loss": loss, "grad_norm": optax.tree.norm(grads)}
         return Learner(apply_updates(learner.params, updates), optimizer_state), stats
 
     def loss(self, params: Params, batch: Sample) -> tuple[jax.Array, Stats]:
-        """The clipped surrogate, the value error, the entropy bonus and, with a teacher, behaviour cloning."""
+        """Compute the clipped surrogate, the value error, the entropy bonus and, with a teacher, behaviour cloning."""
         config = self.config
         (mean, log_std), value = self.agent.run(params, Agent.__call__, batch.obs)
         log_ratio = log_prob(mean, log_std, batch.action) - batch.log_prob
@@ -212,13 +192,13 @@ class PPO:
 
 
 def _centre(x: jax.Array, axes: tuple[str, ...]) -> tuple[jax.Array, jax.Array]:
-    """`x` less its mean, and its variance, both taken over all devices."""
+    """Return `x` less its mean, and its variance, both taken over all devices."""
     centred = x - mean_over_devices(x.mean(), axes)
     return centred, mean_over_devices((centred**2).mean(), axes)
 
 
 def _rollout_mismatch(steps: Transition, recomputed_log_prob: jax.Array) -> Stats:
-    """How far the update's log-probabilities lie from the rollout's, before anything is learned."""
+    """Find how far the update's log-probabilities lie from the rollout's, before anything is learned."""
     log_ratio = jnp.where(steps.valid, recomputed_log_prob - steps.log_prob, 0)
     return {
         "train_rollout_logprob_abs_diff": jnp.abs(log_ratio).mean(),
@@ -227,7 +207,7 @@ def _rollout_mismatch(steps: Transition, recomputed_log_prob: jax.Array) -> Stat
 
 
 def _shuffled_rows(key: jax.Array, epochs: int, shape: tuple[int, ...], axes: tuple[str, ...]) -> jax.Array:
-    """Indices (epochs, time, worlds) into a flattened rollout.
+    """Return indices (epochs, time, worlds) into a flattened rollout.
 
     Each world's steps are shuffled on their own, so that no result depends on how the worlds are split over devices.
     """
@@ -243,7 +223,7 @@ def _shuffled_rows(key: jax.Array, epochs: int, shape: tuple[int, ...], axes: tu
 
 
 def _shuffled_sequences(key: jax.Array, epochs: int, minibatches: int, shape: tuple[int, ...]) -> jax.Array:
-    """Indices (epochs * minibatches, worlds / minibatches, time) into a flattened rollout: all steps of some worlds.
+    """Index a flattened rollout as (epochs * minibatches, worlds / minibatches, time): all steps of some worlds.
 
     A minibatch takes every so-manyth world, which are the same ones however the worlds are split over devices.
     """

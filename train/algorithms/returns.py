@@ -19,13 +19,13 @@ class Rewards(NamedTuple):
 
 
 def td0(steps: Rewards, gamma: Array | float) -> jax.Array:
-    """One-step returns."""
+    """Compute one-step returns."""
     next_value = jnp.where(steps.terminated, 0, steps.next_value)
     return jnp.asarray(steps.reward + gamma * next_value)
 
 
 def td_lambda(steps: Rewards, gamma: Array | float, lam: float) -> jax.Array:
-    """Lambda-returns. Where no next step is known, the return bootstraps in full."""
+    """Compute lambda-returns. Where no next step is known, the return bootstraps in full."""
     length = len(steps.reward)
     is_last = steps.truncated | (jnp.arange(length) == length - 1)[:, None]
     bootstrap_share = jnp.where(is_last, 1, 1 - lam)
@@ -33,18 +33,18 @@ def td_lambda(steps: Rewards, gamma: Array | float, lam: float) -> jax.Array:
 
 
 def td1(steps: Rewards, gamma: Array | float) -> jax.Array:
-    """Monte Carlo returns."""
+    """Compute Monte Carlo returns."""
     return td_lambda(steps, gamma, 1.0)
 
 
 def gae(steps: Rewards, value: jax.Array, gamma: Array | float, lam: float) -> jax.Array:
-    """Generalised advantage estimates (GAE)."""
+    """Compute generalised advantage estimates (GAE)."""
     td_errors = td0(steps, gamma) - value
     return _discounted_sums(td_errors, gamma * lam, steps)
 
 
 def _discounted_sums(terms: jax.Array, discount: Array | float, steps: Rewards) -> jax.Array:
-    """Each term, plus `discount` times the sum from the next step of its episode."""
+    """Return each term, plus `discount` times the sum from the next step of its episode."""
 
     def step_back(later: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         term, discount = step

@@ -12,13 +12,13 @@ from train.networks import Nets, Params
 
 
 class Variant(NamedTuple):
-    """The defaults are the original algorithm's."""
+    """Variant of SAC. The defaults are the original algorithm's."""
 
     target_entropy: float = -1.0  # for each entry of an action
     average_critics: bool = False  # in place of taking the lesser, which is slow to believe good news
 
     def combine(self, q: jax.Array) -> jax.Array:
-        """One value from the critics' (critics, N)."""
+        """Return one value from the critics' (critics, N)."""
         return q.mean(0) if self.average_critics else q.min(0)
 
 
@@ -49,7 +49,7 @@ def loss(
 def actor_terms(
     nets: Nets, params: Params, batch: Batch, noise: Noise, variant: Variant = _ORIGINAL
 ) -> dict[str, jax.Array]:
-    """The losses of the actor and of the temperature."""
+    """Compute the losses of the actor and of the temperature."""
     action, log_prob = sample_action(nets.policy(params, batch.obs), noise)
     alpha = stop_gradient(jnp.exp(params["log_alpha"]))
     target_entropy = variant.target_entropy * action.shape[1]
@@ -60,7 +60,7 @@ def actor_terms(
 
 
 def project(returns: jax.Array, chances: jax.Array, support: jax.Array) -> jax.Array:
-    """C51's projection: the chance of each return (N, atoms) is split between its neighbours in `support`."""
+    """Compute C51's projection: the chance of each return (N, atoms) is split between its neighbours in `support`."""
     position = jnp.interp(returns, support, jnp.arange(len(support), dtype=jnp.float32))
     below = jnp.minimum(position.astype(int), len(support) - 2)
     share_above = position - below

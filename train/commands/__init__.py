@@ -1,1 +1,1 @@
-"""`mjxsim train` and its subcommands: flags and printing."""
+"""`mjxsim train` and its subcommands: flags and printing. `render.common.commands` lists them."""

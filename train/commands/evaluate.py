@@ -1,70 +1,91 @@
-"""`mjxsim train eval`: score a run's policy, or anyone's."""
+"""`mjxsim train eval`."""
 
-import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from tyro.conf import Positional, UseAppendAction, arg
+import train
+from render.common.errors import UserError
+from render.common.files import check_replaceable, write_json
+from render.common.flags import Positive, Whole
+from train.commands.shared_flags import NO_OVERRIDES, USUAL_PICTURES, Overrides, Pictures
+from train.scoring.report import EPISODES, success_line
 
-from render.support.errors import UserError
-from render.support.flags import Finite, Positive, Whole, check_replaceable, parse_flags
-from train.commands.overrides import Overrides
-from train.commands.views import ViewFlags
-from train.runs.folders import write_json
-from train.scores import score
-from train.scoring.report import EPISODES, Scores, success_line
-
-
-@dataclasses.dataclass(frozen=True)
-class PolicyFlags:
-    """Any policy, on episodes that are the same for all."""
-
-    policy: str | None = None
-    """ws://HOST:PORT, a server of openpi's protocol; file.py:function; or the folder of an export or a run."""
-    out: Annotated[Path | None, arg(metavar="DIR")] = None
-    """A new folder, for each episode's result and videos of failures. If unset, with --policy, scores/TASK-N."""
-    resume: bool = False
-    """Go on with the episodes that --out lacks."""
-    seed: Whole = 0
-    """Decides the episodes."""
-    prompt: str | None = None
-    """The text that the policy is given, in place of the task's instruction."""
-    rename: Annotated[UseAppendAction[tuple[str, ...]], arg(metavar="OURS=THEIRS")] = ()
-    """The policy's name for an entry of the observation, as in wrist=observation/image."""
-    horizon: Positive | None = None
-    """How many actions of each chunk are taken. If unset, all."""
-    timeout: Finite = 60.0
-    """The seconds that a server has for each answer."""
-    videos: Whole = 8
-    """The most failures that get a video."""
+_TIMEOUT = 60.0
+_VIDEOS = 8
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class EvalFlags:
-    """Score a run's policy on fresh episodes; or with --policy, anyone's."""
+def evaluate(
+    run: Path | None = None,
+    /,
+    *,
+    policy: str | None = None,
+    episodes: Positive = EPISODES,
+    seed: Whole = 0,
+    blind: bool = False,
+    lod: bool = True,
+    json: Path | None = None,
+    out: Path | None = None,
+    resume: bool = False,
+    videos: Whole = _VIDEOS,
+    prompt: str | None = None,
+    rename: Sequence[str] = (),
+    horizon: Positive | None = None,
+    timeout: float = _TIMEOUT,
+    overrides: Overrides = NO_OVERRIDES,
+    pictures: Pictures = USUAL_PICTURES,
+) -> None:
+    """Score a run's policy on fresh episodes; or with --policy, anyone's, on the same episodes.
 
-    run: Positional[Path | None] = None
-    """The run's folder."""
-    episodes: Positive = EPISODES
-    """Episodes to score."""
-    blind: bool = False
-    """Show the policy black images."""
-    overrides: Overrides
-    no_lod: bool = False
-    """Show the policy true pictures: every splat and triangle at 1024 px, averaged down. It is far slower."""
-    json: Path | None = None
-    """Also write the scores in this file."""
-    outside: PolicyFlags
-    views: ViewFlags
+    Args:
+        run: The run's folder.
+        policy: ws://HOST:PORT, a server of openpi's protocol; file.py:function; or the folder of an export or a run.
+        episodes: Episodes to score.
+        seed: Decides the episodes.
+        blind: Show the policy black images.
+        lod: --no-lod shows it true pictures: every splat and triangle at 1024 px, averaged down. It is far slower.
+        json: Also write the scores in this file.
+        out: A new folder, for each episode's result and videos of failures. If unset, with --policy, scores/TASK-N.
+        resume: Go on with the episodes that --out lacks.
+        videos: The most failures that get a video.
+        prompt: With --policy: its text, in place of the task's instruction.
+        rename: With --policy: OURS=THEIRS, its name for an entry of the observation, as in wrist=observation/image.
+        horizon: With --policy: how many actions of each chunk are taken. If unset, all.
+        timeout: With --policy: the seconds that a server has for each answer.
+    """
+    if json:
+        check_replaceable(json, "episode_length", "scores")
+    pairs = [pair.partition("=") for pair in rename]
+    if not all(all(pair) for pair in pairs):
+        raise UserError("--rename takes OURS=THEIRS, as in wrist=observation/image")
+    shown: dict[str, Any] = {"seed": seed, "blind": blind, "lod": lod}
+    kept: dict[str, Any] = {"out": out, "resume": resume, "videos": videos}
 
-
-def main(arguments: list[str]) -> None:
-    flags = parse_flags(EvalFlags, "mjxsim train eval", arguments)
-    if flags.json:
-        check_replaceable(flags.json, "episode_length", "scores")
-    if (flags.run is None) == (flags.outside.policy is None):
+    if policy is not None and run is None:
+        scores = train.score(
+            policy,
+            overrides.task,
+            episodes,
+            prompt=prompt,
+            rename={ours: theirs for ours, _, theirs in pairs},
+            cameras=pictures.camera,
+            size=pictures.size,
+            horizon=horizon,
+            timeout=timeout,
+            **shown,
+            **kept,
+            **overrides.without_a_run(),
+        )
+    elif policy is not None or run is None:
         raise UserError("give either a run's folder, or --policy with the --task and --scene to score it on")
-    scores = _of_policy(flags) if flags.run is None else _of_run(flags.run, flags)
+    elif prompt or rename or horizon or timeout != _TIMEOUT or pictures != USUAL_PICTURES:
+        raise UserError("--prompt, --rename, --horizon, --timeout, --camera and --size have no effect without --policy")
+    elif out or resume:
+        scores = train.score(overrides.open(run), episodes=episodes, **shown, **kept)
+    elif videos != _VIDEOS:
+        raise UserError("--videos has no effect without --out")
+    else:
+        scores = overrides.open(run).evaluate(episodes, **shown)
 
     print(success_line(scores))
     low, high = scores["success_interval"]
@@ -74,42 +95,5 @@ def main(arguments: list[str]) -> None:
             print(f"{name} {value:.4g}")
     if "folder" in scores:
         print(f"each episode's result, and videos of any failures, are in {scores['folder']}")
-    if flags.json:
-        write_json(flags.json, scores)
-
-
-def _of_run(folder: Path, flags: EvalFlags) -> Scores:
-    own = flags.outside
-    usable = PolicyFlags(
-        out=own.out, resume=own.resume, seed=own.seed, videos=own.videos if own.out else PolicyFlags.videos
-    )
-    for given, unset in ((own, usable), (flags.views, ViewFlags())):
-        for name, value in dataclasses.asdict(given).items():
-            if value != getattr(unset, name):
-                raise UserError(f"--{name} has no effect without {'--out' if name == 'videos' else '--policy'}")
-    run = flags.overrides.open(folder)
-    shown: dict[str, Any] = {"seed": own.seed, "blind": flags.blind, "lod": not flags.no_lod}
-    if own.out is None and not own.resume:
-        return run.evaluate(flags.episodes, **shown)
-    return score(run, episodes=flags.episodes, out=own.out, resume=own.resume, videos=own.videos, **shown)
-
-
-def _of_policy(flags: EvalFlags) -> Scores:
-    overrides = flags.overrides
-    if overrides.network or overrides.checkpoint != Overrides.checkpoint:
-        raise UserError("--network and --checkpoint have no effect with --policy")
-    own = dataclasses.asdict(flags.outside)
-    pairs = [pair.partition("=") for pair in own.pop("rename")]
-    if not all(all(pair) for pair in pairs):
-        raise UserError("--rename takes OURS=THEIRS, as in wrist=observation/image")
-    return score(
-        task=overrides.task,
-        episodes=flags.episodes,
-        rename={ours: theirs for ours, _, theirs in pairs},
-        cameras=flags.views.camera,
-        size=flags.views.size,
-        blind=flags.blind,
-        lod=not flags.no_lod,
-        **own,
-        **overrides.of_task(),
-    )
+    if json:
+        write_json(json, scores)

@@ -1,27 +1,16 @@
-"""`mjxsim train export`: write a policy that runs without mjxsim."""
+"""`mjxsim train export`."""
 
-import dataclasses
 from pathlib import Path
-from typing import Annotated
 
-from tyro.conf import Positional, arg
-
-from render.support.flags import parse_flags
-from train.commands.overrides import Overrides
+from train.commands.shared_flags import NO_OVERRIDES, Overrides
 
 
-@dataclasses.dataclass(frozen=True)
-class ExportFlags:
-    """Write a run's policy as policy.onnx and policy.json."""
+def export(run: Path, /, *, out: Path, overrides: Overrides = NO_OVERRIDES) -> None:
+    """Write a run's policy as policy.onnx and policy.json, which run without mjxsim.
 
-    run: Positional[Path]
-    """The run's folder."""
-    out: Annotated[Path, arg(metavar="DIR")]
-    """A folder that holds no policy yet."""
-    overrides: Overrides
-
-
-def main(arguments: list[str]) -> None:
-    flags = parse_flags(ExportFlags, "mjxsim train export", arguments)
-    error = flags.overrides.open(flags.run).export(flags.out)
-    print(f"wrote policy.onnx and policy.json in {flags.out}; onnxruntime agrees to {error:.1e}")
+    Args:
+        run: The run's folder.
+        out: A folder that holds no policy yet.
+    """
+    error = overrides.open(run).export(out)
+    print(f"wrote policy.onnx and policy.json in {out}; onnxruntime agrees to {error:.1e}")

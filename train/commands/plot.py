@@ -1,30 +1,19 @@
-"""`mjxsim train plot`: draw learning curves."""
+"""`mjxsim train plot`."""
 
-import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-from tyro.conf import Positional, UseAppendAction, arg
-
-from render.support.flags import parse_flags
-from train.run import DEFAULT_CURVES, plot
+import train
+from train.run import DEFAULT_CURVES
 
 
-@dataclasses.dataclass(frozen=True)
-class PlotFlags:
-    """Draw the mean over seeds, in a band from the least to the most."""
+def plot(*runs: Path, key: Sequence[str] = DEFAULT_CURVES, out: Path = Path("curves.png")) -> None:
+    """Draw learning curves: the mean over seeds, in a band from the least to the most.
 
-    runs: Annotated[Positional[tuple[Path, ...]], arg(metavar="RUN [RUN ...]", help_behavior_hint="(required)")]
-    """The runs' folders."""
-    key: Annotated[
-        UseAppendAction[tuple[str, ...]],
-        arg(help=f"A key of metrics.jsonl. If none is given, {' and '.join(DEFAULT_CURVES)}."),
-    ] = ()
-    out: Path = Path("curves.png")
-    """The figure: a .png, .svg or .pdf."""
-
-
-def main(arguments: list[str]) -> None:
-    flags = parse_flags(PlotFlags, "mjxsim train plot", arguments)
-    plot(flags.runs, flags.out, flags.key or DEFAULT_CURVES)
-    print(f"wrote {flags.out}")
+    Args:
+        runs: The runs' folders.
+        key: A key of metrics.jsonl, which gets a panel. Repeat it for more.
+        out: The figure: a .png, .svg or .pdf.
+    """
+    train.plot(runs, out, key)
+    print(f"wrote {out}")

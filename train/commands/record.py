@@ -1,93 +1,83 @@
-"""`mjxsim train record`: save episodes for offline learning or imitation."""
+"""`mjxsim train record`."""
 
-import dataclasses
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
-from tyro.conf import Positional, arg
+from cyclopts import Parameter
 
-from render.support.errors import UserError
-from render.support.flags import Finite, Positive, parse_flags
-from train.commands.overrides import Overrides
-from train.commands.views import ViewFlags
-from train.config import Config
-from train.datasets import record, record_by_hand
-from train.exchange.views import Views
+import train
+from render.common.errors import UserError, require_extra
+from render.common.flags import Port, Positive, Whole
+from train.commands.shared_flags import NO_OVERRIDES, USUAL_PICTURES, Overrides, Pictures
+from train.config import WorldConfig
+from train.datasets.record import FORMATS
+from train.world import Cameras
 
-_LAST_PORT = 65535
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class RecordFlags:
-    """Save episodes of a run's policy or, with no run, of the task's expert."""
-
-    run: Positional[Path | None] = None
-    """The run's folder."""
-    out: Annotated[Path, arg(metavar="DIR")]
-    """A new or empty folder."""
-    episodes: Positive = 256
-    """How many to record."""
-    noise: Finite = 0.3
-    """The standard deviation of the noise that is added to actions."""
-    overrides: Overrides
-    worlds: Positive | None = None
-    """Worlds stepped together. If unset, as in training, but no more than --episodes."""
-    seed: int = 0
-    """Seeds the worlds and the noise."""
-    format: Literal["mjxsim", "lerobot"] = "mjxsim"
-    """mjxsim, for `mjxsim train --data`; or lerobot, a LeRobot dataset whose labels are without the noise."""
-    views: ViewFlags
-    prompt: str | None = None
-    """For lerobot: the task in words, in place of its own instruction."""
-    successes_only: bool = False
-    """For lerobot: leave out the episodes that fail."""
-    by_hand: bool = False
-    """For lerobot: drive the robot yourself, in the browser."""
-    host: str = "127.0.0.1"
-    """With --by-hand: the address to listen on. Anyone who reaches it can record."""
-    port: Positive = 8080
-    """With --by-hand: the port to listen on. If it is taken, the next that is free."""
+_NOISE = 0.3
+_HOST = "127.0.0.1"
+_PORT = 8080
 
 
-def main(arguments: list[str]) -> None:
-    flags = parse_flags(RecordFlags, "mjxsim train record", arguments)
-    overrides = flags.overrides
-    if not flags.run and (overrides.network or overrides.checkpoint != Overrides.checkpoint):
-        raise UserError("--network and --checkpoint have no effect without a run")
-    dataset = _by_hand(flags) if flags.by_hand else _by_policy(flags)
-    print(f"wrote {dataset['episodes']} episodes, {dataset['success_rate']:.0%} successful, in {flags.out}")
+def record(
+    run: Path | None = None,
+    /,
+    *,
+    out: Path,
+    episodes: Positive = 256,
+    noise: float = _NOISE,
+    worlds: Positive | None = None,
+    seed: Whole = 0,
+    format: Annotated[str, Parameter(help=f"One of {', '.join(FORMATS)}. The first is for `--data`.")] = "mjxsim",
+    prompt: str | None = None,
+    successes_only: bool = False,
+    by_hand: bool = False,
+    host: str = _HOST,
+    port: Port = _PORT,
+    overrides: Overrides = NO_OVERRIDES,
+    pictures: Pictures = USUAL_PICTURES,
+) -> None:
+    """Save episodes of a run's policy or, with no run, of the task's expert.
 
+    Args:
+        run: The run's folder.
+        out: A new or empty folder.
+        episodes: How many to record.
+        noise: The standard deviation of the noise that is added to actions. LeRobot's labels are without it.
+        worlds: Worlds stepped together. If unset, as in training, but no more than --episodes.
+        seed: Seeds the worlds and the noise.
+        prompt: For lerobot: the task in words, in place of its own instruction.
+        successes_only: For lerobot: leave out the episodes that fail.
+        by_hand: For lerobot: drive the robot yourself, in the browser.
+        host: With --by-hand: the address to listen on. Anyone who reaches it can record.
+        port: With --by-hand: the port to listen on. If it is taken, the next that is free.
+    """
+    task = overrides.task or WorldConfig.task
+    of_task = {} if run else overrides.without_a_run()
+    if by_hand:
+        if format != "lerobot":
+            raise UserError("--by-hand needs --format lerobot")
+        if run or worlds or successes_only or noise != _NOISE:
+            raise UserError("a run, --worlds, --successes-only and --noise have no effect with --by-hand")
+        require_extra("lerobot,view", "recording by hand", "pyarrow", "viser")
+        from train.datasets.teleop import record_by_hand
 
-def _by_policy(flags: RecordFlags) -> dict[str, Any]:
-    if flags.host != RecordFlags.host or flags.port != RecordFlags.port:
+        cameras = Cameras(pictures.camera, pictures.size)
+        dataset = record_by_hand(task, of_task, out, episodes, seed, cameras, prompt, (host, port))
+    elif (host, port) != (_HOST, _PORT):
         raise UserError("--host and --port have no effect without --by-hand")
-    overrides = flags.overrides
-    return record(
-        overrides.open(flags.run) if flags.run else overrides.task or Config.task,
-        flags.out,
-        flags.episodes,
-        noise=flags.noise,
-        worlds=flags.worlds,
-        seed=flags.seed,
-        format=flags.format,
-        cameras=flags.views.camera,
-        size=flags.views.size,
-        prompt=flags.prompt,
-        successes_only=flags.successes_only,
-        **({} if flags.run else overrides.of_task()),
-    )
-
-
-def _by_hand(flags: RecordFlags) -> dict[str, Any]:
-    if flags.format != "lerobot":
-        raise UserError("--by-hand needs --format lerobot")
-    if flags.run or flags.worlds or flags.successes_only or flags.noise != RecordFlags.noise:
-        raise UserError("a run, --worlds, --successes-only and --noise have no effect with --by-hand")
-    if flags.port > _LAST_PORT:
-        raise UserError(f"--port must be {_LAST_PORT} at most, not {flags.port}")
-    task = flags.overrides.task or Config.task
-    views = Views(flags.views.camera, flags.views.size)
-    address = (flags.host, flags.port)
-    return record_by_hand(
-        task, flags.out, flags.episodes, flags.seed, views, flags.prompt, address, **flags.overrides.of_task()
-    )
+    else:
+        dataset = train.record(
+            overrides.open(run) if run else task,
+            out,
+            episodes,
+            noise=noise,
+            worlds=worlds,
+            seed=seed,
+            format=format,
+            cameras=pictures.camera,
+            size=pictures.size,
+            prompt=prompt,
+            successes_only=successes_only,
+            **of_task,
+        )
+    print(f"wrote {dataset['episodes']} episodes, {dataset['success_rate']:.0%} successful, in {out}")

@@ -1,48 +1,45 @@
-"""`mjxsim train redraw`: multiply a dataset's demonstrations."""
+"""`mjxsim train redraw`."""
 
-import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-from tyro.conf import Positional, UseAppendAction, arg
-
-from render.support.flags import Whole, parse_flags
-from train.commands.views import ViewFlags
-from train.datasets import redraw
+import train
+from render.common.flags import Whole
+from train.commands.shared_flags import USUAL_PICTURES, Pictures
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class RedrawFlags:
-    """Draw a LeRobot dataset's episodes again, in other scans, lights and cameras. Their labels stay as they are."""
+def redraw(
+    dataset: Path,
+    /,
+    *,
+    out: Path,
+    scene: Sequence[str] = (),
+    vary: Whole = 0,
+    seed: Whole = 0,
+    task: str | None = None,
+    option: Sequence[str] = (),
+    pictures: Pictures = USUAL_PICTURES,
+) -> None:
+    """Draw a LeRobot dataset's episodes again, in other scans, lights and cameras. Their labels stay as they are.
 
-    dataset: Positional[Path]
-    """A folder from `mjxsim train record --format lerobot`."""
-    out: Annotated[Path, arg(metavar="DIR")]
-    """A new or empty folder."""
-    scene: UseAppendAction[tuple[str, ...]] = ()
-    """A scene with the same robot in the same place. Repeat it for more. If unset, the dataset's."""
-    vary: Whole = 0
-    """Draw each episode this many times in each scene, with random lights, camera mountings and tints."""
-    views: ViewFlags
-    seed: Whole = 0
-    """Seeds --vary."""
-    task: str | None = None
-    """file.py:Class, unless the dataset's task is built in. A dataset never runs code that it names."""
-    option: Annotated[UseAppendAction[tuple[str, ...]], arg(metavar="NAME=VALUE")] = ()
-    """An argument of the task's constructor, over the dataset's."""
-
-
-def main(arguments: list[str]) -> None:
-    flags = parse_flags(RedrawFlags, "mjxsim train redraw", arguments)
-    episodes = redraw(
-        flags.dataset,
-        flags.out,
-        scenes=flags.scene,
-        cameras=flags.views.camera,
-        size=flags.views.size,
-        vary=flags.vary,
-        seed=flags.seed,
-        task=flags.task,
-        option=flags.option,
+    Args:
+        dataset: A folder from `mjxsim train record --format lerobot`.
+        out: A new or empty folder.
+        scene: A scene with the same robot in the same place. Repeat it for more. If unset, the dataset's.
+        vary: Draw each episode this many times in each scene, with random lights, colours, camera mountings and tints.
+        seed: Seeds --vary.
+        task: file.py:Class, unless the dataset's task is built in. A dataset never runs code that it names.
+        option: NAME=VALUE for the task's constructor, over the dataset's.
+    """
+    episodes = train.redraw(
+        dataset,
+        out,
+        scenes=scene,
+        cameras=pictures.camera,
+        size=pictures.size,
+        vary=vary,
+        seed=seed,
+        task=task,
+        option=option,
     )
-    print(f"wrote {episodes} episodes in {flags.out}")
+    print(f"wrote {episodes} episodes in {out}")

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.lax import stop_gradient
 
-from render.support.errors import UserError
+from render.common.errors import UserError
 from train.networks import memory
 from train.networks.encoders import Encode, Encoder, Obs, Params, actor_inputs, critic_inputs, encode
 
@@ -27,7 +27,7 @@ _MAX_DISCRETE_ACTION_SIZE = 6  # DQN scores all 3^A combinations
 
 
 class Gaussian(NamedTuple):
-    """A diagonal Gaussian over actions before tanh. Both arrays are (N, A)."""
+    """Diagonal Gaussian over actions before tanh. Both arrays are (N, A)."""
 
     mean: jax.Array
     std: jax.Array
@@ -42,7 +42,7 @@ class Acting(NamedTuple):
 
 
 class MLP(nn.Module):
-    """An observation's features through two hidden layers, to (N, outputs). `last_scale` scales the last layer."""
+    """Observation's features through two hidden layers, to (N, outputs). `last_scale` scales the last layer."""
 
     outputs: int
     last_scale: float
@@ -93,7 +93,7 @@ class _SharedEncoder(nn.Module):
 
 
 def _features(encoder: Encode, obs: Obs) -> jax.Array:
-    """The privileged state needs no encoder. A recurrent agent's critic, if it has none, sees the actor's carry."""
+    """Encode all but the privileged state. A recurrent agent's critic, if it has none, sees the actor's carry."""
     if "privileged" in obs:
         return encode(obs)
     features = encoder(memory.without_memory(obs))
@@ -110,7 +110,7 @@ def _head(x: jax.Array, outputs: int, last_scale: float) -> jax.Array:
 
 
 class Agent(nn.Module):
-    """An on-policy learner's networks: a diagonal Gaussian policy, and a value function that shares nothing with it.
+    """On-policy learner's networks: a diagonal Gaussian policy, and a value function that shares nothing with it.
 
     If it is `recurrent`, observations hold the entries of `memory.with_memory`, and may be whole sequences.
     """
@@ -121,7 +121,7 @@ class Agent(nn.Module):
 
     @nn.nowrap
     def network(self, outputs: int, last_scale: float) -> nn.Module:
-        """The module that serves as the actor or the critic."""
+        """Return the module that serves as the actor or the critic."""
         return MLP(outputs, last_scale, self.encoder)
 
     def setup(self) -> None:
@@ -134,7 +134,7 @@ class Agent(nn.Module):
         self.log_std = self.param("log_std", lambda _: jnp.full(self.action_size, _INITIAL_LOG_STD, jnp.float32))
 
     def act(self, obs: Obs) -> Acting:
-        """The action's distribution, and the next carry."""
+        """Return the action's distribution, and the next carry."""
         if self.recurrent:
             mean, carry = self.actor(actor_inputs(obs))
         else:
@@ -144,12 +144,12 @@ class Agent(nn.Module):
         return Acting(mean, jax.lax.expand_dims(log_std, range(mean.ndim - 1)), carry)
 
     def policy(self, obs: Obs) -> tuple[jax.Array, jax.Array]:
-        """The mean (N, A) and the log standard deviation (1, A) of the action."""
+        """Compute the mean (N, A) and the log standard deviation (1, A) of the action."""
         mean, log_std, _ = self.act(obs)
         return mean, log_std
 
     def value(self, obs: Obs) -> jax.Array:
-        """The state value, (N,)."""
+        """Compute the state value, (N,)."""
         return memory.sequences(self.critic(memory.rows(critic_inputs(obs), like=obs))[:, 0], like=obs)
 
     def __call__(self, obs: Obs) -> tuple[tuple[jax.Array, jax.Array], jax.Array]:
@@ -157,13 +157,13 @@ class Agent(nn.Module):
 
     @nn.nowrap
     def run(self, params: Params, method: Callable[["Agent", Obs], Output], obs: Obs) -> Output:
-        """`apply`, with the method's own return type."""
+        """Call `apply`, with the method's own return type."""
         return cast(Output, self.apply(params, obs, method=method))
 
 
 @dataclasses.dataclass(frozen=True)
 class Nets:
-    """An off-policy learner's networks.
+    """Off-policy learner's networks.
 
     Attributes:
         action_size: A.
@@ -185,7 +185,7 @@ class Nets:
 
     @classmethod
     def for_pixels(cls, action_size: int, critics: int, encoder: Encoder, atoms: int = 0) -> "Nets":
-        """The networks that `mjxsim train` uses. `encoder.shared` is taken at its word."""
+        """Make the networks that `mjxsim train` uses. `encoder.shared` is taken at its word."""
         if not critics and action_size > _MAX_DISCRETE_ACTION_SIZE:
             raise UserError(f"--algo dqn would have to score 3^{action_size} actions; use sac for this task")
         outputs = 2 * action_size if critics else 3**action_size
@@ -202,17 +202,17 @@ class Nets:
 
     @property
     def support(self) -> np.ndarray:
-        """The returns (atoms,) of a distributional critic. They lie closest near zero, so rewards need no scaling."""
+        """Returns (atoms,) of a distributional critic. They lie closest near zero, so rewards need no scaling."""
         limit = np.arcsinh(_MAX_RETURN)
         return np.sinh(np.linspace(-limit, limit, self.atoms, dtype=np.float32))
 
     @property
     def choices(self) -> np.ndarray:
-        """The discrete actions, (3^A, A): every combination of -1, 0 and 1."""
+        """Discrete actions, (3^A, A): every combination of -1, 0 and 1."""
         return np.array(list(itertools.product((-1, 0, 1), repeat=self.action_size)), np.float32)
 
     def init(self, key: jax.Array, obs: Obs) -> Params:
-        """Initial parameters: "actor" and, if there are critics, "critic", "value", "log_alpha" and any "shared"."""
+        """Initialise "actor" and, if there are critics, "critic", "value", "log_alpha" and any "shared"."""
         keys = jax.random.split(key, 3)
         shared = {}
         if self.shared_encoder is not None:
@@ -233,27 +233,27 @@ class Nets:
         }
 
     def actor_outputs(self, params: Params, obs: Obs) -> jax.Array:
-        """The actor's last layer. With no critics, that is the Q-value of each of `choices`."""
+        """Compute the actor's last layer. With no critics, that is the Q-value of each of `choices`."""
         return _apply(self.actor, params["actor"], actor_inputs(self._encoded(stop_gradient(params), obs)))
 
     def policy(self, params: Params, obs: Obs) -> Gaussian:
-        """The distribution of the action before tanh."""
+        """Compute the distribution of the action before tanh."""
         mean, log_std = jnp.split(self.actor_outputs(params, obs), 2, axis=1)
         return Gaussian(mean, jnp.exp(jnp.clip(log_std, *_LOG_STD_RANGE)))
 
     def greedy(self, params: Params, obs: Obs) -> jax.Array:
-        """The action without exploration, (N, A)."""
+        """Choose the action without exploration, (N, A)."""
         if self.critics:
             return jnp.tanh(self.policy(params, obs).mean)
         return jnp.asarray(self.choices)[self.actor_outputs(params, obs).argmax(1)]
 
     def q(self, params: Params, obs: Obs, action: jax.Array, only: jax.Array | None = None) -> jax.Array:
-        """Q-values (critics, ..., N) of actions (..., N, A), from every critic or those with the indices `only`."""
+        """Compute Q-values (critics, ..., N) of actions (..., N, A), by every critic or those in `only`."""
         outputs = self.critic_outputs(params, obs, action, only)
         return jax.nn.softmax(outputs) @ self.support if self.atoms else outputs
 
     def critic_outputs(self, params: Params, obs: Obs, action: jax.Array, only: jax.Array | None = None) -> jax.Array:
-        """As `q`, but from distributional critics the logits (critics, ..., N, atoms)."""
+        """Compute what `q` does, but from distributional critics the logits (critics, ..., N, atoms)."""
         critics = params["critic"]
         if only is not None:
             critics = jax.tree.map(lambda x: x[only], critics)
@@ -261,11 +261,11 @@ class Nets:
         return jax.vmap(lambda one: _apply(self.critic, one, inputs, action))(critics)
 
     def value(self, params: Params, obs: Obs) -> jax.Array:
-        """The state value, (N,)."""
+        """Compute the state value, (N,)."""
         return _apply(self.state_value, params["value"], critic_inputs(self._encoded(params, obs)))[:, 0]
 
     def _encoded(self, params: Params, obs: Obs) -> Obs:
-        """A loss asks for the same features several times, and XLA computes them once."""
+        """Encode once. A loss asks for the same features several times, and XLA computes them once."""
         if self.shared_encoder is None:
             return obs
         return cast(Obs, self.shared_encoder.apply({"params": params["shared"]}, obs))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import flax.linen as nn
 
-from render.support.errors import UserError
+from render.common.errors import UserError
 from train.networks import custom, resnet
 from train.networks.encoders import CNN, Encoder, Obs, Projection, encode, is_image
 
@@ -21,7 +21,7 @@ class _Frozen(nn.Module):
 
 
 def choose_encoder(network: "str | custom.Module", freeze: bool, spec: custom.Spec, seed: int) -> Encoder:
-    """The encoder for observations like `spec`, which are what an actor sees.
+    """Choose the encoder for observations like `spec`, which are what an actor sees.
 
     Args:
         network: One of `BUILT_IN`, "file.py:Class", or a Flax module.

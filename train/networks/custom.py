@@ -1,4 +1,4 @@
-"""The user's own encoder, Linen or NNX, as a module among ours.
+"""User's own encoder, Linen or NNX, as a module among ours.
 
 NNX is imported only for users who have done so, since it fails to import beside a JAX that is newer than itself.
 """
@@ -14,8 +14,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PyTree
 
-from render.support.errors import UserError
-from render.support.user_code import find_class
+from render.common.errors import UserError
+from render.common.user_code import find_class
 from train.networks.encoders import Encode, Obs, Params
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _TRIAL_BATCHES = (1, 7)
 
 
 class _Pure(NamedTuple):
-    """A module as functions of its variables: "params", and others that are not trained, such as batch statistics."""
+    """Module as functions of its variables: "params", and others that are not trained, such as batch statistics."""
 
     init: Callable[[jax.Array, Obs], Params]
     apply: Callable[[Params, Obs], jax.Array]
@@ -46,7 +46,7 @@ class _Adopted(nn.Module):
 
 
 def module_classes() -> tuple[type, ...]:
-    """What a user's encoder may derive from."""
+    """Return what a user's encoder may derive from."""
     if "flax.nnx" in sys.modules:
         return nn.Module, sys.modules["flax.nnx"].Module
     return (nn.Module,)
@@ -68,7 +68,7 @@ def from_file(name: str, spec: Spec, seed: int) -> Module:
 
 
 def adopt(module: Module, spec: Spec) -> Encode:
-    """The module as an encoder, once it has been seen to turn a batch of such observations into features."""
+    """Return the module as an encoder, once it has been seen to turn a batch of such observations into features."""
     pure = _pure_linen(module) if isinstance(module, nn.Module) else _pure_nnx(module)
     for batch in _TRIAL_BATCHES:
         _check(type(module).__name__, pure, spec, batch)
@@ -80,7 +80,7 @@ def _pure_linen(module: nn.Module) -> _Pure:
 
 
 def _pure_nnx(module: "nnx.Module") -> _Pure:
-    """It starts from the weights that it has, and runs in evaluation mode."""
+    """Make an NNX module pure. It starts from the weights that it has, and runs in evaluation mode."""
     from flax import nnx
 
     module = nnx.clone(module)
@@ -119,7 +119,7 @@ def _check(name: str, pure: _Pure, spec: Spec, batch: int) -> None:
 
 
 def _users_line(error: Exception) -> str:
-    """Where in the user's own code an error was raised."""
+    """Find where in the user's own code an error was raised."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if "site-packages" not in frame.filename and frame.filename != __file__]
     return f", at {own[-1].filename}:{own[-1].lineno}" if own else ""

@@ -24,34 +24,34 @@ _PROJECTED_FEATURES = 64
 
 
 def actor_inputs(obs: dict[str, Entry]) -> dict[str, Entry]:
-    """The entries that the actor sees: all but the privileged state."""
+    """List the entries that the actor sees: all but the privileged state."""
     return {name: entry for name, entry in obs.items() if name != "privileged"}
 
 
 def critic_inputs(obs: Obs) -> Obs:
-    """The entries that the critic sees: the privileged state alone if there is one, and otherwise all."""
+    """Return the entries that the critic sees: the privileged state alone if there is one, and otherwise all."""
     return {"privileged": obs["privileged"]} if "privileged" in obs else obs
 
 
 def is_image(shape: tuple[int, ...]) -> bool:
-    """Whether one world's entry of this shape is treated as an image."""
+    """Tell whether one world's entry of this shape is treated as an image."""
     return len(shape) in (2, 3) and min(shape[:2]) >= MIN_IMAGE_SIDE
 
 
 def unit_range(image: jax.Array) -> jax.Array:
-    """Images (N, height, width, ...) as float32 (N, height, width, channels). Bytes are scaled to [0, 1]."""
+    """Return images (N, height, width, ...) as float32 (N, height, width, channels). Bytes are scaled to [0, 1]."""
     image = image.reshape(*image.shape[:3], -1)
     return image / 255 if image.dtype == jnp.uint8 else image.astype(jnp.float32)
 
 
 def _keypoint_grid(rows: int, columns: int) -> np.ndarray:
-    """The x and y of each patch, from -2 to 2: (rows * columns, 2)."""
+    """Return the x and y of each patch, from -2 to 2: (rows * columns, 2)."""
     x, y = np.meshgrid(np.linspace(-2, 2, columns), np.linspace(-2, 2, rows))
     return np.stack([x, y], axis=-1, dtype=np.float32).reshape(-1, 2)
 
 
 class Keypoints(nn.Module):
-    """A spatial softmax: the expected x and y of each of `count` learned features.
+    """Spatial softmax: the expected x and y of each of `count` learned features.
 
     It maps images (N, height, width, ...) to (N, 2 * count). The features are matrix products on whole patches, which a
     CPU trains far faster than convolutions.
@@ -103,7 +103,7 @@ class CNN(nn.Module):
 
 
 def encode(obs: Obs, of_image: type[nn.Module] = Keypoints, images: tuple[str, ...] = ()) -> jax.Array:
-    """Features (N, F): those of each image, and every other entry flattened, in the order of their names.
+    """Build features (N, F): those of each image, and every other entry flattened, in the order of their names.
 
     Args:
         obs: A batch of observations.
@@ -123,7 +123,7 @@ def encode(obs: Obs, of_image: type[nn.Module] = Keypoints, images: tuple[str, .
 
 
 class Encoder(NamedTuple):
-    """An encoder, in the parts that a learner treats differently.
+    """Encoder, in the parts that a learner treats differently.
 
     Attributes:
         trained: The part that gradients reach.

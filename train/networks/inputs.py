@@ -1,4 +1,4 @@
-"""The stage before the trained networks: smaller pictures, random shifts, normalisation and a frozen encoder.
+"""Stage before the trained networks: smaller pictures, random shifts, normalisation and a frozen encoder.
 
 Its own arrays lie under "inputs" among a learner's parameters, and no optimiser sees them.
 """
@@ -19,12 +19,12 @@ _MIN_VARIANCE = 1e-8
 
 
 def learned(params: Params) -> Params:
-    """The parameters that gradients train."""
+    """Return the parameters that gradients train."""
     return {name: value for name, value in params.items() if name != _KEY}
 
 
 def fixed(params: Params) -> Params:
-    """The others, so that `learned(params) | fixed(params)` is all of them."""
+    """Return the others, so that `learned(params) | fixed(params)` is all of them."""
     return {name: value for name, value in params.items() if name == _KEY}
 
 
@@ -45,7 +45,7 @@ class Inputs:
     frozen: nn.Module | None = None
 
     def init(self, key: jax.Array, obs: Obs) -> Params:
-        """What `fixed` gives of new parameters."""
+        """Return what `fixed` gives of new parameters."""
         own: Params = {}
         if self.normalize:
             own["statistics"] = {name: _no_statistics(entry) for name, entry in self.vectors(obs).items()}
@@ -65,13 +65,13 @@ class Inputs:
         return unseen | cast(Obs, self.frozen.apply({"params": params[_KEY]["frozen"]}, seen))
 
     def shrink(self, obs: Obs) -> Obs:
-        """The observation with its images averaged down. Doing so again changes nothing."""
+        """Return the observation with its images averaged down. Doing so again changes nothing."""
         if not self.image_size:
             return dict(obs)
         return obs | {name: _average_down(image, self.image_size) for name, image in _images(obs).items()}
 
     def shift(self, key: jax.Array, obs: Obs) -> Obs:
-        """The observation with each row's images moved at random, and their edges repeated to fill the gap."""
+        """Return the observation with each row's images moved at random, and their edges repeated to fill the gap."""
         if not self.max_shift:
             return obs
         shifted = {}
@@ -82,13 +82,13 @@ class Inputs:
         return obs | shifted
 
     def vectors(self, obs: Obs) -> Obs:
-        """The entries that are normalised."""
+        """Return the entries that are normalised."""
         if not self.normalize:
             return {}
         return {name: entry for name, entry in obs.items() if not is_image(entry.shape[1:])}
 
     def track(self, params: Params, vectors: Obs) -> Params:
-        """`fixed(params)`, with these finite `vectors` added to the running statistics."""
+        """Add these finite `vectors` to the running statistics in `fixed(params)`."""
         if not vectors:
             return fixed(params)
         own = params[_KEY]
@@ -101,7 +101,7 @@ def _images(obs: Obs) -> Obs:
 
 
 def _average_down(image: jax.Array, size: int) -> jax.Array:
-    """Means over squares of pixels, in the same dtype. Rows and columns that fill no square are cut off."""
+    """Return means over squares of pixels, in the same dtype. Rows and columns that fill no square are cut off."""
     batch, height, width, *channels = image.shape
     factor = min(math.ceil(max(height, width) / size), min(height, width) // MIN_IMAGE_SIDE)
     if factor == 1:
@@ -125,7 +125,7 @@ def _move(image: jax.Array, offset: jax.Array) -> jax.Array:
 
 
 def _no_statistics(entry: jax.Array) -> Params:
-    """They count as one sample, so that an entry which has not varied yet is not magnified without limit."""
+    """Start statistics as one sample, so that an entry which has not varied yet is not magnified without limit."""
     shape = entry.shape[1:]
     return {"count": jnp.float32(1), "mean": jnp.zeros(shape, jnp.float32), "variance": jnp.ones(shape, jnp.float32)}
 

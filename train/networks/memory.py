@@ -19,7 +19,7 @@ FIRST = "memory/first"  # whether an episode has just begun
 
 
 def with_memory(obs: Obs, carry: jax.Array | None, first: jax.Array) -> Obs:
-    """A step's observation with the carry (N, SIZE), which is zeroed where `first` (N,). With no carry, it is `obs`."""
+    """Add to a step's observation the carry (N, SIZE), zeroed where `first` (N,). With no carry, return `obs`."""
     if carry is None:
         return obs
     return obs | {CARRY: jnp.where(first[:, None], 0, carry), FIRST: first}
@@ -30,14 +30,14 @@ def without_memory(obs: Obs) -> Obs:
 
 
 def rows(tree: Tree, like: Obs) -> Tree:
-    """If `like` holds sequences, the arrays (N, time, ...) as (N * time, ...)."""
+    """Flatten the arrays (N, time, ...) to (N * time, ...), if `like` holds sequences."""
     if not _holds_sequences(like):
         return tree
     return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), tree)
 
 
 def sequences(x: jax.Array, like: Obs) -> jax.Array:
-    """The reverse of `rows`."""
+    """Undo `rows`."""
     return x.reshape(*like[FIRST].shape, *x.shape[1:]) if _holds_sequences(like) else x
 
 
@@ -46,7 +46,7 @@ def _holds_sequences(obs: Obs) -> bool:
 
 
 class GRU(nn.Module):
-    """The last carry, and the output at each step. Of a sequence's stored carries, only the first is used."""
+    """Last carry, and the output at each step. Of a sequence's stored carries, only the first is used."""
 
     @nn.compact
     def __call__(self, features: jax.Array, carry: jax.Array, first: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -13,7 +13,7 @@ import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict
 
-from render.support.errors import UserError
+from render.common.errors import UserError
 from train.networks.encoders import Obs, is_image, unit_range
 
 NAME = "ResNet18"  # of the module, wherever it lies among the parameters
@@ -64,7 +64,7 @@ def _convolution(name: str, channels: int, size: int, stride: int) -> nn.Conv:
 
 
 def feature_maps(obs: Obs) -> Obs:
-    """The observation with maps (N, pictures, rows, columns, 512) for its images. Call it in a compact module.
+    """Return the observation with maps (N, pictures, rows, columns, 512) for its images. Call it in a compact module.
 
     One network serves every camera. Each frame of a stack is a picture, and so is each channel of an image that is not
     RGB, such as depth.
@@ -84,7 +84,7 @@ def feature_maps(obs: Obs) -> Obs:
 
 
 def load_weights(source: str) -> dict[str, np.ndarray]:
-    """The parameters of `ResNet18`, by names such as "conv1/kernel".
+    """Load the parameters of `ResNet18`, by names such as "conv1/kernel".
 
     Args:
         source: A .safetensors file with timm's or torchvision's names, or a folder with model.safetensors. If it is

@@ -1,4 +1,4 @@
-"""A run's replay buffer: filled by the run and saved with it, or filled once from a recording."""
+"""Run's replay buffer: filled by the run and saved with it, or filled once from a recording."""
 
 import math
 import re
@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 import mjxsim
-from render.support.errors import UserError
+from render.common.errors import UserError
 from train import cluster
 from train.config import Config
 from train.networks.inputs import Inputs
@@ -23,7 +23,7 @@ _PIECE_BYTES = 64 << 20
 
 
 class ReplayBuffer:
-    """The replay buffer that a run's flags describe, and its files.
+    """Replay buffer that a run's flags describe, and its files.
 
     Args:
         env: The environment.
@@ -36,31 +36,33 @@ class ReplayBuffer:
 
     def __init__(self, env: mjxsim.Env, config: Config, run: Path) -> None:
         self._folder = run / "replay"
-        self._data = config.data
+        self._data = config.replay.data
         self._written_at_last_save = 0
 
-        recording = cluster.lead(Dataset.open, Path(config.data)) if config.data else None
+        recording = cluster.lead(Dataset.open, Path(config.replay.data)) if config.replay.data else None
         self._digest = np.frombuffer(bytes.fromhex(recording.digest if recording else ""), np.uint8)
-        worlds = recording.worlds if recording else config.worlds
+        worlds = recording.worlds if recording else config.learner.worlds
         capacity = recording.rows if recording else _capacity(config)
 
-        if config.memmap:
+        if config.replay.memmap:
             run.mkdir(parents=True, exist_ok=True)  # on a host that does not share the first one's files
             ring = storage.Ring(capacity, run)
         else:
             ring = storage.in_device_memory(capacity)
-        frame_stacks = dict.fromkeys(stacked_names(env, env.observation_spec), config.frame_stack)
+        frame_stacks = dict.fromkeys(stacked_names(env, env.observation_spec), config.network.frame_stack)
         self.replay = Replay(ring, worlds, frame_stacks, env.task.max_steps)
-        self.replay.sampler = samplers.named(config.sampler, self.replay.ages, worlds, config.slice_length)
+        self.replay.sampler = samplers.named(
+            config.replay.sampler, self.replay.ages, worlds, config.replay.slice_length
+        )
 
         if recording:
-            has_other_options = _without_folders(recording.option) != _without_folders(config.option)
+            has_other_options = _without_folders(recording.option) != _without_folders(config.world.option)
             if has_other_options or differences(recording.identity, env):
-                warnings.warn(f"{config.data} was recorded with another scene, task or --option", stacklevel=1)
-            self._load_recording(recording, env, frame_stacks, Inputs(config.image_size))
+                warnings.warn(f"{config.replay.data} was recorded with another scene, task or --option", stacklevel=1)
+            self._load_recording(recording, env, frame_stacks, Inputs(config.network.image_size))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """What a checkpoint holds of the buffer. The rows themselves are in files of their own."""
+        """Return what a checkpoint holds of the buffer. The rows themselves are in files of their own."""
         return {"written": np.array(self.replay.ring.written), "data": self._digest, **self.replay.sampler.state}
 
     def save(self) -> None:
@@ -109,7 +111,7 @@ class ReplayBuffer:
 
 
 def _in_pieces(folder: Path, count: int) -> Iterator[storage.Rows]:
-    """A recording's rows, with small files joined, since each length of rows is another program on a card."""
+    """Yield a recording's rows, with small files joined, since each length of rows is another program on a card."""
     joined: list[storage.Rows] = []
     size = 0
     for span in cluster.lead(shards.covering, folder, 0, count):
@@ -122,11 +124,13 @@ def _in_pieces(folder: Path, count: int) -> Iterator[storage.Rows]:
 
 
 def _without_folders(options: Sequence[str]) -> list[str]:
-    """A recording stores an option's path from its own folder."""
+    """Drop folders. A recording stores an option's path from its own folder."""
     return [re.sub("=.*/", "=", option) for option in options]
 
 
 def _capacity(config: Config) -> int:
-    """`--capacity`, rounded up to whole steps of all worlds, and no more than the run will write."""
-    steps = min(math.ceil(config.capacity / config.worlds), config.iterations * config.rollout)
-    return steps * config.worlds
+    """Round `--capacity` up to whole steps of all worlds, but to no more than the run will write."""
+    steps = min(
+        math.ceil(config.replay.capacity / config.learner.worlds), config.learner.iterations * config.learner.rollout
+    )
+    return steps * config.learner.worlds

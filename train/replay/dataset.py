@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import mjxsim
-from render.support.errors import UserError
-from render.support.files import read_versioned
+from render.common.errors import UserError
+from render.common.files import read_versioned
 from train.replay.storage import Rows
 from train.replay.transitions import OBS_PREFIX
 
@@ -16,7 +16,7 @@ FORMAT = 2  # format 1 has no final observations
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """The contents of dataset.json."""
+    """Contents of dataset.json."""
 
     task: str
     option: list[str]  # each --option of the task
@@ -34,7 +34,7 @@ class Dataset:
         path = folder / "dataset.json"
         if not path.is_file():
             raise UserError(f"--data {folder}: no dataset.json, so not a recording; see `mjxsim train record`")
-        return read_versioned(path, "recording", FORMAT, lambda stored: cls(**stored))
+        return read_versioned(path, "recording", FORMAT, cls)
 
 
 def require_matching_shapes(folder: Path, rows: Rows, env: mjxsim.Env, frame_stacks: dict[str, int]) -> None:
@@ -55,7 +55,7 @@ def require_matching_shapes(folder: Path, rows: Rows, env: mjxsim.Env, frame_sta
 
 
 def _frame_shape(shape: tuple[int, ...], frames: int) -> tuple[int, ...]:
-    """(height, width, channels) of one frame of a stack, even if it has no channel axis. A vector keeps its shape."""
+    """Give (height, width, channels) of one frame of a stack, even with no channel axis. A vector keeps its shape."""
     if len(shape) < 2:
         return shape
     height, width, *rest = shape

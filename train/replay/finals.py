@@ -14,12 +14,12 @@ PREFIX = "final/"  # of their columns, which mean something only in the rows of 
 
 
 def timed_out(rows: Rows) -> np.ndarray:
-    """Which rows were truncated by the time limit, rather than by a fault."""
+    """Find which rows were truncated by the time limit, rather than by a fault."""
     return np.asarray(rows["truncated"]) & ~np.asarray(rows["invalid"])
 
 
 class Finals:
-    """The final observations of a ring's rows. A world times out at most once in `max_steps`, so few slots serve.
+    """Final observations of a ring's rows. A world times out at most once in `max_steps`, so few slots serve.
 
     Args:
         ring: The ring of rows.
@@ -43,11 +43,11 @@ class Finals:
         self._ring.put(np.where(kept & owns_its_slot, slots, self._ring.capacity), columns)
 
     def holds(self, positions: np.ndarray) -> np.ndarray:
-        """Which rows have a final observation. Those that format 1 stored have none."""
+        """Find which rows have a final observation. Those that format 1 stored have none."""
         return self._positions[self._slots(positions)] == positions
 
     def take(self, positions: np.ndarray) -> Rows:
-        """The final columns, if any were ever added. They hold anything at all in rows that have none."""
+        """Take the final columns, if any were ever added. They hold anything at all in rows that have none."""
         return self._ring.take(self._slots(positions))
 
     def _slots(self, positions: np.ndarray) -> np.ndarray:
@@ -55,7 +55,7 @@ class Finals:
 
 
 def where(mask: np.ndarray, chosen: jax.Array | np.ndarray, other: jax.Array | np.ndarray) -> jax.Array | np.ndarray:
-    """Rows of `chosen` where `mask`, and else of `other`, which it may change. Arrays on the host stay there."""
+    """Take rows of `chosen` where `mask`, and else of `other`, which it may change. Arrays on the host stay there."""
     if isinstance(other, np.ndarray):
         other[mask] = chosen[mask]
         return other

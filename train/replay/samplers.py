@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 # Prioritised replay.
 ALPHA = 0.6  # a priority is the TD error to this power
@@ -30,7 +30,7 @@ class Uniform:
 
     @property
     def window(self) -> tuple[int, int]:
-        """The first position that may be drawn, and the one after the last."""
+        """First position that may be drawn, and the one after the last."""
         first, stop = self.state["window"].tolist()
         return first, stop
 
@@ -39,17 +39,17 @@ class Uniform:
         self.state["window"][:] = first, stop
 
     def ready(self) -> bool:
-        """Whether there is anything to draw."""
+        """Tell whether there is anything to draw."""
         first, stop = self.window
         return stop > first
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Positions, (count,)."""
+        """Draw positions, (count,)."""
         first, stop = self.window
         return first + (rng.random(count) * (stop - first)).astype(np.int64)
 
     def weights(self, positions: np.ndarray) -> np.ndarray:
-        """Importance weights, which undo the bias of drawing unevenly."""
+        """Compute importance weights, which undo the bias of drawing unevenly."""
         return np.ones(len(positions), np.float32)
 
     def update_priorities(self, positions: np.ndarray, td_errors: np.ndarray) -> None:
@@ -169,7 +169,7 @@ class Slices(Uniform):
         return (chosen[:, None] - self._worlds * steps_back).ravel()[:count]
 
     def _possible_ends(self) -> np.ndarray:
-        """The positions at which a slice may end and lie wholly in the window."""
+        """Find the positions at which a slice may end and lie wholly in the window."""
         first, stop = self.window
         return np.arange(first + self._worlds * (self._length - 1), stop)
 
@@ -178,7 +178,7 @@ class Slices(Uniform):
 
 
 def named(name: str, ages: np.ndarray, worlds: int, slice_length: int) -> Uniform:
-    """The sampler for a value of `--sampler`. `ages` has an entry for each slot of the ring; see `Slices`."""
+    """Make the sampler for a value of `--sampler`. `ages` has an entry for each slot of the ring; see `Slices`."""
     capacity = len(ages)
     if name == "slices":
         return Slices(capacity, ages, worlds, slice_length)

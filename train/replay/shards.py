@@ -12,8 +12,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from render.support.errors import UserError
-from render.support.files import drafted
+from render.common.errors import UserError
+from render.common.files import drafted
 from train.replay import finals
 from train.replay.storage import Rows
 from train.replay.transitions import Replay
@@ -22,11 +22,11 @@ _SHARD_BYTES = 256 << 20  # about
 
 
 class Unreadable(UserError):
-    """A shard is missing or damaged."""
+    """Error: a shard is missing or damaged."""
 
 
 class Span(NamedTuple):
-    """The positions that one shard holds."""
+    """Positions that one shard holds."""
 
     first: int
     stop: int  # the one after the last
@@ -36,7 +36,7 @@ class Span(NamedTuple):
 
 
 def spans(folder: Path) -> list[Span]:
-    """The shards in a folder, in order."""
+    """List the shards in a folder, in order."""
     matches = (re.fullmatch(r"(\d+)-(\d+)\.npz", path.name) for path in folder.glob("*.npz"))
     return sorted(Span(int(match[1]), int(match[2])) for match in matches if match)
 
@@ -73,7 +73,7 @@ def _final_columns(rows: Rows) -> Rows:
 
 
 def covering(folder: Path, first: int, stop: int) -> list[Span]:
-    """The shards that hold the positions from `first` up to `stop`, in order. Only the first may begin earlier."""
+    """List the shards that hold the positions from `first` up to `stop`. Only the first may begin earlier."""
     found = [span for span in spans(folder) if span.stop > first and span.first < stop]
     reached = first
     for span in found:

@@ -11,13 +11,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from render.support import memory
+from render.common import memory
 
 Rows = dict[str, Any]  # columns by name, all of one length: NumPy's arrays on the host, or JAX's
 
 
 class Ring:
-    """A ring buffer in the host's memory, which is a CPU's device memory. The first rows decide its columns.
+    """Ring buffer in the host's memory, which is a CPU's device memory. The first rows decide its columns.
 
     Args:
         capacity: The rows that it holds.
@@ -35,12 +35,12 @@ class Ring:
 
     @property
     def oldest(self) -> int:
-        """The first position that has not been overwritten."""
+        """First position that has not been overwritten."""
         return max(self.written - self.capacity, 0)
 
     @property
     def names(self) -> list[str]:
-        """The names of the columns."""
+        """Names of the columns."""
         return list(self._columns)
 
     def extend(self, rows: Rows) -> None:
@@ -66,11 +66,11 @@ class Ring:
         self._scatter(slots, rows)
 
     def like(self, capacity: int) -> "Ring":
-        """An empty ring that is kept in the same kind of memory."""
+        """Make an empty ring that is kept in the same kind of memory."""
         return type(self)(capacity, self._folder)
 
     def take(self, positions: np.ndarray, names: list[str] | None = None) -> Rows:
-        """The rows at these positions, with every column or only those in `names`."""
+        """Take the rows at these positions, with every column or only those in `names`."""
         columns = {name: self._columns[name] for name in names or self._columns}
         return self._read(columns, positions % self.capacity)
 
@@ -105,7 +105,7 @@ class Ring:
 
 
 class DeviceRing(Ring):
-    """A ring buffer in an accelerator's memory, written in place."""
+    """Ring buffer in an accelerator's memory, written in place."""
 
     def _require_memory(self, size: float) -> None:
         _require(size, memory.on_device())
@@ -124,7 +124,7 @@ class DeviceRing(Ring):
 
 
 def in_device_memory(capacity: int) -> Ring:
-    """A ring on the accelerator, unless there is none, or the job has several processes and each needs a copy."""
+    """Make a ring on the accelerator, unless there is none, or the job has several processes that each need a copy."""
     if jax.default_backend() == "cpu" or jax.process_count() > 1:
         return Ring(capacity)
     return DeviceRing(capacity)

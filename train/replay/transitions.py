@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import mjxsim
-from render.support import devices
+from render.common import devices
 from train.algorithms.common import Batch
 from train.networks import Obs
 from train.replay import finals
@@ -28,20 +28,20 @@ class Drawn(NamedTuple):
 
 
 def stacked_names(env: mjxsim.Env, entries: Collection[str]) -> list[str]:
-    """Those entries of an observation that hold several frames."""
+    """List those entries of an observation that hold several frames."""
     if env.frame_stack == 1:
         return []
     return [name for name in env.cameras if name in entries]
 
 
 def newest_frames(env: mjxsim.Env, obs: Obs) -> Obs:
-    """An observation with only the newest frame of each stack."""
+    """Take an observation with only the newest frame of each stack."""
     channels = {name: obs[name].shape[-1] // env.frame_stack for name in stacked_names(env, obs)}
     return obs | {name: obs[name][..., -count:] for name, count in channels.items()}
 
 
 def rows_of(env: mjxsim.Env, state: mjxsim.EnvState, obs: Obs, action: jax.Array, step: mjxsim.Step) -> Rows:
-    """A row for each world, from one step and the state and observation before it. These are a recording's columns."""
+    """Make each world's row from a step, and the state and observation before it. These are a recording's columns."""
     assert step.final_obs is not None
     rows: Rows = {}
     for prefix, entries in ((OBS_PREFIX, obs), (finals.PREFIX, step.final_obs)):
@@ -58,7 +58,7 @@ def rows_of(env: mjxsim.Env, state: mjxsim.EnvState, obs: Obs, action: jax.Array
 
 
 class Replay:
-    """A ring of rows and a sampler, which together give batches of transitions.
+    """Ring of rows and a sampler, which together give batches of transitions.
 
     Args:
         ring: The storage.
@@ -107,7 +107,7 @@ class Replay:
         self.sampler.allow(first, stop)
 
     def rows(self, positions: np.ndarray) -> Rows:
-        """The rows at these positions, as `extend` takes them."""
+        """Take the rows at these positions, as `extend` takes them."""
         return self.ring.take(positions) | self._finals.take(positions)
 
     def sample(self, rng: np.random.Generator, count: int, batches: int = 1) -> Drawn:
@@ -153,7 +153,7 @@ class Replay:
 
 
 def stack_frames(batch: Batch) -> Batch:
-    """One of the drawn batches with each list of frames joined along the channels. Call it on the device."""
+    """Return one of the drawn batches with each list of frames joined along the channels. Call it on the device."""
 
     def join(entry: jax.Array | list[jax.Array]) -> jax.Array:
         if not isinstance(entry, list):

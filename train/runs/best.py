@@ -1,15 +1,15 @@
 """best.npz: the parameters with which training episodes went best, by success rate and then by reward."""
 
-import io
 import json
 import warnings
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
-from render.support.files import write_atomically
+from render.common.files import drafted
 from train.runs.logs import Row
 from train.runs.schema import Checkpoint, Manifest
 
@@ -20,7 +20,7 @@ _EPISODES = 64  # that a score is the mean of, at least
 
 
 def recent_score(rows: Sequence[Row]) -> Score | None:
-    """The score of the latest episodes, if enough have ended and the last row has some of them."""
+    """Compute the score of the latest episodes, if enough have ended and the last row has some of them."""
     episodes = 0
     sums = np.zeros(2)
     for row in reversed(rows):
@@ -39,13 +39,12 @@ def recent_score(rows: Sequence[Row]) -> Score | None:
 def save(folder: Path, checkpoint: Checkpoint, score: Score) -> None:
     """Write a checkpoint that holds only parameters, on the host."""
     about = {"step": checkpoint.step, "score": score, "manifest": checkpoint.manifest.to_json()}
-    buffer = io.BytesIO()
-    np.savez(buffer, about=json.dumps(about), **checkpoint.arrays)  # type: ignore[arg-type]
-    write_atomically(folder / _FILE, buffer.getvalue())
+    with drafted(folder / _FILE) as draft, draft.open("wb") as file:
+        np.savez(file, allow_pickle=False, about=json.dumps(about), **checkpoint.arrays)
 
 
 def load(folder: Path) -> Checkpoint | None:
-    """The stored checkpoint, if there is a whole one."""
+    """Load the stored checkpoint, if there is a whole one."""
     stored = _read(folder)
     return None if stored is None else stored[0]
 
@@ -67,4 +66,4 @@ def _read(folder: Path) -> tuple[Checkpoint, Score] | None:
         warnings.warn(f"{path} is damaged and is passed over ({error})", stacklevel=1)
         return None
     success_rate, reward = about["score"]
-    return Checkpoint(about["step"], Manifest.from_json(about["manifest"]), arrays), (success_rate, reward)
+    return Checkpoint(about["step"], msgspec.convert(about["manifest"], Manifest), arrays), (success_rate, reward)

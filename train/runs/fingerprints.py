@@ -25,7 +25,7 @@ ModelFingerprint = dict[str, str | tuple[int, float]]  # by field: a digest of w
 
 
 def of_array(array: ArrayLike) -> list[float]:
-    """An array's sum under random weights, and its norm."""
+    """Return an array's sum under random weights, and its norm."""
     weighted_sum = 0.0
     sum_of_squares = 0.0
     for weights, values in _blocks(array):
@@ -43,7 +43,7 @@ def same_arrays(stored: list[list[float]], current: list[list[float]]) -> bool:
 
 
 def of_model(model: mujoco.MjModel) -> ModelFingerprint:
-    """Of every field of a compiled model that is not empty."""
+    """Fingerprint every field of a compiled model that is not empty."""
     fingerprint: ModelFingerprint = {}
     for name, array in _fields(model):
         if name.startswith(_LEFT_OUT) or name.endswith(_LEFT_OUT_ENDINGS) or not array.size:
@@ -60,7 +60,7 @@ def of_model(model: mujoco.MjModel) -> ModelFingerprint:
 
 
 def same_models(stored: ModelFingerprint, current: ModelFingerprint) -> bool:
-    """Fields that only one has are passed over, since MuJoCo's versions differ in them. Any new part alters "names"."""
+    """Compare the fields that both have, since MuJoCo's versions differ in them. Any new part alters "names"."""
 
     def is_same(first: str | tuple[int, float], second: str | tuple[int, float]) -> bool:
         if isinstance(first, str) or isinstance(second, str):
@@ -71,7 +71,7 @@ def same_models(stored: ModelFingerprint, current: ModelFingerprint) -> bool:
 
 
 def _fields(struct: object, prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    """By dotted path. The model's own single numbers are sizes and flags that follow from its arrays."""
+    """Yield fields by dotted path. The model's own single numbers are sizes and flags that follow from its arrays."""
     for name in dir(struct):
         value = None if name.startswith("_") else getattr(struct, name)
         if value is None or callable(value):
@@ -85,7 +85,7 @@ def _fields(struct: object, prefix: str = "") -> Iterator[tuple[str, np.ndarray]
 
 
 def _blocks(array: ArrayLike) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Its values as float64, each with a weight in [-1, 1]."""
+    """Yield an array's values as float64, each with a weight in [-1, 1]."""
     flat = np.asarray(array).ravel()
     for start in range(0, len(flat), _BLOCK):
         values = flat[start : start + _BLOCK].astype(float)
@@ -93,7 +93,7 @@ def _blocks(array: ArrayLike) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 
 def _weights(start: int, count: int) -> np.ndarray:
-    """They are hashed from their positions, since NumPy's generators may change between versions."""
+    """Hash weights from their positions, since NumPy's generators may change between versions."""
     hashed = np.arange(start + 1, start + 1 + count, dtype=np.uint64) * _HASH_MULTIPLIER
     hashed = (hashed ^ (hashed >> 32)) * _HASH_MULTIPLIER
     return hashed / 2.0**63 - 1

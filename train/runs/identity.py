@@ -1,4 +1,4 @@
-"""A run's identity: digests of its scene and task, so that resuming notices when either has changed."""
+"""Run's identity: digests of its scene and task, so that resuming notices when either has changed."""
 
 import ast
 import contextlib
@@ -44,7 +44,7 @@ Identity = dict[str, Any]  # JSON, as `identity` gives it
 
 
 def identity(env: mjxsim.Env, task_is_object: bool = False) -> Identity:
-    """The identity of an Env's scene and task.
+    """Return the identity of an Env's scene and task.
 
     Args:
         env: The environment.
@@ -72,12 +72,12 @@ def identity(env: mjxsim.Env, task_is_object: bool = False) -> Identity:
 
 
 def source_digest(file: Path) -> str:
-    """A digest of a Python file, without its comments or layout."""
+    """Hash a digest of a Python file, without its comments or layout."""
     return _digest([_source(file)])
 
 
 def differences(stored: Identity, env: mjxsim.Env) -> list[str]:
-    """Which of "scene" and "task" are not as they were when `identity` gave `stored`."""
+    """Find which of "scene" and "task" are not as they were when `identity` gave `stored`."""
     current = identity(env, stored.get("task_is_object", False))
     if "model" in stored:
         is_same = fingerprints.same_models(stored["model"], current["model"]) and stored["sites"] == current["sites"]
@@ -104,7 +104,7 @@ def _model_values(model: mujoco.MjModel) -> list[ArrayLike | str]:
 
 
 def _user_sources(task: mjxsim.Task) -> list[str]:
-    """The files of the user's own classes, without comments or layout. A release may rewrite the built-in ones."""
+    """Read the files of the user's own classes, without comments or layout. A release may rewrite built-in ones."""
     sources = []
     for task_class in type(task).__mro__:
         file = getattr(sys.modules.get(task_class.__module__), "__file__", None)
@@ -114,7 +114,7 @@ def _user_sources(task: mjxsim.Task) -> list[str]:
 
 
 def _imported_sources(task: mjxsim.Task) -> list[str]:
-    """Likewise the user's modules that those files import, and all that they import in turn."""
+    """Read likewise the user's modules that those files import, and all that they import in turn."""
     sources: dict[Path, str] = {}
     waiting = [sys.modules.get(task_class.__module__) for task_class in type(task).__mro__]
     while waiting:
@@ -128,7 +128,7 @@ def _imported_sources(task: mjxsim.Task) -> list[str]:
 
 
 def _own_file(module: types.ModuleType | None) -> Path | None:
-    """A module's source, unless that is Python's, ours or an installed package's."""
+    """Find a module's source, unless that is Python's, ours or an installed package's."""
     file = Path(getattr(module, "__file__", None) or "")
     if module is None or file.suffix != ".py" or module.__name__.partition(".")[0] in _OUR_PACKAGES:
         return None
@@ -137,7 +137,7 @@ def _own_file(module: types.ModuleType | None) -> Path | None:
 
 
 def _imported_names(source: str, package: str) -> Iterator[str]:
-    """Of the modules that may be meant by imports outside functions. Those inside may not have run yet."""
+    """Name the modules that imports outside functions may mean. Those inside may not have run yet."""
     for node in ast.parse(source).body:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -147,7 +147,7 @@ def _imported_names(source: str, package: str) -> Iterator[str]:
 
 
 def _tables(task: mjxsim.Task) -> list[ArrayLike | str]:
-    """The numbers and strings in the lists, dicts and arrays among the task's public attributes."""
+    """Collect the numbers and strings in the lists, dicts and arrays among the task's public attributes."""
     found: list[ArrayLike | str] = []
     for name in dir(task):
         value = inspect.getattr_static(task, name)
@@ -165,7 +165,7 @@ def _source(file: Path) -> str:
 
 
 def _members(task: mjxsim.Task) -> list[str]:
-    """The methods of the user's own classes, and the numbers and strings among the task's public attributes."""
+    """Collect the methods of the user's own classes, and the numbers and strings among the task's public attributes."""
     members: dict[str, object] = {}
     for task_class in reversed(type(task).__mro__[:-1]):
         if not task_class.__module__.startswith("mjxsim."):

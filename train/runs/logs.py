@@ -1,15 +1,16 @@
-"""A run's metrics: metrics.jsonl, and the same rows as TensorBoard events."""
+"""Run's metrics: metrics.jsonl, and the same rows as TensorBoard events."""
 
 import contextlib
 import json
 import math
 import os
 import sys
-import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 
 @contextlib.contextmanager
@@ -28,16 +29,16 @@ def _without_importing(name: str) -> Iterator[None]:
 # Where torch is installed, importing tensorboardX spends seconds on loading it, only to name it in type annotations.
 # Its functions that take tensors import torch for themselves, so they still work for the rest of the program.
 with _without_importing("torch"):
-    from tensorboardX.proto.event_pb2 import Event
-    from tensorboardX.record_writer import RecordWriter
+    from tensorboardX import SummaryWriter
 
 Row = dict[str, Any]  # "step" is an int; a metric is a float, or None where it was not finite
 _METRICS = "metrics.jsonl"
-_EVENTS = "events.out.tfevents.{}.mjxsim"  # Users' own writers end the name otherwise, with their host's.
+_EVENTS_SUFFIX = ".mjxsim"  # which tells our TensorBoard files from the user's own
+_FLUSH_SECONDS = 5
 
 
 def read_rows(folder: Path) -> list[Row]:
-    """A run's rows of metrics. A damaged line is passed over with a warning, and an unfinished one without."""
+    """Read a run's rows of metrics. A damaged line is passed over with a warning, and an unfinished one without."""
     rows = [_parse(line) for line in _whole_lines(folder)]
     damaged = [str(number) for number, row in enumerate(rows, 1) if row is None]
     if damaged:
@@ -46,7 +47,7 @@ def read_rows(folder: Path) -> list[Row]:
 
 
 def _whole_lines(folder: Path) -> list[bytes]:
-    """Without their newlines."""
+    """Read the lines that have ended, without their newlines."""
     path = folder / _METRICS
     *lines, _ = path.read_bytes().split(b"\n") if path.exists() else [b""]
     return lines
@@ -54,15 +55,15 @@ def _whole_lines(folder: Path) -> list[bytes]:
 
 def _parse(line: bytes) -> Row | None:
     try:
-        row = json.loads(line)
+        row = msgspec.json.decode(line, type=dict[str, int | float | None])
+        msgspec.convert(row.get("step"), Annotated[int, msgspec.Meta(ge=0, le=2**62)])
     except ValueError:
         return None
-    is_row = isinstance(row, dict) and isinstance(row.get("step"), int) and 0 <= row["step"] < 2**63
-    return row if is_row and all(isinstance(value, int | float | None) for value in row.values()) else None
+    return row
 
 
 def _lines_until(lines: list[bytes], step: int) -> int:
-    """How many lines are of the work up to `step`. Looking from the end, no damaged line hides those after it."""
+    """Find how many lines are of the work up to `step`. Looking from the end, no damaged line hides those after it."""
     steps = [row and row["step"] for row in map(_parse, lines)]
     if step in steps:
         return len(steps) - steps[::-1].index(step)
@@ -73,7 +74,7 @@ def _lines_until(lines: list[bytes], step: int) -> int:
 
 
 class Log:
-    """The writer of a run's metrics.
+    """Writer of a run's metrics.
 
     Args:
         folder: The run's folder.
@@ -90,10 +91,9 @@ class Log:
         self._metrics.truncate(sum(len(line) + 1 for line in kept))
         self.rows = read_rows(folder)
 
-        for old_events in folder.glob(_EVENTS.format("[0-9]" * 10)):
+        for old_events in folder.glob(f"events.out.tfevents.*{_EVENTS_SUFFIX}"):
             old_events.unlink()
-        self._events = RecordWriter(str(folder.absolute() / _EVENTS.format(int(time.time()))))
-        self._events.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
+        self._events = SummaryWriter(str(folder.absolute()), filename_suffix=_EVENTS_SUFFIX, flush_secs=_FLUSH_SECONDS)
         for row in self.rows:
             self._add_event(row)
 
@@ -106,7 +106,6 @@ class Log:
             unwritten = unwritten[count:]
         self.rows.append(row)
         self._add_event(row)
-        self._events.flush()
 
     def sync(self) -> None:
         """Wait until the rows are on the disk, so that a checkpoint is never ahead of them."""
@@ -117,8 +116,6 @@ class Log:
         self._events.close()
 
     def _add_event(self, row: Row) -> None:
-        event = Event(wall_time=time.time(), step=row["step"])
         for name, value in row.items():
             if name != "step" and value is not None:
-                event.summary.value.add(tag=name, simple_value=value)
-        self._events.write(event.SerializeToString())
+                self._events.add_scalar(name, value, row["step"])

@@ -1,18 +1,20 @@
-"""Migrations: checkpoints of earlier formats, read as the newest. The stored files are never changed.
+"""Migrations: checkpoints and pickles of earlier releases, read as today's. The stored files are never changed.
 
-Format 1 is one orbax tree with no manifest. "agent" holds the parameters, "rest" is an .npz of all other arrays, and
-"digest" covers both. Each array of the .npz is named by its pytree path, as `jax.tree_util.keystr` prints it.
+Checkpoints of formats 1 and 2 are in Orbax's layout, which is zarr arrays in TensorStore's OCDBT database. Format 2
+holds today's .npz as one such array. Format 1 has no manifest: "agent" holds the parameters, "rest" is an .npz of all
+other arrays, and "digest" covers both. Its .npz names each array as `jax.tree_util.keystr` prints its path.
 """
 
 import ast
 import hashlib
 import io
+import json
+import pickle
 import re
 from pathlib import Path
+from typing import Any
 
-import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
 from train.config import Config
 from train.runs.schema import Arrays, Checkpoint, Manifest
@@ -71,30 +73,60 @@ _PREFIXES = {
 }
 
 
-def read_format_1(step_folder: Path, config: Config, processes: ocp.options.MultiprocessingOptions) -> Checkpoint:
-    """Read a step's folder, which a CheckpointManager cannot since it has no named items. Damage raises any error."""
-    handler = ocp.StandardCheckpointHandler(multiprocessing_options=processes)
-    with ocp.Checkpointer(handler, multiprocessing_options=processes) as checkpointer:
-        tree = checkpointer.restore(step_folder.absolute())
+# Where pickled tasks, scenes and networks find what their modules held. Public names are in their packages.
+_MOVED_MODULES = {
+    **dict.fromkeys(("mjxsim.env_state", "mjxsim.episodes", "mjxsim.factory"), "mjxsim"),
+    **dict.fromkeys(("train.datasets", "train.fitting", "train.scores"), "train"),
+    **{f"mjxsim.tasks.{name}": f"mjxsim.tasks.controllers.{name}" for name in ("arm", "drive", "motions")},
+    "mjxsim.adapters.gymnasium": "mjxsim.gym",
+    "mjxsim.tasks.finding": "mjxsim.tasks",
+}
 
-    digest = hashlib.sha256(tree["rest"].data)
-    for leaf in jax.tree.leaves(tree["agent"]):
-        digest.update(np.asarray(leaf).tobytes())
-    if digest.digest() != tree["digest"].tobytes():
+
+class Unpickler(pickle.Unpickler):
+    """Unpickler that follows the modules which have moved."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        return super().find_class(_MOVED_MODULES.get(module, module), name)
+
+
+def npz_of_format_2(step_folder: Path) -> bytes:
+    return _read_orbax(step_folder / "arrays")["npz",].tobytes()
+
+
+def read_format_1(step_folder: Path, config: Config) -> Checkpoint:
+    """Read a step's folder. Damage raises any error."""
+    tree = _read_orbax(step_folder)
+    parameters = {"/".join(["parameters", *path[1:]]): tree[path] for path in sorted(tree) if path[0] == "agent"}
+    npz = tree["rest",].tobytes()
+    digest = hashlib.sha256(b"".join([npz, *(array.tobytes() for array in parameters.values())]))
+    if digest.digest() != tree["digest",].tobytes():
         raise ValueError("its digest does not match")
 
-    rest = dict(np.load(io.BytesIO(tree["rest"].tobytes())))
+    rest = dict(np.load(io.BytesIO(npz)))
     device_count = int(rest.pop("['devices']"))
     arrays: Arrays = {format_2_name(path): array for path, array in rest.items()}
     arrays["totals"] = arrays["totals"].astype(np.float32)  # format 1 has them as float64
-    for path, leaf in jax.tree.leaves_with_path(tree["agent"]):
-        arrays["parameters/" + jax.tree_util.keystr(path, simple=True, separator="/")] = leaf
-    manifest = Manifest(network="keypoints", learner=config.algo, engine=config.physics, devices=device_count)
-    return Checkpoint(int(step_folder.name), manifest, arrays)
+    manifest = Manifest("keypoints", config.learner.algo, config.world.physics, device_count)
+    return Checkpoint(int(step_folder.name), manifest, arrays | parameters)
+
+
+def _read_orbax(folder: Path) -> dict[tuple[str, ...], np.ndarray]:
+    """Read each array of a tree of dicts, by its keys."""
+    import tensorstore  # only here, since it is slow to import
+
+    metadata = json.loads((folder / "_METADATA").read_bytes())
+    database = {"driver": "ocdbt", "base": {"driver": "file", "path": f"{folder.resolve()}/"}}
+    arrays = {}
+    for leaf in metadata["tree_metadata"].values():
+        keys = tuple(key["key"] for key in leaf["key_metadata"])
+        spec = {"driver": "zarr3" if metadata["use_zarr3"] else "zarr", "kvstore": database, "path": ".".join(keys)}
+        arrays[keys] = tensorstore.open(spec, read=True).result().read().result()
+    return arrays
 
 
 def format_2_name(path: str) -> str:
-    """The name for an array of format 1: "['state'].sim.data.qpos" gives "physics/data/qpos"."""
+    """Give the name for an array of format 1: "['state'].sim.data.qpos" gives "physics/data/qpos"."""
     name = "/".join(_key_text(match) for match in _KEY.finditer(path))
     for old, new in _PREFIXES.items():
         if name == old or name.startswith(old + "/"):

@@ -1,33 +1,35 @@
-"""A task, scene or network that was given as a Python object. The run keeps a pickle of it, which its flag names."""
+"""Task, scene or network that was given as a Python object. The run keeps a pickle of it, which its flag names."""
 
 import contextlib
-import dataclasses
 import inspect
+import io
 import pickle
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import cloudpickle
 
 import mjxsim
-from render.support.errors import UserError
-from render.support.files import write_atomically
+from render.common.errors import UserError
+from render.common.files import write_atomically
 from train import cluster
-from train.config import Config, is_pickled
+from train.config import Settings, is_pickled
 from train.networks.custom import module_classes
-from train.runs.paths import Flags
+from train.runs.migrations import Unpickler
 
 Objects = Mapping[str, Any]  # by the name of the flag
+NO_OBJECTS: Objects = MappingProxyType({})
 
 _NAMES = ("task", "scene", "network")
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
-def separate(arguments: Flags) -> tuple[Flags, Objects]:
-    """The flags that are not None, with the name of a pickle in place of each object; and those objects."""
+def separate(arguments: Settings) -> tuple[Settings, Objects]:
+    """Separate the flags that are not None, with the name of a pickle in place of each object; and those objects."""
     flags = {name: value for name, value in arguments.items() if value is not None}
     objects = {}
     kinds: dict[str, Any] = {"task": mjxsim.Task, "scene": mjxsim.Scene, "network": module_classes()}
@@ -42,7 +44,7 @@ def separate(arguments: Flags) -> tuple[Flags, Objects]:
 
 
 def scene_file_of(task: mjxsim.Task) -> str:
-    """The task's own scene, if that is a file. An unpickled task no longer knows the folder that it was written in."""
+    """Find the task's own scene, if that is a file. An unpickled task no longer knows its folder."""
     task_file = getattr(sys.modules.get(type(task).__module__), "__file__", None)
     folders = [Path(task_file).parent, Path.cwd()] if task_file else [Path.cwd()]
     candidates = [folder / task.scene for folder in folders] if isinstance(task.scene, str | Path) else []
@@ -63,10 +65,9 @@ def save(folder: Path, objects: Objects) -> None:
             write_atomically(folder / f"{name}.pkl", pickle.dumps((_PYTHON if holds_bytecode else None, data)))
 
 
-def load(folder: Path, config: Config, given: Objects) -> Objects:
-    """Every object that `config` names: those that are `given`, and the rest from the run's pickles."""
-    flags = dataclasses.asdict(config)
-    missing = [name for name in _NAMES if is_pickled(flags[name]) and name not in given]
+def load(folder: Path, flags: Settings, given: Objects) -> Objects:
+    """Gather every object that the flags name: those that are `given`, and the rest from the run's pickles."""
+    missing = [name for name in _NAMES if is_pickled(flags.get(name, "")) and name not in given]
     return {**given, **{name: _unpickle(folder / f"{name}.pkl", name) for name in missing}}
 
 
@@ -75,7 +76,7 @@ def _unpickle(path: Path, name: str) -> object:
         python, data = pickle.loads(cluster.lead(path.read_bytes))
         if python not in (None, _PYTHON):
             raise ValueError(f"it holds the code of Python {python}")
-        return pickle.loads(data)
+        return Unpickler(io.BytesIO(data)).load()
     except Exception as error:  # unpickling runs the user's imports
         remedy = f"give the {name} again, with --{name} or {name}=..."
         raise UserError(f"{path} cannot be loaded ({type(error).__name__}: {error}); {remedy}") from None

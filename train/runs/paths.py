@@ -1,26 +1,24 @@
-"""The flags that name files, such as a task and a scene. A run that moves with them finds them again."""
+"""Flags that name files, such as a task and a scene. A run that moves with them finds them again."""
 
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from mjxsim import BUILT_IN_SCENES
-from render.support.errors import UserError
-from render.support.user_code import names_a_class
-from train.config import is_pickled
+from render.common.errors import UserError
+from render.common.user_code import names_a_class
+from train.config import Settings, is_pickled
 
-Flags = dict[str, Any]  # some or all of Config's fields, by name
 _CLASS_FLAGS = ("task", "network")  # which may be "file.py:Class"
 
 
 def class_name(task: str) -> str:
-    """The class in "file.py:Class", or a built-in task's name."""
+    """Return the class in "file.py:Class", or a built-in task's name."""
     return task.rpartition(":")[2]
 
 
-def files(flags: Flags) -> dict[str, Path]:
-    """The files that the flags name, by flag. What is built in, or pickled in the run, has none."""
+def files(flags: Settings) -> dict[str, Path]:
+    """List the files that the flags name, by flag. What is built in, or pickled in the run, has none."""
     found = {}
     for name in _CLASS_FLAGS:
         if names_a_class(flags.get(name, "")):
@@ -31,18 +29,18 @@ def files(flags: Flags) -> dict[str, Path]:
     return found | {name: Path(flags[name]) for name in ("data", "init", "weights") if flags.get(name)}
 
 
-def absolute(flags: Flags) -> Flags:
-    """The flags with absolute paths, so that the run can be opened from any folder."""
+def absolute(flags: Settings) -> Settings:
+    """Return the flags with absolute paths, so that the run can be opened from any folder."""
     return _map_files(flags, lambda file: file.parent.resolve() / file.name)
 
 
-def brief(flags: Flags) -> Flags:
-    """The flags with bare file names, for labels and for files that go to other people."""
+def brief(flags: Settings) -> Settings:
+    """Return the flags with bare file names, for labels and for files that go to other people."""
     return _map_files(flags, lambda file: Path(file.name))
 
 
-def moved(flags: Flags, old_folder: Path, new_folder: Path) -> Flags:
-    """The flags of a run that has moved. A file that came along with it is preferred to the one left behind."""
+def moved(flags: Settings, old_folder: Path, new_folder: Path) -> Settings:
+    """Return the flags of a run that has moved. A file that came along with it is preferred to the one left behind."""
 
     def follow(file: Path) -> Path:
         from_the_run = os.path.relpath(file, old_folder)
@@ -52,14 +50,14 @@ def moved(flags: Flags, old_folder: Path, new_folder: Path) -> Flags:
     return _map_files(flags, follow)
 
 
-def require_present(flags: Flags, names: tuple[str, ...]) -> None:
+def require_present(flags: Settings, names: tuple[str, ...]) -> None:
     """Refuse if the file of any of these flags is missing."""
     for name, file in files(flags).items():
         if name in names and not file.exists():
             raise UserError(f"{file} is gone; say where it is now, with --{name}")
 
 
-def _map_files(flags: Flags, change: Callable[[Path], Path]) -> Flags:
+def _map_files(flags: Settings, change: Callable[[Path], Path]) -> Settings:
     changed = {name: str(change(file)) for name, file in files(flags).items()}
     for name in changed.keys() & _CLASS_FLAGS:
         changed[name] += ":" + class_name(flags[name])

@@ -1,4 +1,4 @@
-"""Checkpoint format 2: a manifest, and the name of every array.
+"""Checkpoint format 3: a manifest, and the name of every array.
 
     parameters/PARAMETER                          the networks, by Flax's names
     parameters/inputs/...                         running statistics and a frozen encoder, if there are any
@@ -26,12 +26,12 @@ import optax
 from jaxtyping import PyTree
 
 import mjxsim
-from render.support import devices
-from render.support.errors import UserError
+from render.common import devices
+from render.common.errors import UserError
 from train.networks.choice import BUILT_IN
 from train.networks.inputs import learned
 
-FORMAT = 2
+FORMAT = 3
 CUSTOM = "custom"  # in a manifest, any network of the user's own
 # The stored name for each label that a learner gives to `optax.partition`.
 _GROUPS = {"actor": "actor", "critic": "critic", "rest": "critic"}
@@ -44,7 +44,7 @@ Visit = Callable[[str, Array], Array]  # given an array and its stored name, ret
 
 @dataclasses.dataclass(frozen=True)
 class Manifest:
-    """The description of a checkpoint's arrays."""
+    """Description of a checkpoint's arrays."""
 
     network: str
     learner: str  # as --algo names it
@@ -52,23 +52,11 @@ class Manifest:
     devices: int  # how many the run had
 
     def to_json(self) -> dict[str, str | int]:
-        return {
-            "format": FORMAT,
-            "network": self.network,
-            "learner": self.learner,
-            "engine": self.engine,
-            "devices": self.devices,
-        }
-
-    @classmethod
-    def from_json(cls, stored: dict) -> "Manifest":
-        return cls(
-            network=stored["network"], learner=stored["learner"], engine=stored["engine"], devices=stored["devices"]
-        )
+        return {"format": FORMAT, **vars(self)}
 
 
 class Checkpoint(NamedTuple):
-    """A checkpoint in this format, whichever it was stored in."""
+    """Checkpoint in this format, whichever it was stored in."""
 
     step: int
     manifest: Manifest
@@ -102,19 +90,19 @@ def to_arrays(snapshot: Snapshot) -> Arrays:
 
 
 def parameter_arrays(params: PyTree) -> Arrays:
-    """The parameters alone, under their stored names."""
+    """Return the parameters alone, under their stored names."""
     arrays: Arrays = {}
     _map_parameters(arrays.setdefault, params)
     return arrays
 
 
 def replace_parameters(params: PyTree, arrays: Arrays) -> PyTree:
-    """The parameters, with those that `arrays` names replaced, on the same devices."""
+    """Return the parameters, with those that `arrays` names replaced, on the same devices."""
     return _map_parameters(lambda name, like: _place_like(arrays.get(name, like), like), params)
 
 
 def read_snapshot(checkpoint: Checkpoint, like: Snapshot, run_folder: Path) -> Snapshot:
-    """The stored snapshot, with the structure of `like` and on the same devices."""
+    """Read the stored snapshot, with the structure of `like` and on the same devices."""
     try:
         _require_known_network(checkpoint.manifest)
         stored = _map_training(_reader(checkpoint.arrays), like)
@@ -125,7 +113,7 @@ def read_snapshot(checkpoint: Checkpoint, like: Snapshot, run_folder: Path) -> S
 
 
 def read_parameters(checkpoint: Checkpoint, like: PyTree, run_folder: Path) -> PyTree:
-    """The stored parameters alone, on the host. `like` needs only their shapes."""
+    """Read the stored parameters alone, on the host. `like` needs only their shapes."""
     try:
         _require_known_network(checkpoint.manifest)
         return _map_parameters(_reader(checkpoint.arrays), like)
@@ -172,7 +160,7 @@ def _map_parameters(visit: Visit, params: PyTree) -> PyTree:
 
 
 def _map_optimizer(visit: Visit, optimizer: PyTree, params: PyTree) -> PyTree:
-    """The parts are known by their kind, so the container that a learner keeps them in does not matter."""
+    """Visit the parts by their kind, so that the container that a learner keeps them in does not matter."""
 
     def is_target(node: PyTree) -> bool:
         return jax.tree.structure(node) == jax.tree.structure(params)  # type: ignore[operator]

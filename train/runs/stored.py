@@ -1,4 +1,4 @@
-"""The run folder: config.json, identity.json, logs, checkpoints and videos."""
+"""Run folder: config.json, identity.json, logs, checkpoints and videos."""
 
 import dataclasses
 import json
@@ -6,11 +6,10 @@ import warnings
 from pathlib import Path
 
 import mjxsim
-from render.support.errors import UserError
-from render.support.files import read_versioned, write_atomically
+from render.common.errors import UserError
+from render.common.files import read_versioned, reading, write_atomically, write_json
 from train.config import Config, is_pickled
 from train.runs import paths
-from train.runs.folders import write_json
 from train.runs.identity import differences, identity, source_digest
 from train.runs.logs import read_rows
 
@@ -21,7 +20,7 @@ _IDENTITY = "identity.json"
 
 @dataclasses.dataclass(frozen=True)
 class StoredRun:
-    """The files of a training run.
+    """Files of a training run.
 
     Attributes:
         folder: Where it is stored.
@@ -43,25 +42,22 @@ class StoredRun:
         """Read a run's flags, following any files that have moved along with it."""
         if not (folder / _CONFIG).is_file():
             raise UserError(f"{folder}: not a run folder, since it has no {_CONFIG}")
-
-        def to_config(stored: paths.Flags) -> Config:
+        stored = read_versioned(folder / _CONFIG, "run", FORMAT, dict)
+        with reading(folder / _CONFIG, "run"):
             old_folder = Path(stored.pop("folder", folder.resolve()))
-            stored["option"] = tuple(stored["option"])
-            return Config(**paths.moved(stored, old_folder, folder.resolve()))
-
-        return cls(folder, read_versioned(folder / _CONFIG, "run", FORMAT, to_config))
+            return cls(folder, Config.of(**paths.moved(stored, old_folder, folder.resolve())))
 
     @property
     def checkpoints(self) -> Path:
-        """The folder that holds a folder for each saved step."""
+        """Folder that holds a folder for each saved step."""
         return self.folder / "checkpoints"
 
     def write_config(self) -> None:
-        stored = {"format": FORMAT, "folder": str(self.folder.resolve()), **dataclasses.asdict(self.config)}
+        stored = {"format": FORMAT, "folder": str(self.folder.resolve()), **self.config.flags}
         write_json(self.folder / _CONFIG, stored)
 
     def changed(self, env: mjxsim.Env, config: Config | None = None) -> list[str]:
-        """Which of "scene", "task" and "network" differ from when the run began. `config` is by default its own."""
+        """List which of "scene", "task" and "network" differ from when the run began. `config` defaults to its own."""
         path = self.folder / _IDENTITY
         if not path.exists():
             return []
@@ -76,7 +72,7 @@ class StoredRun:
         return changed
 
     def may_have_changed(self, env: mjxsim.Env) -> bool:
-        """Whether the scene or the task differs, or nothing is left to tell by."""
+        """Tell whether the scene or the task differs, or nothing is left to tell by."""
         return not (self.folder / _IDENTITY).exists() or bool({"scene", "task"} & set(self.changed(env)))
 
     def claim(self, env: mjxsim.Env) -> None:
@@ -86,7 +82,7 @@ class StoredRun:
             self.require_unchanged(self.changed(env), "undo that, or start a new run")
         files = _files(self.config)
         network = {"network": source_digest(files["network"])} if "network" in files else {}
-        write_json(self.folder / _IDENTITY, identity(env, is_pickled(self.config.task)) | network)
+        write_json(self.folder / _IDENTITY, identity(env, is_pickled(self.config.world.task)) | network)
         for name in files.keys() & {"task", "network"}:
             write_atomically(self.folder / f"{name}.py", files[name].read_bytes())
 
@@ -102,10 +98,14 @@ class StoredRun:
 
     def warn_of(self, changed: list[str], env: mjxsim.Env, config: Config) -> None:
         """Warn of a changed scene, task or network. `config` is what `env` was made from."""
-        names = {"task": config.task, "scene": config.scene or env.task.scene, "network": config.network}
+        names = {
+            "task": config.world.task,
+            "scene": config.world.scene or env.task.scene,
+            "network": config.network.network,
+        }
         for what in changed:
             warnings.warn(f"the {what}, {names[what]}, is not as it was when {self.folder} was trained", stacklevel=1)
 
 
 def _files(config: Config) -> dict[str, Path]:
-    return paths.files(dataclasses.asdict(config))
+    return paths.files(config.flags)

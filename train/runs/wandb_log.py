@@ -1,13 +1,11 @@
 """Logging to Weights & Biases, which is an extra."""
 
 import contextlib
-import dataclasses
-import importlib.util
 import uuid
 from collections.abc import Callable, Iterator
 
-from render.support.errors import UserError
-from render.support.files import write_atomically
+from render.common.errors import UserError
+from render.common.files import write_atomically
 from train.runs import paths
 from train.runs.logs import Row
 from train.runs.stored import StoredRun
@@ -15,14 +13,9 @@ from train.runs.stored import StoredRun
 _ID = "wandb-id"
 
 
-def require_installed() -> None:
-    if importlib.util.find_spec("wandb") is None:
-        raise UserError('--wandb needs the wandb package; install it with: pip install "mjxsim[wandb]"')
-
-
 @contextlib.contextmanager
 def logging_to(project: str, run: StoredRun) -> Iterator[Callable[[Row], None]]:
-    """Yields a function that logs a row. A run that is resumed goes on in the same one at Weights & Biases."""
+    """Yield a function that logs a row. A run that is resumed goes on in the same one at Weights & Biases."""
     import wandb
 
     id_file = run.folder / _ID
@@ -35,7 +28,7 @@ def logging_to(project: str, run: StoredRun) -> Iterator[Callable[[Row], None]]:
             id=id_file.read_text(encoding="utf-8"),
             resume="allow",
             dir=run.folder,
-            config=paths.brief(dataclasses.asdict(run.config)),
+            config=paths.brief(run.config.flags),
         )
     except wandb.Error as error:
         raise UserError(f"--wandb {project}: {error}") from None

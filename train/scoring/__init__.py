@@ -1,8 +1,10 @@
 """Scoring. An episode follows from the seed and its number, whoever plays it, and every policy gets the same report.
 
-report.py     a row for each episode, and the scores of some rows
-trained.py    playing a run's policy, in the program that trained it
-policies.py   playing a function, an export or a server, with client.py
-pictures.py   showing a policy black or true pictures
-trials.py     keeping the rows in a folder as they come, with videos of failures
+    score.py      `train.score` and `Run.evaluate`. Begin here.
+    policies.py   Policies that are not runs: a function, an export, or a server, which client.py talks to.
+    pictures.py   Showing a policy black or true pictures.
+    report.py     A row for each episode, and the scores of some rows.
+    folder.py     Keeping the rows in a folder as they come, with videos of failures.
+
+A new kind of policy is a callable from one observation to actions, and a branch of `policies.open_policy`.
 """

@@ -1,4 +1,4 @@
-"""A client of openpi's protocol. Theirs pins NumPy 1, and waits for ever."""
+"""Client of openpi's protocol. Theirs pins NumPy 1, and waits for ever."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ from typing import Any
 from websockets import WebSocketException
 from websockets.sync.client import connect
 
-from render.support.errors import UserError
+from render.common.errors import UserError
 from train.serve import RESET, pack, unpack
 
 _API_KEY = "MJXSIM_API_KEY"
@@ -19,7 +19,7 @@ _SHOWN_OF_A_FAULT = 300  # characters
 
 
 class Client:
-    """A policy on a server.
+    """Policy on a server.
 
     Args:
         url: "ws://HOST:PORT" or "wss://...".
@@ -81,7 +81,7 @@ class Client:
 
     @contextlib.contextmanager
     def _deadline(self) -> Iterator[None]:
-        """The socket is shut when time is up, since sending has no timeout and a stuck server reads nothing."""
+        """Yield the socket is shut when time is up, since sending has no timeout and a stuck server reads nothing."""
         is_late = threading.Event()
 
         def give_up() -> None:

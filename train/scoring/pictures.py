@@ -9,7 +9,7 @@ from render.options import for_true_pictures
 
 
 def with_pictures(env: mjxsim.Env, blind: bool, lod: bool) -> mjxsim.Env:
-    """The same episodes. Without `lod`, the cameras draw true pictures.
+    """Return the same episodes. Without `lod`, the cameras draw true pictures.
 
     With `blind`, the frames themselves are black, so that nothing which a task works out from them shows the scene.
     """

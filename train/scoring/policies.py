@@ -2,19 +2,20 @@
 
 import collections
 import contextlib
-import importlib.util
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 import mjxsim
-from render.support.errors import UserError
-from render.support.user_code import find_callable, names_a_class
-from train.networks import Obs
+from render.common.errors import UserError, require_extra
+from render.common.user_code import find_callable, names_a_class
+from train.loop.rollout import Choice, Exploration, Worlds
 
 Function = Callable[[dict[str, Any]], object]
 """From one observation to an action, a chunk of them, or a dict whose "actions" is either."""
@@ -25,7 +26,7 @@ _FAR_OUTSIDE = 2  # an action that is no mere overshoot of 1
 
 @contextlib.contextmanager
 def open_policy(policy: Function | str | os.PathLike[str], timeout: float) -> Iterator[Function]:
-    """The function itself, or the one that "file.py:function", "ws://HOST:PORT" or an export's folder stands for."""
+    """Yield the function itself, or the one that "file.py:function", "ws://HOST:PORT" or an export stands for."""
     if callable(policy):
         yield policy
         return
@@ -35,35 +36,23 @@ def open_policy(policy: Function | str | os.PathLike[str], timeout: float) -> It
         yield find_callable(name, "policy")
     elif not is_server and not Path(name).is_dir():
         raise UserError(f"--policy {name}: give ws://HOST:PORT, file.py:function, or the folder of an export or a run")
-    elif not all(map(importlib.util.find_spec, ("msgpack", "onnxruntime", "websockets"))):
-        raise UserError('this policy needs more packages; install them with: pip install "mjxsim[serve]"')
-    elif is_server:
-        from train.scoring.client import Client
-
-        with contextlib.closing(Client(name, timeout)) as client:
-            yield client
     else:
-        yield _open_export(Path(name))
+        require_extra("serve", "this policy", "msgpack", "onnxruntime", "websockets")
+        from train.scoring.client import Client
+        from train.serve import Export, Refused
 
-
-def _open_export(folder: Path) -> Function:
-    from train.serve import Export
-
-    class CheckedExport(Export):
-        def __call__(self, obs: dict[str, Any]) -> np.ndarray:
-            try:
-                return super().__call__(obs)
-            except ValueError as error:
-                raise UserError(f"{folder}: {error}") from None
-
-    try:
-        return CheckedExport(folder)
-    except ValueError as error:
-        raise UserError(str(error)) from None
+        try:
+            if is_server:
+                with contextlib.closing(Client(name, timeout)) as client:
+                    yield client
+            else:
+                yield Export(Path(name))
+        except Refused as error:
+            raise UserError(f"--policy {name}: {error}") from None
 
 
 class Player:
-    """The `act` of an `Actor` in one world, which asks a function for a chunk of actions whenever the last is used up.
+    """Collector for a rollout of one world, which asks a function for a chunk of actions whenever the last is used up.
 
     Args:
         function: The policy. Its `reset()`, if it has one, is called before each episode.
@@ -73,6 +62,8 @@ class Player:
         rename: The policy's names for entries of the observation, by ours.
         horizon: How many actions of each chunk are taken, or None for all.
     """
+
+    needs_final_obs = False
 
     def __init__(
         self,
@@ -96,21 +87,27 @@ class Player:
         self._action_size = action_size
         self._planned: collections.deque[np.ndarray] = collections.deque()
 
-    def __call__(self, state: mjxsim.EnvState, obs: Obs) -> np.ndarray:
-        if np.asarray(state.steps)[0] == 0:
+    def start_carry(self, worlds: int) -> None:
+        return None
+
+    def experience(self, env: mjxsim.Env, params: None, before: Worlds, choice: Choice, step: mjxsim.Step) -> None:
+        return None
+
+    def choose(self, params: None, worlds: Worlds, key: jax.Array, exploration: Exploration) -> Choice:
+        if np.asarray(worlds.state.steps)[0] == 0:
             self._planned.clear()
             getattr(self._function, "reset", lambda: None)()
         if not self._planned:
-            entries = {name: np.array(obs[name])[0] for name in self._entries}
+            entries = {name: np.array(worlds.obs[name])[0] for name in self._entries}
             message = {self._names[name]: entry for name, entry in (entries | {_PROMPT: self._prompt}).items()}
             actions = self._chunk(self._function(message))[: self._horizon]
             if np.abs(actions).max() > _FAR_OUTSIDE:
                 warnings.warn("the policy's actions go far outside -1 to 1, and are clipped to it", stacklevel=1)
             self._planned.extend(actions)
-        return self._planned.popleft()[None]
+        return Choice(jnp.asarray(self._planned.popleft()[None]))
 
     def _chunk(self, answer: Any) -> np.ndarray:
-        """(steps, action_size)."""
+        """Return (steps, action_size)."""
         if isinstance(answer, Mapping):
             if "actions" not in answer:
                 raise UserError(f'the policy\'s answer has no "actions", only {list(answer)}')

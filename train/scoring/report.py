@@ -1,14 +1,13 @@
-"""A row for each episode, and the scores of some rows."""
+"""Row for each episode, and the scores of some rows."""
 
-import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from train.exchange.episodes import Episode
+from train.loop.episodes import Episode
 
 EPISODES = 128  # that are scored by default
-_Z_95 = 1.959964  # standard deviations
 
 Row = dict[str, Any]  # as in episodes.jsonl
 Scores = dict[str, Any]  # as in eval.json
@@ -21,25 +20,27 @@ def row_of(episode: Episode) -> Row:
     return row | {f"info/{name}": value if np.isfinite(value) else None for name, value in info.items()}
 
 
-def scores_of(rows: list[Row]) -> Scores:
-    """An episode that diverged is a failure, and has no info."""
-    rows = sorted(rows, key=lambda row: row["episode"])
+def scores_of(unsorted: Iterable[Row], blind: bool = False, step: int | None = None) -> Scores:
+    """Sum up the rows of a policy that has trained for `step` steps. An episode that diverged is a failure."""
+    rows = sorted(unsorted, key=lambda row: row["episode"])
 
     def mean(name: str, among: list[Row] = rows) -> float | None:
         values = [row[name] for row in among if row.get(name) is not None]
         return float(np.mean(values)) if values and np.isfinite(values).all() else None
 
-    success_rate = sum(row["success"] for row in rows) / len(rows)
+    successes = sum(row["success"] for row in rows)
     valid = [row for row in rows if not row["invalid"]]
     of_the_task = [name for name in rows[0] if name.startswith("info/") and name != "info/contact_overflow"]
     return {
-        "success_rate": success_rate,
-        "success_interval": success_interval(success_rate, len(rows)),
+        "success_rate": successes / len(rows),
+        "success_interval": success_interval(successes, len(rows)),
         "reward": mean("reward"),
         "episode_length": mean("length"),
         "episodes": len(rows),
         "invalid": len(rows) - len(valid),
         **{name: mean(name, valid) for name in of_the_task},
+        "blind": blind,
+        "step": step,
     }
 
 
@@ -48,9 +49,8 @@ def success_line(scores: Scores) -> str:
     return f"success {scores['success_rate']:.1%} over {scores['episodes']} fresh episodes{note}"
 
 
-def success_interval(rate: float, episodes: int) -> list[float]:
-    """Wilson's 95% confidence interval, which holds for few episodes and for rates near 0 and 1."""
-    prior = _Z_95**2 / episodes
-    middle = (rate + prior / 2) / (1 + prior)
-    half = math.sqrt(prior * (rate * (1 - rate) + prior / 4)) / (1 + prior)
-    return [max(middle - half, 0.0), min(middle + half, 1.0)]
+def success_interval(successes: int, episodes: int) -> list[float]:
+    """Give Wilson's 95% confidence interval, which holds for few episodes and for rates near 0 and 1."""
+    from scipy import stats  # only here, since it is slow to import
+
+    return list(map(float, stats.binomtest(successes, episodes).proportion_ci(method="wilson")))

@@ -1,4 +1,4 @@
-"""A plugin that gives `lerobot-eval` the choice `--env.type=mjxsim`. LeRobot loads only packages, so this is one."""
+"""Plugin that gives `lerobot-eval` the choice `--env.type=mjxsim`. LeRobot loads only packages, so this is one."""
 
 import dataclasses
 import functools
@@ -10,7 +10,7 @@ from lerobot.envs.configs import EnvConfig
 
 from mjxsim import Env
 from mjxsim.adapters.for_lerobot import LeRobotEnv
-from mjxsim.adapters.gymnasium import make_from_options
+from mjxsim.gym import make_from_options
 from render.options import chosen_cameras
 
 _GYM_ID = "mjxsim/LeRobot-v0"
@@ -45,7 +45,7 @@ class MjxsimEnv(EnvConfig):
             self.features_map[f"pixels/{name}"] = f"observation.images.{name}"
 
     def sim_settings(self) -> dict[str, Any]:
-        """LeRobot 0.7 looks for the prompt on Gymnasium's wrapper, and puts it there only if it is told."""
+        """Add the prompt, which LeRobot 0.7 looks for on Gymnasium's wrapper, and puts there only if it is told."""
         settings = super().sim_settings()
         settings["kwargs"]["instruction"] = self._instruction
         return settings
@@ -67,7 +67,7 @@ class MjxsimEnv(EnvConfig):
 
 @functools.cache
 def _make(task: str, cameras: tuple[str, ...], size: tuple[int, ...], **options: Any) -> Env:
-    """Cached, so that all of LeRobot's copies share one scene and compile once."""
+    """Make the Env once, so that all of LeRobot's copies share one scene and compile once."""
     env = make_from_options(task, 1, **options)
     chosen = chosen_cameras(env.sim.scene.model, env.task.cameras, cameras, size or None)
     return env.seen_through(chosen).replace(lean=True)

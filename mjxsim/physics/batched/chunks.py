@@ -6,7 +6,7 @@ from typing import TypeVar
 import jax
 from jaxtyping import PyTree
 
-from render.support import chunks
+from render.maths import chunks
 
 T = TypeVar("T")
 
@@ -15,7 +15,7 @@ _MAX_WORLDS = 96  # Beyond this a substep's arrays fall out of the cache.
 
 
 def in_chunks(fn: Callable[..., T], *batched: PyTree) -> T:
-    """`fn(*batched)`, a chunk of the leading axis at a time. An accelerator takes all worlds at once."""
+    """Call `fn(*batched)` on a chunk of the leading axis at a time. An accelerator takes all worlds at once."""
     worlds = len(jax.tree.leaves(batched)[0])
     if jax.default_backend() != "cpu" or worlds < _SIMD_WIDTH:
         return fn(*batched)

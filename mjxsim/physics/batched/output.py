@@ -1,4 +1,4 @@
-"""The output of a step: what its last substep computed, written to mjx.Data in MJX's layout."""
+"""Output of a step: what its last substep computed, written to mjx.Data in MJX's layout."""
 
 from typing import NamedTuple
 
@@ -12,11 +12,11 @@ from mjxsim.physics.batched.collision.geometry import Contacts, contact_frames
 from mjxsim.physics.batched.constraints import assembly, contact
 from mjxsim.physics.batched.dynamics.kinematics import Poses, dof_positions, write_poses
 from mjxsim.physics.batched.plan import ContactPlan, Plan
-from mjxsim.physics.model import Model
+from mjxsim.physics.model.shared import Model
 
 
 class SolvedContacts(NamedTuple):
-    """The contacts of a substep, and what gives their forces."""
+    """Contacts of a substep, and what gives their forces."""
 
     contacts: Contacts
     rank: Array  # See `contact.ranks`.
@@ -35,7 +35,7 @@ class Report(NamedTuple):
 
 
 def write_data(plan: Plan, data: mjx.Data, report: Report) -> mjx.Data:
-    """Batched `data` with the report's fields, and those that follow from them but that no substep needs."""
+    """Return batched `data` with the report's fields, and those that follow from them but that no substep needs."""
     m = plan.m
     qpos = la.worlds_last(data.qpos)
     qvel = la.worlds_last(data.qvel)
@@ -60,7 +60,7 @@ def write_data(plan: Plan, data: mjx.Data, report: Report) -> mjx.Data:
 
 
 def _stored_inertia(m: Model, inertia: Array) -> Array:
-    """The inertia matrix as MJX stores it for this model: dense, or its nonzeros row by row."""
+    """Compute the inertia matrix as MJX stores it for this model: dense, or its nonzeros row by row."""
     if not mjx.is_sparse(m.shared.model):
         return inertia
     rows = np.repeat(np.arange(m.nv), m.M_rownnz)

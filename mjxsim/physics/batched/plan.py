@@ -1,4 +1,4 @@
-"""The plan of a step: everything that its substeps share, worked out once before them."""
+"""Plan of a step: everything that its substeps share, worked out once before them."""
 
 from typing import NamedTuple
 
@@ -10,11 +10,11 @@ from mjxsim.physics.batched.collision import pairs
 from mjxsim.physics.batched.constraints import assembly, contact
 from mjxsim.physics.batched.dynamics import transmission
 from mjxsim.physics.batched.dynamics.transmission import Transmission
-from mjxsim.physics.model import Model
+from mjxsim.physics.model.shared import Model
 
 
 class Inputs(NamedTuple):
-    """The fields of mjx.Data that a user sets and that are held for the whole step, worlds last."""
+    """Fields of mjx.Data that a user sets and that are held for the whole step, worlds last."""
 
     ctrl: Array
     qfrc_applied: Array
@@ -25,7 +25,7 @@ class Inputs(NamedTuple):
 
 
 class ContactPlan(NamedTuple):
-    """The candidate contacts and their parameters."""
+    """Candidate contacts and their parameters."""
 
     groups: list[pairs.Group]
     params: pairs.ContactParams
@@ -45,7 +45,7 @@ class Plan(NamedTuple):
 
 
 def make_plan(m: Model, data: mjx.Data) -> Plan:
-    """The plan for stepping batched `data`."""
+    """Make the plan for stepping batched `data`."""
     inputs = Inputs(**{name: getattr(data, name) for name in Inputs._fields})
     tendons = transmission.fixed_tendons(m)
     return Plan(

@@ -23,14 +23,14 @@ from mjxsim.physics.batched.dynamics.passive import passive_force
 from mjxsim.physics.batched.dynamics.rigid_body import Velocities
 from mjxsim.physics.batched.output import Report, SolvedContacts, write_data
 from mjxsim.physics.batched.plan import Plan, make_plan
-from mjxsim.physics.model import Model, SharedModel, replaced_fields
+from mjxsim.physics.model.shared import Model, SharedModel, replaced_fields
 from mjxsim.physics.sensors import sense
 from mjxsim.physics.state import State
 from mjxsim.physics.substeps import Motion
 
 
 class SmoothForces(NamedTuple):
-    """The joint-space forces other than the constraints': mjx.Data's fields of the same names, (nv, worlds)."""
+    """Joint-space forces other than the constraints': mjx.Data's fields of the same names, (nv, worlds)."""
 
     qfrc_smooth: Array  # Their sum, with the applied forces.
     qfrc_bias: Array
@@ -40,7 +40,7 @@ class SmoothForces(NamedTuple):
 
 
 def advance(shared: SharedModel, count: int, state: State) -> State:
-    """The state after `count` substeps, with the poses, contacts, forces and sensors that belong to it."""
+    """Compute the state after `count` substeps, with the poses, contacts, forces and sensors that belong to it."""
 
     def advance_chunk(before: State) -> tuple[dict[str, jax.Array], jax.Array, jax.Array]:
         plan = make_plan(Model(shared, before._leaves), before.data)
@@ -59,7 +59,7 @@ def advance(shared: SharedModel, count: int, state: State) -> State:
 
 
 def substep(plan: Plan, motion: Motion, diverged: Array, cones: Cones | None) -> tuple[Motion, Cones | None, Report]:
-    """One timestep, as `mj_step` takes it.
+    """Take one timestep, as `mj_step` takes it.
 
     Args:
         plan: the model, the inputs and what follows from them alone.

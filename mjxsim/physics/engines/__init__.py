@@ -1,4 +1,4 @@
-"""The physics engines, by the name that `physics=` takes.
+"""Physics engines, by the name that `physics=` takes.
 
     protocol.py    `Engine`: what each engine's module defines
     in_jax.py      "mjx": our own stages in `physics/batched`, or MJX's in `mjx_stages.py`
@@ -6,12 +6,13 @@
     native/        "mujoco": C MuJoCo on the host
     warp.py        "warp": MuJoCo Warp, which `warp_call.py` launches
     containers.py  an mjx.Model and mjx.Data for the engines that do not run in JAX
+    tangents.py    derivatives for those engines
 
 To add an engine:
 
 1. Write a module that follows `Engine`. One in JAX can start from `mjx_stock.py`, whose loop is `substeps.run`; any
    other from `native/`, whose model and data are from `containers.load`.
-2. Name it in `ENGINES`, and in `choice.py` if "auto" may take it.
+2. Name it in `ENGINES`, and in `model/engine_choice.py` if "auto" may take it.
 3. Add it to the `sim` fixture of tests/mjxsim/physics/test_sim.py, which holds an engine to what `Sim` promises.
 4. Describe it in docs/physics.md, and wherever a docstring or a flag's help lists "mjx-stock".
 """

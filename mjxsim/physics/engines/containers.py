@@ -1,4 +1,4 @@
-"""An mjx.Model and mjx.Data that only hold values, for the engines that simulate outside JAX."""
+"""Mjx.Model and mjx.Data that only hold values, for the engines that simulate outside JAX."""
 
 import copy
 from typing import NoReturn
@@ -9,8 +9,8 @@ import numpy as np
 from mujoco import mjx
 
 from mjxsim.physics.engines.protocol import LoadedModel
-from mjxsim.physics.geom_pairs import candidate_pairs
-from render.support.errors import UserError
+from mjxsim.physics.model.geom_pairs import candidate_pairs
+from render.common.errors import UserError
 
 # The fields of `data._impl`, and of `data._impl.contact`, that these engines fill in.
 IMPL_FIELDS = ("cinert", "crb", "actuator_velocity", "ten_velocity")
@@ -46,7 +46,7 @@ class _NoCollisions(np.ndarray):
 
 
 def load(mj: mujoco.MjModel) -> LoadedModel:
-    """The containers, even for a model that MJX could not simulate."""
+    """Return the containers, even for a model that MJX could not simulate."""
     device = jax.local_devices()[0]
     simplified = _acceptable_to_mjx(mj)
     true_values = {name: getattr(mj, name).copy() for name in (*_HIDDEN_FIELDS, "geom_type")}
@@ -70,12 +70,12 @@ def has_elliptic_cones(mj: mujoco.MjModel) -> bool:
 
 
 def contact_rows(mj: mujoco.MjModel, condim: int) -> int:
-    """How many constraint rows a contact has."""
+    """Find how many constraint rows a contact has."""
     return condim if has_elliptic_cones(mj) else max(1, 2 * (condim - 1))
 
 
 def geom_columns(geom: jax.Array) -> dict[str, jax.Array]:
-    """The fields in which MJX repeats the two columns of `contact.geom`."""
+    """Return the fields in which MJX repeats the two columns of `contact.geom`."""
     return {"_impl.contact.geom1": geom[..., 0], "_impl.contact.geom2": geom[..., 1]}
 
 
@@ -98,14 +98,14 @@ def _slot_count(mj: mujoco.MjModel) -> int:
 
 
 def _with_force_outputs(mj: mujoco.MjModel, data: mjx.Data) -> mjx.Data:
-    """MJX takes an actuator to have one control and one force, where MuJoCo's can have several of either."""
+    """Allow for actuators with several controls or forces, which MJX takes to have one of each."""
     zeros = np.zeros(mj.nout, data.qpos.dtype)
     fields = dict.fromkeys(("actuator_force", "actuator_length", "_impl.actuator_velocity"), zeros)
     return data.tree_replace(fields | {"_impl.actuator_moment": np.zeros((mj.nout, mj.nv), zeros.dtype)})
 
 
 def _with_contact_slots(mj: mujoco.MjModel, data: mjx.Data, slots: int) -> mjx.Data:
-    """The data with empty slots, each with as many rows of `efc_force` as any contact can need."""
+    """Make the data with empty slots, each with as many rows of `efc_force` as any contact can need."""
     condim = int(max([3, *mj.geom_condim, *mj.pair_dim]))
     rows = contact_rows(mj, condim)
 

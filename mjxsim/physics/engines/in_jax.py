@@ -1,4 +1,4 @@
-"""The engine of physics="mjx": our own stages where they cover the model, and else MJX's."""
+"""Engine of physics="mjx": our own stages where they cover the model, and else MJX's."""
 
 import copy
 import functools
@@ -9,14 +9,14 @@ import mujoco
 import numpy as np
 from mujoco import mjx
 
-from mjxsim.physics import features, ignored, substitutes
 from mjxsim.physics.batched import step
-from mjxsim.physics.elements import Refused, element
 from mjxsim.physics.engines import mjx_stages
 from mjxsim.physics.engines.protocol import Advance, LoadedModel
-from mjxsim.physics.ignored import IgnoredChanges
-from mjxsim.physics.model import SharedModel
-from mjxsim.physics.unlisted import Support
+from mjxsim.physics.model import convex_meshes, ignored_fields, unproven_features
+from mjxsim.physics.model.elements import Refused, element
+from mjxsim.physics.model.ignored_fields import IgnoredChanges
+from mjxsim.physics.model.shared import SharedModel
+from mjxsim.physics.model.unproven_fields import Support
 
 RUNS_IN_JAX = True
 _GEOMS_IN_WARNING = 5
@@ -24,17 +24,17 @@ _GEOMS_IN_WARNING = 5
 
 def load(mj: mujoco.MjModel) -> LoadedModel:
     """See `Engine.load`."""
-    problems = features.phrases(mj, Support.NONE)
+    problems = unproven_features.phrases(mj, Support.NONE)
     if problems:
         raise _cannot_simulate(problems[0])
-    substituted = substitutes.substituted_geoms(mj)
-    with_boxes = substitutes.as_boxes(mj, substituted)
+    substituted = convex_meshes.substituted_geoms(mj)
+    with_boxes = convex_meshes.as_boxes(mj, substituted)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Mesh .* has a coplanar face")  # Only MJX's own stages read faces.
             model = _put_model(mj, with_boxes)
             blank = mjx.make_data(with_boxes, jax.local_devices()[0], "jax")
-            collision_fields = substitutes.collision_fields(mj, model, substituted)
+            collision_fields = convex_meshes.collision_fields(mj, model, substituted)
     except NotImplementedError as error:
         raise _cannot_simulate(f"this scene ({str(error).rstrip('.')})") from None
     if len(substituted):
@@ -44,7 +44,7 @@ def load(mj: mujoco.MjModel) -> LoadedModel:
 
 def ignored_changes(shared: SharedModel) -> IgnoredChanges:
     """See `Engine.ignored_changes`."""
-    return ignored.by_mjx(shared, _on_mjx_stages(shared.mj))
+    return ignored_fields.by_mjx(shared, _on_mjx_stages(shared.mj))
 
 
 def make_advance(shared: SharedModel, worlds: int, randomized: list[str]) -> Advance:
@@ -54,11 +54,11 @@ def make_advance(shared: SharedModel, worlds: int, randomized: list[str]) -> Adv
 
 
 def _on_mjx_stages(mj: mujoco.MjModel) -> bool:
-    return bool(features.phrases(mj, Support.ON_MJX_STAGES))
+    return bool(unproven_features.phrases(mj, Support.ON_MJX_STAGES))
 
 
 def _put_model(mj: mujoco.MjModel, with_boxes: mujoco.MjModel) -> mjx.Model:
-    """MJX refuses margins on meshes, which our own stages take. So they are hidden from it, and then put back."""
+    """Hide the margins from MJX, which refuses them on meshes, and then put them back for our own stages."""
     without_margins = copy.copy(with_boxes)
     without_margins.geom_margin = 0
     without_margins.pair_margin = 0

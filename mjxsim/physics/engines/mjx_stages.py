@@ -1,4 +1,4 @@
-"""A step made of MJX's own stages under vmap. It takes every model that MJX takes."""
+"""Step made of MJX's own stages under vmap. It takes every model that MJX takes."""
 
 import dataclasses
 import functools
@@ -12,8 +12,8 @@ from mujoco import mjx
 from mjxsim.physics import substeps
 from mjxsim.physics.algebra import Array
 from mjxsim.physics.batched.dynamics.kinematics import refresh_poses
-from mjxsim.physics.geom_pairs import immovable_geoms
-from mjxsim.physics.model import Model, SharedModel, within_one_branch
+from mjxsim.physics.model.geom_pairs import immovable_geoms
+from mjxsim.physics.model.shared import Model, SharedModel, within_one_branch
 from mjxsim.physics.sensors import sense
 from mjxsim.physics.state import State
 from mjxsim.physics.substeps import Motion
@@ -41,7 +41,7 @@ def advance(shared: SharedModel, count: int, state: State) -> State:
 
 
 def _forward(immovable: np.ndarray, model: mjx.Model, data: mjx.Data) -> mjx.Data:
-    """mjx.forward without sensors, for data whose poses are current."""
+    """Run mjx.forward without sensors, for data whose poses are current."""
     for stage in (*_STAGES_TO_COLLISION, functools.partial(_make_constraint, immovable), *_STAGES_AFTER_COLLISION):
         data = jax.lax.optimization_barrier(stage(model, data))
     if not data._impl.nefc:
@@ -50,7 +50,7 @@ def _forward(immovable: np.ndarray, model: mjx.Model, data: mjx.Data) -> mjx.Dat
 
 
 def _make_constraint(immovable: np.ndarray, model: mjx.Model, data: mjx.Data) -> mjx.Data:
-    """mjx.make_constraint, leaving out the contacts that no joint could resolve."""
+    """Run mjx.make_constraint, leaving out the contacts that no joint could resolve."""
     contact = data._impl.contact
     if not data._impl.ncon:
         return mjx.make_constraint(model, data)
@@ -68,7 +68,7 @@ def _integrate(m: Model, model: mjx.Model, data: mjx.Data) -> mjx.Data:
 
 
 def _integrate_implicitly(m: Model, model: mjx.Model, data: mjx.Data) -> mjx.Data:
-    """implicitfast, as C MuJoCo has it.
+    """Integrate by implicitfast, as C MuJoCo does.
 
     mjx.implicit takes every velocity term as implicit. C MuJoCo leaves out those of forces at their limit, and those
     that span branches of a tree, so their coefficients are zeroed here.
@@ -89,7 +89,7 @@ def _integrate_implicitly(m: Model, model: mjx.Model, data: mjx.Data) -> mjx.Dat
 
 
 def _on_clamped_tendon(model: mjx.Model, data: mjx.Data) -> jax.Array:
-    """(nu,) which actuators pull a tendon whose total force is at its limit."""
+    """Return (nu,) which actuators pull a tendon whose total force is at its limit."""
     on_tendon = model.actuator_trntype == mjx.TrnType.TENDON
     pulls = on_tendon & (model.actuator_trnid[:, 0] == np.arange(model.ntendon)[:, None])
     total = jnp.where(pulls, data.actuator_force, 0).sum(1)

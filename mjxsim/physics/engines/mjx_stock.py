@@ -1,4 +1,4 @@
-"""The engine of physics="mjx-stock": `vmap(mjx.step)` as it is, with nothing mended. It is the baseline."""
+"""Engine of physics="mjx-stock": `vmap(mjx.step)` as it is, with nothing mended. It is the baseline."""
 
 import dataclasses
 import functools
@@ -8,15 +8,16 @@ import jax
 import mujoco
 from mujoco import mjx
 
-from mjxsim.physics import features, ignored, substeps
+from mjxsim.physics import substeps
 from mjxsim.physics.algebra import Array
-from mjxsim.physics.elements import Refused
 from mjxsim.physics.engines.protocol import Advance, LoadedModel
-from mjxsim.physics.ignored import IgnoredChanges
-from mjxsim.physics.model import SharedModel
+from mjxsim.physics.model import ignored_fields, unproven_features
+from mjxsim.physics.model.elements import Refused
+from mjxsim.physics.model.ignored_fields import IgnoredChanges
+from mjxsim.physics.model.shared import SharedModel
+from mjxsim.physics.model.unproven_fields import Support
 from mjxsim.physics.state import State
 from mjxsim.physics.substeps import Motion
-from mjxsim.physics.unlisted import Support
 
 RUNS_IN_JAX = True
 
@@ -29,7 +30,7 @@ def load(mj: mujoco.MjModel) -> LoadedModel:
     except NotImplementedError as error:
         problem = str(error).rstrip(".")
         raise Refused(f'physics="mjx-stock" cannot simulate this scene ({problem}); use physics="auto"') from None
-    wrong = features.phrases(mj, Support.NONE)
+    wrong = unproven_features.phrases(mj, Support.NONE)
     if wrong:
         warnings.warn(f'physics="mjx-stock" differs from C MuJoCo in {"; ".join(wrong)}', stacklevel=1)
     return loaded
@@ -37,7 +38,7 @@ def load(mj: mujoco.MjModel) -> LoadedModel:
 
 def ignored_changes(shared: SharedModel) -> IgnoredChanges:
     """See `Engine.ignored_changes`."""
-    return ignored.by_mjx(shared, on_mjx_stages=True)
+    return ignored_fields.by_mjx(shared, on_mjx_stages=True)
 
 
 def make_advance(shared: SharedModel, worlds: int, randomized: list[str]) -> Advance:

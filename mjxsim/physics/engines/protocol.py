@@ -1,4 +1,4 @@
-"""The interface between `Physics` and an engine."""
+"""Interface between `Physics` and an engine."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -7,15 +7,15 @@ import mujoco
 from jaxtyping import PyTree
 from mujoco import mjx
 
-from mjxsim.physics.ignored import IgnoredChanges
-from mjxsim.physics.model import SharedModel
+from mjxsim.physics.model.ignored_fields import IgnoredChanges
+from mjxsim.physics.model.shared import SharedModel
 from mjxsim.physics.state import State
 
 Advance = Callable[[int, State], State]  # (substeps, state) -> state
 
 
 class LoadedModel(NamedTuple):
-    """A model in MJX's containers, which tasks and renderers read whatever the engine.
+    """Model in MJX's containers, which tasks and renderers read whatever the engine.
 
     Attributes:
         model: The model of one world, before any randomising.
@@ -32,7 +32,7 @@ class LoadedModel(NamedTuple):
 
 
 class Engine(Protocol):
-    """A physics engine: a module with these functions, which `Physics` calls once each, in this order.
+    """Physics engine: a module with these functions, which `Physics` calls once each, in this order.
 
     An engine only advances worlds. Resetting them, randomising them and splitting them over devices is done for it.
     Any of them may raise `elements.Refused`, after which physics="auto" tries the next engine.
@@ -48,7 +48,7 @@ class Engine(Protocol):
         """
 
     def ignored_changes(self, shared: SharedModel) -> IgnoredChanges:
-        """The changes to this model that the engine would not notice, so that randomising them can be refused."""
+        """List the changes to this model that the engine would not notice, so that randomising them is refused."""
 
     def make_advance(self, shared: SharedModel, worlds: int, randomized: list[str]) -> Advance:
         """Build the function that takes some substeps, or none, in the worlds of one device.

@@ -1,4 +1,4 @@
-"""The engine of physics="warp": MuJoCo Warp's kernels. This module can be imported without Warp."""
+"""Engine of physics="warp": MuJoCo Warp's kernels. This module can be imported without Warp."""
 
 import dataclasses
 
@@ -10,15 +10,15 @@ from mujoco import mjx
 from mujoco.mjx import warp as mjx_warp
 from mujoco.mjx._src.math import quat_mul
 
-from mjxsim.physics import ignored
 from mjxsim.physics.batched.dynamics.kinematics import refresh_poses
 from mjxsim.physics.derived import DERIVED
-from mjxsim.physics.elements import Refused
 from mjxsim.physics.engines import containers
 from mjxsim.physics.engines.containers import CONTACT_FIELDS, IMPL_FIELDS
 from mjxsim.physics.engines.protocol import Advance, LoadedModel
-from mjxsim.physics.ignored import IgnoredChanges
-from mjxsim.physics.model import HELD_FIELDS, Model, SharedModel, fields
+from mjxsim.physics.model import ignored_fields
+from mjxsim.physics.model.elements import Refused
+from mjxsim.physics.model.ignored_fields import IgnoredChanges
+from mjxsim.physics.model.shared import HELD_FIELDS, Model, SharedModel, fields
 from mjxsim.physics.state import State
 
 RUNS_IN_JAX = False
@@ -52,8 +52,12 @@ def _cannot_simulate(error: Exception) -> Refused:
 def ignored_changes(shared: SharedModel) -> IgnoredChanges:
     """See `Engine.ignored_changes`."""
     mj = shared.mj
-    rows = ignored.in_every_engine(shared) | ignored.of_simple_bodies(mj) | ignored.absent_gravity_compensation(mj)
-    return IgnoredChanges(ignored.absent_fluid(shared), rows)
+    rows = (
+        ignored_fields.in_every_engine(shared)
+        | ignored_fields.of_simple_bodies(mj)
+        | ignored_fields.absent_gravity_compensation(mj)
+    )
+    return IgnoredChanges(ignored_fields.absent_fluid(shared), rows)
 
 
 def make_advance(shared: SharedModel, worlds: int, randomized: list[str]) -> Advance:

@@ -19,7 +19,7 @@ import numpy as np
 import warp as wp
 from mujoco.mjx.third_party import mujoco_warp as mjw
 
-from mjxsim.physics.model import SharedModel, fields
+from mjxsim.physics.model.shared import SharedModel, fields
 
 MOTION_FIELDS = ("time", "qpos", "qvel", "act", "qacc_warmstart")
 # A world's room, unless <size nconmax njmax> says otherwise.
@@ -36,7 +36,7 @@ Arrays = dict[str, jax.Array]
 
 
 class Outcome(NamedTuple):
-    """The results of some substeps."""
+    """Results of some substeps."""
 
     motion: Arrays  # the fields in MOTION_FIELDS, after the last substep
     diverged: jax.Array  # (worlds,)
@@ -44,7 +44,7 @@ class Outcome(NamedTuple):
 
 
 class _BufferLayout(NamedTuple):
-    """The names of a call's buffers, in their order. The first group is read, and the other two are written."""
+    """Names of a call's buffers, in their order. The first group is read, and the other two are written."""
 
     inputs: list[str]
     motion: list[str]
@@ -110,21 +110,21 @@ class Substeps:
         return Outcome(moved, diverged, report=_take(layout.report, results))
 
     def _shape(self, name: str, worlds: int) -> jax.ShapeDtypeStruct:
-        """Contacts are in one pool, and their count is one number. Every other field has a row for each world."""
+        """Give a field a row for each world, unless it is of the contacts, which are one pool with one count."""
         rows, *rest = self._one_world[name].shape
         all_rows = 1 if name == "nacon" else worlds * rows
         return jax.ShapeDtypeStruct((all_rows, *rest), self._one_world[name].dtype)
 
 
 def _take(names: list[str], values: Iterator[T]) -> dict[str, T]:
-    """The next values, one for each name."""
+    """Take the next values, one for each name."""
     return {name: next(values) for name in names}
 
 
 def _call(
     callback: Callable[..., None], inputs: list[jax.Array], outputs: list[jax.Array | jax.ShapeDtypeStruct]
 ) -> list[jax.Array]:
-    """Arrays shaped like `outputs`, which callback(*inputs, *outputs) fills. It sees them all as flat Warp arrays."""
+    """Make arrays like `outputs`, which callback(*inputs, *outputs) fills. It sees them all as flat Warp arrays."""
     dtypes = [jnp.dtype("f4") if jnp.issubdtype(x.dtype, jnp.floating) else x.dtype for x in (*inputs, *outputs)]
     # Warp reads the arguments' types from the signature.
     annotations = {f"buffer{i}": wp.array(dtype=wp.dtype_from_numpy(dtype)) for i, dtype in enumerate(dtypes)}
@@ -205,7 +205,7 @@ class _Batch:
 
 
 def _as_graph(launches: Callable[[], None]) -> Callable[[], None]:
-    """A function that repeats these launches as one graph."""
+    """Make a function that repeats these launches as one graph."""
     launches()  # compiles the kernels
     # Not on XLA's stream, which its autotuner waits for from another thread. That would void the capture.
     device = wp.get_device()
@@ -238,13 +238,13 @@ def _notice_if_slow() -> Iterator[None]:
 
 
 def sees_a_card() -> bool:
-    """Whether Warp can use CUDA. It needs a newer driver than JAX does."""
+    """Tell whether Warp can use CUDA. It needs a newer driver than JAX does."""
     with _without_info_messages():
         return wp.get_cuda_device_count() > 0
 
 
 def bytes_per_world(mj: mujoco.MjModel) -> int:
-    """The size of Warp's data for one world."""
+    """Measure the size of Warp's data for one world."""
     with _without_info_messages(), wp.ScopedDevice("cpu"):
         return sum(map(_bytes, _arrays(_make_data(mj, 1)).values()))
 
@@ -268,7 +268,7 @@ def _repeat_for_each_world(model: mjw.Model, name: str, worlds: int) -> None:
 
 
 def _flat(array: wp.array, like: wp.array) -> wp.array:
-    """The memory of `array`, as a row of scalars like one of XLA's buffers."""
+    """Return the memory of `array`, as a row of scalars like one of XLA's buffers."""
     if _bytes(array) != _bytes(like):
         raise RuntimeError(f"an array of Warp's has {_bytes(array)} bytes, where {_bytes(like)} were expected")
     return wp.array(ptr=array.ptr, dtype=like.dtype, shape=like.shape, device=array.device)

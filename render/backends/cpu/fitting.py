@@ -24,7 +24,7 @@ _GRADIENT_WORDS = 13  # of a SplatGradient
 
 
 class Rates(NamedTuple):
-    """The longest step that one picture can make a splat take."""
+    """Longest step that one picture can make a splat take."""
 
     mean: float  # in the splat's own widths
     shape: float  # as a share of those widths
@@ -53,7 +53,7 @@ class History(NamedTuple):
 
 
 class Shot(NamedTuple):
-    """A camera and its settings, as the kernel reads them."""
+    """Camera and its settings, as the kernel reads them."""
 
     camera: np.ndarray
     settings: np.ndarray
@@ -67,7 +67,7 @@ class Shot(NamedTuple):
 
 
 class _Cloud(ctypes.Structure):
-    """The Cloud of src/types.h."""
+    """Cloud of src/types.h."""
 
     _fields_ = (
         ("geometry", ctypes.c_void_p),
@@ -82,7 +82,7 @@ class _Cloud(ctypes.Structure):
 
 
 class Scan:
-    """The cloud of one site at the world's origin. Making it raises OSError if the kernel was not built."""
+    """Cloud of one site at the world's origin. Making it raises OSError if the kernel was not built."""
 
     def __init__(self, cloud: Cloud[np.ndarray]) -> None:
         self._kernel = library.load().functions
@@ -91,7 +91,7 @@ class Scan:
         self._struct = _Cloud(**addresses, sh_rows=cloud.sh.shape[1], group_count=len(cloud.owners))
 
     def draw(self, shot: Shot, for_gradients: bool = False) -> np.ndarray:
-        """(5, H, W)"""
+        """Draw (5, H, W)"""
         picture = np.empty((_CHANNELS, *shot.shape), np.float32)
         _call(
             self._kernel.mjxsim_draw_scan,
@@ -104,7 +104,7 @@ class Scan:
         return picture
 
     def gradients(self, by_picture: np.ndarray) -> np.ndarray:
-        """A row for each splat that shows in this thread's last picture, given a loss's derivatives by that."""
+        """Compute a row for each splat that shows in this thread's last picture, given a loss's derivatives by that."""
         rows = np.empty((self._kernel.mjxsim_scan_ellipses(), _GRADIENT_WORDS), np.int32)
         return rows[: _call(self._kernel.mjxsim_scan_gradients, by_picture, rows)]
 

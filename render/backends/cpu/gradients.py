@@ -14,7 +14,7 @@ _CHANNELS = 6
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def blend_rows(rows: jax.Array, start: jax.Array, settings: Settings) -> jax.Array:
-    """A `protocol.BlendRows`. It works in reverse mode only."""
+    """Implement a `protocol.BlendRows`. It works in reverse mode only."""
     image = jax.ShapeDtypeStruct((_CHANNELS, settings.height, settings.width), jnp.float32)
     call = jax.ffi.ffi_call(library.BLEND, image, vmap_method="sequential")
     return call(rows, start, settings=native.pack_settings(settings))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import jax
 
-from render.support.libraries import load_library
+from render.common.libraries import load_library
 
 DRAW = "mjxsim_draw"
 BLEND = "mjxsim_blend"
@@ -21,7 +21,7 @@ class Library(NamedTuple):
 
 
 def instruction_sets() -> tuple[str, ...]:
-    """The builds of the kernel that this processor can run, the fastest last."""
+    """List the builds of the kernel that this processor can run, the fastest last."""
     count = load_library(_FOLDER, "baseline").mjxsim_runnable_libraries()
     return ("baseline", "avx2", "avx512")[:count]
 

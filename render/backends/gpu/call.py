@@ -1,4 +1,4 @@
-"""The XLA call of the CUDA kernels: its operands, its scratch memory and the sizes of its launches."""
+"""XLA call of the CUDA kernels: its operands, its scratch memory and the sizes of its launches."""
 
 import functools
 import math
@@ -12,9 +12,9 @@ from render.backends import native, records
 from render.backends.batching import over_worlds
 from render.backends.gpu.launcher import KERNELS, TARGET
 from render.backends.protocol import Settings
+from render.common import memory
 from render.scene import Scene
 from render.scene.clusters import CLUSTER
-from render.support import memory
 from render.view.types import Layer, View
 
 _MOST_SCRATCH = 2 << 30  # bytes; a larger chunk of worlds fills a card no better
@@ -22,7 +22,7 @@ _MOST_WORLDS = 65_535  # in a chunk: CUDA's limit on a grid's second axis
 
 
 class Scratch(NamedTuple):
-    """The shapes, in 32-bit words, of one world's working memory. The fields are records.GPU_SCRATCH."""
+    """Shapes, in 32-bit words, of one world's working memory. The fields are records.GPU_SCRATCH."""
 
     hits: tuple[int, ...]
     shaded: tuple[int, ...]
@@ -72,7 +72,7 @@ def _draw_batch(scene: Scene, world_tables: list[jax.Array], settings: Settings,
 
 
 def _scene_tables(scene: Scene) -> list[jax.Array]:
-    """The scene's arrays, with each records.RANGE of meshlets extended to a records.LEVEL."""
+    """Return the scene's arrays, with each records.RANGE of meshlets extended to a records.LEVEL."""
     ranges = scene.meshes.levels
     counts = ranges[..., 1]
     first_slots = jnp.cumsum(counts.ravel()).reshape(counts.shape) - counts
@@ -81,7 +81,7 @@ def _scene_tables(scene: Scene) -> list[jax.Array]:
 
 
 def _launches(settings: Settings, shadow_maps: int, chunk: int) -> np.ndarray:
-    """For each launch in turn: the kernel's index, its blocks for each world, and the threads of a block."""
+    """List for each launch in turn the kernel's index, its blocks for each world, and the threads of a block."""
     targets = 1 + shadow_maps
     tiles = math.ceil(settings.width / records.TILE) * math.ceil(settings.height / records.TILE)
     spread = int(np.clip(2048 // chunk, 8, 256))  # so that a few worlds still fill the card
@@ -116,7 +116,7 @@ def _scratch(scene: Scene, settings: Settings, shadow_maps: int, clusters: int) 
 
 
 def _room_for_clusters(scene: Scene, settings: Settings, shadow_maps: int, worlds: int) -> int:
-    """How many clusters of splats one world may have in view."""
+    """Find how many clusters of splats one world may have in view."""
     every = len(scene.cloud.geometry)
     if settings.capacity is not None:
         return min(every, math.ceil(settings.capacity / CLUSTER))
@@ -127,7 +127,7 @@ def _room_for_clusters(scene: Scene, settings: Settings, shadow_maps: int, world
 
 
 def _chunk(worlds: int, scratch: Scratch) -> int:
-    """The worlds that are drawn at once, in chunks of like size."""
+    """Return the worlds that are drawn at once, in chunks of like size."""
     most = int(np.clip(_scratch_budget() // scratch.nbytes, 1, _MOST_WORLDS))
     return math.ceil(worlds / math.ceil(worlds / most)) if worlds else 1
 

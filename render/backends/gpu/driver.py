@@ -16,18 +16,18 @@ class Driver:
 
     @property
     def cuda_version(self) -> int:
-        """The newest major version of CUDA that the driver runs."""
+        """Newest major version of CUDA that the driver runs."""
         version = c_int()
         self._call("cuDriverGetVersion", byref(version))
         return version.value // 1000
 
     @property
     def launch_kernel(self) -> c_void_p:
-        """The address of cuLaunchKernel. Given a handle from `load`, it takes the context from the stream."""
+        """Address of cuLaunchKernel. Given a handle from `load`, it takes the context from the stream."""
         return ctypes.cast(self._library.cuLaunchKernel, c_void_p)
 
     def load(self, code: bytes, names: Sequence[str]) -> list[c_void_p]:
-        """Handles of the kernels in a cubin or in PTX. They have no context, so they serve every such card."""
+        """Load handles of the kernels in a cubin or in PTX. They have no context, so they serve every such card."""
         library = c_void_p()
         self._call("cuLibraryLoadData", byref(library), code, None, None, 0, None, None, 0)
         handles = [c_void_p() for _ in names]

@@ -8,7 +8,7 @@ import jax
 
 from render.backends.gpu import nvrtc
 from render.backends.gpu.driver import Driver
-from render.support.libraries import load_library
+from render.common.libraries import load_library
 
 TARGET = "mjxsim_launch"
 KERNELS = ("choose_meshlets", "rasterize", "shade", "choose_clusters", "project", "mark_spans", "draw_tile")

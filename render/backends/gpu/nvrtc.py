@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from render.support.cache import cached
+from render.common.cache import cached
 
 _SOURCES = Path(__file__).parent / "kernels"
 _MAIN = "draw.cu"
@@ -47,14 +47,14 @@ class Compiler:
         return major.value, minor.value
 
     def code_for(self, architecture: int) -> bytes:
-        """What the driver loads on a card of this compute capability, such as 86. It is kept in the cache."""
+        """Choose what the driver loads on a card of this compute capability, such as 86. It is kept in the cache."""
         target = self.target_for(architecture)
         key = [repr((self.version, target, _OPTIONS, _sources())).encode()]
         (code,) = cached("kernels", key, lambda: [np.frombuffer(self.compile(target).code, np.uint8)])
         return code.tobytes()
 
     def target_for(self, architecture: int) -> str:
-        """The card's own machine code, or for a card that NVRTC does not know, PTX that its driver finishes."""
+        """Choose the card's own machine code, or for a card that NVRTC does not know, PTX that its driver finishes."""
         count = c_int()
         self._call("nvrtcGetNumSupportedArchs", byref(count))
         known = (c_int * count.value)()
@@ -67,7 +67,7 @@ class Compiler:
         return f"compute_{max(older)}"
 
     def compile(self, target: str, *options: str) -> Compiled:
-        """`target` is such as "sm_86", or "compute_86" for PTX."""
+        """Compile for a `target` such as "sm_86", or "compute_86" for PTX."""
         headers = _sources()
         main = headers.pop(_MAIN)
         program = c_void_p()

@@ -40,7 +40,7 @@ Record = TypeVar("Record", Camera, Parts, Lights, Sites, Sky)
 
 
 def check(device: jax.Device) -> None:
-    """Raises OSError if the kernels draw another picture on this device."""
+    """Raise OSError if the kernels draw another picture on this device."""
     draw = jax.jit(jax.vmap(lambda scene, view: call.draw(scene, view, None, SETTINGS).rgb, (None, 0)))
     picture = np.concatenate(np.asarray(draw(*jax.device_put((scene(), views()), device))))
     with Image.open(ANSWER) as answer:
@@ -50,7 +50,7 @@ def check(device: jax.Device) -> None:
 
 
 def scene() -> Scene:
-    """A textured box, over splats that take its shadow."""
+    """Make a textured box, over splats that take its shadow."""
     model = mujoco.MjModel.from_xml_string(_XML)
     # Evenly scattered numbers from 0 to 1 that, unlike a random generator's, no version of NumPy can change.
     scatter = np.outer(np.arange(1, _SPLATS + 1), np.sqrt([2, 3, 5, 7, 11, 13, 17, 19, 23, 29])) % 1
@@ -66,7 +66,7 @@ def scene() -> Scene:
 
 
 def views() -> View:
-    """Two worlds, whose cameras stand apart."""
+    """Make two worlds, whose cameras stand apart."""
     return jax.tree.map(lambda *fields: np.stack(fields), _view(camera_x=0.0), _view(camera_x=0.23))
 
 

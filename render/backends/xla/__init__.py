@@ -11,24 +11,24 @@ import jax.numpy as jnp
 
 from render.backends.batching import over_worlds
 from render.backends.protocol import Backend, BlendRows, Settings
-from render.backends.xla.blend import Blended, blend, blend_elsewhere, no_splats
 from render.backends.xla.capacity import Capacities, capacities, scratch_bytes, usual_capacities
-from render.backends.xla.clusters import choose_clusters
 from render.backends.xla.composite import Background, composite
-from render.backends.xla.coverage import Coverage, find_coverage
 from render.backends.xla.folds import Fold, fold_at_once, fold_differentiably, fold_in_turns
-from render.backends.xla.project import project
-from render.backends.xla.rasterize import rasterize
-from render.backends.xla.shade import shade
-from render.backends.xla.shadows import cast_shadows
+from render.backends.xla.meshes.coverage import Coverage, find_coverage
+from render.backends.xla.meshes.rasterize import rasterize
+from render.backends.xla.meshes.shade import shade
+from render.backends.xla.meshes.shadows import cast_shadows
 from render.backends.xla.sky import add_sky
-from render.backends.xla.sort import sort
+from render.backends.xla.splats.blend import Blended, blend, blend_elsewhere, no_splats
+from render.backends.xla.splats.clusters import choose_clusters
+from render.backends.xla.splats.project import project
+from render.backends.xla.splats.sort import sort
 from render.backends.xla.tiles import Grid, compact
+from render.common import memory
+from render.maths.chunks import in_chunks
 from render.scene import Scene
 from render.scene.cloud import Cloud
 from render.scene.clusters import CLUSTER
-from render.support import memory
-from render.support.chunks import in_chunks
 from render.view.types import Layer, View
 
 _MOST_SCRATCH = 4 << 30  # bytes; a larger chunk of worlds fills a device no better
@@ -72,7 +72,7 @@ def draw_one(scene: Scene, view: View, behind: jax.Array | None, settings: Setti
 
 
 def _background(scene: Scene, view: View, coverage: Coverage, shaded: jax.Array, grid: Grid) -> Background:
-    """The fragments' colours `shaded` (fragments, H, W, 4) as one, with the sky beyond and beside them."""
+    """Compute the fragments' colours `shaded` (fragments, H, W, 4) as one, with the sky beyond and beside them."""
     shares = coverage.fragments.share[..., None]
     covered = shares.sum(0)
     mean = (shaded[..., :3] * shares).sum(0) / jnp.maximum(covered, 1e-6)
@@ -87,7 +87,7 @@ def _background(scene: Scene, view: View, coverage: Coverage, shaded: jax.Array,
 def _draw_splats(
     cloud: Cloud, view: View, blank: Blended, settings: Settings, schedule: Schedule
 ) -> tuple[Blended, list[jax.Array]]:
-    """The splats blended into `blank`, and whether each of their capacities overflowed."""
+    """Draw the splats blended into `blank`, and whether each of their capacities overflowed."""
     if len(cloud.owners) == 0:
         return blank, []
     grid = Grid(settings.width, settings.height)
@@ -102,7 +102,7 @@ def _draw_splats(
 
 
 def draw(scene: Scene, view: View, behind: jax.Array | None, settings: Settings) -> Layer:
-    """`draw_one`, on the schedule that suits the device. Under any vmaps, all the worlds are scheduled together."""
+    """Run `draw_one` on the schedule that suits the device. Under any vmaps, all the worlds are scheduled together."""
     draw_batch = _draw_in_turns if jax.default_backend() == "cpu" else _draw_in_chunks
     return over_worlds(functools.partial(draw_batch, settings=settings), scene, (view, behind))
 
@@ -110,7 +110,7 @@ def draw(scene: Scene, view: View, behind: jax.Array | None, settings: Settings)
 def draw_differentiably(
     scene: Scene, view: View, behind: jax.Array | None, settings: Settings, blend_rows: BlendRows | None = None
 ) -> Layer:
-    """`draw_one`, on a schedule that reverse mode can follow."""
+    """Run `draw_one` on a schedule that reverse mode can follow."""
     schedule = Schedule(capacities(scene, settings), fold_in_turns, fold_differentiably, blend_rows)
     return draw_one(scene, view, behind, settings, schedule)
 
@@ -132,13 +132,13 @@ _draw_one = jax.jit(draw_one, static_argnames=("settings", "schedule"))
 
 
 def _draw_in_turns(scene: Scene, worlds: Worlds, settings: Settings) -> Layer:
-    """For a CPU: one world at a time, so that its loops end as early as they can."""
+    """Draw one world at a time, for a CPU, so that its loops end as early as they can."""
     schedule = Schedule(capacities(scene, settings), fold_triangles=fold_in_turns, fold_splats=fold_in_turns)
     return jax.lax.map(lambda world: _draw_one(scene, *world, settings, schedule), worlds)
 
 
 def _draw_in_chunks(scene: Scene, worlds: Worlds, settings: Settings) -> Layer:
-    """For an accelerator: as many worlds at a time as the scratch memory holds.
+    """Draw as many worlds at a time as the scratch memory holds, for an accelerator.
 
     Work follows capacities and not contents, so a chunk is drawn with the usual ones, and again only if it overflows.
     """

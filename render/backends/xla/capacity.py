@@ -15,7 +15,7 @@ class Capacities(NamedTuple):
 
 
 def capacities(scene: Scene, settings: Settings) -> Capacities:
-    """The user's capacity, or else enough for nearly any view."""
+    """Compute the user's capacity, or else enough for nearly any view."""
     if settings.capacity is not None:
         return Capacities(triangles=settings.capacity, shadows=settings.capacity, splats=settings.capacity)
     quality = settings.quality
@@ -37,7 +37,7 @@ def capacities(scene: Scene, settings: Settings) -> Capacities:
 
 
 def usual_capacities(scene: Scene, settings: Settings) -> Capacities:
-    """Enough for most views of a room, since levels of detail tie what is drawn to the pixels."""
+    """Return enough for most views of a room, since levels of detail tie what is drawn to the pixels."""
     full = capacities(scene, settings)
     if settings.capacity is not None or settings.quality.exact:
         return full
@@ -50,7 +50,7 @@ def usual_capacities(scene: Scene, settings: Settings) -> Capacities:
 
 
 def scratch_bytes(scene: Scene, settings: Settings, room: Capacities) -> int:
-    """A generous guess at what one world needs while it is drawn."""
+    """Compute a generous guess at what one world needs while it is drawn."""
     culled = len(scene.meshes.slots) + scene.cloud.rank.size // CLUSTER
     pixels = settings.width * settings.height
     return (

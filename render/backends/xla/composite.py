@@ -5,10 +5,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from render.backends.xla.blend import Blended
 from render.backends.xla.camera import rays
-from render.backends.xla.rasterize import Surface
-from render.backends.xla.shadows import Shadow, lit
+from render.backends.xla.meshes.rasterize import Surface
+from render.backends.xla.meshes.shadows import Shadow, lit
+from render.backends.xla.splats.blend import Blended
 from render.backends.xla.tiles import Grid
 from render.frame import to_bytes
 from render.maths import constants
@@ -33,7 +33,7 @@ def composite(
     grid: Grid,
     antialiased: bool,
 ) -> Layer:
-    """Every image of a Layer. All but the colour are those of the pixel's centre."""
+    """Composite every image of a Layer. All but the colour are those of the pixel's centre."""
     has_splats = (blended.transmittance <= constants.SURFACE) & (blended.w > 0)
     depth_weight = constants.DEPTH_FROM - jnp.clip(blended.transmittance, constants.DEPTH_TO, constants.SURFACE)
     splat_w = jnp.where(has_splats, blended.w / depth_weight, 0)

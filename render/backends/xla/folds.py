@@ -37,14 +37,14 @@ class _Tile(NamedTuple, Generic[State]):
 
 
 class _Stride(NamedTuple):
-    """The next _STRIDE primitives of one tile."""
+    """Next _STRIDE primitives of one tile."""
 
     rows: jax.Array  # zeros past the end of the tile's list
     indices: jax.Array
 
 
 def fold_in_turns(grid: Grid, bins: Bins, rows: jax.Array, step: Step[State], start: State, busy: Busy[State]) -> State:
-    """For a CPU: a few tiles at a time, whose lists are of like length."""
+    """Fold a few tiles at a time, whose lists are of like length, for a CPU."""
     order = jnp.argsort(bins.length)
     tiles = jax.tree.map(lambda field: field[order], _tiles(grid, bins, start))
     fold_tile = functools.partial(_fold_tile, bins, rows, step, busy, unroll=1)
@@ -53,7 +53,7 @@ def fold_in_turns(grid: Grid, bins: Bins, rows: jax.Array, step: Step[State], st
 
 
 def fold_at_once(grid: Grid, bins: Bins, rows: jax.Array, step: Step[State], start: State, busy: Busy[State]) -> State:
-    """For an accelerator: all tiles together."""
+    """Fold all tiles together, for an accelerator."""
     fold_tile = functools.partial(_fold_tile, bins, rows, step, busy, unroll=_ACCELERATOR_UNROLL)
     states = jax.vmap(fold_tile)(_tiles(grid, bins, start))
     return jax.tree.map(grid.to_image, states)
@@ -62,7 +62,7 @@ def fold_at_once(grid: Grid, bins: Bins, rows: jax.Array, step: Step[State], sta
 def fold_differentiably(
     grid: Grid, bins: Bins, rows: jax.Array, step: Step[State], start: State, busy: Busy[State]
 ) -> State:
-    """For reverse mode: one scan of fixed length over every tile's strides in turn."""
+    """Fold every tile's strides in turn in one scan of fixed length, for reverse mode."""
     tiles = _tiles(grid, bins, start)
     strides_of_tile = jnp.maximum(divide_rounding_up(bins.length, _STRIDE), 1)
     ends = jnp.cumsum(strides_of_tile)

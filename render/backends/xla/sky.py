@@ -13,7 +13,7 @@ from render.view.types import Sky, View
 
 @jax.named_scope("shade")
 def add_sky(textures: Textures, view: View, color: jax.Array, w: jax.Array, grid: Grid) -> jax.Array:
-    """`color` (H, W, 3) with the sky added, for triangles at inverse depth `w` (H, W)."""
+    """Add the sky to `color` (H, W, 3), for triangles at inverse depth `w` (H, W)."""
     if len(textures.mips) == 0:
         return color
     sky = view.sky
@@ -30,12 +30,12 @@ def add_sky(textures: Textures, view: View, color: jax.Array, w: jax.Array, grid
 
 
 def _to_cube_axes(direction: jax.Array) -> jax.Array:
-    """From the world's axes, in which z is up, to a cube map's, in which y is."""
+    """Convert from the world's axes, in which z is up, to a cube map's, in which y is."""
     return jnp.stack([direction[..., 0], direction[..., 2], -direction[..., 1]], -1)
 
 
 def _haze_alpha(sky: Sky, ray: jax.Array, w: jax.Array) -> jax.Array:
-    """The haze is a cone from the ground up to the horizon."""
+    """Compute the alpha of the haze, which is a cone from the ground up to the horizon."""
     fall = -dot(ray, sky.up)
     run = jnp.sqrt(jnp.maximum(dot(ray, ray) - fall**2, 1e-12))
     # Where the ray meets the cone: 0 at its top, 1 at its foot.

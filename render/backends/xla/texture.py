@@ -18,7 +18,7 @@ def lerp(start: jax.Array, end: jax.Array, weight: jax.Array) -> jax.Array:
 def sample(
     textures: Textures, texture: jax.Array, cube: jax.Array, at: jax.Array, right: jax.Array, below: jax.Array
 ) -> jax.Array:
-    """(H, W, 4) colours and alphas, from 0 to 1.
+    """Sample (H, W, 4) colours and alphas, from 0 to 1.
 
     Args:
         textures: The texels and their mip levels.

@@ -15,7 +15,7 @@ def divide_rounding_up(numerator: Integer, denominator: int) -> Integer:
 
 
 class Grid(NamedTuple):
-    """A picture's size in pixels, and its division into tiles."""
+    """Picture's size in pixels, and its division into tiles."""
 
     width: int
     height: int
@@ -29,23 +29,23 @@ class Grid(NamedTuple):
         return self.columns * divide_rounding_up(self.height, TILE)
 
     def pixels(self) -> tuple[jax.Array, jax.Array]:
-        """(H, W) x and y of the pixel centres."""
+        """Compute (H, W) x and y of the pixel centres."""
         x, y = jnp.meshgrid(jnp.arange(self.width) + 0.5, jnp.arange(self.height) + 0.5)
         return x.astype(jnp.float32), y.astype(jnp.float32)
 
     def to_tiles(self, image: jax.Array) -> jax.Array:
-        """(H, W) to (tiles, pixels of a tile), padded with zeros."""
+        """Compute (H, W) to (tiles, pixels of a tile), padded with zeros."""
         image = jnp.pad(image, ((0, -self.height % TILE), (0, -self.width % TILE)))
         return image.reshape(-1, TILE, self.columns, TILE).swapaxes(1, 2).reshape(self.tiles, -1)
 
     def to_image(self, tiles: jax.Array) -> jax.Array:
-        """The inverse of `to_tiles`."""
+        """Undo `to_tiles`."""
         image = tiles.reshape(-1, self.columns, TILE, TILE).swapaxes(1, 2)
         return image.reshape(-1, self.columns * TILE)[: self.height, : self.width]
 
 
 class Cover(NamedTuple):
-    """The tiles in which each primitive may touch a pixel centre."""
+    """Tiles in which each primitive may touch a pixel centre."""
 
     left: jax.Array
     top: jax.Array
@@ -54,14 +54,14 @@ class Cover(NamedTuple):
 
 
 def cover(grid: Grid, valid: jax.Array, left: jax.Array, right: jax.Array, top: jax.Array, bottom: jax.Array) -> Cover:
-    """The tiles of bounding boxes, whose edges are in pixels."""
+    """Compute the tiles of bounding boxes, whose edges are in pixels."""
     column, columns = _tile_span(left, right, grid.width)
     row, rows = _tile_span(top, bottom, grid.height)
     return Cover(left=column, top=row, columns=columns, length=jnp.where(valid, columns * rows, 0))
 
 
 def _tile_span(low: jax.Array, high: jax.Array, size: int) -> tuple[jax.Array, jax.Array]:
-    """The first tile with a pixel centre between `low` and `high`, and how many tiles have one."""
+    """Find the first tile with a pixel centre between `low` and `high`, and how many tiles have one."""
     first_pixel = jnp.maximum(jnp.ceil(low - 0.5), 0)
     last_pixel = jnp.minimum(jnp.floor(high - 0.5), size - 1)
     has_pixels = first_pixel <= last_pixel
@@ -71,7 +71,7 @@ def _tile_span(low: jax.Array, high: jax.Array, size: int) -> tuple[jax.Array, j
 
 
 class Compacted(NamedTuple):
-    """A list of indices, padded to a fixed length."""
+    """List of indices, padded to a fixed length."""
 
     indices: jax.Array
     valid: jax.Array  # False for the padding
@@ -79,7 +79,7 @@ class Compacted(NamedTuple):
 
 
 def compact(wanted: jax.Array, capacity: int) -> Compacted:
-    """The indices of the first `capacity` items that are wanted."""
+    """Compute the indices of the first `capacity` items that are wanted."""
     (index,) = jnp.nonzero(wanted, size=min(capacity, len(wanted)), fill_value=0)
     count = wanted.sum()
     return Compacted(index, valid=jnp.arange(len(index)) < count, overflow=count > len(index))

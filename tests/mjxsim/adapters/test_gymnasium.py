@@ -12,7 +12,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import vector
 
 import mjxsim
-from mjxsim.adapters.gymnasium import _spectator
+from mjxsim.gym import _spectator
 
 
 @pytest.fixture(scope="module")

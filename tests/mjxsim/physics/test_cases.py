@@ -12,9 +12,9 @@ import pytest
 
 from mjxsim import Sim
 from mjxsim.keyframes import home_keyframe, posed
-from render.support.errors import UserError
+from render.common.errors import UserError
 
-CASES = {path.stem: path for path in sorted(Path(__file__).with_name("cases").glob("*.xml"))}
+CASES = {path.stem: path for path in sorted(Path(__file__).with_name("cases").rglob("*.xml"))}
 REFUSED_BY_MJX = {
     "actuator_several_inputs": "actuator 0",
     "discrete_integrator": "the integrator DISCRETE",

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mjxsim import Sim, contact_force
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 # A slope on which a cart is held by friction, with a ball that rests on it and a trailer that is dragged along.
 SLOPE = """<mujoco><option gravity="1 2 -9"/><worldbody><geom name="floor" type="plane" size="1 1 0.1" condim="1"/>

@@ -7,7 +7,7 @@ import pytest
 
 import mjxsim
 from mjxsim.physics.engines.native import library
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 KEY = jax.random.key(0)
 SLIDER = """<mujoco><option timestep="0.002"/><worldbody><camera name="eye" pos="0 0 1"/>

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mjxsim import Scene, Sim
-from mjxsim.physics import features
+from mjxsim.physics.model import unproven_features
 
 Geom = mujoco.mjtGeom
 Joint = mujoco.mjtJoint
@@ -95,7 +95,7 @@ def test_auto_on_any_shapes(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_our_stages_on_what_is_proven(seed):
     scene = random_scene(seed, PROVEN_ON_A_PLANE, self_collision=False)
-    assert not features.unproven(scene.model)
+    assert not unproven_features.unproven(scene.model)
     assert errors_against_c(scene, "mjx").max() < 1e-3
 
 

@@ -15,7 +15,7 @@ import pytest
 import mjxsim
 from mjxsim.physics.batched.chunks import in_chunks
 from mjxsim.sim import Sim
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 PUSHER = """<mujoco><option cone="elliptic" integrator="implicitfast"/><worldbody>
   <geom type="plane" size="1 1 0.1" contype="2"/>

@@ -8,7 +8,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mjxsim import Scene
 from mjxsim.sim import Sim
-from render.support.devices import place, use_every_core
+from render.common.devices import place, use_every_core
 
 SLIDER = """<mujoco><worldbody><camera name="top" pos="0 0 1"/>
 <body><joint name="rail" type="slide" axis="1 0 0"/><geom size="0.1" mass="1"/></body></worldbody>

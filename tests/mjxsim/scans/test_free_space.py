@@ -7,7 +7,7 @@ import pytest
 from pictures import splat_floor
 
 import mjxsim
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 FLOOR = '<geom type="plane" size="2 2 1"/>'
 PROBE = '<body name="probe"><freejoint/><geom name="probe" type="cylinder" size="0.2 0.23"/></body>'

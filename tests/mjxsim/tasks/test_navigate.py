@@ -8,8 +8,8 @@ import pytest
 import mjxsim
 from mjxsim.keyframes import posed
 from mjxsim.tasks import DifferentialDrive, Navigate
+from render.common.errors import UserError
 from render.scene.parts import geom_rgba
-from render.support.errors import UserError
 
 KEY = jax.random.key(0)
 # It faces its body's y and the world's -x, its wheels' axes oppose each other, and its origin is not over the axle.

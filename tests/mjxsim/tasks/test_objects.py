@@ -7,7 +7,7 @@ import pytest
 
 import mjxsim
 from mjxsim.tasks import OneOf
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 TOYS = """
 <mujoco>

@@ -11,7 +11,7 @@ import pytest
 from pictures import random_splats
 
 import mjxsim
-from render.support.names import names
+from render.common.names import names
 
 
 @pytest.mark.slow

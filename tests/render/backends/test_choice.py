@@ -7,7 +7,7 @@ import pytest
 
 from render import backends
 from render.backends import xla
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 
 def fail():

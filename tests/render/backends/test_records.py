@@ -9,7 +9,7 @@ import pytest
 
 from render.backends import headers, native, records
 from render.backends.gpu import call, self_check
-from render.backends.xla.project import Ellipse
+from render.backends.xla.splats.project import Ellipse
 from render.scene import cloud
 from render.scene.clusters import CLUSTER
 from render.view.types import Camera, Layer, Lights, Parts, Sites, Sky, View

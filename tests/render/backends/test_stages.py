@@ -12,18 +12,18 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from render.backends.protocol import EXACT, quality
-from render.backends.xla.blend import Blended, blend, no_splats
-from render.backends.xla.clusters import choose_clusters
 from render.backends.xla.composite import Background, composite
-from render.backends.xla.coverage import Fragments, find_coverage
 from render.backends.xla.folds import fold_at_once, fold_differentiably, fold_in_turns
-from render.backends.xla.meshlets import choose_meshlets
-from render.backends.xla.project import Ellipse, Projected, project
-from render.backends.xla.rasterize import Surface, rasterize
-from render.backends.xla.shade import shade
-from render.backends.xla.shadows import Shadow, cast_shadows, lit
+from render.backends.xla.meshes.coverage import Fragments, find_coverage
+from render.backends.xla.meshes.meshlets import choose_meshlets
+from render.backends.xla.meshes.rasterize import Surface, rasterize
+from render.backends.xla.meshes.shade import shade
+from render.backends.xla.meshes.shadows import Shadow, cast_shadows, lit
 from render.backends.xla.sky import add_sky
-from render.backends.xla.sort import sort
+from render.backends.xla.splats.blend import Blended, blend, no_splats
+from render.backends.xla.splats.clusters import choose_clusters
+from render.backends.xla.splats.project import Ellipse, Projected, project
+from render.backends.xla.splats.sort import sort
 from render.backends.xla.texture import sample
 from render.backends.xla.tiles import Cover, Grid, bin_tiles, compact, cover
 from render.maths.constants import HUGE
@@ -221,7 +221,7 @@ def test_project_gives_the_ewa_ellipse_its_depth_plane_and_its_colour():
     covariances = axes @ axes.swapaxes(1, 2)
     opacities = rng.uniform(0.3, 1, 32)
     sh = rng.normal(0, 1.5, (32, 3))
-    geometry = np.c_[means, covariances[:, *np.triu_indices(3)], opacities, means].T
+    geometry = np.c_[means, covariances[:, *np.triu_indices(3)], opacities, means, np.zeros(32)].T
     bounds = np.zeros((1, 10, 32), np.float32)
     bounds[:, 8] = HUGE
     owners = np.int32([[0, 1, 1], [0, 1, 0]])  # of an antialiased group, then of a plain one

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import render
+from render.common.errors import UserError
 from render.splats import checked
-from render.support.errors import UserError
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FILES = [f"pcshort.{suffix}" for suffix in ("ply", "compressed.ply", "glb", "sog", "v3.spz", "v4.spz")]

@@ -8,14 +8,14 @@ import zipfile
 
 import numpy as np
 import pytest
+from commands import cli
 from pictures import plain_splats, random_splats
 
 import mjxsim
 import render
 from bench.references.brute_force import harmonics
+from render.common.errors import UserError
 from render.maths.rotations import to_matrix
-from render.support.errors import UserError
-from render.tools.command import main
 
 HALF_TURN_ABOUT_X = np.diag([1.0, -1, -1])
 GLTF_TO_PLY = np.diag([-1.0, -1, 1])
@@ -106,7 +106,7 @@ def test_the_user_states_the_axes_in_python_in_a_scene_and_to_convert(tmp_path):
         '<mujoco><worldbody><site name="room"/></worldbody><custom><text name="room:splat" data="a.spz"/>'
         '<text name="room:splat_axes" data="ply"/></custom></mujoco>'
     )
-    main(["convert", str(path), "--axes", "ply", "--out", str(tmp_path / "b.ply")])
+    cli("render", "convert", str(path), "--axes", "ply", "--out", str(tmp_path / "b.ply"))
     for splats in (
         render.load_splats(path, axes="ply"),
         mjxsim.load_scene(tmp_path / "scene.xml").splats["room"],

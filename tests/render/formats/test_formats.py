@@ -14,9 +14,9 @@ from scipy.spatial import KDTree
 
 import render
 from bench.measure import psnr
+from render.common.errors import UserError
 from render.formats import FORMATS, Format
 from render.maths.rotations import to_matrix
-from render.support.errors import UserError
 from render.tools.survey import Survey
 
 PLAYBOT = ["compressed.ply", "glb", "sog", "v3.spz", "v4.spz", "c0.ksplat", "c1.ksplat", "c2.ksplat"]

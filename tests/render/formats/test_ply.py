@@ -6,8 +6,8 @@ from pictures import random_splats
 from scipy.special import logit
 
 import render
+from render.common.errors import UserError
 from render.maths.harmonics import C0
-from render.support.errors import UserError
 
 TRUTH = random_splats(20, degree=1)
 TRUTH.opacities[:] = TRUTH.opacities.clip(0.1, 0.9)

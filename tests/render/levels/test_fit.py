@@ -13,7 +13,7 @@ from render.backends import protocol
 from render.backends.cpu import library
 from render.backends.cpu.fitting import History, Rates, Scan
 from render.levels import fit
-from render.levels.views import Viewpoint, choose_viewpoints
+from render.levels.cameras import Viewpoint, choose_viewpoints
 from render.scene.cloud import pack, single_level, site_cloud
 from render.scene.gaussians import to_gaussians
 

@@ -7,12 +7,12 @@ import imageio.v3 as iio
 import jax
 import numpy as np
 import pytest
+from commands import cli
 from pictures import plain_splats, random_splats
 from scipy.spatial.transform import Rotation
 
 import render
 from bench.measure import psnr
-from render.tools.command import main
 from render.tools.survey import Pose, Survey
 from render.tools.upright import find_up
 
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("cpu")
 
 
 def run(*arguments):
-    main(list(map(str, arguments)))
+    cli("render", *arguments)
 
 
 @pytest.mark.parametrize(

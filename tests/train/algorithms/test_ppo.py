@@ -4,7 +4,7 @@ import jax
 import numpy as np
 
 from train.algorithms.ppo import PPO, Transition
-from train.config import Config
+from train.config import LearnerConfig
 from train.networks import Agent
 
 
@@ -17,7 +17,7 @@ def observations(rng, *shape):
 
 def test_a_diverged_step_teaches_nothing():
     rng = np.random.default_rng(0)
-    ppo = PPO(Agent(2), Config(worlds=4, minibatches=1, epochs=2))
+    ppo = PPO(Agent(2), LearnerConfig(worlds=4, minibatches=1, epochs=2))
     obs = observations(rng, 8, 4)
     learner = ppo.init(jax.random.key(0), observations(rng, 4))
     diverged = np.arange(32).reshape(8, 4) == 13

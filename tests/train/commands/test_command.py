@@ -1,20 +1,21 @@
 """`mjxsim train` and its subcommands, on a short run of the slider task."""
 
 import json
+import re
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import imageio.v3 as iio
 import jax
 import numpy as np
 import onnxruntime
 import pytest
-from commands import command, parsed
+from commands import cli, command
 
 from train import open_run
-from train.commands import train as train_command
-from train.config import Config
-from train.curves import curves, group_seeds
+from train.config import FIELDS, GROUPS, Config
+from train.runs.curves import curves, group_seeds
 from train.runs.logs import read_rows
 from train.runs.stored import StoredRun
 
@@ -24,7 +25,7 @@ perf/rollout_time perf/steps_per_second timer/update/median timer/rollout/max ti
 
 
 def main(*arguments):
-    train_command.main(list(map(str, arguments)))
+    cli("train", *arguments)
 
 
 def test_a_policy_learns_from_pixels_despite_nans_and_fails_without_pixels(run, tmp_path):
@@ -47,14 +48,27 @@ def test_the_run_folder_is_whole(run):
     assert rows[-1].keys() >= set(PUBLISHED.split())
     assert sum(rows[-1][f"perf/{phase}_share"] for phase in ("rollout", "update")) == pytest.approx(1)
     assert max(row["train/train_rollout_logprob_abs_diff"] for row in rows) < 1e-5
-    assert StoredRun.open(run).config.frame_stack == 2 and (run / "videos" / "final.mp4").stat().st_size > 1000
+    assert StoredRun.open(run).config.network.frame_stack == 2 and (run / "videos" / "final.mp4").stat().st_size > 1000
 
 
-def test_train_knows_which_flags_were_given():
-    assert train_command.given_settings(parsed("train", "--out", "a", "--resume")) == {}
-    line = "train --seed 0 --worlds 64 --steps 1e6 --entropy=0 --option a=1 --memmap --option b=2"
-    given = train_command.given_settings(parsed(*line.split()))
-    assert given == {"seed": 0, "worlds": 64, "steps": 10**6, "entropy": 0, "option": ("a=1", "b=2"), "memmap": True}
+def test_train_passes_on_only_the_flags_that_were_given(monkeypatch):
+    def given(line):
+        with mock.patch("train.fit") as fit:
+            main(*line.split())
+        return {name: value for name, value in fit.call_args.kwargs.items() if name in FIELDS}
+
+    assert given("--out a --resume") == {}
+    found = given("--seed 0 --worlds 64 --steps 1e6 --entropy=0 --option a=1 --no-freeze --option b=2")
+    assert found == {"seed": 0, "worlds": 64, "steps": 10**6, "entropy": 0, "option": ["a=1", "b=2"], "freeze": False}
+
+
+@pytest.mark.parametrize(("flags", "steps"), [("", 9216), ("--task lift", 40_960), ("--task lift --algo sac", 61_440)])
+def test_the_help_shows_the_defaults_that_the_task_gets_in_groups(capsys, monkeypatch, flags, steps):
+    monkeypatch.setenv("COLUMNS", "300")
+    main(*flags.split(), "--help")
+    said = capsys.readouterr().out
+    assert re.search(rf"--steps .*\[default: {steps}\]", said)
+    assert all(f"{group.title()}: " in said for group in GROUPS)
 
 
 def test_an_error_in_a_task_shows_its_traceback_and_leaves_no_run(train, tmp_path):
@@ -86,7 +100,7 @@ def test_plot_groups_seeds(run, tmp_path):
 
 def test_plot_labels_say_only_what_differs():
     flags = [{}, {"seed": 1}, {"algo": "iql", "data": "/far/a"}, {"algo": "iql", "data": "/far/b", "option": ("x=1",)}]
-    groups = group_seeds([StoredRun(Path("run"), Config(task="/far/mine.py:Mine", **own)) for own in flags])
+    groups = group_seeds([StoredRun(Path("run"), Config.of(task="/far/mine.py:Mine", **own)) for own in flags])
     assert {label: len(runs) for label, runs in groups.items()} == {
         "Mine ppo": 2,
         "Mine iql, data a": 1,

@@ -11,7 +11,9 @@ from train.networks import resnet
 
 
 def with_timm(images):
-    return pytest.importorskip("timm").create_model("resnet18.a1_in1k", pretrained=True).eval().forward_features(images)
+    import timm
+
+    return timm.create_model("resnet18.a1_in1k", pretrained=True).eval().forward_features(images)
 
 
 def with_torch_alone(images):
@@ -36,12 +38,11 @@ def with_torch_alone(images):
     return x
 
 
-@pytest.mark.parametrize(
-    "peer", [pytest.param(with_torch_alone, marks=pytest.mark.peers), pytest.param(with_timm, marks=pytest.mark.long)]
-)
+@pytest.mark.parametrize("peer", [with_torch_alone, pytest.param(with_timm, marks=pytest.mark.long)])
 @pytest.mark.parametrize("shape", [(64, 64), (75, 50)])
-def test_its_features_are_those_of_torch(shape, peer):
-    torch = pytest.importorskip("torch")
+def test_its_features_are_those_of_torch(torch, request, shape, peer):
+    if peer is with_timm:
+        request.getfixturevalue("timm")
     rgb = np.random.default_rng(0).random((3, *shape, 3), np.float32)
     standardised = (rgb - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     with torch.no_grad():

@@ -6,7 +6,7 @@ import pytest
 import slider
 
 import mjxsim
-from render.support.errors import UserError
+from render.common.errors import UserError
 from train.algorithms.common import Batch
 from train.config import Config
 from train.replay import samplers, shards, storage
@@ -35,8 +35,8 @@ def test_a_ring_holds_the_newest_rows(kind, tmp_path):
     ],
 )
 def test_each_value_of_the_flag_names_a_sampler_whose_stored_state_keeps_its_names(name, kind, stored):
-    config = Config(algo="sac", sampler=name)
-    sampler = samplers.named(config.sampler, np.zeros(8, int), worlds=2, slice_length=2)
+    config = Config.of(algo="sac", sampler=name)
+    sampler = samplers.named(config.replay.sampler, np.zeros(8, int), worlds=2, slice_length=2)
     assert type(sampler) is kind and sampler.state.keys() == stored
     assert sampler.uses_td_errors == (name == "prioritized")
 

@@ -1,9 +1,6 @@
 """Checkpoints on disk: retention, damage and newer formats."""
 
 import json
-import logging
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -45,15 +42,15 @@ def names(run):
 
 @pytest.fixture
 def saved(tmp_path):
-    run = StoredRun(tmp_path, Config())
+    run = StoredRun(tmp_path, Config.of())
     write(run, 8)
     write(run, 16)
     return run
 
 
 def test_the_last_two_are_kept_and_only_a_save_clears_unfinished_ones(saved):
-    (saved.checkpoints / "20.orbax-checkpoint-tmp").mkdir()
-    assert checkpoints.load(saved).step == 16 and names(saved) == ["16", "20.orbax", "8"]
+    (saved.checkpoints / ".20.tmp").mkdir()
+    assert checkpoints.load(saved).step == 16 and names(saved) == [".20.tmp", "16", "8"]
     write(saved, 100)
     assert names(saved) == ["100", "16"]
     write(saved, 108)
@@ -78,26 +75,8 @@ def test_a_kill_while_an_old_step_is_deleted_does_no_harm(saved):
 
 @pytest.mark.filterwarnings("error:checkpoint")
 def test_a_newer_format_asks_for_an_upgrade_and_is_left_alone(saved):
-    edit_manifest(saved.checkpoints / "16", format=3)
-    (saved.checkpoints / "16" / "arrays").rename(saved.checkpoints / "16" / "laid_out_otherwise")
-    with pytest.raises(ValueError, match=r"checkpoint format 3.*upgrade mjxsim"):
+    edit_manifest(saved.checkpoints / "16", format=4)
+    (saved.checkpoints / "16" / "arrays.npz").rename(saved.checkpoints / "16" / "laid_out_otherwise")
+    with pytest.raises(ValueError, match=r"checkpoint format 4.*upgrade mjxsim"):
         checkpoints.load_for_resuming(saved)
     assert names(saved) == ["16", "8"]
-
-
-def test_saving_and_loading_leave_the_log_level_alone(saved, caplog):
-    with caplog.at_level(logging.WARNING, "absl"):
-        write(saved, 24)
-        checkpoints.load(saved)
-        assert logging.getLogger("absl").level == logging.WARNING
-
-
-@pytest.mark.slow
-def test_importing_silences_no_logger_and_hides_no_module():
-    program = """
-import logging, sys, absl.logging
-logging.getLogger("absl").setLevel(logging.INFO)
-import train.runs.checkpoints, train.runs.logs
-assert logging.getLogger("absl").level == logging.INFO and "torch" not in sys.modules
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)

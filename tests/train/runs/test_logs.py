@@ -1,5 +1,8 @@
 """Damage to metrics.jsonl costs only the rows that it touches."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from tensorboardX import SummaryWriter
@@ -56,3 +59,9 @@ def test_a_users_own_events_are_kept(tmp_path):
     (tmp_path / "events.out.tfevents.1700000000.mjxsim").touch()
     Log(tmp_path, 0).close()
     assert mine.exists() and len(list(tmp_path.glob("events.*"))) == 2
+
+
+@pytest.mark.slow
+def test_importing_neither_loads_nor_hides_torch():
+    program = "import sys, train.runs.logs; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], check=True)

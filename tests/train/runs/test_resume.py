@@ -1,6 +1,5 @@
 """A run that is stopped in every way logs what an unbroken one logs."""
 
-import dataclasses
 import json
 import shutil
 import signal
@@ -11,10 +10,9 @@ from pathlib import Path
 
 import pytest
 import slider
-from commands import stop, untimed
+from commands import cli, stop, untimed
 from tensorboardX.proto.event_pb2 import Event
 
-from train.commands.train import main
 from train.defaults import resumed
 from train.runs import checkpoints
 from train.runs.logs import read_rows
@@ -41,7 +39,7 @@ def test_kills_a_full_disk_and_damage_lose_nothing(train, run, tmp_path):
     while not (len(read_rows(folder)) > 4 and list(saved.glob("*tmp"))):  # in the middle of saving
         assert process.poll() is None, process.stdout.read()
     with pytest.raises(ValueError, match="another process"):
-        main(list(map(str, resume)))
+        cli("train", *resume)
     stop(process, signal.SIGKILL, lambda: True)
 
     # A limit on the size of files stands in for a full disk.
@@ -68,8 +66,8 @@ def test_kills_a_full_disk_and_damage_lose_nothing(train, run, tmp_path):
 
     assert untimed(folder) == untimed(run)
     assert (folder / "eval.json").read_text() == (run / "eval.json").read_text()
-    logged = [(event.step, {value.tag for value in event.summary.value}) for event in events(folder)][1:]
-    assert logged == [(row["step"], row.keys() - {"step"}) for row in read_rows(folder)]
+    logged = [(event.step, value.tag) for event in events(folder) for value in event.summary.value]
+    assert logged == [(row["step"], name) for row in read_rows(folder) for name in row if name != "step"]
 
 
 def test_changes_are_refused(train, run, tmp_path):
@@ -87,19 +85,19 @@ def test_changes_are_refused(train, run, tmp_path):
     ):
         (folder / "config.json").write_text(json.dumps(config | change))
         with pytest.raises(ValueError, match=words):
-            main(["--out", str(folder), "--resume", *flags])
+            cli("train", "--out", str(folder), "--resume", *flags)
         assert json.loads((folder / "config.json").read_text()) == config | change
     (folder / "config.json").write_text(json.dumps(config))
     shutil.rmtree(folder / "checkpoints")
     with pytest.raises(ValueError, match="would erase the logs"):
-        main(["--out", str(folder), "--resume"])
+        cli("train", "--out", str(folder), "--resume")
     assert (folder / "metrics.jsonl").read_bytes() == before
 
 
 def test_a_run_keeps_the_engine_that_it_got(run):
     config = StoredRun.open(run).config
-    assert config.physics == "mjx"
-    in_c = dataclasses.replace(config, physics="mujoco")
+    assert config.world.physics == "mjx"
+    in_c = config.replace(physics="mujoco")
     assert resumed(in_c, {}) == resumed(in_c, {"physics": "auto"}) == in_c
     with pytest.raises(ValueError, match="--physics was 'mujoco'"):
         resumed(in_c, {"physics": "mjx"})
@@ -117,18 +115,18 @@ def test_a_project_can_move(train, run, tmp_path, capsys):
 
     (_, originals), (folder, (task, scene)) = project("first"), project("second")
     config = StoredRun.open(folder).config
-    assert (config.task, config.scene) == (f"{task}:Mine", scene)
-    assert StoredRun.open(shutil.copytree(folder, tmp_path / "alone" / "a" / "b")).config.scene == originals[1]
+    assert (config.world.task, config.world.scene) == (f"{task}:Mine", scene)
+    assert StoredRun.open(shutil.copytree(folder, tmp_path / "alone" / "a" / "b")).config.world.scene == originals[1]
 
     Path(task).write_text(train.task.read_text() + "    substeps = 20\n")
     with pytest.raises(ValueError, match=r"the task changed.*--task"):
-        main(["export", str(folder), "--out", str(tmp_path / "policy")])
+        cli("train", "export", str(folder), "--out", str(tmp_path / "policy"))
     for file in (task, originals[0]):
         Path(file).unlink()
     with pytest.raises(ValueError, match=r"my_task.py is gone.*--task"):
-        main(["eval", str(folder)])
-    main(["--out", str(folder), "--resume", "--task", f"{folder}/task.py:Mine"])
-    assert "has taken all its steps" in capsys.readouterr().out and StoredRun.open(folder).config.task.endswith(
+        cli("train", "eval", str(folder))
+    cli("train", "--out", str(folder), "--resume", "--task", f"{folder}/task.py:Mine")
+    assert "has taken all its steps" in capsys.readouterr().out and StoredRun.open(folder).config.world.task.endswith(
         "a/task.py:Mine"
     )
     assert (folder / "eval.json").read_text() == (run / "eval.json").read_text()
@@ -136,7 +134,7 @@ def test_a_project_can_move(train, run, tmp_path, capsys):
 
 def test_a_mistake_leaves_no_run_behind(tmp_path):
     with pytest.raises(ValueError, match="no such scene"):
-        main(["--scene", "gone.xml", "--out", str(tmp_path / "run")])
+        cli("train", "--scene", "gone.xml", "--out", str(tmp_path / "run"))
     assert not list(tmp_path.iterdir())
 
 
@@ -151,5 +149,5 @@ def test_a_task_file_as_users_write_it(tmp_path):
         "    def evaluate(self, *arguments): return 0.0, False, {}, arguments[-1]\n"
     )
     with pytest.raises(ValueError, match=r'info\["success"\]'):
-        main(["--task", f"{tmp_path / 'task.py'}:Mine", "--option", "fence=0.5", "--out", str(tmp_path / "run")])
+        cli("train", "--task", f"{tmp_path / 'task.py'}:Mine", "--option", "fence=0.5", "--out", str(tmp_path / "run"))
     assert not (tmp_path / "run").exists()

@@ -16,7 +16,7 @@ from mujoco import mjx
 
 import mjxsim
 import render
-from mjxsim import env_state
+from mjxsim.env import state as env_state
 from train.runs import migrations, schema
 
 MANIFEST = schema.Manifest(network="keypoints", learner="sac", engine="mjx", devices=1)

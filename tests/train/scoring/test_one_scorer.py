@@ -1,5 +1,6 @@
 """A run, its export and a function get the same episodes, in the world that the run was trained in."""
 
+import dataclasses
 import json
 import pickle
 import shutil
@@ -8,13 +9,14 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import slider
+from commands import cli
 
 import mjxsim
 import render
 import train
-from render.support.errors import UserError
-from train.commands import evaluate
-from train.worlds import World
+from render.common.errors import UserError
+from train.config import WorldConfig
+from train.world import found_in, stored_in
 
 pytestmark = pytest.mark.usefixtures("cpu")
 TASK = """import slider
@@ -107,15 +109,16 @@ def test_nothing_in_a_policys_folder_is_unpickled_when_the_task_is_named(tmp_pat
 def test_json_never_replaces_anything_but_scores(tmp_path):
     (tmp_path / "meta.json").write_text('{"means": []}')
     with pytest.raises(UserError, match="holds something other than scores"):
-        evaluate.main(["run", "--json", str(tmp_path / "meta.json")])
+        cli("train", "eval", "run", "--json", str(tmp_path / "meta.json"))
 
 
 def test_a_world_holds_no_path_of_this_machine(tmp_path):
-    world = World("/home/alice/task.py:Mine", [f"robot={tmp_path}/go2.xml", "size=3"], f"{tmp_path}/scenes/a.xml")
-    stored = world.stored_in(tmp_path / "data")
-    assert stored[:3] == ("task.py:Mine", ["robot=$HERE/../go2.xml", "size=3"], "../scenes/a.xml")
-    assert stored.found_in(tmp_path / "data")[1:] == world[1:]
-    assert world._replace(scene="/srv/alice/a.xml").stored_in(tmp_path).scene == "a.xml"
+    options = (f"robot={tmp_path}/go2.xml", "size=3")
+    world = WorldConfig("/home/alice/task.py:Mine", f"{tmp_path}/scenes/a.xml", options)
+    stored = stored_in(world, tmp_path / "data")
+    assert stored == WorldConfig("task.py:Mine", "../scenes/a.xml", ("robot=$HERE/../go2.xml", "size=3"))
+    assert found_in(stored, tmp_path / "data") == dataclasses.replace(world, task="task.py:Mine")
+    assert stored_in(dataclasses.replace(world, scene="/srv/alice/a.xml"), tmp_path).scene == "a.xml"
 
 
 @pytest.mark.slow

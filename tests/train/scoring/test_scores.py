@@ -14,8 +14,8 @@ from websockets import ConnectionClosed
 from websockets.sync.server import serve
 
 import train
-import train.worlds
-from render.support.errors import UserError
+import train.world
+from render.common.errors import UserError
 from train.scoring.report import scores_of, success_interval
 from train.serve import pack
 
@@ -48,7 +48,7 @@ def scripted_server(answer):
 @pytest.mark.parametrize(("successes", "episodes"), [(0, 5), (5, 5), (37, 128)])
 def test_the_interval_is_wilsons(successes, episodes):
     expected = stats.binomtest(successes, episodes).proportion_ci(method="wilson")
-    np.testing.assert_allclose(success_interval(successes / episodes, episodes), expected, atol=1e-6)
+    np.testing.assert_allclose(success_interval(successes, episodes), expected, atol=1e-6)
 
 
 def test_an_episode_that_diverged_is_a_failure_and_has_no_info():
@@ -177,10 +177,10 @@ def test_a_faulty_server_is_named_and_finished_episodes_are_kept(tmp_path, fault
 def one_world():
     """Builds the environment once, so that it compiles once."""
     made = []
-    make_env = train.worlds.make_env
+    make_env = train.world.make_env
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            "train.worlds.make_env",
-            lambda *arguments: made[0] if made else made.append(make_env(*arguments)) or made[0],
+            "train.world.make_env",
+            lambda *given, **named: made[0] if made else made.append(make_env(*given, **named)) or made[0],
         )
         yield

@@ -24,7 +24,7 @@ _SAME_GAP = 0.05  # A share of the face's gap.
 
 
 def plane_box(plane: Geoms, box: Geoms) -> Manifolds:
-    """Contacts at the lower corner of each of the box's four long diagonals."""
+    """Return contacts at the lower corner of each of the box's four long diagonals."""
     normal = plane.mat[:, None, :, 2]
     top_corners = constant(np.c_[_SQUARE, np.ones(4)])
     corner = barrier(la.mat_vec(box.mat[:, None], box.size[:, None] * top_corners))
@@ -35,7 +35,7 @@ def plane_box(plane: Geoms, box: Geoms) -> Manifolds:
 
 
 def separations(a: Geoms, b: Geoms) -> Array:
-    """(pairs, 15, worlds): the gap along each face normal of a, of b, and each cross product of their edges."""
+    """Compute (pairs, 15, worlds): the gap along each face normal of a, of b, and each cross product of their edges."""
     rotation = barrier(la.mat_mul(_transpose(a.mat), b.mat))  # From b's frame to a's.
     offset_in_a = barrier(la.mat_t_vec(a.mat, b.pos - a.pos))
     offset_in_b = barrier(la.mat_t_vec(b.mat, b.pos - a.pos))
@@ -47,7 +47,7 @@ def separations(a: Geoms, b: Geoms) -> Array:
 
 
 def box_box(a: Geoms, b: Geoms, separations: Array, margin: Array) -> Manifolds:
-    """Contacts along the axis of least overlap, given the pairs' `separations` and `margin` (pairs, worlds)."""
+    """Return contacts along the axis of least overlap, given the pairs' `separations` and `margin` (pairs, worlds)."""
     face_gap, face_axis = la.max_and_argmax(separations[:, :_FACE_AXES], 1)
     edge_gap, edge_axis = la.max_and_argmax(separations[:, _FACE_AXES:], 1)
     face = _face_contact(a, b, face_axis, margin)
@@ -61,7 +61,7 @@ def box_box(a: Geoms, b: Geoms, separations: Array, margin: Array) -> Manifolds:
 
 
 def _sign(x: Array) -> Array:
-    """-1 or 1, never zero."""
+    """Return -1 or 1, never zero."""
     return jnp.where(x < 0, -1.0, 1.0).astype(x.dtype)
 
 
@@ -70,14 +70,14 @@ def _transpose(mat: Array) -> Array:
 
 
 def _select(condition: Array, if_true: T, if_false: T) -> T:
-    """One record or the other, by a condition (pairs, worlds)."""
+    """Return one record or the other, by a condition (pairs, worlds)."""
     return jax.tree.map(
         lambda x, y: jnp.where(jnp.expand_dims(condition, range(1, x.ndim - 1)), x, y), if_true, if_false
     )
 
 
 def _edge_separations(size_a: Array, size_b: Array, rotation: Array, offset: Array) -> Array:
-    """(pairs, 3, 3, worlds): the gap along the cross product of a's axis i and b's axis j, all in a's frame."""
+    """Compute (pairs, 3, 3, worlds): the gap along the cross product of a's axis i and b's axis j, all in a's frame."""
 
     def by_axis_of_a(x: Array, order: tuple[int, ...]) -> Array:
         return take(x, order, 1)[:, :, None]
@@ -96,13 +96,13 @@ def _edge_separations(size_a: Array, size_b: Array, rotation: Array, offset: Arr
 
 
 def _cycle_to_front(axis: Array) -> Array:
-    """The permutation matrix that cycles `axis` (pairs, worlds) to the front."""
+    """Compute the permutation matrix that cycles `axis` (pairs, worlds) to the front."""
     shift = (np.arange(3) - np.arange(3)[:, None]) % 3
     return shift[..., None] == axis[:, None, None]
 
 
 def _clip_face(centre: Array, u: Array, v: Array, half_size: Array) -> tuple[Array, Array]:
-    """Twelve points, and which of them are corners of the part of the face centre ± u ± v that lies over a rectangle.
+    """Clip the face centre ± u ± v to a rectangle. Returns twelve points, and which of them are corners.
 
     Component 0 is the height; the rectangle spans ± `half_size` in the other two. Shapes are (pairs, 1, 3, worlds).
     """
@@ -130,7 +130,7 @@ def _clip_face(centre: Array, u: Array, v: Array, half_size: Array) -> tuple[Arr
 
 
 def _face_contact(a: Geoms, b: Geoms, axis: Array, margin: Array) -> Manifolds:
-    """The incident face, clipped to the reference face whose normal is `axis` (0-2 on a, 3-5 on b)."""
+    """Compute the incident face, clipped to the reference face whose normal is `axis` (0-2 on a, 3-5 on b)."""
     on_a = axis < 3
     reference = barrier(_select(on_a, a, b))
     incident = barrier(_select(on_a, b, a))
@@ -162,7 +162,7 @@ def _face_contact(a: Geoms, b: Geoms, axis: Array, margin: Array) -> Manifolds:
 
 
 def _edge_contact(a: Geoms, b: Geoms, axis: Array, gap: Array) -> Manifolds:
-    """One point, midway between an edge of a along its axis `axis // 3` and one of b along its axis `axis % 3`."""
+    """Find the point midway between an edge of a along its axis `axis // 3` and one of b along `axis % 3`."""
     one_hot_a = np.arange(3)[:, None] == jax.lax.div(axis, 3)[:, None]
     one_hot_b = np.arange(3)[:, None] == jax.lax.rem(axis, 3)[:, None]
     along_a = barrier(la.mat_vec(a.mat, one_hot_a))

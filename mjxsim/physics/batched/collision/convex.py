@@ -18,7 +18,7 @@ from mjxsim.physics.batched.collision.geometry import (
 )
 from mjxsim.physics.batched.collision.hulls import Hulls, Shapes
 from mjxsim.physics.batched.collision.manifold import OUTLINE_POINTS
-from mjxsim.physics.model import Model
+from mjxsim.physics.model.shared import Model
 
 _TILT = 0.04  # A face or an edge within this many radians of square to the normal touches as a whole.
 _OFF_CENTRE = constant([0.0031, -0.0017, 0.0023])  # Keeps the first search direction off every axis of symmetry.
@@ -27,7 +27,7 @@ _TOLERANCE = 1e-6  # Of the depth, in metres, for the smallest shapes. It grows 
 
 
 def collide(m: Model, pairs: np.ndarray, first: Geoms, second: Geoms, margin: Array) -> Manifolds:
-    """Four points a pair, the deepest first. In each of the (pairs, 2) geoms, a plane comes first."""
+    """Return four points a pair, the deepest first. In each of the (pairs, 2) geoms, a plane comes first."""
     worlds = first.pos.shape[-1]
     shapes = Shapes(m, np.unique(pairs))
     b = shapes.hulls(pairs[:, 1], second)
@@ -63,7 +63,7 @@ def collide(m: Model, pairs: np.ndarray, first: Geoms, second: Geoms, margin: Ar
 
 
 def _planes_as_cubes(hulls: Hulls, is_plane: np.ndarray, other: Geoms) -> Hulls:
-    """The hulls with each plane replaced by a cube under the bounding box of the shape that it meets."""
+    """Compute the hulls with each plane replaced by a cube under the bounding box of the shape that it meets."""
     if not is_plane.any():
         return hulls
     normal = hulls.mat[:, :, 2]
@@ -74,13 +74,13 @@ def _planes_as_cubes(hulls: Hulls, is_plane: np.ndarray, other: Geoms) -> Hulls:
 
 
 def _collide_pair(shapes: Shapes, a: Hulls, b: Hulls, margin: Array, least_size: Array, near: Array) -> Manifolds:
-    """One pair's manifold, without the leading axis. `least_size` is the least half-size of its bounding boxes."""
+    """Find one pair's manifold, with no leading axis. `least_size` is the least half-size of its bounding boxes."""
     origin = b.pos  # Near the contact, so that little is lost to rounding.
     a = a._replace(pos=a.pos - origin)
     b = b._replace(pos=0 * origin)
 
     def support_a(direction: Array) -> Array:
-        """Grown by the margin, so that shapes within it overlap."""
+        """Grow the shape by the margin, so that shapes within it overlap."""
         return shapes.support(a, direction[None])[0] + direction * (a.radius + margin[None])
 
     def support_b(direction: Array) -> Array:
@@ -114,13 +114,13 @@ def _collide_pair(shapes: Shapes, a: Hulls, b: Hulls, margin: Array, least_size:
 
 
 def _interior_point(hull: Hulls, towards: Array) -> Array:
-    """The point of a hull's core that is nearest to `towards`."""
+    """Find the point of a hull's core that is nearest to `towards`."""
     local = la.mat_t_vec(hull.mat, towards - hull.pos)
     return hull.pos + la.mat_vec(hull.mat, jnp.clip(local, -hull.core, hull.core))
 
 
 def _outline(shapes: Shapes, hull: Hulls, frame: Array, side: int) -> Array:
-    """The face, edge or corner that a hull shows along `side` times the normal, in the contact's frame.
+    """Compute the face, edge or corner that a hull shows along `side` times the normal, in the contact's frame.
 
     Its points are the hull's furthest along a ring of directions, each tilted a little from the normal.
     """

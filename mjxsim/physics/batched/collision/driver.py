@@ -1,4 +1,4 @@
-"""The collision driver: it sends each group of pairs to its collision function, and puts the contacts in order."""
+"""Collision driver: it sends each group of pairs to its collision function, and puts the contacts in order."""
 
 from collections.abc import Callable
 
@@ -15,11 +15,11 @@ from mjxsim.physics.batched.collision import boxes, convex
 from mjxsim.physics.batched.collision.geometry import MANIFOLD_POINTS, Z_AXIS, Contacts, Geoms, Manifolds
 from mjxsim.physics.batched.collision.pairs import Group, slot_geoms
 from mjxsim.physics.batched.dynamics.kinematics import Poses, local_to_global
-from mjxsim.physics.model import Model
+from mjxsim.physics.model.shared import Model
 
 
 def collide(m: Model, groups: list[Group], margin: Array, poses: Poses) -> Contacts:
-    """The contact of every slot, given the slots' `margin` (slots, worlds): `mj_collision`."""
+    """Compute the contact of every slot, given the slots' `margin` (slots, worlds): `mj_collision`."""
     ids = np.unique(slot_geoms(groups))
     pos, mat = local_to_global(poses, m.geom_bodyid[ids], take(m.geom_pos, ids), take(m.geom_quat, ids))
     size = take(m.geom_size, ids)
@@ -60,7 +60,7 @@ def _is_convex_mesh(group: Group) -> bool:
 
 
 def _manifold_slots(group: Group, spare: int) -> np.ndarray:
-    """The slot of each point of a group's manifolds, or `spare` for those that MJX's layout has no room for."""
+    """Compute the slot of each point of a group's manifolds, or `spare` for those that MJX's layout has no room for."""
     point = np.arange(MANIFOLD_POINTS)
     return np.where(point < group.points, group.first_slots[:, None] + point, spare).ravel()
 
@@ -82,7 +82,7 @@ def _collide_group(m: Model, group: Group, a: Geoms, b: Geoms, margin: Array) ->
 
 
 def _round_with_box(m: Model, group: Group, a: Geoms, b: Geoms, margin: Array) -> Contacts:
-    """MJX finds only where a sphere or a capsule penetrates a box, so it is given one that is wider by the margin."""
+    """Collide with a box that is wider by the margin, since MJX finds only where a sphere or a capsule penetrates."""
     widening = margin[:, None] * la.constant([[1, 0, 0]])
     contacts = _collide_with_mjx(m, group, a._replace(size=a.size + widening), b)
     margin = jnp.repeat(margin, group.points, 0)
@@ -90,7 +90,7 @@ def _round_with_box(m: Model, group: Group, a: Geoms, b: Geoms, margin: Array) -
 
 
 def _bounding_sphere_gap(m: Model, group: Group, a: Geoms, b: Geoms) -> Array:
-    """(pairs, worlds): a lower bound on each pair's distance."""
+    """Compute (pairs, worlds): a lower bound on each pair's distance."""
     between = b.pos - a.pos
     if group.key.types[0] == GeomType.PLANE:
         distance = la.dot(between, a.mat[:, :, 2])
@@ -101,7 +101,7 @@ def _bounding_sphere_gap(m: Model, group: Group, a: Geoms, b: Geoms) -> Array:
 
 
 def _if_near(gap: Array, margin: Array, points: int, narrow_phase: Callable[[], Contacts]) -> Contacts:
-    """The narrow phase's contacts, run only if some world needs it. What a world gets depends on its own gaps alone."""
+    """Run the narrow phase only if some world needs it. What a world gets depends on its own gaps alone."""
     near = barrier(gap < margin)
     pairs, worlds = gap.shape
 
@@ -121,7 +121,7 @@ def _if_near(gap: Array, margin: Array, points: int, narrow_phase: Callable[[], 
 
 
 def _collide_with_mjx(m: Model, group: Group, a: Geoms, b: Geoms) -> Contacts:
-    """The contacts that MJX's collision function for these shapes finds."""
+    """Compute the contacts that MJX's collision function for these shapes finds."""
     collision_fn = collision_driver._COLLISION_FUNC[group.key.types]
 
     def one_world(model: mjx.Model, pos: Array, mat: Array, size: Array) -> tuple[Array, Array, Array]:

@@ -1,4 +1,4 @@
-"""The records that collision functions take and return, and the frame of a contact."""
+"""Records that collision functions take and return, and the frame of a contact."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ class Geoms(NamedTuple):
 
 
 class Manifolds(NamedTuple):
-    """The contact points of some pairs. A pair's points share a normal."""
+    """Contact points of some pairs. A pair's points share a normal."""
 
     dist: Array  # (pairs, points, worlds)
     pos: Array  # (pairs, points, 3, worlds)
@@ -40,12 +40,12 @@ class Contacts(NamedTuple):
 
 
 def axis_off_normal(normal: Array) -> Array:
-    """MuJoCo's choice of a world axis that is far from parallel to `normal`."""
+    """Return MuJoCo's choice of a world axis that is far from parallel to `normal`."""
     return jnp.where(jnp.abs(la.part(normal, 1)) < 0.5, Y_AXIS, Z_AXIS)
 
 
 def contact_frames(normal: Array, tangent: Array) -> Array:
-    """(..., 3, 3, worlds) with rows normal, tangent, tangent: `mju_makeFrame`."""
+    """Compute (..., 3, 3, worlds) with rows normal, tangent, tangent: `mju_makeFrame`."""
     given = la.inner(tangent, tangent) > 0.25
     tangent = barrier(jnp.where(given, tangent, axis_off_normal(normal)))
     tangent = barrier(tangent - normal * la.inner(normal, tangent))

@@ -9,16 +9,16 @@ import numpy as np
 from mujoco.mjx import GeomType
 
 from mjxsim.physics import algebra as la
-from mjxsim.physics import substitutes
 from mjxsim.physics.algebra import Array, barrier, constant, times_mask
 from mjxsim.physics.batched.collision.geometry import Geoms
-from mjxsim.physics.model import Model
+from mjxsim.physics.model import convex_meshes
+from mjxsim.physics.model.shared import Model
 
 _CUBE = np.array(list(np.ndindex(2, 2, 2))) * 2.0 - 1
 _CORE = 0.8  # The share of a box's size that counts as well inside it.
 _VERTEX_CLASSES = (8, 64, 256)  # A search is compiled for each, so that a small hull does not pay for a large one.
 # Which of geom_size's entries scales each axis, where they are not simply in order.
-_SIZE_AXES = {**substitutes.SIZE_AXES, GeomType.CAPSULE: [1, 1, 1]}
+_SIZE_AXES = {**convex_meshes.SIZE_AXES, GeomType.CAPSULE: [1, 1, 1]}
 
 
 class Hulls(NamedTuple):
@@ -33,7 +33,7 @@ class Hulls(NamedTuple):
 
 
 class Shapes:
-    """The unscaled vertices of some geoms, whose ids must be sorted. Geoms that differ only in scale share theirs."""
+    """Unscaled vertices of some geoms, whose ids must be sorted. Geoms that differ only in scale share theirs."""
 
     def __init__(self, m: Model, geoms: np.ndarray) -> None:
         self._m = m
@@ -51,7 +51,7 @@ class Shapes:
         self._class_of_shape = np.searchsorted(self._class_counts, counts)
 
     def hulls(self, ids: np.ndarray, geoms: Geoms) -> Hulls:
-        """The hulls of the geoms `ids`, which have the poses and sizes of `geoms`."""
+        """Compute the hulls of the geoms `ids`, which have the poses and sizes of `geoms`."""
         types = self._m.geom_type[ids]
         size_axes = np.array([_SIZE_AXES.get(geom_type, [0, 1, 2]) for geom_type in types])
         scale = la.sum_terms(constant(size_axes == i) * la.part(geoms.size, i) for i in range(3))
@@ -67,7 +67,7 @@ class Shapes:
         )
 
     def bounding_boxes(self, hulls: Hulls) -> Geoms:
-        """A box around each hull, along the hull's own axes."""
+        """Compute a box around each hull, along the hull's own axes."""
         low = constant(self.vertices.min(1))[hulls.shape]
         high = constant(self.vertices.max(1))[hulls.shape]
         centre = hulls.pos + la.mat_vec(hulls.mat, hulls.scale * (low + high) / 2)
@@ -75,14 +75,14 @@ class Shapes:
         return barrier(Geoms(centre, hulls.mat, size))
 
     def support(self, hull: Hulls, directions: Array) -> Array:
-        """The furthest vertex of one hull along each of (n, 3, worlds) directions. The rounding is left out."""
+        """Find the furthest vertex of one hull along each of (n, 3, worlds) directions. The rounding is left out."""
         local = barrier(la.mat_t_vec(hull.mat[None], directions) * hull.scale[None])
         searches = [functools.partial(self._furthest_vertex, count) for count in self._class_counts]
         vertex = jax.lax.switch(jnp.asarray(self._class_of_shape)[hull.shape], searches, hull.shape, local)
         return barrier(hull.pos[None] + la.mat_vec(hull.mat[None], vertex * hull.scale[None]))
 
     def _furthest_vertex(self, count: int, shape: Array, directions: Array) -> Array:
-        """Among the first `count` of a shape, in the shape's own frame."""
+        """Search the first `count` vertices of a shape, in the shape's own frame."""
         table = jnp.asarray(self.vertices[:, :count])
         vertices = barrier(jax.lax.dynamic_index_in_dim(table, shape, 0, keepdims=False))
         extent = barrier(la.dot(vertices[:, None, :, None], directions[None]))
@@ -94,8 +94,8 @@ class Shapes:
 def _unit_vertices(m: Model, geom_type: int, data_id: int) -> np.ndarray:
     if geom_type == GeomType.MESH:
         return np.asarray(m.shared.model._impl.mesh_convex[data_id].vert)
-    if geom_type in substitutes.SIZE_AXES:
-        return substitutes.unit_vertices(geom_type)
+    if geom_type in convex_meshes.SIZE_AXES:
+        return convex_meshes.unit_vertices(geom_type)
     if geom_type == GeomType.SPHERE:
         return np.zeros((1, 3))
     if geom_type == GeomType.CAPSULE:

@@ -21,7 +21,7 @@ _MISSED_SPACING = 1e-3
 
 
 class _Plane(NamedTuple):
-    """The plane that fits an outline; (1, 3, worlds)."""
+    """Plane that fits an outline; (1, 3, worlds)."""
 
     centre: Array
     normal: Array  # As long as twice the outline's area.
@@ -30,7 +30,7 @@ class _Plane(NamedTuple):
         return points[:, 0] - la.dot(points - self.centre, self.normal) / jnp.maximum(self.normal[:, 0], la.MINVAL)
 
     def is_face(self, spacing: Array) -> Array:
-        """Whether the outline has an area, which that of an edge or a corner has not."""
+        """Tell whether the outline has an area, which that of an edge or a corner has not."""
         return self.normal[:, 0] > spacing**2
 
 
@@ -40,7 +40,7 @@ class _Selection(NamedTuple):
 
 
 def select_points(points: Array, valid: Array, spacing: Array) -> tuple[Array, Array]:
-    """The lowest valid point, then three times the one farthest from those taken, if it is at least `spacing` away.
+    """Take the lowest valid point, then three times the one farthest from those taken, if it is `spacing` away.
 
     Args:
         points: (pairs, candidates, 3, worlds).
@@ -69,7 +69,7 @@ def select_points(points: Array, valid: Array, spacing: Array) -> tuple[Array, A
 def from_outlines(
     a: Array, b: Array, deepest: Array, depth: Array, margin: Array, spacing: Array
 ) -> tuple[Array, Array]:
-    """The manifold between two outlines. The larger is the reference, and the other is clipped to it.
+    """Compute the manifold between two outlines. The larger is the reference, and the other is clipped to it.
 
     Args:
         a: (OUTLINE_POINTS, 3, worlds), anticlockwise.
@@ -121,14 +121,14 @@ def _fit_plane(outline: Array) -> _Plane:
 
 
 def _inside_edges(outline: Array, points: Array) -> Array:
-    """(points, edges, worlds), positive on the inner side of each edge and zero for an edge of no length."""
+    """Compute (points, edges, worlds), positive on the inner side of each edge and zero for an edge of no length."""
     edge = (take(outline, _NEXT_POINT) - outline)[None]
     offset = points[:, None] - outline[None]
     return barrier(edge[..., 1, :] * offset[..., 2, :] - edge[..., 2, :] * offset[..., 1, :])
 
 
 def _clip_edges(incident: Array, reference: Array) -> tuple[Array, Array]:
-    """Where each incident edge enters the reference outline, then where each leaves it; and which edges cross it."""
+    """Find where each incident edge enters the reference outline, then where each leaves; and which cross it."""
     at_start = _inside_edges(reference, incident)
     at_end = take(at_start, _NEXT_POINT)
     crossing = at_start / jnp.where(at_start == at_end, 1, at_start - at_end)  # As a share of the incident edge.

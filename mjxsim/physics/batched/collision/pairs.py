@@ -1,4 +1,4 @@
-"""The candidate pairs of geoms, and the contact parameters of their slots."""
+"""Candidate pairs of geoms, and the contact parameters of their slots."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from mujoco.mjx._src.collision_types import FunctionKey
 
 from mjxsim.physics import algebra as la
 from mjxsim.physics.algebra import Array, take
-from mjxsim.physics.model import Model
+from mjxsim.physics.model.shared import Model
 
 _FIVE_FRICTIONS = (0, 0, 1, 2, 2)  # A geom's sliding, torsional and rolling friction, for a contact's directions.
 
@@ -26,7 +26,7 @@ class Group(NamedTuple):
 
     @property
     def stop(self) -> int:
-        """The slot after the last."""
+        """Slot after the last."""
         return self.start + self.points * len(self.geoms)
 
     @property
@@ -36,7 +36,7 @@ class Group(NamedTuple):
 
 
 class ContactParams(NamedTuple):
-    """The fields of mjx.Contact that do not change with the state; (slots, ..., worlds)."""
+    """Fields of mjx.Contact that do not change with the state; (slots, ..., worlds)."""
 
     includemargin: Array
     friction: Array
@@ -46,7 +46,7 @@ class ContactParams(NamedTuple):
 
 
 def groups(m: Model) -> list[Group]:
-    """The pairs that may collide, in MJX's order."""
+    """List the pairs that may collide, in MJX's order."""
     if not (m.enabled("contact") and m.enabled("constraint")):
         return []
     by_key = collision_driver._geom_groups(m.shared.colliding(m.shared.model))
@@ -62,12 +62,12 @@ def groups(m: Model) -> list[Group]:
 
 
 def slot_geoms(groups: list[Group]) -> np.ndarray:
-    """(slots, 2): the geoms of each slot."""
+    """Compute (slots, 2): the geoms of each slot."""
     return np.concatenate([np.repeat(group.geoms, group.points, 0) for group in groups])
 
 
 def contact_params(m: Model, groups: list[Group]) -> ContactParams:
-    """Each slot's parameters: those that a <pair> states, or else its two geoms' combined."""
+    """Compute each slot's parameters: those that a <pair> states, or else its two geoms' combined."""
     pair_ids = np.concatenate([np.repeat(group.pair_ids, group.points) for group in groups])
     explicit_slots = np.flatnonzero(pair_ids >= 0)
     stated = ContactParams(
@@ -86,7 +86,7 @@ def contact_params(m: Model, groups: list[Group]) -> ContactParams:
 
 
 def _combine(m: Model, geoms: np.ndarray) -> ContactParams:
-    """The parameters of two geoms, combined by MuJoCo's rules."""
+    """Compute the parameters of two geoms, combined by MuJoCo's rules."""
     xp = la.array_module(m.geom_friction, m.geom_solref)
     first, second = geoms.T
     # A geom of higher priority takes both sides of every combination.

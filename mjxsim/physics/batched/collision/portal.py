@@ -29,7 +29,7 @@ _APART = 5
 
 
 class Penetration(NamedTuple):
-    """The overlap of two shapes."""
+    """Overlap of two shapes."""
 
     depth: Array  # Negative where the shapes are apart.
     normal: Array  # From a to b.
@@ -45,7 +45,7 @@ class _Search(NamedTuple):
 
 
 def penetration(a: Support, b: Support, interior: Array, wanted: Array, tolerance: Array) -> Penetration:
-    """The least overlap of two shapes.
+    """Find the least overlap of two shapes.
 
     Args:
         a: the first shape.
@@ -77,7 +77,7 @@ def penetration(a: Support, b: Support, interior: Array, wanted: Array, toleranc
 
 
 def _add_vertex(a: Support, b: Support, interior: Array, tolerance: Array, search: _Search) -> _Search:
-    """One iteration: the furthest point of b - a along the search direction replaces a vertex of the portal."""
+    """Take one iteration: the furthest point of b - a along the search direction replaces a vertex of the portal."""
     on_a = a(-search.direction)
     vertex = barrier(la.join([b(search.direction) - on_a, on_a]))
     v1, v2, v3, v4 = (x[:3] for x in (*search.portal, vertex))
@@ -104,7 +104,7 @@ def _add_vertex(a: Support, b: Support, interior: Array, tolerance: Array, searc
 
 
 def _vertex_to_replace(phase: Array, vertices: tuple[Array, Array, Array], divider: Array) -> tuple[Array, Array]:
-    """Which vertex the new point replaces, and whether the ray passes between it and the first two.
+    """Find which vertex the new point replaces, and whether the ray passes between it and the first two.
 
     `divider` is the normal of the plane through the ray and the new point. The first two vertices are set out in the
     order that winds towards the origin.
@@ -118,7 +118,7 @@ def _vertex_to_replace(phase: Array, vertices: tuple[Array, Array, Array], divid
 
 
 def _next_direction(phase: Array, portal: Array, interior: Array) -> tuple[Array, Array]:
-    """The unit direction to search in, and where the vertices were too degenerate to give one."""
+    """Find the unit direction to search in, and where the vertices were too degenerate to give one."""
     v1, v2, v3 = portal[:, :3]
     apex = jnp.where(phase[None] == _REFINING, v3, interior)
     normal = barrier(la.cross(v1 - apex, v2 - apex))
@@ -129,7 +129,7 @@ def _next_direction(phase: Array, portal: Array, interior: Array) -> tuple[Array
 
 
 def _contact_point(portal: Array, interior: Array) -> Array:
-    """The point midway between the shapes, by the barycentric weights of the ray in the portal."""
+    """Find the point midway between the shapes, by the barycentric weights of the ray in the portal."""
     vertices = portal[:, :3]
     opposite = la.cross(take(vertices, (1, 2, 0)), take(vertices, (2, 0, 1)))
     weights = jnp.abs(la.dot(opposite, interior[None])) + _LEAST_WEIGHT

@@ -13,12 +13,12 @@ from mjxsim.physics.batched.constraints.rows import Rows
 from mjxsim.physics.batched.dynamics.kinematics import BALL, Poses
 from mjxsim.physics.batched.dynamics.rigid_body import Velocities
 from mjxsim.physics.batched.dynamics.transmission import Transmission
-from mjxsim.physics.model import Model
+from mjxsim.physics.model.shared import Model
 from mjxsim.physics.substeps import Motion
 
 
 class Constrained(NamedTuple):
-    """The ids of what has each kind of scalar constraint. A kind that is disabled has none."""
+    """Ids of what has each kind of scalar constraint. A kind that is disabled has none."""
 
     equalities: np.ndarray
     friction_dofs: np.ndarray
@@ -55,7 +55,7 @@ def make_rows(
     velocities: Velocities,
     eq_active: Array,
 ) -> list[Rows]:
-    """The rows of each kind that the model has: `mj_makeConstraint` without the contacts."""
+    """Make the rows of each kind that the model has: `mj_makeConstraint` without the contacts."""
     kinds = []
     if ids.equalities.size:
         parts = equality.connects_and_welds(m, poses, world_cdof, velocities, motion.qvel, eq_active)
@@ -75,7 +75,7 @@ def make_rows(
 
 
 def efc_force(ids: Constrained, row_forces: list[Array]) -> list[Array]:
-    """The parts of mjx.Data's efc_force, from the forces of the kinds that `make_rows` gave.
+    """Compute the parts of mjx.Data's efc_force, from the forces of the kinds that `make_rows` gave.
 
     MJX has rows only for the dofs that need them, and counts a limit's force as positive.
     """

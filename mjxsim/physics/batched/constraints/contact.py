@@ -18,8 +18,8 @@ from mjxsim.physics.batched.collision.geometry import Contacts, contact_frames
 from mjxsim.physics.batched.collision.pairs import ContactParams
 from mjxsim.physics.batched.constraints import rows
 from mjxsim.physics.batched.constraints.friction_cones import friction_cone, is_elliptic
-from mjxsim.physics.geom_pairs import immovable_geoms
-from mjxsim.physics.model import Model, moved_by
+from mjxsim.physics.model.geom_pairs import immovable_geoms
+from mjxsim.physics.model.shared import Model, moved_by
 
 T = TypeVar("T")
 Blocks = TypeVar("Blocks")
@@ -51,7 +51,7 @@ class Cones(NamedTuple):
 
 
 def materials(m: Model, geoms: np.ndarray, params: ContactParams) -> Materials:
-    """The materials of the slots between `geoms` (slots, 2)."""
+    """Compute the materials of the slots between `geoms` (slots, 2)."""
     xp = la.array_module(*params, m.impratio)
     condim = _condim(m)[:, None]
     direction = np.arange(max(condim.max(), 3))
@@ -85,7 +85,7 @@ def materials(m: Model, geoms: np.ndarray, params: ContactParams) -> Materials:
 
 
 def allocate(m: Model, materials: Materials, like: Array) -> Cones:
-    """A buffer with room for every slot, for the worlds and dtype of `like`. Substeps reuse it without clearing it."""
+    """Make a buffer with room for every slot, for the worlds and dtype of `like`. Substeps reuse it uncleared."""
     slots, directions, _ = materials.scale.shape
 
     def zeros(*shape: int) -> Array:
@@ -95,7 +95,7 @@ def allocate(m: Model, materials: Materials, like: Array) -> Cones:
 
 
 def ranks(contacts: Contacts, materials: Materials) -> Array:
-    """(slots, worlds): how many contacts are active, up to and including each slot."""
+    """Count the active contacts up to and including each slot, as (slots, worlds)."""
     active = (contacts.dist < materials.margin[:, 0]).astype(contacts.dist.dtype)
     slots, worlds = active.shape
     if slots <= _COUNTED_AT_ONCE:
@@ -112,7 +112,7 @@ def ranks(contacts: Contacts, materials: Materials) -> Array:
 def pack(
     buffer: Cones, contacts: Contacts, materials: Materials, rank: Array, world_cdof: Array, qvel: Array, qacc: Array
 ) -> tuple[Cones, Array]:
-    """The constraints of the active contacts at acceleration `qacc`, and how many blocks the busiest world fills."""
+    """Pack the active contacts' constraints at acceleration `qacc`, and count the busiest world's blocks."""
 
     def fill(block: Array, cones: Cones) -> Cones:
         place = (block * BLOCK + np.arange(BLOCK))[:, None]
@@ -129,7 +129,7 @@ def pack(
 
 
 def store_block(blocks: T, index: Array, block: T) -> T:
-    """Packed arrays with one block replaced."""
+    """Return packed arrays with one block replaced."""
 
     def store(packed: Array, new: Array) -> Array:
         return jax.lax.dynamic_update_index_in_dim(packed, new, index, 0, allow_negative_indices=False)
@@ -138,7 +138,7 @@ def store_block(blocks: T, index: Array, block: T) -> T:
 
 
 def fold_blocks(visit: Callable[[T, Array, Blocks], T], start: T, blocks: Blocks, count: Array | int) -> T:
-    """The result of `value = visit(value, index, that block of each array)` over the first `count` blocks."""
+    """Compute the result of `value = visit(value, index, that block of each array)` over the first `count` blocks."""
 
     def body(index: Array, value: T) -> T:
         def load(packed: Array) -> Array:
@@ -150,7 +150,7 @@ def fold_blocks(visit: Callable[[T, Array, Blocks], T], start: T, blocks: Blocks
 
 
 def efc_force(m: Model, rank: Array, residual: Array, weight: Array, scale: Array) -> Array:
-    """The contacts' rows of mjx.Data's efc_force, from the packed cones at the solution."""
+    """Compute the contacts' rows of mjx.Data's efc_force, from the packed cones at the solution."""
     condim = _condim(m)
     worlds = rank.shape[-1]
     packed = friction_cone(m, residual, weight, scale).efc_force().reshape(len(residual) * BLOCK, -1, worlds)
@@ -167,7 +167,7 @@ def efc_force(m: Model, rank: Array, residual: Array, weight: Array, scale: Arra
 def _constraints(
     contacts: Contacts, materials: Materials, used: Array, world_cdof: Array, qvel: Array, qacc: Array
 ) -> Cones:
-    """One block. Its inputs are (BLOCK, n, worlds), and a place that is not `used` gets no force."""
+    """Build one block from inputs (BLOCK, n, worlds). A place that is not `used` gets no force."""
     directions = materials.scale.shape[1]
     frame = contact_frames(contacts.normal, contacts.tangent)
     wrench = la.wrench(contacts.pos[:, None], frame)
@@ -190,12 +190,12 @@ def _constraints(
 
 
 def _condim(m: Model) -> np.ndarray:
-    """(slots,)"""
+    """Compute (slots,)"""
     return m.shared.start._impl.contact.dim
 
 
 def _rows_by_world(table: Array, row: Array) -> Array:
-    """Row `row[i, world]` of a table (rows, n, worlds or 1), as (i, n, worlds)."""
+    """Return row `row[i, world]` of a table (rows, n, worlds or 1), as (i, n, worlds)."""
     _, width, worlds = table.shape
     column = np.arange(width, dtype=np.int32)[:, None]
     world = np.arange(worlds, dtype=np.int32)

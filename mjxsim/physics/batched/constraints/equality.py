@@ -14,7 +14,7 @@ from mjxsim.physics.batched.constraints.rows import Rows, Softness, aref_and_wei
 from mjxsim.physics.batched.dynamics.kinematics import Poses, dof_positions
 from mjxsim.physics.batched.dynamics.rigid_body import Velocities
 from mjxsim.physics.batched.dynamics.transmission import Transmission, dof_or_tendon_row, dofs_then_tendons
-from mjxsim.physics.model import Model, moved_by
+from mjxsim.physics.model.shared import Model, moved_by
 
 # A connect or weld has two ends. An array over ends lists each constraint's first and then its second.
 _FIRST = slice(0, None, 2)
@@ -36,7 +36,7 @@ class _Error(NamedTuple):
 
 
 class _Ends(NamedTuple):
-    """The ends of some connects or welds."""
+    """Ends of some connects or welds."""
 
     body: np.ndarray  # (ends,)
     at_site: np.ndarray  # The indices of the ends that are sites.
@@ -46,7 +46,7 @@ class _Ends(NamedTuple):
 def connects_and_welds(
     m: Model, poses: Poses, world_cdof: Array, velocities: Velocities, qvel: Array, eq_active: Array
 ) -> list[Rows]:
-    """The connects' rows, three each, then the welds', six each. A kind that the model lacks is left out."""
+    """Compute the connects' rows, three each, then the welds', six each. A kind that the model lacks is left out."""
     kinds = []
     for eq_type in (mjx.EqType.CONNECT, mjx.EqType.WELD):
         ids = np.flatnonzero(m.eq_type == eq_type)
@@ -66,7 +66,7 @@ def connects_and_welds(
 def joint_and_tendon_couplings(
     m: Model, tendons: Transmission, qpos: Array, qvel: Array, eq_active: Array
 ) -> list[Rows]:
-    """The rows, if there are any, that make one joint or tendon a quartic polynomial of another."""
+    """Compute the rows, if there are any, that make one joint or tendon a quartic polynomial of another."""
     ids = np.concatenate([np.flatnonzero(m.eq_type == kind) for kind in (mjx.EqType.JOINT, mjx.EqType.TENDON)])
     if not ids.size:
         return []
@@ -96,7 +96,7 @@ def joint_and_tendon_couplings(
 
 
 def _equality_rows(m: Model, ids: np.ndarray, error: _Error, violation: Array, qvel: Array, eq_active: Array) -> Rows:
-    """`ids` gives the equality of each row."""
+    """Build the rows, whose equalities `ids` gives."""
     softness = Softness(take(m.eq_solref, ids), take(m.eq_solimp, ids), error.invweight)
     vel = barrier(la.dot(error.jacobian, qvel[None]))
     aref, weight = aref_and_weight(m, softness, error.pos, vel, violation)
@@ -120,7 +120,7 @@ def _ends(m: Model, ids: np.ndarray) -> _Ends:
 
 
 def _position_error(m: Model, ids: np.ndarray, poses: Poses, world_cdof: Array, velocities: Velocities) -> _Error:
-    """The vector from the second anchor to the first; (constraints, 3, ...)."""
+    """Compute the vector from the second anchor to the first; (constraints, 3, ...)."""
     ends = _ends(m, ids)
     columns = np.where(m.eq_type[ids, None] == mjx.EqType.WELD, _WELD_ANCHORS, _CONNECT_ANCHORS)
     local = m.eq_data[ids[:, None], columns].reshape(len(ends.body), 3, -1)
@@ -147,13 +147,13 @@ def _position_error(m: Model, ids: np.ndarray, poses: Poses, world_cdof: Array, 
 
 
 def _angular_as_quat(spatial: Array) -> Array:
-    """The quaternion (0, x, y, z) of a spatial vector's angular half."""
+    """Compute the quaternion (0, x, y, z) of a spatial vector's angular half."""
     xyz_mask = constant([0, 1, 1, 1])
     return barrier(xyz_mask * take(spatial, (0, 0, 1, 2), -2))
 
 
 def _rotation_error(m: Model, ids: np.ndarray, poses: Poses, velocities: Velocities) -> _Error:
-    """The vector part of the quaternion between a weld's two frames, times its torquescale; (welds, 3, ...)."""
+    """Compute the vector part of the quaternion between a weld's two frames, times its torquescale; (welds, 3, ...)."""
     ends = _ends(m, ids)
     relquat = take(m.eq_data, ids)[:, None, _WELD_RELQUAT]
     torquescale = take(m.eq_data, ids)[:, _WELD_TORQUESCALE]
@@ -164,7 +164,7 @@ def _rotation_error(m: Model, ids: np.ndarray, poses: Poses, velocities: Velocit
     second_inverse = la.conjugate(quat[_SECOND])
 
     def as_error(world_quats: Array) -> Array:
-        """(welds, n, 4, worlds) taken between the two frames and scaled, as the error is."""
+        """Compute (welds, n, 4, worlds) taken between the two frames and scaled, as the error is."""
         left = barrier(la.quat_mul(second_inverse[:, None], world_quats))
         both = barrier(la.quat_mul(left, first[:, None]))
         return part(both, 1, 4) * torquescale[:, None]

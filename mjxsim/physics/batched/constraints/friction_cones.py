@@ -9,7 +9,7 @@ from mujoco import mjx
 
 from mjxsim.physics import algebra as la
 from mjxsim.physics.algebra import Array, barrier, constant, part, take
-from mjxsim.physics.model import Model
+from mjxsim.physics.model.shared import Model
 
 
 class PyramidalCone:
@@ -38,19 +38,19 @@ class PyramidalCone:
         )
 
     def slope_and_curvature(self, rate: Array) -> tuple[Array, Array]:
-        """The cost's first and second derivatives as the residual changes at this rate."""
+        """Compute the cost's first and second derivatives as the residual changes at this rate."""
         rate = barrier(self._along_edges(rate))
         slope = la.dot(self.weight * rate, self.residual)
         curvature = la.dot(self.weight * rate, rate)
         return slope, curvature
 
     def efc_force(self) -> Array:
-        """The force along each edge."""
+        """Compute the force along each edge."""
         return -self.weight * self.residual
 
 
 class EllipticCone:
-    """The cost is half the weighted squared distance from the residual to the cone of those that need no force.
+    """Cone. The cost is half the weighted squared distance from the residual to the cone of those that need no force.
 
     A contact separates (MuJoCo's top zone), slides (the middle zone) or sticks (the bottom zone).
     """
@@ -97,7 +97,7 @@ class EllipticCone:
         return sticking + sliding + turning
 
     def slope_and_curvature(self, rate: Array) -> tuple[Array, Array]:
-        """The cost's first and second derivatives as the residual changes at this rate."""
+        """Compute the cost's first and second derivatives as the residual changes at this rate."""
         slip_rate = _friction_inner(self.residual, rate) * self.inverse_slip
         clearance_rate = _normal(rate) - self.mu * slip_rate
         turn_rate_squared = jnp.maximum(_friction_inner(rate, rate) - slip_rate**2, 0)
@@ -110,7 +110,7 @@ class EllipticCone:
         return slope[..., 0, :], curvature[..., 0, :]
 
     def efc_force(self) -> Array:
-        """The force along each direction."""
+        """Compute the force along each direction."""
         return -self.gradient() * self.scale
 
 
@@ -119,7 +119,7 @@ def is_elliptic(m: Model) -> bool:
 
 
 def friction_cone(m: Model, residual: Array, weight: Array, scale: Array) -> PyramidalCone | EllipticCone:
-    """The cost of some contacts under the model's kind of cone."""
+    """Compute the cost of some contacts under the model's kind of cone."""
     if is_elliptic(m):
         return EllipticCone(residual, weight, scale)
     return PyramidalCone(residual, weight, scale)
@@ -130,6 +130,6 @@ def _normal(x: Array) -> Array:
 
 
 def _friction_inner(a: Array, b: Array) -> Array:
-    """The inner product over the friction directions."""
+    """Compute the inner product over the friction directions."""
     directions = a.shape[-2]
     return la.inner(part(a, 1, directions), part(b, 1, directions))

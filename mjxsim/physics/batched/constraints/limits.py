@@ -10,17 +10,17 @@ from mjxsim.physics.batched.constraints import rows
 from mjxsim.physics.batched.constraints.rows import Rows, Softness
 from mjxsim.physics.batched.dynamics.kinematics import BALL, dof_positions
 from mjxsim.physics.batched.dynamics.transmission import Transmission
-from mjxsim.physics.model import Model
+from mjxsim.physics.model.shared import Model
 
 
 def dof_friction(m: Model, qvel: Array) -> Rows:
-    """A row for every dof. One without friction loss can exert no force."""
+    """Compute a row for every dof. One without friction loss can exert no force."""
     softness = Softness(m.dof_solref, m.dof_solimp, m.dof_invweight0)
     return _friction_rows(m, softness, jacobian=None, vel=qvel, frictionloss=m.dof_frictionloss)
 
 
 def tendon_friction(m: Model, tendons: Transmission, ids: np.ndarray, qvel: Array) -> Rows:
-    """A row for each of these tendons."""
+    """Compute a row for each of these tendons."""
     return _friction_rows(
         m,
         Softness(m.tendon_solref_fri, m.tendon_solimp_fri, m.tendon_invweight0).take(ids),
@@ -31,7 +31,7 @@ def tendon_friction(m: Model, tendons: Transmission, ids: np.ndarray, qvel: Arra
 
 
 def joint_limits(m: Model, qpos: Array, qvel: Array) -> Rows:
-    """A row for every dof. One that is not of a limited hinge or slide has bounds that it never reaches."""
+    """Compute a row for every dof. One that is not of a limited hinge or slide has bounds that it never reaches."""
     limited = m.jnt_limited & (m.jnt_type != BALL)
     unlimited = constant([-mjMAXVAL, mjMAXVAL])
     bounds = la.array_module(m.jnt_range).where(limited[:, None, None], m.jnt_range, unlimited)
@@ -48,7 +48,7 @@ def joint_limits(m: Model, qpos: Array, qvel: Array) -> Rows:
 
 
 def tendon_limits(m: Model, tendons: Transmission, ids: np.ndarray, qpos: Array, qvel: Array) -> Rows:
-    """A row for each of these tendons."""
+    """Compute a row for each of these tendons."""
     return _limit_rows(
         m,
         Softness(m.tendon_solref_lim, m.tendon_solimp_lim, m.tendon_invweight0).take(ids),
@@ -61,7 +61,7 @@ def tendon_limits(m: Model, tendons: Transmission, ids: np.ndarray, qpos: Array,
 
 
 def ball_limits(m: Model, ids: np.ndarray, qpos: Array, qvel: Array) -> Rows:
-    """A row for each of these ball joints. The angle of rotation has an upper bound only."""
+    """Compute a row for each of these ball joints. The angle of rotation has an upper bound only."""
     dofs = m.jnt_dofadr[ids, None] + np.arange(3)
     quat = take(qpos, m.jnt_qposadr[ids, None] + np.arange(4))
     rotation = barrier(la.quat_to_rotation_vector(quat))
@@ -81,7 +81,7 @@ def ball_limits(m: Model, ids: np.ndarray, qpos: Array, qvel: Array) -> Rows:
 
 
 def _friction_rows(m: Model, softness: Softness, *, jacobian: Array | None, vel: Array, frictionloss: Array) -> Rows:
-    """Friction has no position error, so it has no stiffness and the impedance of no violation."""
+    """Build the rows of friction, which has no position error, so no stiffness and the impedance of no violation."""
     _, damping = rows.stiffness_and_damping(m, softness.solref, softness.solimp)
     dmin = rows.clamp_solimp(softness.solimp)[:, 0]
     return Rows(
@@ -96,7 +96,7 @@ def _friction_rows(m: Model, softness: Softness, *, jacobian: Array | None, vel:
 def _limit_rows(
     m: Model, softness: Softness, *, jacobian: Array | None, pos: Array, vel: Array, bounds: Array, margin: Array
 ) -> Rows:
-    """The nearer bound acts: the lower one pushes up, the upper one pushes down."""
+    """Build the rows. The nearer bound acts: the lower one pushes up, the upper one pushes down."""
     nearer_lower = pos - bounds[:, 0] < bounds[:, 1] - pos
     dist = jnp.minimum(pos - bounds[:, 0], bounds[:, 1] - pos) - margin
     error = jnp.where(nearer_lower, dist, -dist)

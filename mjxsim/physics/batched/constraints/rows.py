@@ -13,11 +13,11 @@ from mujoco import mjMAXIMP, mjMINIMP
 from mjxsim.physics import algebra as la
 from mjxsim.physics.algebra import Array, barrier, constant, take
 from mjxsim.physics.batched.dynamics.kinematics import Poses
-from mjxsim.physics.model import Model
+from mjxsim.physics.model.shared import Model
 
 
 class Rows(NamedTuple):
-    """The constraint rows of one kind; (rows, worlds), but for the Jacobian."""
+    """Constraint rows of one kind; (rows, worlds), but for the Jacobian."""
 
     jacobian: Array | None  # (rows, nv, worlds); None for one row per dof, with the identity as Jacobian.
     aref: Array
@@ -26,7 +26,7 @@ class Rows(NamedTuple):
     max_force: Array
 
     def acceleration(self, qacc: Array) -> Array:
-        """J qacc."""
+        """Compute J qacc."""
         if self.jacobian is None:
             return qacc
         return la.dot(self.jacobian, qacc[None])
@@ -35,13 +35,13 @@ class Rows(NamedTuple):
         return jnp.clip(-self.weight * residual, self.min_force, self.max_force)
 
     def active_weight(self, residual: Array) -> Array:
-        """The second derivative of each row's cost: its weight, or zero where its force is clipped."""
+        """Compute the second derivative of each row's cost: its weight, or zero where its force is clipped."""
         force = -self.weight * residual
         return jnp.where((self.min_force < force) & (force < self.max_force), self.weight, 0)
 
 
 class Softness(NamedTuple):
-    """The parameters that say how soft some rows are."""
+    """Parameters that say how soft some rows are."""
 
     solref: Array  # (rows, 2, worlds)
     solimp: Array  # (rows, 5, worlds)
@@ -52,7 +52,7 @@ class Softness(NamedTuple):
 
 
 def stiffness_and_damping(m: Model, solref: Array, solimp: Array) -> tuple[Array, Array]:
-    """The k and b of the reference acceleration.
+    """Compute the k and b of the reference acceleration.
 
     A positive solref is (time constant, damping ratio), and a negative one is (-stiffness, -damping).
     """
@@ -67,14 +67,14 @@ def stiffness_and_damping(m: Model, solref: Array, solimp: Array) -> tuple[Array
 
 
 def clamp_solimp(solimp: Array) -> Array:
-    """solimp within its valid ranges."""
+    """Clamp solimp to its valid ranges."""
     lowest = constant([mjMINIMP, mjMINIMP, la.MINVAL, mjMINIMP, 1])
     highest = constant([mjMAXIMP, mjMAXIMP, np.inf, mjMAXIMP, np.inf])
     return solimp.clip(lowest, highest)
 
 
 def impedance(solimp: Array, violation: Array) -> Array:
-    """How firmly a constraint acts, from 0 to 1: a sigmoid of its violation. `solimp` must be clamped."""
+    """Find how firmly a constraint acts, from 0 to 1: a sigmoid of its violation. `solimp` must be clamped."""
     dmin, dmax, width, midpoint, power = (solimp[:, i] for i in range(5))
     x = jnp.minimum(jnp.abs(violation) / width, 1)
     # The sigmoid is two power curves, one from each end, that meet at the midpoint.
@@ -86,12 +86,12 @@ def impedance(solimp: Array, violation: Array) -> Array:
 
 
 def weight(impedance: Array, invweight: Array) -> Array:
-    """MuJoCo's efc_D, the inverse of the regularizer."""
+    """Compute MuJoCo's efc_D, the inverse of the regularizer."""
     return impedance / jnp.maximum(invweight * (1 - impedance), la.MINVAL)
 
 
 def aref_and_weight(m: Model, softness: Softness, pos: Array, vel: Array, violation: Array) -> tuple[Array, Array]:
-    """The reference acceleration and weight of rows whose error is `pos` and changes at `vel`.
+    """Compute the reference acceleration and weight of rows whose error is `pos` and changes at `vel`.
 
     `violation` sets the impedance. It is `pos` itself, or its norm over a constraint of several rows.
     """
@@ -101,7 +101,7 @@ def aref_and_weight(m: Model, softness: Softness, pos: Array, vel: Array, violat
 
 
 def world_cdof(m: Model, poses: Poses) -> Array:
-    """cdof about the world's origin, so that one wrench serves the dofs of every tree."""
+    """Express cdof about the world's origin, so that one wrench serves the dofs of every tree."""
     com = take(poses.subtree_com, m.body_rootid[m.dof_bodyid])
     shift = la.in_both_halves(la.cross(com, la.angular(poses.cdof)))
     return barrier(poses.cdof + la.LINEAR_MASK * shift)

@@ -1,4 +1,4 @@
-"""The Newton solver for the constrained acceleration, the minimum of MuJoCo's convex cost.
+"""Newton solver for the constrained acceleration, the minimum of MuJoCo's convex cost.
 
 Loops run while any world needs them, and a world that has finished takes steps of exactly zero.
 """
@@ -14,13 +14,13 @@ from mjxsim.physics.algebra import Array, barrier, constant
 from mjxsim.physics.batched.constraints.contact import Cones, fold_blocks, store_block
 from mjxsim.physics.batched.constraints.friction_cones import friction_cone
 from mjxsim.physics.batched.constraints.rows import Rows
-from mjxsim.physics.model import Model
+from mjxsim.physics.model.shared import Model
 
 _ROUNDING = 1e-6  # The part of a sum of forces that float32 cannot resolve.
 
 
 class Problem(NamedTuple):
-    """The terms of the cost."""
+    """Terms of the cost."""
 
     inertia: Array  # (nv, nv, worlds)
     qfrc_smooth: Array  # (nv, worlds)
@@ -30,7 +30,7 @@ class Problem(NamedTuple):
 
 
 class Point(NamedTuple):
-    """An acceleration and what is linear in it. The same fields hold a search direction."""
+    """Acceleration and what is linear in it. The same fields hold a search direction."""
 
     qacc: Array
     inertial: Array  # M qacc - qfrc_smooth
@@ -39,7 +39,7 @@ class Point(NamedTuple):
 
 
 class Solution(NamedTuple):
-    """The solver's state, which in the end is its result."""
+    """Solver's state, which in the end is its result."""
 
     iterations: Array  # (worlds,)
     done: Array  # (worlds,)
@@ -56,7 +56,7 @@ class _LineSearch(NamedTuple):
 
 
 class _ConeLine(NamedTuple):
-    """The cones along a search direction."""
+    """Cones along a search direction."""
 
     residual: Array
     rate: Array
@@ -65,7 +65,7 @@ class _ConeLine(NamedTuple):
 
 
 def solve(m: Model, problem: Problem, warmstart: Array, skipped: Array) -> Solution:
-    """The minimum of the cost.
+    """Find the minimum of the cost.
 
     Args:
         m: the model.
@@ -106,25 +106,25 @@ def solve(m: Model, problem: Problem, warmstart: Array, skipped: Array) -> Solut
 
 
 def _cost_tolerance(m: Model) -> Array:
-    """A change of cost that is not worth another iteration, on MuJoCo's scale."""
+    """Compute a change of cost that is not worth another iteration, on MuJoCo's scale."""
     return m.tolerance * m.meaninertia * m.nv
 
 
 def _remaining_cost(m: Model, problem: Problem, point: Point, qfrc_constraint: Array) -> Array:
-    """An estimate of how much more the cost could fall: half the squared gradient over the inertia."""
+    """Return an estimate of how much more the cost could fall: half the squared gradient over the inertia."""
     noise = _ROUNDING * (jnp.abs(problem.qfrc_smooth) + jnp.abs(qfrc_constraint))
     gradient = jnp.maximum(jnp.abs(point.inertial - qfrc_constraint) - noise, 0)
     return la.sum_rows(barrier(gradient**2 * m.dof_invweight0)) / 2
 
 
 def _as_rows(x: Array) -> Array:
-    """A block with its contacts and directions on one axis."""
+    """Compute a block with its contacts and directions on one axis."""
     return x.reshape(-1, *x.shape[2:])
 
 
 @jax.named_scope("force")
 def _constraint_force(m: Model, problem: Problem, point: Point) -> Array:
-    """J' force, (nv, worlds)."""
+    """Compute J' force, (nv, worlds)."""
     total: Array = jnp.zeros_like(point.qacc)
     for rows, residual in zip(problem.rows, point.rows, strict=True):
         force = rows.force(residual)
@@ -144,7 +144,7 @@ def _constraint_force(m: Model, problem: Problem, point: Point) -> Array:
 
 @jax.named_scope("hessian")
 def _hessian(m: Model, problem: Problem, point: Point) -> Array:
-    """M + J' D J over the active constraints, (nv, nv, worlds)."""
+    """Compute M + J' D J over the active constraints, (nv, nv, worlds)."""
     total = problem.inertia
     for rows, residual in zip(problem.rows, point.rows, strict=True):
         weight = barrier(rows.active_weight(residual))[:, None]
@@ -166,7 +166,7 @@ def _hessian(m: Model, problem: Problem, point: Point) -> Array:
 
 @jax.named_scope("direction")
 def _search_direction(problem: Problem, qacc: Array) -> Point:
-    """The rate at which each field of a point changes as its acceleration moves along `qacc`."""
+    """Compute the rate at which each field of a point changes as its acceleration moves along `qacc`."""
 
     def project_block(rates: Array, index: Array, jacobian: Array) -> Array:
         return store_block(rates, index, la.dot(jacobian, qacc[None, None]))
@@ -186,7 +186,7 @@ def _search_direction(problem: Problem, qacc: Array) -> Point:
 
 @jax.named_scope("line_search")
 def _line_search(m: Model, problem: Problem, point: Point, direction: Point, gradient: Array, skipped: Array) -> Array:
-    """The step size at which the cost's slope is zero: Newton's method, kept inside a bracket by bisection."""
+    """Find the step size at which the cost's slope is zero: Newton's method, kept inside a bracket by bisection."""
     inertial_slope = barrier(la.dot(direction.qacc, point.inertial, 0))
     inertial_curvature = barrier(la.dot(direction.qacc, direction.inertial, 0))
     initial_slope = barrier(la.dot(direction.qacc, gradient, 0))
@@ -218,7 +218,7 @@ def _line_search(m: Model, problem: Problem, point: Point, direction: Point, gra
 def _add_constraint_derivatives(
     m: Model, problem: Problem, point: Point, direction: Point, alpha: Array, derivatives: tuple[Array, Array]
 ) -> tuple[Array, Array]:
-    """`derivatives`, a slope and a curvature, plus those of the constraints' cost at `point + alpha * direction`."""
+    """Add to `derivatives`, a slope and a curvature, those of the constraints' cost at `point + alpha * direction`."""
     slope, curvature = derivatives
     for rows, start, rate in zip(problem.rows, point.rows, direction.rows, strict=True):
         residual = start + alpha * rate

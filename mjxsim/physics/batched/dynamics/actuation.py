@@ -10,12 +10,12 @@ from mjxsim.physics import algebra as la
 from mjxsim.physics.algebra import Array, barrier, constant, take, times_mask
 from mjxsim.physics.batched.dynamics.kinematics import dof_positions
 from mjxsim.physics.batched.dynamics.transmission import Transmission
-from mjxsim.physics.model import Model
+from mjxsim.physics.model.shared import Model
 from mjxsim.physics.substeps import Motion
 
 
 class Actuation(NamedTuple):
-    """The actuators' state; (nu, worlds), but for `act_dot`."""
+    """Actuators' state; (nu, worlds), but for `act_dot`."""
 
     length: Array
     velocity: Array
@@ -25,7 +25,7 @@ class Actuation(NamedTuple):
 
 
 def actuate(m: Model, actuators: Transmission, motion: Motion, ctrl: Array) -> Actuation:
-    """Each actuator's force, gain * input + bias, where gain and bias are affine in its length and velocity."""
+    """Compute each actuator's force, gain * input + bias, where gain and bias are affine in its length and velocity."""
     length = barrier(actuators.from_dofs(dof_positions(m, motion.qpos)))
     velocity = barrier(actuators.from_dofs(motion.qvel))
     ctrl = _clamp(ctrl, m.actuator_ctrllimited & m.enabled("clampctrl"), m.actuator_ctrlrange)
@@ -46,14 +46,14 @@ def actuate(m: Model, actuators: Transmission, motion: Motion, ctrl: Array) -> A
 
 
 def actuator_force(m: Model, actuators: Transmission, force: Array, gravcomp: Array) -> Array:
-    """MuJoCo's qfrc_actuator, (nv, worlds). It includes the gravity compensation that actuators provide."""
+    """Compute MuJoCo's qfrc_actuator, (nv, worlds). It includes the gravity compensation that actuators provide."""
     joint = m.dof_jntid
     total = actuators.to_dofs(force) + times_mask(gravcomp, constant(m.jnt_actgravcomp[joint]))
     return _clamp(total, m.jnt_actfrclimited[joint], take(m.jnt_actfrcrange, joint))
 
 
 def next_activation(m: Model, act: Array, act_dot: Array) -> Array:
-    """The activations a timestep later: by Euler's method, or exactly for `filterexact`."""
+    """Compute the activations a timestep later: by Euler's method, or exactly for `filterexact`."""
     stateful = _stateful(m)
     tau = _time_constant(m)
     exact = m.actuator_dyntype[stateful, None] == mjx.DynType.FILTEREXACT
@@ -62,19 +62,19 @@ def next_activation(m: Model, act: Array, act_dot: Array) -> Array:
 
 
 def saturated(x: Array, limited: np.ndarray, bounds: Array) -> Array:
-    """Which rows are `limited` and have reached one of their `bounds` (n, 2, worlds)."""
+    """Find which rows are `limited` and have reached one of their `bounds` (n, 2, worlds)."""
     return limited[:, None] & ((x <= bounds[:, 0]) | (x >= bounds[:, 1]))
 
 
 def _clamp(x: Array, limited: np.ndarray, bounds: Array) -> Array:
-    """`x` with the rows that are `limited` clipped to `bounds` (n, 2, worlds)."""
+    """Clip the rows of `x` that are `limited` to `bounds` (n, 2, worlds)."""
     if not limited.any():
         return x
     return jnp.where(limited[:, None], jnp.clip(x, bounds[:, 0], bounds[:, 1]), x)
 
 
 def _stateful(m: Model) -> np.ndarray:
-    """The ids of the actuators that have an activation."""
+    """List the ids of the actuators that have an activation."""
     return np.flatnonzero(m.actuator_actadr >= 0)
 
 

@@ -1,4 +1,4 @@
-"""The Euler and implicitfast integrators."""
+"""Euler and implicitfast integrators."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,14 +9,14 @@ from mjxsim.physics.algebra import Array, barrier, constant, take, times_mask
 from mjxsim.physics.batched.dynamics.actuation import Actuation, next_activation, saturated
 from mjxsim.physics.batched.dynamics.kinematics import FREE, Poses, quaternion_joints
 from mjxsim.physics.batched.dynamics.transmission import Transmission
-from mjxsim.physics.model import Model, within_one_branch
+from mjxsim.physics.model.shared import Model, within_one_branch
 from mjxsim.physics.substeps import Motion
 
 
 def implicit_damping(
     m: Model, tendons: Transmission, actuators: Transmission, actuation: Actuation, qfrc_actuator: Array
 ) -> Array:
-    """D, (nv, nv, worlds): minus the derivative of the forces with respect to qvel, as far as it is implicit."""
+    """Compute D (nv, nv, worlds): minus the derivative of the forces by qvel, as far as it is implicit."""
     joint_damping = times_mask(constant(np.eye(m.nv)) * m.dof_damping, m.enabled("damper"))
     if m.opt.integrator == mjx.IntegratorType.EULER:
         return times_mask(joint_damping, m.enabled("eulerdamp"))
@@ -32,7 +32,7 @@ def implicit_damping(
 
 
 def implicit_acceleration(m: Model, damping: Array, poses: Poses, inertia: Array, qvel: Array, qacc: Array) -> Array:
-    """The x of (M + h D) x = M qacc. The unknown solved for is x - qacc, which is small and so costs no precision."""
+    """Solve (M + h D) x = M qacc. The unknown is x - qacc, which is small and so costs no precision."""
     tree_dofs = m.tree_dofnum[m.body_treeid[m.jnt_bodyid]]
     lone_free_joints = np.flatnonzero((m.jnt_type == FREE) & (tree_dofs == 6))
     if m.opt.integrator == mjx.IntegratorType.IMPLICITFAST and lone_free_joints.size:
@@ -44,7 +44,7 @@ def implicit_acceleration(m: Model, damping: Array, poses: Poses, inertia: Array
 
 
 def integrate(m: Model, motion: Motion, act_dot: Array, qacc: Array, warmstart: Array) -> Motion:
-    """The motion a timestep later, by semi-implicit Euler: velocity first, then position with the new velocity."""
+    """Advance the motion a timestep by semi-implicit Euler: velocity first, then position with the new velocity."""
     qvel = barrier(motion.qvel + m.timestep * qacc)
     qpos, remainder = _next_position(m, motion.qpos, motion.remainder, qvel)
     moved = Motion(
@@ -59,7 +59,7 @@ def integrate(m: Model, motion: Motion, act_dot: Array, qacc: Array, warmstart: 
 
 
 def _gyroscopic_derivative(m: Model, joints: np.ndarray, poses: Poses, inertia: Array, qvel: Array) -> Array:
-    """(nv, nv, worlds): the derivative of lone free bodies' bias force with respect to their angular velocity."""
+    """Differentiate lone free bodies' bias force by their angular velocity, as (nv, nv, worlds)."""
     bodies = len(joints)
     dofs = m.jnt_dofadr[joints, None] + np.arange(6)
     angular_dofs = dofs[:, 3:]
@@ -81,7 +81,7 @@ def _gyroscopic_derivative(m: Model, joints: np.ndarray, poses: Poses, inertia: 
 
 
 def _next_position(m: Model, qpos: Array, remainder: Array, qvel: Array) -> tuple[Array, Array]:
-    """qpos a timestep later, and what rounding left out of it.
+    """Compute qpos a timestep later, and what rounding left out of it.
 
     A slow joint moves less in a substep than float32 resolves, so the remainder is carried on: Kahan's summation.
     """

@@ -8,7 +8,7 @@ from mujoco import mjtJoint, mjx
 
 from mjxsim.physics import algebra as la
 from mjxsim.physics.algebra import Array, barrier, constant, take
-from mjxsim.physics.model import Model, ancestry
+from mjxsim.physics.model.shared import Model, ancestry
 
 FREE = int(mjtJoint.mjJNT_FREE)
 BALL = int(mjtJoint.mjJNT_BALL)
@@ -21,7 +21,7 @@ _ZERO = constant([[0, 0, 0]])
 
 
 class Poses(NamedTuple):
-    """The mjx.Data fields of the same names, worlds last."""
+    """Mjx.Data fields of the same names, worlds last."""
 
     xpos: Array
     xquat: Array
@@ -35,7 +35,7 @@ class Poses(NamedTuple):
 
 
 class QuaternionJoints(NamedTuple):
-    """The ball and free joints, and where their rotations are stored."""
+    """Ball and free joints, and where their rotations are stored."""
 
     ids: np.ndarray  # (joints,)
     qpos: np.ndarray  # (joints, 4): indices of the quaternion.
@@ -43,7 +43,7 @@ class QuaternionJoints(NamedTuple):
 
 
 class _Links(NamedTuple):
-    """The tree with at most one joint per link: the bodies, then a link for each joint that is not its body's last."""
+    """Tree with at most one joint per link: the bodies, then a link for each joint that is not its body's last."""
 
     parent: np.ndarray
     joint: np.ndarray  # Or _NONE.
@@ -60,7 +60,7 @@ class _Frames(NamedTuple):
 
 
 def kinematics(m: Model, qpos: Array, mocap_pos: Array, mocap_quat: Array) -> Poses:
-    """The poses of the bodies and joints: `mj_kinematics`, and `mj_comPos` without the inertias."""
+    """Compute the poses of the bodies and joints: `mj_kinematics`, and `mj_comPos` without the inertias."""
     frames = barrier(_frames(m, qpos, mocap_pos, mocap_quat))
     xipos = barrier(frames.xpos + la.mat_vec(frames.xmat, m.body_ipos))
     ximat = barrier(la.mat_mul(frames.xmat, la.quat_to_mat(m.body_iquat)))
@@ -74,7 +74,7 @@ POSE_FIELDS = (*Poses._fields, "geom_xpos", "geom_xmat", "site_xpos", "site_xmat
 
 
 def local_to_global(poses: Poses, body: np.ndarray, pos: Array, quat: Array) -> tuple[Array, Array]:
-    """The world positions and rotation matrices of frames that are fixed to bodies."""
+    """Compute the world positions and rotation matrices of frames that are fixed to bodies."""
     body_mat = take(poses.xmat, body)
     xpos = take(poses.xpos, body) + la.mat_vec(body_mat, pos)
     xmat = la.mat_mul(body_mat, barrier(la.quat_to_mat(quat)))
@@ -82,7 +82,7 @@ def local_to_global(poses: Poses, body: np.ndarray, pos: Array, quat: Array) -> 
 
 
 def write_poses(m: Model, data: mjx.Data, poses: Poses) -> mjx.Data:
-    """Batched data with these poses, and those of the geoms, sites and cameras that follow from them."""
+    """Return batched data with these poses, and those of the geoms, sites and cameras that follow from them."""
     fields = poses._asdict()
     fields["geom_xpos"], fields["geom_xmat"] = local_to_global(poses, m.geom_bodyid, m.geom_pos, m.geom_quat)
     fields["site_xpos"], fields["site_xmat"] = local_to_global(poses, m.site_bodyid, m.site_pos, m.site_quat)
@@ -94,18 +94,18 @@ def write_poses(m: Model, data: mjx.Data, poses: Poses) -> mjx.Data:
 
 
 def refresh_poses(m: Model, data: mjx.Data) -> mjx.Data:
-    """Batched data whose poses match its qpos."""
+    """Return batched data whose poses match its qpos."""
     qpos, mocap_pos, mocap_quat = la.worlds_last((data.qpos, data.mocap_pos, data.mocap_quat))
     return write_poses(m, data, kinematics(m, qpos, mocap_pos, mocap_quat))
 
 
 def index_in_joint(m: Model) -> np.ndarray:
-    """(nv,): each dof's place among those of its joint."""
+    """Compute (nv,): each dof's place among those of its joint."""
     return np.arange(m.nv) - m.jnt_dofadr[m.dof_jntid]
 
 
 def dof_positions(m: Model, qpos: Array) -> Array:
-    """(nv, worlds): each dof's coordinate. It has no meaning for the rotations of ball and free joints."""
+    """Compute (nv, worlds): each dof's coordinate. It has no meaning for the rotations of ball and free joints."""
     return take(qpos, m.jnt_qposadr[m.dof_jntid] + index_in_joint(m))
 
 
@@ -142,12 +142,12 @@ def _links(m: Model) -> _Links:
 
 
 def _lookup(table: np.ndarray, index: np.ndarray) -> np.ndarray:
-    """Entries of a static table, or _NONE where the index is."""
+    """Take entries of a static table, or _NONE where the index is."""
     return np.concatenate([table, [_NONE]])[index]
 
 
 def _rows_or(table: Array, index: np.ndarray, default: Array) -> Array:
-    """Rows of `table`, or `default` where the index is _NONE."""
+    """Take rows of `table`, or `default` where the index is _NONE."""
     present = index >= 0
     if not present.any():
         return jnp.broadcast_to(default, (len(index), *default.shape[1:]))
@@ -155,7 +155,7 @@ def _rows_or(table: Array, index: np.ndarray, default: Array) -> Array:
 
 
 def _qpos_or(qpos: Array, address: np.ndarray, size: int, default: Array) -> Array:
-    """`size` numbers of qpos from each address, or `default` where the address is _NONE."""
+    """Take `size` numbers of qpos from each address, or `default` where the address is _NONE."""
     present = address >= 0
     if not present.any():
         return default
@@ -164,7 +164,7 @@ def _qpos_or(qpos: Array, address: np.ndarray, size: int, default: Array) -> Arr
 
 
 def _joint_rotations(m: Model, links: _Links, qpos: Array, mocap_quat: Array) -> Array:
-    """(links, 4, worlds): the rotation that each link's joint, or its mocap pose, makes."""
+    """Compute (links, 4, worlds): the rotation that each link's joint, or its mocap pose, makes."""
     joint_type = _lookup(m.jnt_type, links.joint)
     address = _lookup(m.jnt_qposadr, links.joint)
     quat = _rows_or(mocap_quat, _lookup(m.body_mocapid, links.body), _IDENTITY)
@@ -179,7 +179,7 @@ def _joint_rotations(m: Model, links: _Links, qpos: Array, mocap_quat: Array) ->
 
 
 def _compose_from_root(parent: np.ndarray, quat: Array) -> Array:
-    """World orientations from those relative to the parent.
+    """Compose world orientations from those relative to the parent.
 
     Every round doubles the length of the chain that each link has composed, so depth costs only its logarithm.
     """
@@ -233,7 +233,7 @@ def _subtree_com(m: Model, xipos: Array) -> Array:
 
 
 def _cdof(m: Model, frames: _Frames, subtree_com: Array) -> Array:
-    """(nv, 6, worlds): each dof's motion (rotation, translation) about the centre of mass of its tree."""
+    """Compute (nv, 6, worlds): each dof's motion (rotation, translation) about the centre of mass of its tree."""
     joint_type = m.jnt_type[m.dof_jntid]
     nth = index_in_joint(m)
     translates = (joint_type == SLIDE) | ((joint_type == FREE) & (nth < 3))

@@ -6,12 +6,12 @@ from mjxsim.physics import algebra as la
 from mjxsim.physics.algebra import Array, constant, take, times_mask
 from mjxsim.physics.batched.dynamics.kinematics import dof_positions, quaternion_joints
 from mjxsim.physics.batched.dynamics.transmission import Transmission
-from mjxsim.physics.model import Model
+from mjxsim.physics.model.shared import Model
 from mjxsim.physics.substeps import Motion
 
 
 def passive_force(m: Model, tendons: Transmission, motion: Motion, gravcomp: Array) -> Array:
-    """MuJoCo's qfrc_passive, (nv, worlds). It includes the gravity compensation that actuators do not provide."""
+    """Compute MuJoCo's qfrc_passive (nv, worlds), with the gravity compensation that actuators do not provide."""
     force = _joint_force(m, motion)
     if not (la.is_zero(m.tendon_stiffness) and la.is_zero(m.tendon_damping)):
         force = force - tendons.to_dofs(_tendon_tension(m, tendons, motion))
@@ -25,7 +25,7 @@ def _joint_force(m: Model, motion: Motion) -> Array:
 
 
 def _spring_displacement(m: Model, qpos: Array) -> Array:
-    """(nv, worlds): how far each dof is from its spring's reference."""
+    """Compute (nv, worlds): how far each dof is from its spring's reference."""
     displacement = dof_positions(m, qpos - m.qpos_spring)
     joints = quaternion_joints(m)
     if la.is_zero(take(m.jnt_stiffness, joints.ids)):

@@ -12,7 +12,7 @@ from mjxsim.physics import algebra as la
 from mjxsim.physics.algebra import SKEW_INDEX, SKEW_SIGN, Array, barrier, constant, part, take, times_mask
 from mjxsim.physics.batched.dynamics.kinematics import BALL, FREE, Poses, index_in_joint
 from mjxsim.physics.batched.dynamics.transmission import Transmission
-from mjxsim.physics.model import Model, ancestry, moved_by
+from mjxsim.physics.model.shared import Model, ancestry, moved_by
 
 # cinert holds the inertia tensor's xx, yy, zz, xy, xz and yz, then the first moment, then the mass.
 _TENSOR_ROW = [0, 1, 2, 0, 0, 1]
@@ -39,7 +39,7 @@ class Velocities(NamedTuple):
 
 
 def body_inertia(m: Model, poses: Poses) -> Array:
-    """MuJoCo's cinert, (nbody, 10, worlds): each body's spatial inertia about the centre of mass of its tree."""
+    """Return MuJoCo's cinert, (nbody, 10, worlds): each body's spatial inertia about the centre of mass of its tree."""
     offset = _com_offset(m, poses)
     mass = m.body_mass[:, None]
     rows = take(poses.ximat, _TENSOR_ROW, 1)
@@ -51,7 +51,7 @@ def body_inertia(m: Model, poses: Poses) -> Array:
 
 
 def inertia_matrix(m: Model, poses: Poses, cinert: Array) -> Array:
-    """M, (nv, nv, worlds), by the composite rigid body method: `mj_crb`."""
+    """Compute M (nv, nv, worlds) by the composite rigid body method: `mj_crb`."""
     composite = la.static_mat_mul(moved_by(m).T, cinert)
     momentum = barrier(_momentum(composite, poses.cdof))
     dof, ancestor = np.nonzero(ancestry(m.dof_parentid))
@@ -66,7 +66,7 @@ def inertia_matrix(m: Model, poses: Poses, cinert: Array) -> Array:
 
 
 def tendon_armature(m: Model, tendons: Transmission) -> Array | int:
-    """What the tendons' armature adds to the inertia matrix."""
+    """Compute what the tendons' armature adds to the inertia matrix."""
     if la.is_zero(m.tendon_armature):
         return 0
     return times_mask(tendons.diagonal_to_dofs(m.tendon_armature), _sparsity_mask(m))
@@ -89,14 +89,14 @@ def velocities(m: Model, poses: Poses, qvel: Array) -> Velocities:
 
 
 def bias_force(m: Model, poses: Poses, cinert: Array, velocities: Velocities) -> Array:
-    """MuJoCo's qfrc_bias, (nv, worlds): gravity, Coriolis and centrifugal forces, by recursive Newton-Euler."""
+    """Compute MuJoCo's qfrc_bias, (nv, worlds): gravity, Coriolis and centrifugal forces, by recursive Newton-Euler."""
     gyroscopic = _cross_force(velocities.cvel, barrier(_momentum(cinert, velocities.cvel)))
     cacc = velocities.cacc_bias + _world_acceleration(m)[None]
     return _to_dofs(m, poses, _momentum(cinert, cacc) + gyroscopic)
 
 
 def gravity_compensation(m: Model, poses: Poses) -> Array:
-    """MuJoCo's qfrc_gravcomp, (nv, worlds)."""
+    """Compute MuJoCo's qfrc_gravcomp, (nv, worlds)."""
     passive_enabled = m.enabled("spring") or m.enabled("damper")
     if not (m.flg_gravcomp and passive_enabled):
         return np.zeros((m.nv, 1), np.float32)
@@ -105,44 +105,44 @@ def gravity_compensation(m: Model, poses: Poses) -> Array:
 
 
 def applied_force(m: Model, poses: Poses, xfrc_applied: Array) -> Array:
-    """xfrc_applied, which is (force, torque) at each body's centre of mass, in joint space."""
+    """Map xfrc_applied, which is (force, torque) at each body's centre of mass, into joint space."""
     force = part(xfrc_applied, 0, 3)
     torque = la.ANGULAR_MASK * take(xfrc_applied, (3, 4, 5, 3, 4, 5), 1)
     return _to_dofs(m, poses, la.wrench(_com_offset(m, poses), force) + torque)
 
 
 def _momentum(cinert: Array, motion: Array) -> Array:
-    """The product of a spatial inertia and a motion vector."""
+    """Compute the product of a spatial inertia and a motion vector."""
     return la.sparse_mat_vec(cinert, _INERTIA_INDEX, _INERTIA_SIGN, motion)
 
 
 def _cross_motion(velocity: Array, motion: Array) -> Array:
-    """The rate of change of a motion vector that is carried along at `velocity`."""
+    """Compute the rate of change of a motion vector that is carried along at `velocity`."""
     return la.sparse_mat_vec(velocity, _CROSS_INDEX, _CROSS_MOTION_SIGN, motion)
 
 
 def _cross_force(velocity: Array, force: Array) -> Array:
-    """The rate of change of a force vector that is carried along at `velocity`."""
+    """Compute the rate of change of a force vector that is carried along at `velocity`."""
     return la.sparse_mat_vec(velocity, _CROSS_INDEX, _CROSS_FORCE_SIGN, force)
 
 
 def _com_offset(m: Model, poses: Poses) -> Array:
-    """Each body's centre of mass, from that of its tree."""
+    """Compute each body's centre of mass, from that of its tree."""
     return barrier(poses.xipos - take(poses.subtree_com, m.body_rootid))
 
 
 def _sparsity_mask(m: Model) -> np.ndarray:
-    """The entries of the inertia matrix that MuJoCo stores: those of a dof with its ancestors."""
+    """Compute the entries of the inertia matrix that MuJoCo stores: those of a dof with its ancestors."""
     ancestors = ancestry(m.dof_parentid)
     return constant(ancestors | ancestors.T)
 
 
 def _to_dofs(m: Model, poses: Poses, wrench: Array) -> Array:
-    """Joint-space forces (nv, worlds), from spatial forces on the bodies (nbody, 6, worlds)."""
+    """Compute joint-space forces (nv, worlds), from spatial forces on the bodies (nbody, 6, worlds)."""
     return barrier(la.dot(poses.cdof, la.static_mat_mul(moved_by(m).T, wrench)))
 
 
 def _world_acceleration(m: Model) -> Array:
-    """The upward acceleration that stands in for gravity, as a spatial vector."""
+    """Compute the upward acceleration that stands in for gravity, as a spatial vector."""
     upward = constant([0, 0, 0, -1, -1, -1]) * la.in_both_halves(m.gravity)
     return times_mask(upward, m.enabled("gravity"))

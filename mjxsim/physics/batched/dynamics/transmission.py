@@ -7,31 +7,31 @@ from mujoco import mjx
 
 from mjxsim.physics import algebra as la
 from mjxsim.physics.algebra import Array, constant, take
-from mjxsim.physics.model import Model
+from mjxsim.physics.model.shared import Model
 
 
 class Transmission(NamedTuple):
-    """A sparse Jacobian J from dofs to n lengths."""
+    """Sparse Jacobian J from dofs to n lengths."""
 
     jacobian: Array  # (n, nv, worlds)
     nonzero: np.ndarray  # (n, nv): where the Jacobian can be other than zero.
 
     def from_dofs(self, x: Array) -> Array:
-        """J x: lengths or their rates (n, worlds), from the dofs' (nv, worlds)."""
+        """Compute J x: lengths or their rates (n, worlds), from the dofs' (nv, worlds)."""
         return _sparse_product(self.jacobian, self.nonzero, x)
 
     def to_dofs(self, force: Array) -> Array:
-        """J' force: forces on the dofs (nv, worlds), from those along the lengths (n, worlds)."""
+        """Compute J' force: forces on the dofs (nv, worlds), from those along the lengths (n, worlds)."""
         return _sparse_product(self.jacobian.swapaxes(0, 1), self.nonzero.T, force)
 
     def diagonal_to_dofs(self, diagonal: Array) -> Array:
-        """J' diag(diagonal) J: a matrix (nv, nv, worlds), from each length's inertia or damping (n, worlds)."""
+        """Compute J' diag(diagonal) J (nv, nv, worlds), from each length's inertia or damping (n, worlds)."""
         transposed = self.jacobian.swapaxes(0, 1)
         return _sparse_product(transposed[:, :, None], self.nonzero.T, diagonal[:, None] * self.jacobian)
 
 
 def fixed_tendons(m: Model) -> Transmission:
-    """MuJoCo's ten_J."""
+    """Compute MuJoCo's ten_J."""
     wrap_tendon = np.repeat(np.arange(m.ntendon), m.tendon_num)
     wrap_dof = m.jnt_dofadr[m.wrap_objid]
     incidence = np.zeros((m.ntendon, m.nv, m.nwrap), np.float32)
@@ -40,7 +40,7 @@ def fixed_tendons(m: Model) -> Transmission:
 
 
 def dofs_then_tendons(m: Model, tendons: Transmission) -> Transmission:
-    """A row for each dof, then one for each tendon."""
+    """Compute a row for each dof, then one for each tendon."""
     return Transmission(
         jacobian=la.join([constant(np.eye(m.nv)), tendons.jacobian]),
         nonzero=np.concatenate([np.eye(m.nv, dtype=bool), tendons.nonzero]),
@@ -48,13 +48,13 @@ def dofs_then_tendons(m: Model, tendons: Transmission) -> Transmission:
 
 
 def dof_or_tendon_row(m: Model, ids: np.ndarray, is_tendon: np.ndarray) -> np.ndarray:
-    """The rows of `dofs_then_tendons` for ids that are of joints or of tendons."""
+    """Compute the rows of `dofs_then_tendons` for ids that are of joints or of tendons."""
     joints = np.where(is_tendon, 0, ids)
     return np.where(is_tendon, m.nv + np.maximum(ids, 0), m.jnt_dofadr[joints])
 
 
 def actuators(m: Model, tendons: Transmission) -> Transmission:
-    """MuJoCo's actuator_moment."""
+    """Compute MuJoCo's actuator_moment."""
     targets = dofs_then_tendons(m, tendons)
     row = dof_or_tendon_row(m, m.actuator_trnid[:, 0], m.actuator_trntype == mjx.TrnType.TENDON)
     return Transmission(jacobian=take(targets.jacobian, row) * m.actuator_gear[:, :1], nonzero=targets.nonzero[row])

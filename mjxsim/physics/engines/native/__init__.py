@@ -1,4 +1,4 @@
-"""The engine of physics="mujoco": C MuJoCo in float64, on the host's cores.
+"""Engine of physics="mujoco": C MuJoCo in float64, on the host's cores.
 
 fields.py    what a step reads and writes, whichever way it is taken
 library.py   the usual way: XLA calls the C++ in src/, with no Python between
@@ -12,15 +12,15 @@ import jax
 import mujoco
 from mujoco import batch
 
-from mjxsim.physics import ignored
 from mjxsim.physics.engines import containers
 from mjxsim.physics.engines.native import callback, fields, library
 from mjxsim.physics.engines.native.fields import Request, Result
 from mjxsim.physics.engines.protocol import Advance, LoadedModel
-from mjxsim.physics.ignored import IgnoredChanges
-from mjxsim.physics.model import SharedModel
+from mjxsim.physics.model import ignored_fields
+from mjxsim.physics.model.ignored_fields import IgnoredChanges
+from mjxsim.physics.model.shared import SharedModel
 from mjxsim.physics.state import State
-from render.support.errors import UserError
+from render.common.errors import UserError
 
 RUNS_IN_JAX = False
 _CALLBACKS = (
@@ -39,7 +39,9 @@ def load(mj: mujoco.MjModel) -> LoadedModel:
 
 def ignored_changes(shared: SharedModel) -> IgnoredChanges:
     """See `Engine.ignored_changes`."""
-    return IgnoredChanges(fields=(), rows=ignored.in_every_engine(shared) | ignored.of_simple_bodies(shared.mj))
+    return IgnoredChanges(
+        fields=(), rows=ignored_fields.in_every_engine(shared) | ignored_fields.of_simple_bodies(shared.mj)
+    )
 
 
 def make_advance(shared: SharedModel, worlds: int, randomized: list[str]) -> Advance:

@@ -11,10 +11,10 @@ from mujoco import batch
 from mjxsim.physics.engines import containers
 from mjxsim.physics.engines.containers import CONTACT_FIELDS
 from mjxsim.physics.engines.native.fields import CONTACT_OUTPUTS, Request, Result, output_shapes, result_shapes
-from mjxsim.physics.model import INTEGRATED_FIELDS, SharedModel, fields
-from render.support import memory
-from render.support.devices import usable_cores
-from render.support.errors import MUJOCO_STOPPED
+from mjxsim.physics.model.shared import INTEGRATED_FIELDS, SharedModel, fields
+from render.common import memory
+from render.common.devices import usable_cores
+from render.common.errors import MUJOCO_STOPPED
 
 _Warning = mujoco.mjtWarning
 _DIVERGENCE = [_Warning.mjWARN_BADQPOS, _Warning.mjWARN_BADQVEL, _Warning.mjWARN_BADQACC, _Warning.mjWARN_BADCTRL]
@@ -111,7 +111,7 @@ class Stepper:
         return diverged
 
     def _read_contacts(self, sims: batch.Batch) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """Each world's contacts, the deepest first, and whether one that carries force had no slot."""
+        """Read each world's contacts, the deepest first, and whether one that carries force had no slot."""
         outputs = {name: np.repeat(self._start[name][None], sims.nsim, 0) for name in CONTACT_OUTPUTS}
         left_out = np.zeros(sims.nsim, bool)
         slots = len(self._start["_impl.contact.dist"])
@@ -138,7 +138,7 @@ class Stepper:
         return outputs, left_out
 
     def _contact_rows(self, data: mujoco.MjData, contact: mujoco.MjContact) -> np.ndarray:
-        """A contact's rows of efc_force, less its adhesion, as mj_contactForce counts it."""
+        """Return a contact's rows of efc_force, less its adhesion, as mj_contactForce counts it."""
         if contact.efc_address < 0:  # the solver left the contact out
             return np.zeros(0)
         rows = containers.contact_rows(self._mj, contact.dim)
@@ -149,7 +149,7 @@ class Stepper:
 
 
 def _has_sound_model(request: Request) -> np.ndarray:
-    """Which worlds drew only finite numbers."""
+    """Find which worlds drew only finite numbers."""
     sound = np.ones(len(request.diverged), bool)
     for leaf in request.leaves.values():
         sound &= np.isfinite(leaf).reshape(len(sound), -1).all(1)
@@ -157,12 +157,12 @@ def _has_sound_model(request: Request) -> np.ndarray:
 
 
 def _warned(sims: batch.Batch, warnings: list[mujoco.mjtWarning]) -> np.ndarray:
-    """Which worlds raised any of these warnings."""
+    """Find which worlds raised any of these warnings."""
     return sims.warning[:, [int(warning) for warning in warnings], _WARNING_COUNT].any(1)
 
 
 def _require_arenas(mj: mujoco.MjModel, worlds: int) -> None:
-    """An arena is mapped but hardly touched, so only a limit on mapped memory matters."""
+    """Check the limit on mapped memory, which alone matters, since an arena is mapped but hardly touched."""
     limits = memory.mapping_limits()
     if limits:
         needed = worlds * mj.narena // jax.process_count() + memory.overhead()

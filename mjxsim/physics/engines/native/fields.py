@@ -10,7 +10,7 @@ from mujoco import batch, mjx
 
 from mjxsim.physics.engines import containers
 from mjxsim.physics.engines.containers import CONTACT_FIELDS, IMPL_FIELDS
-from mjxsim.physics.model import HELD_FIELDS, STATE_FIELDS, SharedModel, fields
+from mjxsim.physics.model.shared import HELD_FIELDS, STATE_FIELDS, SharedModel, fields
 
 Arrays = dict[str, jax.Array]  # Each has a leading worlds axis.
 Shapes = dict[str, jax.ShapeDtypeStruct]
@@ -22,7 +22,7 @@ _MOMENT_INDICES = ("moment_rownnz", "moment_rowadr", "moment_colind")
 
 
 class Request(NamedTuple):
-    """The arguments of a step."""
+    """Arguments of a step."""
 
     diverged: jax.Array
     remainder: jax.Array
@@ -41,12 +41,12 @@ class Result(NamedTuple):
 
 
 def input_names(shared: SharedModel) -> list[str]:
-    """The fields of mjData that a step reads."""
+    """List the fields of mjData that a step reads."""
     return [name for name in STATE_FIELDS if getattr(shared.start, name).size]
 
 
 def output_shapes(shared: SharedModel) -> Shapes:
-    """The fields of mjData that are copied out, each as one world's flat array."""
+    """List the fields of mjData that are copied out, each as one world's flat array."""
     mj = shared.mj
     sizes = {name: fields(shared.start)[path].size for name, path in _copied_as_they_are(shared).items()}
     sizes |= {"M": mj.nC, "ten_J": mj.nJten, "actuator_moment": mj.nJmom}
@@ -57,7 +57,7 @@ def output_shapes(shared: SharedModel) -> Shapes:
 
 
 def result_shapes(shared: SharedModel, request: Request) -> Result:
-    """The shape and dtype of every array of the result."""
+    """Return the shape and dtype of every array of the result."""
     start = fields(shared.start)
     one_world = Result(
         diverged=np.False_,  # type: ignore[arg-type]
@@ -71,7 +71,7 @@ def result_shapes(shared: SharedModel, request: Request) -> Result:
 
 
 def write_data(shared: SharedModel, data: mjx.Data, result: Result) -> mjx.Data:
-    """Batched `data` with the result's fields, in MJX's layout."""
+    """Return batched `data` with the result's fields, in MJX's layout."""
     before = fields(data)
     written = result.contacts | containers.geom_columns(result.contacts["_impl.contact.geom"])
     for name, path in _copied_as_they_are(shared).items():
@@ -81,14 +81,14 @@ def write_data(shared: SharedModel, data: mjx.Data, result: Result) -> mjx.Data:
 
 
 def _copied_as_they_are(shared: SharedModel) -> dict[str, str]:
-    """The fields that mjData and mjx.Data lay out alike: the name in the first, and the path in the second."""
+    """List the fields that mjData and mjx.Data lay out alike: the name in the first, and the path in the second."""
     not_computed = (*HELD_FIELDS, "qfrc_inverse")
     public = [name for name in fields(shared.start) if name in batch.DATA_FIELDS and name not in not_computed]
     return {name: name for name in public} | {name: f"_impl.{name}" for name in (*IMPL_FIELDS, *_SENSOR_FIELDS)}
 
 
 def _matrices(mj: mujoco.MjModel, outputs: Arrays) -> Arrays:
-    """The matrices that C MuJoCo stores as sparse rows, as MJX stores them."""
+    """Return the matrices that C MuJoCo stores as sparse rows, as MJX stores them."""
     matrices = {}
     if "M" in outputs and mjx.is_sparse(mj):
         matrices["_impl.M"] = outputs["M"]
@@ -104,7 +104,7 @@ def _matrices(mj: mujoco.MjModel, outputs: Arrays) -> Arrays:
 
 
 def _entries(rownnz: np.ndarray, colind: np.ndarray, columns: int) -> np.ndarray:
-    """Where each entry of a matrix is among its packed nonzeros, or -1."""
+    """Find where each entry of a matrix is among its packed nonzeros, or -1."""
     rows = np.repeat(np.arange(len(rownnz)), rownnz)
     entries = np.full((len(rownnz), columns), -1)
     entries[rows, colind[: len(rows)]] = np.arange(len(rows))
@@ -116,7 +116,7 @@ def _gather(nonzeros: jax.Array, entries: np.ndarray) -> jax.Array:
 
 
 def _dense_moment(nv: int, moment: jax.Array, rownnz: jax.Array, rowadr: jax.Array, colind: jax.Array) -> jax.Array:
-    """(outputs, nv). Which entries are stored depends on the state."""
+    """Compute (outputs, nv). Which entries are stored depends on the state."""
     entry = jnp.arange(len(moment))
     row = (entry[:, None] >= rowadr + rownnz).sum(1)  # past the last row for entries that are not in use
     return jnp.zeros((len(rownnz), nv), moment.dtype).at[row, colind].add(moment, mode="drop")

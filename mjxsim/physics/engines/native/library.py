@@ -10,8 +10,8 @@ import numpy as np
 
 from mjxsim.physics.engines.native import fields
 from mjxsim.physics.engines.native.fields import CONTACT_OUTPUTS, Request, Result
-from mjxsim.physics.model import SharedModel
-from render.support.libraries import load_library
+from mjxsim.physics.model.shared import SharedModel
+from render.common.libraries import load_library
 
 _TARGET = "mjxsim_step"
 # Models by digest. A compiled program may outlive its Sim, so each distinct model stays for as long as the process.
@@ -51,7 +51,7 @@ class Stepper:
         return Result(diverged, overflow, remainder, contacts, outputs)
 
     def _register(self, *name_lists: list[str]) -> int:
-        """The id of this model with these fields. It is the same in every process, so compiled programs are cached."""
+        """Give this model with these fields an id, which is the same in every process, so that programs are cached."""
         keyframe = -1 if self._shared.keyframe is None else self._shared.keyframe
         words = [" ".join(names).encode() for names in name_lists]
         digest = hashlib.sha256(repr((self._digest, keyframe, words)).encode()).digest()

@@ -1,8 +1,8 @@
 // Stage: shadowed splats over shaded triangles, written out row by row.
 #pragma once
 
-#include "blend.h"
-#include "shade.h"
+#include "splats/blend.h"
+#include "meshes/shade.h"
 #include "sky.h"
 
 namespace mjxsim {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "composite.h"
-#include "splats.h"
+#include "splats/slabs.h"
 
 namespace mjxsim {
 

@@ -5,9 +5,9 @@
 
 #include "call.h"
 #include "draw.h"
-#include "fitting.h"
-#include "render/support/parallel.h"
-#include "rows.h"
+#include "gradients/fitting.h"
+#include "render/common/parallel.h"
+#include "gradients/rows.h"
 
 namespace mjxsim {
 namespace {

@@ -23,7 +23,7 @@ DEVICE bool precedes(const Call& call, int world, Key a, Key b) {
   return rank(a) < rank(b);
 }
 
-// The splats in front of the triangles, for one pixel: the twin of Blended in xla/blend.py.
+// The splats in front of the triangles, for one pixel: the twin of Blended in xla/splats/blend.py.
 struct Blended {
   float transmittance;
   Vec color;

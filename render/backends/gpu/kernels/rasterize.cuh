@@ -195,7 +195,7 @@ extern "C" __global__ void __launch_bounds__(kRasterThreads, 4) rasterize(const 
     Vec v[3];
 #pragma unroll
     for (int i = 0; i < 3; ++i) v[i] = to_screen(load3(&call.corners[slot.meshlet].corners[i][0][lane], kCluster));
-    // In a layer of transparency, only opaque triangles are drawn off the pixels' centres. See xla/rasterize.py.
+    // In a layer of transparency, only opaque triangles are drawn off the pixels' centres. See xla/meshes/rasterize.py.
     const int samples = target.shadow || (call.behind.rows && part.alpha < kOpaque) ? 1 : call.hits.rows;
     const bool snaps = !target.shadow && call.settings.mesh_error < 0;
     const float reach = samples > 1 ? 0.5f : 0;

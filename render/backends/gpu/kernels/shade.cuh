@@ -155,7 +155,7 @@ DEVICE Vec add_sky(const Call& call, const Sky& sky, const Camera& camera, Vec c
   return mix(color, sky.haze_color, fminf((1 - below) / fmaxf(sky.haze_peak, 1e-6f), below / (1 - sky.haze_peak)));
 }
 
-// The samples of one pixel that its one or two fragments stand for, as bits. xla/coverage.py explains them.
+// The samples of one pixel that its one or two fragments stand for, as bits. xla/meshes/coverage.py explains them.
 struct Coverage {
   unsigned first, second;
 };

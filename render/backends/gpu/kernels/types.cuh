@@ -78,7 +78,7 @@ struct alignas(16) Ellipse {
   float ridge_x, ridge_y;  // alpha peaks at dx = ridge_x dy along a row, and at dy = ridge_y dx along a column
 };
 
-// What caps a near splat's alpha at its true peak along each ray: the twin of `_cap` in xla/blend.py.
+// What caps a near splat's alpha at its true peak along each ray: the twin of `_cap` in xla/splats/blend.py.
 struct alignas(16) Cap {
   float a, b, c;  // as an Ellipse's, with the true Jacobian
   float thickness;

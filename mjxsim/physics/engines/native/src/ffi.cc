@@ -4,7 +4,7 @@
 #include <mutex>
 #include <sstream>
 
-#include "render/support/parallel.h"
+#include "render/common/parallel.h"
 #include "step.h"
 
 namespace mjxsim {

@@ -1,0 +1,130 @@
+"""Covering voxels with few boxes, and moving the boxes' faces onto the surface that they stand for."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from mjxsim.scans.colliders.surface import Surface
+from mjxsim.scans.voxels import Grid
+
+_SEEDS = 200  # voxels that boxes are grown from, in each grid and round
+_SWEEPS = 3  # over the three axes
+_GOOD_ENOUGH = 0.6  # of the best box's worth, for another to be taken in the same round
+_FACING = 0.8  # the least cosine between a face's normal and that of a point on it
+_FEWEST_POINTS = 8  # that place a face
+_LEAST_SHARE = 0.1  # likewise, of the points near it that do not face the other way
+_FACE_REACH = 1.5  # cells that a face may move
+_THINNEST = 0.03  # metres
+
+
+class Box(NamedTuple):
+    """From `low` to `high` (3,) along the axes of a frame that is turned about the world's origin."""
+
+    rotation: Rotation
+    low: np.ndarray
+    high: np.ndarray
+
+    @property
+    def centre(self) -> np.ndarray:
+        return self.rotation.apply((self.low + self.high) / 2)
+
+    @property
+    def top(self) -> np.ndarray:
+        """Middle of its upper face."""
+        return self.rotation.apply(np.append((self.low + self.high)[:2] / 2, self.high[2]))
+
+    def holds(self, points: np.ndarray, margin: float = 0.0) -> np.ndarray:
+        """Find which of the points (N, 3) lie within `margin` of it."""
+        local = points @ self.rotation.as_matrix()
+        return ((local >= self.low - margin) & (local <= self.high + margin)).all(1)
+
+
+class _Candidate(NamedTuple):
+    worth: float
+    grid: int
+    first: np.ndarray  # (3,) voxel
+    end: np.ndarray  # one past the last
+
+
+def cover(grids: list[Grid], worths: list[np.ndarray], budget: int, least: float) -> list[Box]:
+    """Greedily take the boxes whose voxels are worth most, from grids of the same place at different headings.
+
+    Args:
+        grids: The grids.
+        worths: For each, what covering each voxel gains or costs. A gain counts once, and is then set to zero here.
+        budget: The most boxes.
+        least: The worth under which a box is not taken.
+    """
+    rng = np.random.default_rng(0)
+    wanted = [np.argwhere(worth > 0) for worth in worths]
+    boxes: list[Box] = []
+    while len(boxes) < budget:
+        candidates = []
+        for index, worth in enumerate(worths):
+            wanted[index] = wanted[index][worth[tuple(wanted[index].T)] > 0]
+            if len(wanted[index]):
+                grown = _grow(worth, rng.choice(wanted[index], _SEEDS), rng)
+                candidates += [_Candidate(value, index, first, end) for value, first, end in zip(*grown, strict=True)]
+        candidates.sort(key=lambda candidate: -candidate.worth)
+        if not candidates or candidates[0].worth < least:
+            break
+
+        for _, index, first, end in candidates:
+            worth_now = worths[index][tuple(map(slice, first, end))].sum()
+            if len(boxes) == budget or worth_now < _GOOD_ENOUGH * candidates[0].worth:
+                continue
+            grid = grids[index]
+            boxes.append(Box(grid.rotation, grid.low + grid.cell * first, grid.low + grid.cell * end))
+            for other, worth, voxels in zip(grids, worths, wanted, strict=True):
+                worth[tuple(voxels[boxes[-1].holds(other.centres(voxels))].T)] = 0
+    return boxes
+
+
+def _grow(worth: np.ndarray, seeds: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Grow each seed by the best span along one axis after another. Gives each box's worth, first voxel and end."""
+    sums = np.pad(worth.cumsum(0, dtype=float).cumsum(1).cumsum(2), ((1, 0),) * 3)
+    first = seeds.copy()
+    end = seeds + 1
+    rows = np.arange(len(seeds))
+    for axis in np.tile(rng.permutation(3), _SWEEPS):
+        u, v = np.delete(np.arange(3), axis)
+        along = np.moveaxis(sums, axis, 2)
+        running = along[end[:, u], end[:, v]] - along[first[:, u], end[:, v]]
+        running -= along[end[:, u], first[:, v]] - along[first[:, u], first[:, v]]
+        # The span keeps its seed, so that the boxes differ.
+        is_after = np.arange(running.shape[1]) > seeds[:, axis, None]
+        first[:, axis] = np.where(is_after, np.inf, running).argmin(1)
+        end[:, axis] = np.where(is_after, running, -np.inf).argmax(1)
+    return running[rows, end[:, axis]] - running[rows, first[:, axis]], first, end
+
+
+def fit_faces(box: Box, surface: Surface, cell: float) -> Box:
+    """Move each face to the middle of the points that face the same way, or else to the outermost points."""
+    nearby = surface.subset(box.holds(surface.points, _FACE_REACH * cell))
+    points, normals, _ = nearby.turned(box.rotation.inv())
+    within = (points >= box.low) & (points <= box.high)
+    if not within.all(1).any():
+        return box
+    faces = np.zeros((2, 3))
+    for axis in range(3):
+        in_line = np.delete(within, axis, 1).all(1)
+        for side, (face, outward) in enumerate([(box.low[axis], -1), (box.high[axis], 1)]):
+            beyond = outward * (points[in_line, axis] - face)
+            facing = outward * normals[in_line, axis]
+            faces[side, axis] = face + outward * _face_shift(beyond, facing, cell)
+    # A sheet that is seen from both sides is thickened, but never upwards, since things rest on it.
+    missing = np.maximum(_THINNEST - (faces[1] - faces[0]), 0)
+    return Box(box.rotation, faces[0] - missing * [0.5, 0.5, 1], faces[1] + missing * [0.5, 0.5, 0])
+
+
+def _face_shift(beyond: np.ndarray, facing: np.ndarray, cell: float) -> float:
+    """Find how far out a face belongs, from how far beyond it some points lie and their normals' cosines with its."""
+    is_near = np.abs(beyond) < _FACE_REACH * cell
+    on_face = is_near & (facing > _FACING)
+    if on_face.sum() >= max(_FEWEST_POINTS, _LEAST_SHARE * (is_near & (facing > -_FACING)).sum()):
+        return float(np.median(beyond[on_face]))
+    if (facing < -_FACING).mean() > 0.5:
+        return cell  # This is the unseen back of a wall, which nothing must slip through.
+    # Where the surface goes on into another box, the two overlap and leave no seam.
+    return min(float(np.percentile(beyond, 99.9)), cell / 2)

@@ -1,0 +1,1 @@
+"""Stages for triangles, in order: `meshlets`, `rasterize`, `coverage`, `shadows` and `shade`."""

@@ -1,0 +1,1 @@
+"""Stages for splats, in order: `clusters`, `project`, `sort` and `blend`."""
