@@ -1,4 +1,4 @@
-"""Camera effects: exposure, sensor noise and motion blur. Each maps a Frame to a Frame, so they compose.
+"""Camera effects, for a task's `observe` to call. Each maps a Frame to a Frame, so they compose.
 
 They change `rgb` and `color` and leave the other outputs alone. Parameters may be traced, to vary by episode.
 """

@@ -7,6 +7,7 @@ format-2.zip              cartpole with TD3 on physics="mujoco", stopped by SIGT
 format-2-networks.zip     config.json of format 2, with pickled tasks: reach with a CNN, memory, --image-size and
                           --normalize, with its export; cartpole with SAC, --atoms, final observations and best.npz;
                           and a recording of format 2. Its expected.npz has their policies' actions.
+format-3.zip              reach with PPO and a pickled task, stopped halfway
 exchange-1.zip            a LeRobot dataset of reach with vary=true, and the scores of a cartpole that is left alone
 exchange-2.zip            such a dataset of format 2, which names the model's parts
 exchange-3.zip            such a dataset of format 3, with the task's memory; a recording of whole episodes; and an
@@ -17,6 +18,7 @@ norms of their parameters and optimisers, and the rows that that code logged whe
 """
 
 import dataclasses
+import io
 import json
 import zipfile
 from pathlib import Path
@@ -96,7 +98,7 @@ def assert_holds(arrays, expected):
 
 
 def test_every_archive_is_tested():
-    tested = {"format-1", "format-2-networks", *DATASETS, *INTERRUPTED.values()}
+    tested = {"format-1", "format-2-networks", "format-3", *DATASETS, *INTERRUPTED.values()}
     assert {path.stem for path in STORED.iterdir()} == tested
 
 
@@ -149,6 +151,35 @@ def test_an_interrupted_run_opens_whole_and_goes_on_as_it_would_have(cpu, stored
     assert checkpoints.steps(run.checkpoints) == [32, 16]
     assert json.loads((run.checkpoints / "32" / "manifest" / "metadata").read_text())["format"] == schema.FORMAT
     restore_whole(run, loop)
+
+
+@pytest.mark.slow
+def test_a_run_of_format_3_opens_whole_and_goes_on_as_it_would_have(cpu, tmp_path):
+    unpack("format-3", tmp_path)
+    expected = json.loads((tmp_path / "expected.json").read_text())
+    run = StoredRun.open(tmp_path / "reach")
+    loop = prepare(run.config, objects=objects.load(run.folder, run.config.flags, {}))
+    np.testing.assert_allclose(acts(loop, restore_whole(run, loop)), expected["greedy"], atol=1e-5)
+    train_to_the_end(run, loop, began=0.0, videos=Videos(loop.env))
+    for row, expected_row in zip(read_rows(run.folder), expected["rows"], strict=True):
+        assert {key: row[key] for key in expected_row} == pytest.approx(expected_row, rel=1e-3, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "mjxsim.env_state.EnvState",
+        "mjxsim.episodes.EnvSpec",
+        "mjxsim.scans.boxes.Box",
+        "mjxsim.scans.routes.Routes",
+        "mjxsim.tasks.arm.Arm",
+        "mjxsim.tasks.drive.DifferentialDrive",
+        "mjxsim.tasks.motions.Translation",
+    ],
+)
+def test_a_pickle_of_format_2_finds_a_class_that_has_moved(name):
+    module, _, kind = name.rpartition(".")
+    assert migrations.Unpickler(io.BytesIO(f"c{module}\n{kind}\n.".encode())).load().__name__ == kind
 
 
 def test_td3s_optimiser_of_format_1_migrates_to_what_format_2_stores(tmp_path):

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Meta
 
 from render.common.errors import UserError
-from render.common.user_code import names_a_class
+from render.common.user_code import names_code
 from train.algorithms import OFF_POLICY, ON_POLICY
 from train.networks.choice import BUILT_IN
 from train.networks.encoders import MIN_IMAGE_SIDE
@@ -160,7 +160,7 @@ class Config:
 
     def _check_network(self) -> None:
         encoder = self.network.network
-        known = encoder in BUILT_IN or names_a_class(encoder) or is_pickled(encoder)
+        known = encoder in BUILT_IN or names_code(encoder) or is_pickled(encoder)
         self._require("network", known, f"one of {', '.join(BUILT_IN)}, or file.py:Class")
         size = self.network.image_size
         self._require("image_size", size == 0 or size >= MIN_IMAGE_SIDE, f"0, or at least {MIN_IMAGE_SIDE}")

@@ -19,7 +19,7 @@ import msgspec
 import mjxsim
 from render.common.errors import UserError
 from render.common.progress import waiting
-from render.common.user_code import names_a_class
+from render.common.user_code import names_code
 from render.options import chosen_cameras
 from train.config import WorldConfig, checked_settings, is_pickled
 from train.defaults import configure_task
@@ -135,7 +135,7 @@ def rebuild(
         has_changed: As for `make_env`.
     """
     given = {name: value for name, value in flags.items() if value is not None}
-    if task is None and (names_a_class(stored.task) or is_pickled(stored.task)):
+    if task is None and (names_code(stored.task) or is_pickled(stored.task)):
         raise UserError(
             f"{label} is data, and runs no code; give its task, {paths.class_name(stored.task)}, with --task"
         )

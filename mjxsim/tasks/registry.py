@@ -10,7 +10,7 @@ from mjxsim.tasks.navigate import Navigate
 from mjxsim.tasks.reach import Reach
 from mjxsim.tasks.stack import Stack
 from render.common.errors import UserError
-from render.common.user_code import find_class, names_a_class
+from render.common.user_code import find_class, names_code
 
 BUILT_IN: dict[str, type[Task]] = {
     "reach": Reach,
@@ -33,7 +33,7 @@ def find_task(name: str) -> type[Task]:
     """
     if name in BUILT_IN:
         return BUILT_IN[name]
-    if not names_a_class(name):
+    if not names_code(name):
         raise UserError(f"unknown task {name!r}; use one of {', '.join(BUILT_IN)}, or file.py:Class")
     return find_class(name, lambda: (Task,), "Task")
 

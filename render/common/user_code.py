@@ -9,7 +9,7 @@ from types import ModuleType
 from render.common.errors import UserError
 
 
-def names_a_class(name: str) -> bool:
+def names_code(name: str) -> bool:
     """Tell whether a name has the form "file.py:Class"."""
     return name.rpartition(":")[0].endswith(".py")
 

@@ -2,7 +2,11 @@
 
 To add an on-policy learner, subclass `ppo.PPO` and override `loss` or `advantage`, as a2c.py and reinforce.py do. To
 add an off-policy one, write a loss and wrap it in a `common.Algorithm`, as ddpg.py does. Then name it in a table below,
-which makes it a value of `--algo`. Flags of its own go in train/config.py, and defaults in train/defaults.py.
+which makes it a value of `--algo`. Flags of its own are fields of `LearnerConfig` (train/config.py), which an
+off-policy loss gets by naming them in `Algorithm.flags`, as sac.py does. Defaults go in train/defaults.py.
+
+Two tests run every row of the tables, and need an entry for a new one: `FLOORS` in tests/train/loop/test_learners.py,
+and TorchRL's loss to compare it with, in bench/rl/peer_losses.py.
 
 The learners share three files:
 

@@ -3,6 +3,7 @@
 N is the size of a batch, and A that of an action.
 """
 
+import functools
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
@@ -69,6 +70,7 @@ class Algorithm(NamedTuple):
         explore: `explore(nets, params, obs, noise, epsilon)` gives actions (N, A). Epsilon falls from 1 to 0.
         critics: The number of Q networks beside the actor. With none, the actor scores discrete actions itself.
         policy_delay: The critics' updates to each of the actor's.
+        flags: The fields of `LearnerConfig` that `loss` also takes, as keywords.
         online_weights: The weights of terms, where they are not 1, in a run that has no recording.
     """
 
@@ -76,7 +78,12 @@ class Algorithm(NamedTuple):
     explore: Callable[[Nets, Params, Obs, Noise, ArrayLike], jax.Array]
     critics: int = 2
     policy_delay: int = 1
+    flags: tuple[str, ...] = ()
     online_weights: Mapping[str, float] = MappingProxyType({})
+
+    def configured(self, settings: Mapping[str, object]) -> "Algorithm":
+        """Give the learner whose loss has these values of its `flags`."""
+        return self._replace(loss=functools.partial(self.loss, **{name: settings[name] for name in self.flags}))
 
     def total(
         self, nets: Nets, params: Params, target: Params, batch: Batch, noise: Noise, gamma: float, online: bool = False

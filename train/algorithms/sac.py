@@ -1,6 +1,5 @@
 """Soft actor-critic (SAC), with a temperature, alpha, that is learned to hold the policy's entropy at a target."""
 
-import functools
 from typing import NamedTuple
 
 import jax
@@ -26,8 +25,16 @@ _ORIGINAL = Variant()
 
 
 def loss(
-    nets: Nets, params: Params, target: Params, batch: Batch, noise: Noise, gamma: float, variant: Variant = _ORIGINAL
+    nets: Nets,
+    params: Params,
+    target: Params,
+    batch: Batch,
+    noise: Noise,
+    gamma: float,
+    target_entropy: float = _ORIGINAL.target_entropy,
+    critics: str = "min",
 ) -> Losses:
+    variant = Variant(target_entropy, average_critics=critics == "mean")
     next_action, next_log_prob = sample_action(nets.policy(params, batch.next_obs), noise)
     entropy_bonus = -jnp.exp(params["log_alpha"]) * next_log_prob
     next_value = variant.combine(nets.q(target, batch.next_obs, next_action)) + entropy_bonus
@@ -69,8 +76,4 @@ def project(returns: jax.Array, chances: jax.Array, support: jax.Array) -> jax.A
     return projected.at[rows, below + 1].add(chances * share_above)
 
 
-def algorithm(variant: Variant) -> Algorithm:
-    return Algorithm(functools.partial(loss, variant=variant), explore_by_sampling)
-
-
-SAC = algorithm(_ORIGINAL)
+SAC = Algorithm(loss, explore_by_sampling, flags=("target_entropy", "critics"))

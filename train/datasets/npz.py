@@ -82,7 +82,7 @@ def _rows(episode: Episode) -> dict[str, np.ndarray]:
         name = column.removeprefix(OBS_PREFIX)
         rows[finals.PREFIX + name] = np.broadcast_to(episode.final_obs.get(name, rows[column][-1]), rows[column].shape)
     return rows | {
-        "action": steps["applied"],
+        "action": steps["applied"],  # A critic needs what was done, where imitation needs what was chosen.
         "reward": steps["reward"],
         "terminated": is_last & (not timed_out),
         "truncated": is_last & timed_out,

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import mjxsim
 from render.common import memory
@@ -19,8 +19,25 @@ from train.policy import Policy
 from train.run import PathLike, Run
 from train.world import Cameras, make_env
 
-# For each value of --format, the module whose `open_writer` makes its Writer. Only the chosen one is imported.
-FORMATS = {"mjxsim": "train.datasets.npz", "lerobot": "train.datasets.lerobot"}
+
+class Format(NamedTuple):
+    """Format of dataset.
+
+    Attributes:
+        module: Its `open_writer` makes the Writer. Only the chosen one is imported.
+        is_for_imitation: Whether it takes a prompt, other cameras, or only the successes.
+        packages: Those that it needs, from the extra that has the format's name.
+    """
+
+    module: str
+    is_for_imitation: bool
+    packages: tuple[str, ...] = ()
+
+
+FORMATS = {
+    "mjxsim": Format("train.datasets.npz", is_for_imitation=False),
+    "lerobot": Format("train.datasets.lerobot", is_for_imitation=True, packages=("pyarrow",)),
+}
 _HELD_BYTES = 1 << 30  # by default, of the observations of all episodes that are being played
 
 
@@ -66,10 +83,11 @@ def record(
     seed = whole_number("seed", seed, MOST_SEED, least=0)
     if format not in FORMATS:
         raise UserError(f"--format must be {' or '.join(FORMATS)}, not {format!r}")
-    if format == "mjxsim" and (cameras or size or prompt or successes_only):
-        raise UserError("--camera, --size, --prompt and --successes-only have no effect without --format lerobot")
-    if format == "lerobot":
-        require_extra("lerobot", "a LeRobot dataset", "pyarrow")
+    kind = FORMATS[format]
+    if not kind.is_for_imitation and (cameras or size or prompt or successes_only):
+        others = " or ".join(name for name, other in FORMATS.items() if other.is_for_imitation)
+        raise UserError(f"--camera, --size, --prompt and --successes-only have no effect without --format {others}")
+    require_extra(format, f"a dataset of the format {format}", *kind.packages)
     folder = Path(out)
     require_free(folder)
 
@@ -78,7 +96,7 @@ def record(
     session = Session(
         world, env, source.folder.resolve().name if isinstance(source, Run) else "expert", noise, chosen, prompt
     )
-    writer: Writer = importlib.import_module(FORMATS[format]).open_writer(folder, session)
+    writer: Writer = importlib.import_module(kind.module).open_writer(folder, session)
     # A policy must go on seeing its own cameras, so any others are drawn afterwards.
     played_in = _within_memory(chosen.of(env) if policy is None else env, may_shrink=worlds is None)
     redraw = Observer(env, chosen.options(env), seed) if policy is not None and (cameras or size) else None

@@ -45,7 +45,7 @@ class Session(NamedTuple):
 class Writer(Protocol):
     """New dataset of some format, which is whole after each episode that is added."""
 
-    needs_final_obs: bool  # whether `add` reads `Episode.final_obs`
+    needs_final_obs: bool  # Without it, `Episode.final_obs` is empty, and a timeout looks like any other end.
 
     @property
     def episodes(self) -> int: ...

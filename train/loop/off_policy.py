@@ -12,7 +12,7 @@ from jaxtyping import PyTree
 
 import mjxsim
 from render.common import devices
-from train.algorithms import OFF_POLICY, sac
+from train.algorithms import OFF_POLICY
 from train.algorithms.common import Batch, Noise
 from train.algorithms.gradients import Learner, Stats, apply_updates, zero_non_finite
 from train.config import Config
@@ -43,11 +43,7 @@ class OffPolicy(Loop):
         self._online = not config.replay.data
         self.needs_final_obs = self._online
         super().__init__(env, config, time_phases, encoder)
-        self._algorithm = OFF_POLICY[config.learner.algo]
-        if config.learner.algo == "sac":
-            self._algorithm = sac.algorithm(
-                sac.Variant(config.learner.target_entropy, config.learner.critics == "mean")
-            )
+        self._algorithm = OFF_POLICY[config.learner.algo].configured(vars(config.learner))
         critics_see_images = self._algorithm.critics > 0 and "privileged" not in env.observation_spec
         encoder = encoder._replace(shared=encoder.shared and critics_see_images)
         self.networks = Nets.for_pixels(env.action_size, self._algorithm.critics, encoder, config.learner.atoms)

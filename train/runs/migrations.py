@@ -75,7 +75,10 @@ _PREFIXES = {
 
 # Where pickled tasks, scenes and networks find what their modules held. Public names are in their packages.
 _MOVED_MODULES = {
-    **dict.fromkeys(("mjxsim.env_state", "mjxsim.episodes", "mjxsim.factory"), "mjxsim"),
+    **dict.fromkeys(("mjxsim.env_state", "mjxsim.factory"), "mjxsim"),
+    **{f"mjxsim.{name}": f"mjxsim.env.{name}" for name in ("episodes", "task_checks")},
+    **{f"mjxsim.scans.{name}": f"mjxsim.scans.colliders.{name}" for name in ("boxes", "floor", "surface")},
+    **{f"mjxsim.scans.{name}": f"mjxsim.scans.free_space.{name}" for name in ("ground", "routes")},
     **dict.fromkeys(("train.datasets", "train.fitting", "train.scores"), "train"),
     **{f"mjxsim.tasks.{name}": f"mjxsim.tasks.controllers.{name}" for name in ("arm", "drive", "motions")},
     "mjxsim.adapters.gymnasium": "mjxsim.gym",

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mjxsim import BUILT_IN_SCENES
 from render.common.errors import UserError
-from render.common.user_code import names_a_class
+from render.common.user_code import names_code
 from train.config import Settings, is_pickled
 
 _CLASS_FLAGS = ("task", "network")  # which may be "file.py:Class"
@@ -21,7 +21,7 @@ def files(flags: Settings) -> dict[str, Path]:
     """List the files that the flags name, by flag. What is built in, or pickled in the run, has none."""
     found = {}
     for name in _CLASS_FLAGS:
-        if names_a_class(flags.get(name, "")):
+        if names_code(flags.get(name, "")):
             found[name] = Path(flags[name].rpartition(":")[0])
     scene = flags.get("scene")
     if scene and scene not in BUILT_IN_SCENES and not is_pickled(scene):

@@ -6,5 +6,5 @@
     report.py     A row for each episode, and the scores of some rows.
     folder.py     Keeping the rows in a folder as they come, with videos of failures.
 
-A new kind of policy is a callable from one observation to actions, and a branch of `policies.open_policy`.
+A new kind of policy is a branch of `policies.open_policy`, which gives its callable and a hash of its weights.
 """

@@ -2,11 +2,13 @@
 
 import collections
 import contextlib
+import hashlib
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +16,9 @@ import numpy as np
 
 import mjxsim
 from render.common.errors import UserError, require_extra
-from render.common.user_code import find_callable, names_a_class
+from render.common.user_code import find_callable, names_code
 from train.loop.rollout import Choice, Exploration, Worlds
+from train.runs.identity import source_digest
 
 Function = Callable[[dict[str, Any]], object]
 """From one observation to an action, a chunk of them, or a dict whose "actions" is either."""
@@ -24,16 +27,30 @@ _PROMPT = "prompt"
 _FAR_OUTSIDE = 2  # an action that is no mere overshoot of 1
 
 
+class Opened(NamedTuple):
+    """Policy that is ready to be asked.
+
+    Attributes:
+        function: The policy.
+        digest: A hash of its code or weights, so that `--resume` refuses others. None where nothing tells.
+        about: An export's policy.json, which gives the defaults of the task and the scene.
+    """
+
+    function: Function
+    digest: str | None = None
+    about: Mapping[str, Any] = MappingProxyType({})
+
+
 @contextlib.contextmanager
-def open_policy(policy: Function | str | os.PathLike[str], timeout: float) -> Iterator[Function]:
-    """Yield the function itself, or the one that "file.py:function", "ws://HOST:PORT" or an export stands for."""
+def open_policy(policy: Function | str | os.PathLike[str], timeout: float) -> Iterator[Opened]:
+    """Open a function, or whatever the value of `--policy` stands for."""
     if callable(policy):
-        yield policy
+        yield Opened(policy, about=getattr(policy, "about", {}))  # It may be a `serve.Export`.
         return
     name = os.fspath(policy)
     is_server = name.startswith(("ws://", "wss://"))
-    if names_a_class(name):
-        yield find_callable(name, "policy")
+    if names_code(name):
+        yield Opened(find_callable(name, "policy"), source_digest(Path(name.rpartition(":")[0])))
     elif not is_server and not Path(name).is_dir():
         raise UserError(f"--policy {name}: give ws://HOST:PORT, file.py:function, or the folder of an export or a run")
     else:
@@ -44,9 +61,10 @@ def open_policy(policy: Function | str | os.PathLike[str], timeout: float) -> It
         try:
             if is_server:
                 with contextlib.closing(Client(name, timeout)) as client:
-                    yield client
+                    yield Opened(client, about=client.about)
             else:
-                yield Export(Path(name))
+                export = Export(Path(name))
+                yield Opened(export, hashlib.sha256(Path(name, "policy.onnx").read_bytes()).hexdigest(), export.about)
         except Refused as error:
             raise UserError(f"--policy {name}: {error}") from None
 

@@ -19,7 +19,7 @@ from render.common.commands import interruptible
 from render.common.errors import UserError
 from render.common.files import reading, unused_folder
 from render.common.progress import waiting
-from render.common.user_code import names_a_class
+from render.common.user_code import names_code
 from render.options import whole_number
 from train.config import MOST_SEED, WorldConfig, is_pickled
 from train.loop.episodes import play
@@ -28,7 +28,7 @@ from train.networks import actor_inputs
 from train.policy import Policy
 from train.run import PathLike, Run, open_run
 from train.runs import paths
-from train.runs.identity import differences, source_digest
+from train.runs.identity import differences
 from train.scoring.folder import Play, check_folder, score_into
 from train.scoring.pictures import with_pictures
 from train.scoring.policies import Function, Player, open_policy
@@ -111,20 +111,18 @@ def score(
             env = policy._loop.env
             digest: str | None = _weights_digest(policy.policy())
         else:
-            function = stack.enter_context(open_policy(policy, timeout))
-            about = getattr(function, "about", {})
+            function, digest, about = stack.enter_context(open_policy(policy, timeout))
             step = about.get("step")
             world, env = _one_world(policy, about, task, flags)
             shown = with_pictures(Cameras(cameras, size).of(env).replace(lean=True), blind, lod)
             entries = list(actor_inputs(shown.observation_spec))
             player = Player(function, entries, env.action_size, prompt_for(env, prompt), rename or {}, horizon)
             playing = functools.partial(play, Rollout(shown, player, length=1, stepwise=True), None, seed)
-            digest = _file_digest(policy)
 
         folder = unused_folder("scores", type(env.task).__name__.lower()) if out is None else Path(out)
         settings = {
             "policy": _label(policy),
-            "the policy's digest": digest,
+            "the policy's digest": digest and digest[:_DIGITS],
             "checkpoint": policy._checkpoint if isinstance(policy, Run) else None,
             "task": world.task,
             "scene": world.scene,
@@ -172,7 +170,7 @@ def _open_run(folder: Path, task: str | mjxsim.Task | None, flags: dict[str, Any
     run = open_run(folder, task=task, **flags)
     for name in ("scene", "network") if task is not None else ():
         value = run._config.flags[name]
-        is_inside = names_a_class(value) and paths.files({name: value})[name].is_relative_to(folder.resolve())
+        is_inside = names_code(value) and paths.files({name: value})[name].is_relative_to(folder.resolve())
         if name not in run._objects and (is_pickled(value) or is_inside):
             raise UserError(
                 f"{folder} is a run whose {name} is code; if you trust it, use `mjxsim train eval {folder}`"
@@ -226,16 +224,4 @@ def _weights_digest(policy: Policy) -> str:
     digest = hashlib.sha256()
     for weights in jax.tree.leaves(policy):
         digest.update(np.asarray(weights).tobytes())
-    return digest.hexdigest()[:_DIGITS]
-
-
-def _file_digest(policy: Function | PathLike) -> str | None:
-    """Hash a function's file or an export's network. Nothing tells what a server or an object holds."""
-    if callable(policy):
-        return None
-    name = os.fspath(policy)
-    if names_a_class(name):
-        return source_digest(Path(name.rpartition(":")[0]))[:_DIGITS]
-    if Path(name).is_dir():
-        return hashlib.sha256(Path(name, "policy.onnx").read_bytes()).hexdigest()[:_DIGITS]
-    return None
+    return digest.hexdigest()

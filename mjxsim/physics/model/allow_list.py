@@ -1,7 +1,7 @@
 """What physics="mjx" is known to simulate as C MuJoCo does, by the fields of the compiled model.
 
 Every MJCF option, element and attribute that matters ends up in such a field. One that is not listed here must keep
-its default, so whatever a later MuJoCo adds is refused until it has been listed. `unproven_fields.py` applies these lists.
+its default, so whatever a later MuJoCo adds is refused until it has been listed. `unproven_fields.py` applies them.
 
 To add an entry, add the feature to tuned.xml in tests/mjxsim/physics/models, or to cables.xml if it runs on MJX's own
 stages. test_allow_list.py holds those models to C MuJoCo, and fails for an entry that none of them uses.

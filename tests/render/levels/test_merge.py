@@ -27,7 +27,8 @@ def test_levels_are_fewer_and_keep_the_mass_and_its_centre(tree):
     assert len(tree.finest) < 2.5 * COUNT
     mass = tree.splats.opacity * projected_area(tree.splats.covariance * 1e6)
     for cut in cuts:
-        assert mass[cut].sum() == pytest.approx(mass[:COUNT].sum(), rel=0.1)
+        # Splats that overlap hide each other, so a merged one is a little fainter than their sum.
+        assert 0.98 < mass[cut].sum() / mass[:COUNT].sum() < 1.001
         centre, expected = (np.average(tree.splats.mean[:, some], 1, mass[some]) for some in (cut, cuts[0]))
         np.testing.assert_allclose(centre, expected, atol=0.01)
 
