@@ -27,6 +27,7 @@ from mjxsim.env.state import EnvState
 from mjxsim.physics.contacts import contact_force
 from mjxsim.physics.xla_flags import allow_empty_arrays as _allow_empty_arrays
 from mjxsim.physics.xla_flags import use_cuda_graphs as _use_cuda_graphs
+from mjxsim.real_settings import Real
 from mjxsim.scans.free_space import FreeSpace
 from mjxsim.scene import BUILT_IN_SCENES, Scene, load_scene
 from mjxsim.sim import Sim, State
@@ -39,6 +40,7 @@ __all__ = [
     "Env",
     "EnvState",
     "FreeSpace",
+    "Real",
     "Scene",
     "Sim",
     "State",

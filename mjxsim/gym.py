@@ -26,7 +26,7 @@ T = TypeVar("T")
 _PRIVILEGED = "privileged"
 _SEED_LIMIT = 2**31
 _AUTORESET_MODES = {"next_step": AutoresetMode.NEXT_STEP, "same_step": AutoresetMode.SAME_STEP}
-_MAKE_OPTIONS = ("scene", "frame_stack", "action_delay", "physics")
+_MAKE_OPTIONS = ("scene", "frame_stack", "action_delay", "physics", "real")
 _RENDER_SIZE = {"width": 320, "height": 240}
 # The renderers of `render`, by camera id. Environments that share a Sim share them.
 _SPECTATORS: weakref.WeakKeyDictionary[mjxsim.Sim, dict[int, render.Renderer]] = weakref.WeakKeyDictionary()

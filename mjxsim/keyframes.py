@@ -1,6 +1,7 @@
 """Keyframes: the poses that a scene's worlds start from. A keyframe of None stands for the model's defaults."""
 
 import mujoco
+import numpy as np
 
 from render.common.errors import UserError
 from render.common.names import names
@@ -30,8 +31,16 @@ def posed(model: mujoco.MjModel, keyframe: str | None) -> mujoco.MjData:
     index = keyframe_id(model, keyframe)
     if index is not None:
         mujoco.mj_resetDataKeyframe(model, data, index)
+        hold_delayed_controls(model, data)
     mujoco.mj_forward(model, data)
     return data
+
+
+def hold_delayed_controls(model: mujoco.MjModel, data: mujoco.MjData) -> None:
+    """Give actuators with a delay their present controls as their past. MuJoCo's zeros would jerk an arm away."""
+    for actuator in np.flatnonzero(model.actuator_history[:, 0]):
+        past = np.full(model.actuator_history[actuator, 0], data.ctrl[actuator])
+        mujoco.mj_initCtrlHistory(model, data, actuator, None, past)
 
 
 def _named_keyframes(model: mujoco.MjModel) -> list[str]:

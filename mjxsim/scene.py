@@ -9,6 +9,7 @@ from pathlib import Path
 import mujoco
 
 import render
+from mjxsim import urdf
 from mjxsim.scenes import BUILT_IN
 from render.common.errors import UserError, one_line
 from render.common.mjcf import folder_of_text, read_spec
@@ -95,7 +96,7 @@ def load_scene(source: str | os.PathLike[str]) -> Scene:
     """Load a scene from an MJCF file, with the splats that it names.
 
     Args:
-        source: The path of the file, or one of `BUILT_IN_SCENES`.
+        source: The path of the file, which may also be URDF or xacro, or one of `BUILT_IN_SCENES`.
 
     Returns:
         The compiled scene.
@@ -106,7 +107,7 @@ def load_scene(source: str | os.PathLike[str]) -> Scene:
     path = Path(source)
     if not path.is_file():
         raise UserError(f"{path}: no such scene file; give an MJCF file or one of {', '.join(BUILT_IN)}")
-    read = functools.partial(read_spec, path.absolute())
+    read = functools.partial(urdf.read_urdf if path.suffix.lower() in urdf.SUFFIXES else read_spec, path.absolute())
     try:
         return Scene._load(read())._made_by(read)
     except ValueError as error:  # MuJoCo's parser raises these

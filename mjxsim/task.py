@@ -9,6 +9,7 @@ from jaxtyping import PyTree
 from mujoco import mjx
 
 import render
+from mjxsim.real_settings import Real
 from mjxsim.scene import Scene
 from render.common.errors import UserError
 
@@ -23,8 +24,8 @@ class Task:
     """Task, written for one world. Subclass it, and `mjxsim.make` runs it in many.
 
     A subclass must set `action_size` and `max_steps`, and define `control` and `evaluate`. Every method but
-    `edit_scene`, `prepare` and `describe` runs under jit and vmap. `memory` is any pytree that the task keeps through
-    an episode.
+    `edit_scene`, `prepare`, `check` and `describe` runs under jit and vmap. `memory` is any pytree that the task keeps
+    through an episode.
 
     Attributes:
         scene: An MJCF file, which is looked for beside the task's own file first, or a built-in scene's name.
@@ -36,7 +37,8 @@ class Task:
         substeps: The physics timesteps in a step.
         instruction: What to do, in a sentence, for datasets and for policies that take a prompt.
         training: Defaults for the flags of `mjxsim train`, such as "steps". Under a learner's name, such as "sac", is a
-            dict of defaults for that learner alone.
+            dict of defaults for that learner alone, and under "real" one for the option `real=true`.
+        real: True or a `Real`, for episodes that are like a real robot's. `--option real=true` sets it for any task.
     """
 
     scene: str = "tabletop"
@@ -47,6 +49,8 @@ class Task:
     substeps: int = 50
     instruction: str = ""
     training: dict[str, Any] = {}  # noqa: RUF012
+    real: bool | Real = False
+    _as_written: "Task | None" = None  # the task before `real` gave this copy other methods
 
     def _complete_scene(self, scene: Scene) -> Scene:
         """Make a built-in task's changes that depend on the scans. `make` calls it before `edit_scene`."""
@@ -64,6 +68,13 @@ class Task:
 
         Args:
             scene: The loaded scene.
+        """
+
+    def check(self, scene: Scene) -> None:
+        """Raise a ValueError if the task cannot be done in this scene. It is optional, and training calls it first.
+
+        Args:
+            scene: As for `prepare`, which has been called.
         """
 
     def randomize(self, key: jax.Array, model: mjx.Model) -> mjx.Model:

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from render.common.errors import UserError
 from render.frame import Frame, to_bytes
 
-__all__ = ["exposure", "motion_blur", "noise"]
+__all__ = ["blur", "exposure", "motion_blur", "noise", "white_balance"]
 
 _GAMMA = 2.2
 _BLUR_TAPS = 9
@@ -51,6 +51,41 @@ def noise(frame: Frame, key: jax.Array, read: ArrayLike = 0.01, shot: ArrayLike 
     variance = _scalar("read", read) ** 2 + _scalar("shot", shot) ** 2 * color
     deviation = jnp.sqrt(variance + 1e-20)  # whose gradient stays finite without noise
     return _with_color(frame, color + deviation * jax.random.normal(key, color.shape, color.dtype))
+
+
+def white_balance(frame: Frame, red: ArrayLike, blue: ArrayLike) -> Frame:
+    """Tint a picture, as a camera does that misjudges the light.
+
+    Args:
+        frame: A frame with `rgb` or `color`.
+        red: One number, the gain of that channel.
+        blue: Likewise.
+
+    Returns:
+        The frame with new colours, clipped to their range.
+    """
+    color = _color_of(frame)
+    gains = jnp.stack([_scalar("red", red), jnp.float32(1), _scalar("blue", blue)])
+    return _with_color(frame, color * jnp.broadcast_to(gains, color.shape))
+
+
+def blur(frame: Frame, pixels: ArrayLike) -> Frame:
+    """Soften a picture, as a lens does that is slightly out of focus. Its edges repeat.
+
+    Args:
+        frame: A frame with `rgb` or `color`.
+        pixels: One number from 0 to 0.8: the standard deviation of the blur.
+
+    Returns:
+        The frame with new colours.
+    """
+    color = _color_of(frame)
+    share = jnp.minimum(_scalar("pixels", pixels) ** 2 / 2, 1 / 3)  # of each of a pixel's two neighbours
+    for axis in (_ROW_AXIS, _COLUMN_AXIS):
+        lines = jnp.moveaxis(color, axis, 0)
+        neighbours = jnp.concatenate([lines[:1], lines[:-1]]) + jnp.concatenate([lines[1:], lines[-1:]])
+        color = jnp.moveaxis(lines + share * (neighbours - 2 * lines), 0, axis)
+    return _with_color(frame, color)
 
 
 def motion_blur(frame: Frame, shift: ArrayLike) -> Frame:

@@ -119,6 +119,17 @@ def cpu():
     return "cpu"
 
 
+@pytest.fixture(scope="session")
+def small_arm(cpu, tmp_path_factory):
+    """The scene that `mjxsim robot` makes for an arm like the SO-101."""
+    import arms
+    from commands import cli
+
+    folder = tmp_path_factory.mktemp("small_arm")
+    cli("robot", arms.small_arm(folder), "--out", folder / "out")
+    return folder / "out/scene.xml"
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory, worker_id):
     """Tests neither read nor fill the user's cache. They share one, for levels of detail and compiled programs."""

@@ -20,6 +20,7 @@ What is done with a policy:
     scoring/       Scoring any policy. A new kind of policy goes here.
     datasets/      Recording episodes, and drawing them again. A new format goes here.
     export/        ONNX. `serve.py` serves an export, and imports nothing else of ours.
+    robots/        Running an export on a real arm, or on a stand-in.
     commands/      Flags and printing.
 """
 

@@ -44,7 +44,7 @@ class WorldConfig:
 
     task: str = _flag("reach", "A built-in task, or file.py:Class.")
     scene: str = _flag("", "An MJCF file or a built-in name, in place of the task's own.")
-    option: tuple[str, ...] = _flag((), "NAME=VALUE for the task's constructor, such as target=mug.")
+    option: tuple[str, ...] = _flag((), "NAME=VALUE for the task, such as target=mug, real=true or action_delay=0.05.")
     physics: str = _flag("auto", "The physics engine: auto, mjx, warp, mujoco or mjx-stock.")
 
 

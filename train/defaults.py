@@ -37,6 +37,7 @@ _LEARNER_DEFAULTS: dict[str, Settings] = {
 _MEMORY_DEFAULTS: Settings = {"worlds": 32, "rollout": 16, "minibatches": 4}
 
 _WITHOUT_TEACHER = "without_teacher"  # in a task's `training`: for PPO, if it has a teacher by default and that is off
+_REAL = "real"  # in a task's `training`: for its own learner, with the option real=true
 _NETWORK_FLAGS = ("network", "freeze", "memory", "image_size", "normalize", "frame_stack", "critics", "atoms")
 
 
@@ -88,7 +89,16 @@ def _of_task_and_learner(flags: Settings, objects: Objects) -> Settings:
     defaults |= by_learner.get(algo, {})
     if flags.get("teacher") == 0:
         defaults |= by_learner.get(_WITHOUT_TEACHER, {})
+    if algo == tuned_for and flags.get("teacher") != 0 and _is_real(flags, objects):
+        defaults |= by_learner.get(_REAL, {})
     return defaults | {"algo": algo}
+
+
+def _is_real(flags: Settings, objects: Objects) -> bool:
+    """Tell whether the task has joint targets, by `real=true` or by themselves."""
+    options = dict(option.lower().partition("=")[::2] for option in flags.get("option", ()))
+    by_option = options.get("joint_targets", options.get("real")) in ("true", "1")
+    return by_option or bool(getattr(objects.get("task"), "real", False))
 
 
 def _for_the_network(defaults: Settings, flags: Settings) -> Settings:
@@ -145,7 +155,7 @@ def _task_defaults(name: str, task: mjxsim.Task | type[mjxsim.Task]) -> tuple[Se
     if isinstance(max_steps, int) and max_steps > 0:
         gamma = round(1 - _HORIZONS_PER_EPISODE / max_steps, 3)
         defaults["gamma"] = min(max(gamma, _MIN_GAMMA), LearnerConfig.gamma)
-    learners = task.training.keys() & {*ON_POLICY, *OFF_POLICY, _WITHOUT_TEACHER}
+    learners = task.training.keys() & {*ON_POLICY, *OFF_POLICY, _WITHOUT_TEACHER, _REAL}
     try:
         defaults |= checked_settings({key: value for key, value in task.training.items() if key not in learners})
         return defaults, {learner: checked_settings(dict(task.training[learner])) for learner in learners}

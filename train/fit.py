@@ -95,6 +95,8 @@ def fit(
         has_changed = functools.partial(cluster.lead, run.may_have_changed) if may_choose_again else None
         loop = prepare(run.config, time_phases, given, has_changed)
         held.callback(loop.close)
+        if not resume:
+            loop.env.task.check(loop.env.sim.scene)
         if loop.config != run.config:  # It names the engine that "auto" took.
             run = StoredRun(folder, loop.config)
             cluster.lead(run.write_config)

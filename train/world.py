@@ -4,17 +4,14 @@ In an export or a dataset it is data. It holds no path of the machine that wrote
 run or unpickled.
 """
 
-import ast
 import contextlib
 import dataclasses
-import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import msgspec
 
 import mjxsim
 from render.common.errors import UserError
@@ -46,7 +43,7 @@ def make_env(
     """
     if "task" in objects and world.option:
         raise UserError("--option is for a task that is given by name; this one was given as an object")
-    task = objects["task"] if "task" in objects else make_task(mjxsim.tasks.find_task(world.task), world.option)
+    task = objects["task"] if "task" in objects else mjxsim.tasks.make_task(world.task, world.option)
 
     def on_engine(physics: str) -> mjxsim.Env:
         with waiting("loading the scene"):
@@ -60,41 +57,6 @@ def make_env(
             if not has_changed(env):
                 return env
     return on_engine("auto")
-
-
-def make_task(task_class: type[mjxsim.Task], options: Sequence[str]) -> mjxsim.Task:
-    """Construct a task from each `--option NAME=VALUE`."""
-    signature = inspect.signature(task_class)
-    defaults = {name: parameter.default for name, parameter in signature.parameters.items()}
-    takes = f"{task_class.__name__} takes " + (
-        f"NAME=VALUE with one of {', '.join(defaults)}" if defaults else "no options"
-    )
-    arguments = {}
-    for option in options:
-        name, equals, text = option.partition("=")
-        if not equals:
-            raise UserError(f"--option {option}: {takes}")
-        try:
-            arguments[name] = _parse(text, defaults.get(name))
-        except msgspec.ValidationError:
-            raise UserError(f"--option {option}: expected a value like {defaults[name]!r}") from None
-    try:
-        signature.bind_partial(**arguments)  # so that a misspelt name is reported before a missing one
-        signature.bind(**arguments)
-    except TypeError as error:
-        raise UserError(f"--option: {error}; {takes}") from None
-    return task_class(**arguments)
-
-
-def _parse(text: str, default: object) -> object:
-    """Read `text` as the type of the parameter's default, or else as the Python literal that it looks like."""
-    if isinstance(default, str):
-        return text
-    try:
-        value = ast.literal_eval({"true": "True", "false": "False"}.get(text.lower(), text))
-    except (ValueError, SyntaxError):
-        value = text
-    return msgspec.convert(value, type(default), strict=False) if type(default) in (bool, int, float) else value
 
 
 def stored_in(world: WorldConfig, folder: Path) -> WorldConfig:

@@ -46,7 +46,7 @@ def collide(
     picture = out.with_suffix(".png")
     for path in (out, picture):
         if path.exists():
-            raise UserError(f"{path} exists, and nothing is written over; choose another --out")
+            raise UserError(f"{path} exists, and is never overwritten; choose another --out")
     scene = load_scene(scene_file)
     site = scan_site(scene, list(scene.splats), site)
     if site not in fixed_sites(scene):

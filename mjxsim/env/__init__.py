@@ -5,6 +5,7 @@ episodes.py       the stages of a step
 state.py          `EnvState`, and the names under which it is stored
 task_checks.py    checks of what a task's methods return
 first_state.py    which forces and sensors a task reads before its first step
+realism.py        applying `Task.real`
 other_cameras.py  showing a task's policy other cameras
 """
 

@@ -10,6 +10,7 @@ from jaxtyping import PyTree
 from mujoco import mjx
 
 import render
+from mjxsim.env.realism import Realism
 from mjxsim.env.state import EnvState, Obs
 from mjxsim.env.task_checks import CheckedTask
 from mjxsim.physics.state import select
@@ -61,6 +62,7 @@ class EnvSpec:
     final_obs: bool
     every: dict[str, int]  # the steps from one frame to the next, for the cameras that skip some
     first_fields: tuple[str, ...] | None = None  # those that `Physics.forward` sets in a first state; None for all
+    realism: Realism | None = None
 
     @property
     def physics(self) -> Physics:
@@ -81,7 +83,11 @@ def act(spec: EnvSpec, state: EnvState, action: jax.Array) -> tuple[EnvState, St
     delayed = actions[jnp.arange(len(actions)), state._delay]
     controls, memory = spec.physics.each_world(task.control, state.sim, state.memory, delayed)
     sim = dataclasses.replace(state.sim, data=state.sim.data.replace(**controls))
-    sim = spec.physics.step(sim, controls["ctrl"])
+    if spec.realism:
+        past, sim = spec.realism.delays.step(spec.physics, state._real, sim, controls["ctrl"])
+        state = dataclasses.replace(state, _real=past)
+    else:
+        sim = spec.physics.step(sim, controls["ctrl"])
     reward, terminated, info, memory = spec.physics.each_world(task.evaluate, sim, memory)
 
     invalid = sim.diverged | sim.overflow | ~jnp.isfinite(reward)
@@ -155,6 +161,7 @@ def _begin(spec: EnvSpec, keys: jax.Array) -> EnvState:
         _delay=jax.vmap(lambda key: jax.random.randint(key, (), shortest, longest + 1))(delay_keys),
         _actions=jnp.zeros((len(keys), longest + 1, spec.task.action_size), jnp.float32),
         _stacks={},
+        _real=spec.realism.begin(delay_keys, sim) if spec.realism else {},
     )
 
 
@@ -174,10 +181,15 @@ def _restart_where(spec: EnvSpec, mask: jax.Array, keys: jax.Array, old: EnvStat
 def _render(spec: EnvSpec, state: EnvState, cameras: Cameras) -> Frames:
     frames = {}
     for name, camera in cameras.items():
+        seen = state
+        if spec.realism:
+            seen = dataclasses.replace(
+                state, sim=spec.realism.delays.as_seen(spec.physics, state._real, state.sim, name)
+            )
         if name in state._held:
-            frames[name] = _render_due(spec, state, camera, spec.every[name], state._held[name])
+            frames[name] = _render_due(spec, seen, camera, spec.every[name], state._held[name])
         else:
-            frames[name] = spec.physics.each_world(camera, state.sim, state.look)
+            frames[name] = spec.physics.each_world(camera, seen.sim, seen.look)
     return frames
 
 
@@ -209,11 +221,14 @@ def _observe(spec: EnvSpec, state: EnvState, frames: Frames, stepped: bool) -> t
     def observe_one(model: mjx.Model, data: mjx.Data, key: jax.Array, memory: PyTree, frames: Frames) -> Obs:
         return CheckedTask(spec.task).observe(jax.random.fold_in(key, _OBSERVING), model, data, memory, frames)
 
+    fresh = state.steps == 0
+    held = {name: frame for name, frame in frames.items() if name in spec.every}
+    if spec.realism:
+        past, frames = spec.realism.film(state._real, state._key, frames, fresh, spec.sim.dt if stepped else 0.0)
+        state = dataclasses.replace(state, _real=past)
     obs = spec.physics.each_world(observe_one, state.sim, state._key, state.memory, frames)
     stacked = [name for name in frames if name in obs and spec.frame_stack > 1]
-    fresh = state.steps == 0
     stacks = {name: _stack(state._stacks.get(name), obs[name], fresh, stepped, spec.frame_stack) for name in stacked}
-    held = {name: frame for name, frame in frames.items() if name in spec.every}
     return dataclasses.replace(state, _stacks=stacks, _held=held), obs | stacks
 
 

@@ -11,8 +11,10 @@ import jax.numpy as jnp
 
 from mjxsim.env import Env
 from mjxsim.env.episodes import EnvSpec
+from mjxsim.env.realism import Realism, retime, settled
 from mjxsim.physics.engines.containers import NeedsMjx
 from mjxsim.physics.model import unproven_features
+from mjxsim.real_settings import Real, settings_of
 from mjxsim.scene import Scene, load_scene
 from mjxsim.sim import Sim
 from mjxsim.task import Task
@@ -35,6 +37,7 @@ def make(
     *,
     final_obs: bool = False,
     physics: str = "auto",
+    real: bool | Real | None = None,
 ) -> Env:
     """Build an environment that runs a task in many worlds.
 
@@ -49,14 +52,18 @@ def make(
         final_obs: Whether `Step.final_obs` gives the observation before that reset, at the cost of a second render in
             steps that end an episode.
         physics: The engine: "auto", "mjx", "warp", "mujoco" or "mjx-stock", as for `Sim`.
+        real: In place of the task's `real`: whether, or how, episodes are like a real robot's.
 
     Returns:
         The environment. It compiles on first use.
     """
     devices.require_unforked()
-    task = find_task(task)() if isinstance(task, str) else copy.copy(task)
+    task = find_task(task)() if isinstance(task, str) else task
     if not isinstance(task, Task):
         raise UserError(f"task must be a name or an instance of mjxsim.Task, not {task!r}")
+    task = copy.copy(task._as_written or task)
+    if real is not None:
+        task.real = real
     frame_stack = whole_number("frame_stack", frame_stack, _MAX_FRAME_STACK)
     action_delay = _checked_delay(action_delay)
 
@@ -67,11 +74,20 @@ def make(
     scene = task._complete_scene(scene)
     if type(task).edit_scene is not Task.edit_scene:
         scene = scene._edited(task.edit_scene)
+    settings = settings_of(task.real)
+    if settings:
+        settings = settled(settings, scene.model)
+        scene = retime(settings, task, scene)
     task.prepare(scene)
     _check_attributes(task)
 
-    overrides_randomize = type(task).randomize is not Task.randomize
-    randomize = task.randomize if overrides_randomize else None
+    randomizes = type(task).randomize is not Task.randomize
+    realism = None
+    if settings:
+        realism = Realism(settings, task, scene.model)
+        task = realism.task
+        randomizes |= realism.randomizes
+    randomize = task.randomize if randomizes else None
     sim = Sim(scene, worlds, substeps=task.substeps, keyframe=task.keyframe, physics=physics, randomize=randomize)
     renderers = {}
     skipping = {}
@@ -89,6 +105,7 @@ def make(
         auto_reset=bool(auto_reset),
         final_obs=bool(final_obs),
         every=skipping,
+        realism=realism,
     )
     env = Env(renderers, spec)
     if physics == "auto" and sim.physics != "mjx" and _calls_mjx_stages(env):

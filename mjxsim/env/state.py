@@ -41,6 +41,7 @@ class EnvState:
     _actions: jax.Array  # (worlds, longest delay + 1, action_size), the newest first
     _stacks: Obs  # each camera's frame stack
     _held: dict[str, render.Frame] = dataclasses.field(default_factory=dict)  # of the cameras that skip steps
+    _real: dict[str, jax.Array] = dataclasses.field(default_factory=dict)  # the delays, past and cameras of `Real`
 
     def to_arrays(self) -> dict[str, jax.Array]:
         """Flatten the state for storage, under names that later releases keep.
@@ -110,6 +111,7 @@ def _map_state(visit: Visit, state: EnvState) -> EnvState:
         _actions=visit("episode/actions", state._actions),
         _stacks=_map_tree(visit, "episode/frames", state._stacks),
         _held=_map_tree(visit, "episode/held_frames", state._held),
+        _real=_map_tree(visit, "episode/real", state._real),
     )
 
 

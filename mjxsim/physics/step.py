@@ -37,6 +37,7 @@ class Physics:
         reason: Why that one.
         model: The model of one world, before any randomising.
         step: `(state, ctrl) -> state` takes all the substeps, holding `ctrl` (worlds, nu).
+        stepper: Makes such a function for another number of substeps.
     """
 
     def __init__(
@@ -75,6 +76,7 @@ class Physics:
                 return step
             return with_tangents_of(step, lambda: (functools.partial(in_jax()._step, count), in_jax()._shared.start))
 
+        self.stepper = stepper
         self.step = stepper(substeps)
         self._take_no_substep = jax.jit(stepper(0))  # so that it is traced once for all its uses
 
@@ -116,6 +118,10 @@ class Physics:
         state = State(data=data, diverged=unset, overflow=unset, _leaves=leaves, _remainder=jnp.zeros_like(data.qpos))
         state = park_diverged(shared, state)
         return dataclasses.replace(state, data=with_poses(leaves, state.data)), aux
+
+    def with_poses(self, state: State) -> State:
+        """Return worlds whose poses match their qpos."""
+        return dataclasses.replace(state, data=refresh_poses(Model(self._shared, state._leaves), state.data))
 
     def forward(self, state: State, names: Collection[str] | None = None) -> State:
         """Return fresh worlds with their velocities, contacts, forces and sensors, as after `mj_forward`.

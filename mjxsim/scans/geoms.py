@@ -1,5 +1,6 @@
 """Geoms in the world, and which of them collide."""
 
+import copy
 from collections.abc import Iterable
 
 import mujoco
@@ -44,6 +45,20 @@ def collider_corners(model: mujoco.MjModel, data: mujoco.MjData, mask: np.ndarra
     """Return (N, 3) in the world: the vertices of those geoms of a mask (ngeom,) that collide. There may be none."""
     geoms = np.intersect1d(np.flatnonzero(mask), colliders(model))
     return np.concatenate([np.zeros((0, 3)), *(corners(model, data, geom) for geom in geoms)])
+
+
+def surface_under(model: mujoco.MjModel, data: mujoco.MjData, point: np.ndarray) -> float | None:
+    """Find the height of the first geom straight under a point that is fixed to the world and collides."""
+    is_solid = (model.geom_contype | model.geom_conaffinity) != 0
+    is_fixed = model.body_weldid[model.geom_bodyid] == 0
+    # Rays go by groups, and pass through what is invisible.
+    model = copy.copy(model)
+    model.geom_group[:] = is_solid & is_fixed
+    model.geom_rgba[:, 3] = 1
+    model.geom_matid[:] = -1
+    only_group_1 = np.array([0, 1, 0, 0, 0, 0], np.uint8)
+    distance = mujoco.mj_ray(model, data, point, np.array([0.0, 0.0, -1.0]), only_group_1, True, -1, None)
+    return None if distance < 0 else float(point[2] - distance)
 
 
 def face_areas(faces: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from mjxsim.tasks.lift import Lift
 from mjxsim.tasks.navigate import Navigate
 from mjxsim.tasks.objects import OneOf
 from mjxsim.tasks.reach import Reach
-from mjxsim.tasks.registry import find_task
+from mjxsim.tasks.registry import find_task, make_task
 from mjxsim.tasks.stack import Stack
 from mjxsim.tasks.table import TableTask
 
@@ -27,4 +27,5 @@ __all__ = [
     "Stack",
     "TableTask",
     "find_task",
+    "make_task",
 ]

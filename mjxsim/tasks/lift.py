@@ -6,16 +6,15 @@ import numpy as np
 from mujoco import mjx
 
 import render
+from mjxsim.real_settings import Real
 from mjxsim.task import Evaluation
-from mjxsim.tasks.controllers.motions import POSITION_UNIT
-from mjxsim.tasks.gripper import SAC_RECIPE, SMALL_CNN, GripperTask
+from mjxsim.tasks.controllers.sizes import positive
+from mjxsim.tasks.gripper import EXPERT_SLOWING_DISTANCE, SAC_RECIPE, SMALL_CNN, GripperTask
 
-_LIFTED_HEIGHT = 0.1  # metres
 _HELD_DISTANCE = 0.04  # metres between the pinch point and the goal
 _GRASP_DEPTHS = (0.015, 0.05)  # the least and most metres from the object's top down to the goal
 _TOPPLED_COSINE = 0.5  # of the bottle's tilt
-_REWARDED_HEIGHT = 0.12  # metres
-_EXPERT_SLOWING_DISTANCE = 0.05  # metres
+_REWARDED_HEIGHT = 1.2  # times `lift_height`
 
 
 class Lift(GripperTask):
@@ -28,7 +27,7 @@ class Lift(GripperTask):
     The gripper is the one actuator that is not the arm's, and it is open at the keyframe. Memory is its command, the
     grip, from 0 (open) to 1.
 
-    Its arguments are `TableTask`'s. The sizes above are for the default `motion`.
+    Its arguments are `TableTask`'s, and `lift_height` in metres. The sizes above are for their defaults.
     """
 
     instruction = "Pick up the object."
@@ -40,56 +39,71 @@ class Lift(GripperTask):
         # Without the bonus for entropy, PPO learns to keep its fingers open and never tries closing them.
         "without_teacher": SMALL_CNN | {"steps": 409_600, "worlds": 32, "rollout": 16, "entropy": 0.03},
         "sac": SAC_RECIPE | {"steps": 61_440},
+        "real": {"steps": 163_840},
     }
     goal_height = 0.03
+    lift_height = 0.1
+
+    def __init__(
+        self,
+        camera: str = "wrist",
+        pinch: str = "pinch",
+        target: str = "bottle",
+        keyframe: str | None = None,
+        size: int = 64,
+        vary: bool = False,
+        motion: str = "translation",
+        real: bool | Real = False,
+        scale: float | None = None,
+        object_range: float | tuple[float, float] | None = None,
+        goal_height: float | None = None,
+        lift_height: float | None = None,
+    ) -> None:
+        super().__init__(camera, pinch, target, keyframe, size, vary, motion, real, scale, object_range, goal_height)
+        if lift_height is not None:
+            self.lift_height = positive("lift_height", lift_height)
 
     def observe(
         self, key: jax.Array, model: mjx.Model, data: mjx.Data, memory: jax.Array, frames: dict[str, render.Frame]
     ) -> dict[str, jax.Array]:
         obs = super().observe(key, model, data, memory, frames)
-        return obs | {"privileged": jnp.append(obs["privileged"], self._height(data) / POSITION_UNIT)}
+        return obs | {"privileged": jnp.append(obs["privileged"], self._height(data) / self._motion.position_unit)}
 
     def evaluate(self, model: mjx.Model, data: mjx.Data, memory: jax.Array) -> Evaluation:
         height = self._height(data)
-        held = jnp.linalg.norm(self.to_goal(data)) < _HELD_DISTANCE
+        held = jnp.linalg.norm(self.to_goal(data)) < _HELD_DISTANCE * self._sizes.grasp
         grasped = self._is_grasped(model, data)
         grasping = self._grasping_reward(data, memory, grasped)
-        lifting = 0.6 * jnp.clip(height / _REWARDED_HEIGHT, 0, 1)
+        lifting = 0.6 * jnp.clip(height / (_REWARDED_HEIGHT * self.lift_height), 0, 1)
         reward = grasping + jnp.where(held, lifting, 0)
 
         axes = data.xmat[self._of_target(data, self._objects.bodies)]
         tilt_cosine = (axes[2] * self._of_target(data, self._target_ups)).sum()
         toppled = tilt_cosine < _TOPPLED_COSINE
-        success = held & (height >= _LIFTED_HEIGHT) & ~toppled
+        success = held & (height >= self.lift_height) & ~toppled
         return reward, toppled, {"success": success, "height": height, "grasped": grasped}, memory
 
     def expert(self, model: mjx.Model, data: mjx.Data, memory: jax.Array) -> jax.Array:
-        # Come down a funnel with open fingers, close them, and rise. Lengths are in metres.
-        grip = memory
-        to_goal = self.to_goal(data)
+        approach, closing, holding = self._pick_up(data, memory)
         height = self._height(data)
-        sideways = jnp.linalg.norm(to_goal[:2])
-        distance = jnp.linalg.norm(to_goal)
-
-        closing_distance = 0.015 + 0.025 * grip  # It grows with the grip, so that closing fingers stay closed.
-        closing = jnp.clip((closing_distance - distance) / 0.007, -1, 1)
-        funnel_height = jnp.clip(6 * (sideways - 0.012), 0, 0.09)
-        approach = to_goal.at[2].add(funnel_height) / _EXPERT_SLOWING_DISTANCE
-
-        to_top = jnp.clip((1.6 * _LIFTED_HEIGHT - height) / _EXPERT_SLOWING_DISTANCE, -1, 1)
-        gentle_start = jnp.clip(0.4 + height / 0.02, 0, 1)
+        to_top = jnp.clip((1.6 * self.lift_height - height) / (EXPERT_SLOWING_DISTANCE * self._sizes.arm), -1, 1)
+        gentle_start = jnp.clip(0.4 + height / (0.02 * self._sizes.arm), 0, 1)
         rise = to_top * gentle_start
-
-        firmness = jnp.clip((grip - 0.8) / 0.2, 0, 1)
-        holding = jnp.where(closing > 0, firmness, 0)
         velocity = (1 - holding) * approach + holding * jnp.array([0, 0, rise])
         return jnp.append(self._motion.action_for(model, data, jnp.clip(velocity, -1, 1)), closing)
 
+    def _factors(self) -> dict[str, float]:
+        return super()._factors() | {"lift_height": self._sizes.arm}
+
+    def _goals_to_reach(self) -> np.ndarray:
+        grasps = super()._goals_to_reach()
+        return np.vstack([grasps, np.add(grasps, [0, 0, _REWARDED_HEIGHT * self.lift_height])])
+
     def _choose_goal_heights(self, tops: np.ndarray) -> np.ndarray:
         """Choose heights at which the fingers reach past a short object's top, and the palm clears a tall one's."""
-        if self.goal_height != Lift.goal_height:  # A subclass knows its own object.
+        if self._is_given("goal_height"):
             return super()._choose_goal_heights(tops)
-        least, most = _GRASP_DEPTHS
+        least, most = np.multiply(_GRASP_DEPTHS, self._sizes.grasp)
         return np.clip(self.goal_height, tops - most, tops - least)
 
     def _height(self, data: mjx.Data) -> jax.Array:

@@ -14,6 +14,8 @@ from mjxsim.tasks.lookups import free_joint_address
 from render.common.errors import UserError
 from render.common.names import find_by_suffix
 
+_GRASPED_DEPTH = 0.015  # metres down from its top, by which an object is held at the least
+
 
 class OneOf:
     """Free bodies, of which each episode has one. They may be meshes, shapes or objects from `mjxsim cut`.
@@ -48,6 +50,7 @@ class OneOf:
         shifts = np.column_stack([centres[0, :2] - centres[:, :2], bottoms[0] - bottoms])
         self._centres = centres + shifts  # (N, 3): where each one's centre of mass starts when it is drawn
         self._tops = tops - centres[:, 2]  # (N,): the metres from there up to its highest point
+        self._widths = np.array([_width(model, home, body) for body in self.bodies])
         self._starts = (home.xpos[self.bodies] + shifts).astype(np.float32)
         beyond_sight = 2 * model.vis.map.zfar * model.stat.extent
         spacing = 1 + 2 * model.geom_rbound[self._members.any(0)[model.geom_bodyid]].max()
@@ -82,6 +85,16 @@ class OneOf:
     def _shifted(self, data: mjx.Data, shift: jax.Array) -> mjx.Data:
         """Return the data with the bodies moved by (2,) in x and y."""
         return data.replace(qpos=data.qpos.at[self._addresses[:, None] + np.arange(2)].add(shift[None]))
+
+
+def _width(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> float:
+    """Measure the upper part of a free body across, in the level direction in which that is least."""
+    points = collider_corners(model, data, model.body_rootid[model.geom_bodyid] == body)
+    if not len(points):
+        return 0.0
+    top = points[points[:, 2] >= points[:, 2].max() - _GRASPED_DEPTH]
+    angles = np.radians(np.arange(0, 180, 5))
+    return float(np.ptp(top[:, :2] @ [np.cos(angles), np.sin(angles)], axis=0).min())
 
 
 def _heights(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> tuple[float, float]:

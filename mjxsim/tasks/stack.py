@@ -11,9 +11,12 @@ from mujoco import mjx
 import render
 from mjxsim.keyframes import home_keyframe, posed
 from mjxsim.physics.contacts import contact_force
+from mjxsim.real_settings import Real
+from mjxsim.scans.geoms import surface_under
 from mjxsim.scene import Scene
 from mjxsim.task import Evaluation
-from mjxsim.tasks.gripper import SAC_RECIPE, GripperTask
+from mjxsim.tasks.controllers.sizes import USUAL_OBJECT_SIZE, positive, sizes_of
+from mjxsim.tasks.gripper import EXPERT_SLOWING_DISTANCE, SAC_RECIPE, GripperTask
 from mjxsim.tasks.lookups import free_joint_address
 from render.common.errors import UserError
 from render.common.names import find_by_suffix
@@ -24,8 +27,8 @@ _COLOURS = {_RED: [0.85, 0.12, 0.1, 1], _BLUE: [0.1, 0.25, 0.9, 1]}
 _MASS = 0.05  # kilograms
 _ANY_BIT = 2**31 - 1  # of contype and conaffinity, so that a block touches all that touches anything
 
-# Lengths are in metres.
-_SIDE = 0.04
+# Lengths are in metres, for blocks of the usual size.
+_SIDE = USUAL_OBJECT_SIZE
 _CLEARED_RADIUS = 0.25  # around the point under the hand, from which the scene's own loose objects are taken away
 _APART = (0.09, 0.12)  # the least and the most between the blocks' centres at the start
 _HELD_DISTANCE = 0.025  # between the pinch point and the red block
@@ -53,6 +56,11 @@ class Stack(GripperTask):
         size: The width and height of that camera's image, in pixels.
         vary: Whether each episode draws its own colours, lights, camera mounting and tint of the scans.
         motion: What the action moves, as for `TableTask`.
+        real: As for `Task`.
+        scale: As for `TableTask`.
+        object_range: Likewise, of the point midway between the blocks.
+        block_size: Their side in metres, to which the lengths above are in proportion. By default it is the scene's,
+            which `mjxsim robot` fits to the gripper, or else 0.04.
     """
 
     instruction = "Put the red block on the blue block."
@@ -70,14 +78,24 @@ class Stack(GripperTask):
         size: int = 64,
         vary: bool = False,
         motion: str = "translation",
+        real: bool | Real = False,
+        scale: float | None = None,
+        object_range: float | tuple[float, float] | None = None,
+        block_size: float | None = None,
     ) -> None:
-        super().__init__(camera, pinch, _RED, keyframe, size, vary, motion)
+        super().__init__(camera, pinch, _RED, keyframe, size, vary, motion, real, scale, object_range)
+        if block_size is not None:
+            self._object_size = positive("block_size", block_size)
 
     def edit_scene(self, spec: mujoco.MjSpec) -> None:
         model = spec.compile()
         home = posed(model, self.keyframe or home_keyframe(model))
         hand = find_by_suffix(model, "site", self._pinch_name)
-        spot = _surface_under(model, home, hand)
+        height = surface_under(model, home, home.site_xpos[hand])
+        if height is None:
+            raise UserError(f"stack puts its blocks under site {self._pinch_name!r}, and no fixed geom collides there")
+        spot = np.append(home.site_xpos[hand, :2], height)
+        size = sizes_of(model, self._scale, self._object_size).grasp
 
         robot = model.body_rootid[model.site_bodyid[hand]]
         loose = model.jnt_bodyid[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]
@@ -87,8 +105,8 @@ class Stack(GripperTask):
                 warnings.warn(f"stack takes away the body {body.name!r}, which is where its blocks go", stacklevel=1)
             spec.delete(body)
 
-        _add_block(spec, _RED, np.add(spot, [0, 0, _SIDE / 2]))
-        _add_block(spec, _BLUE, np.add(spot, [_APART[0], 0, _SIDE / 2]))
+        _add_block(spec, _RED, spot + size * np.array([0, 0, _SIDE / 2]), size)
+        _add_block(spec, _BLUE, spot + size * np.array([_APART[0], 0, _SIDE / 2]), size)
 
     def prepare(self, scene: Scene) -> None:
         super().prepare(scene)
@@ -102,7 +120,7 @@ class Stack(GripperTask):
         middle_key, angle_key, apart_key = jax.random.split(key, 3)
         data, grip = super().reset(middle_key, model, data)
         angle = jax.random.uniform(angle_key, maxval=2 * jnp.pi)
-        apart = jax.random.uniform(apart_key, minval=_APART[0], maxval=_APART[1])
+        apart = self._sizes.grasp * jax.random.uniform(apart_key, minval=_APART[0], maxval=_APART[1])
         to_red = apart / 2 * jnp.array([jnp.cos(angle), jnp.sin(angle)])
 
         red_xy = slice(self._red_address, self._red_address + 2)
@@ -138,45 +156,53 @@ class Stack(GripperTask):
         clearance = jnp.clip(sideways - _STACKED_SIDEWAYS / 2, 0, _CLEARANCE)
         raised = jnp.clip(1 - jnp.abs(to_top[2] + clearance) / (_SIDE + _CLEARANCE), 0, 1)
         carrying = raised * (0.3 + 0.5 * jnp.exp(-sideways / 0.05))
-        held = jnp.linalg.norm(self.to_goal(data)) < _HELD_DISTANCE
+        held = jnp.linalg.norm(self.to_goal(data)) < _HELD_DISTANCE * self._sizes.grasp
         letting_go = 1.5 + 3 * (1 - grip) + jnp.where(success, 0.5, 0)
         reward = jnp.where(stacked, letting_go, grasping + jnp.where(held, carrying, 0))
         return reward, False, {"success": success, "grasped": grasped, "stacked": stacked, "grip": grip}, memory
+
+    def expert(self, model: mjx.Model, data: mjx.Data, memory: jax.Array) -> jax.Array:
+        # Pick the red block up, raise it, carry it down a funnel, and let go. Lengths are as in `_to_top`.
+        grip = memory
+        approach, closing, holding = self._pick_up(data, grip)
+        to_top = self._to_top(data)
+        sideways = jnp.linalg.norm(to_top[:2])
+        per_metre = self._sizes.grasp / (EXPERT_SLOWING_DISTANCE * self._sizes.arm)
+
+        is_clear = jnp.clip(1 - to_top[2] / 0.01, 0, 1)
+        funnel_height = jnp.clip(3 * (sideways - 0.006), -0.002, _CLEARANCE)
+        carry = per_metre * jnp.append(is_clear * to_top[:2], to_top[2] + funnel_height)
+        carry *= jnp.minimum(1, 0.6 / jnp.abs(carry).max())
+        velocity = (1 - holding) * approach + holding * carry
+
+        is_placed = (sideways < 0.009 + 0.03 * (1 - grip)) & (jnp.abs(to_top[2]) < 0.003)
+        withdrawal = approach.at[2].set(0.5) * jnp.clip(1 - grip / 0.3, 0, 1)
+        velocity = jnp.where(is_placed, withdrawal, velocity)
+        closing = jnp.where(is_placed, -1, closing)
+        return jnp.append(self._motion.action_for(model, data, jnp.clip(velocity, -1, 1)), closing)
+
+    def _goals_to_reach(self) -> np.ndarray:
+        grasp = super()._goals_to_reach()
+        return np.vstack([grasp, np.add(grasp, [0, 0, (_SIDE + _CLEARANCE) * self._sizes.grasp])])
 
     def _is_stacked(self, data: mjx.Data) -> jax.Array:
         to_top = self._to_top(data)
         return (jnp.linalg.norm(to_top[:2]) < _STACKED_SIDEWAYS) & (jnp.abs(to_top[2]) < _STACKED_HEIGHT)
 
     def _to_top(self, data: mjx.Data) -> jax.Array:
-        """Return (3,): from the red block to its place on the blue one, in metres."""
-        return data.xipos[self._blue].at[2].add(_SIDE) - self.object_position(data)
+        """Return (3,): from the red block to its place on the blue one, in metres as for the usual size of block."""
+        size = self._sizes.grasp
+        return (data.xipos[self._blue].at[2].add(_SIDE * size) - self.object_position(data)) / size
 
 
-def _surface_under(model: mujoco.MjModel, data: mujoco.MjData, site: int) -> np.ndarray:
-    """Find the first point straight under a site of a geom that is fixed to the world and collides."""
-    start = data.site_xpos[site]
-    down = np.array([0.0, 0.0, -1.0])
-    is_solid = (model.geom_contype | model.geom_conaffinity) != 0
-    is_fixed = model.body_weldid[model.geom_bodyid] == 0
-    # Rays go by groups, and pass through what is invisible. `model` is a throwaway.
-    model.geom_group[:] = is_solid & is_fixed
-    model.geom_rgba[:, 3] = 1
-    model.geom_matid[:] = -1
-    only_group_1 = np.array([0, 1, 0, 0, 0, 0], np.uint8)
-    distance = mujoco.mj_ray(model, data, start, down, only_group_1, True, -1, None)
-    if distance < 0:
-        raise UserError(f"stack puts its blocks under site {model.site(site).name!r}, and no fixed geom collides there")
-    return start + distance * down
-
-
-def _add_block(spec: mujoco.MjSpec, name: str, position: np.ndarray) -> None:
+def _add_block(spec: mujoco.MjSpec, name: str, position: np.ndarray, size: float) -> None:
     body = spec.worldbody.add_body(name=name, pos=position)
     body.add_freejoint(name=name)
     body.add_geom(
         name=name,
         type=mujoco.mjtGeom.mjGEOM_BOX,
-        size=[_SIDE / 2] * 3,
-        mass=_MASS,
+        size=[size * _SIDE / 2] * 3,
+        mass=_MASS * size**3,
         rgba=_COLOURS[name],
         material="",
         group=0,

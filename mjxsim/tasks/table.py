@@ -1,9 +1,10 @@
 """Base of the tasks that have an arm, a wrist camera and an object on a table."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
+import msgspec
 import mujoco
 import numpy as np
 from jaxtyping import PyTree
@@ -11,21 +12,27 @@ from mujoco import mjx
 
 import render
 from mjxsim.keyframes import home_keyframe, posed
+from mjxsim.real_settings import Real
 from mjxsim.scene import Scene
 from mjxsim.task import Task
 from mjxsim.tasks import variation
 from mjxsim.tasks.controllers.arm import Arm
-from mjxsim.tasks.controllers.motions import MOTIONS, POSITION_UNIT
+from mjxsim.tasks.controllers.motions import MOTIONS
+from mjxsim.tasks.controllers.reaching import Reacher
+from mjxsim.tasks.controllers.sizes import Sizes, positive, sizes_of
 from mjxsim.tasks.lookups import camera_options
 from mjxsim.tasks.objects import OneOf
 from render.common.errors import UserError
 from render.common.names import find_by_suffix, names
 
+_Metres = Annotated[float, msgspec.Meta(ge=0, le=100)]
 _STEP_SECONDS = 0.05
 
 # The hand stays in a box around its start and its goal at home, with these margins in metres.
 _MARGIN_XY = (0.18, 0.16)
 _MARGIN_ABOVE = 0.04
+_WITHIN_REACH = 0.02  # metres by which the hand may miss a goal
+_STARTS = 8  # poses from which a goal is tried
 
 
 class TableTask(Task):
@@ -48,9 +55,15 @@ class TableTask(Task):
         motion: What the action moves. "translation": the pinch point along the world's axes (3), in units of 0.5 m/s,
             while the hand keeps facing as it does at the keyframe. "pose": that, and the hand about those axes (3), in
             units of 1.5 rad/s. "joints": each joint, in units of 1 rad/s.
+        real: As for `Task`.
+        scale: The factor on the built-in distances and speeds. By default it is the scene's, which `mjxsim robot`
+            measures, or else 1.
+        object_range: In place of that attribute: metres in x and y, or one number for both.
+        goal_height: In place of that attribute.
 
     Attributes:
-        object_range: The metres in x and y by which the object may start off its place at the keyframe.
+        object_range: The metres in x and y by which the object may start off its place at the keyframe. `scale` leaves
+            this and the next two alone, if you set them.
         goal_height: The goal's height over the object's centre of mass, in metres.
         margin_below: The metres that the pinch point may go under the goal, unless `motion` is "joints".
         arm: The arm's controller, after `prepare`.
@@ -63,6 +76,10 @@ class TableTask(Task):
     goal_height: float = 0.0
     margin_below: float = 0.02
     arm: Arm
+    _scale: float | None = None
+    _object_size: float | None = None
+    _scaled: tuple[str, ...] = ()  # the attributes that `prepare` has set
+    _sizes = Sizes()
 
     def __init__(
         self,
@@ -73,6 +90,10 @@ class TableTask(Task):
         size: int = 64,
         vary: bool = False,
         motion: str = "translation",
+        real: bool | Real = False,
+        scale: float | None = None,
+        object_range: float | tuple[float, float] | None = None,
+        goal_height: float | None = None,
     ) -> None:
         if motion not in MOTIONS:
             raise UserError(f"motion must be one of {', '.join(MOTIONS)}, not {motion!r}")
@@ -83,6 +104,14 @@ class TableTask(Task):
         self._size = size
         self._vary = vary
         self.keyframe = keyframe or self.keyframe
+        if real:
+            self.real = real
+        if scale is not None:
+            self._scale = positive("scale", scale)
+        if object_range is not None:
+            self.object_range = _checked_range(object_range)
+        if goal_height is not None:
+            self.goal_height = _checked_height(goal_height)
 
     def prepare(self, scene: Scene) -> None:
         model = scene.model
@@ -93,6 +122,7 @@ class TableTask(Task):
         self.keyframe = self.keyframe or home_keyframe(model)
         self.substeps = self.substeps or max(round(_STEP_SECONDS / model.opt.timestep), 1)
         self._dt = self.substeps * model.opt.timestep
+        self._fit_lengths(sizes_of(model, self._scale, self._object_size))
 
         home = posed(model, self.keyframe)
         self.arm = Arm(model, self._pinch_name, self.keyframe)
@@ -104,13 +134,35 @@ class TableTask(Task):
         goals = self._objects._centres + np.outer(self._goal_heights, [0, 0, 1])
         home_goals = np.vstack([origin, goals], dtype=np.float32)
 
-        lower_margin = np.array([*_MARGIN_XY, self.margin_below], np.float32)
-        upper_margin = np.array([*_MARGIN_XY, _MARGIN_ABOVE], np.float32)
+        scale = self._sizes.arm
+        margin_xy = np.maximum(np.multiply(_MARGIN_XY, scale), self.object_range)
+        lower_margin = np.array([*margin_xy, self.margin_below], np.float32)
+        upper_margin = np.array([*margin_xy, _MARGIN_ABOVE * scale], np.float32)
         low = np.minimum(home_goals.min(0), self.arm.home_position) - lower_margin
         high = np.maximum(home_goals.max(0), self.arm.home_position) + upper_margin
-        self._motion = MOTIONS[self._motion_name](self.arm, self._dt, home_goals[0], low, high)
+        high[2] = max(high[2], self._goals_to_reach()[:, 2].max())
+        self._motion = MOTIONS[self._motion_name](self.arm, self._dt, home_goals[0], low, high, scale)
         if self._motion_name != "translation":
             self.action_size = type(self).action_size - TableTask.action_size + self._motion.size
+
+    def check(self, scene: Scene) -> None:
+        """Refuse an object that may start where the hand cannot reach its goal."""
+        model = scene.model
+        home = posed(model, self.keyframe)
+        reach = Reacher(model, home, self.arm._joints, self.arm._site)
+        rng = np.random.default_rng(0)
+        starts = home.qpos[self.arm._qpos_addresses] + np.linspace(0, 1.5, _STARTS)[:, None] * rng.normal(
+            size=(_STARTS, len(self.arm._joints))
+        )
+        corners = np.array([[0, 0, 0], [1, 1, 0], [1, -1, 0], [-1, 1, 0], [-1, -1, 0]]) * [*self.object_range, 0]
+        for goal in (self._goals_to_reach()[:, None] + corners).reshape(-1, 3):
+            misses = (reach(start, goal).miss for start in starts)
+            if not any(miss < _WITHIN_REACH * self._sizes.arm for miss in misses):
+                place = ", ".join(f"{metres:.3f}" for metres in goal)
+                raise UserError(
+                    f"{type(self).__name__}: the hand cannot reach a goal at ({place}). Make the scene with `mjxsim "
+                    "robot`, move the object, or give a smaller --option scale, object_range or goal_height"
+                )
 
     def reset(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, PyTree]:
         """Draw the object, and move it at random within `object_range`."""
@@ -127,7 +179,7 @@ class TableTask(Task):
         """Return the images, the hand's state as "proprio", and that with the way to the goal as "privileged"."""
         images = super().observe(key, model, data, memory, frames)
         proprio = self._motion.proprio(model, data)
-        privileged = jnp.concatenate([proprio, self.to_goal(data) / POSITION_UNIT])
+        privileged = jnp.concatenate([proprio, self.to_goal(data) / self._motion.position_unit])
         return images | {"proprio": proprio, "privileged": privileged}
 
     def object_position(self, data: mjx.Data) -> jax.Array:
@@ -159,6 +211,30 @@ class TableTask(Task):
     def describe(self) -> dict[str, Any]:
         return self._motion.describe() | {"arm": self.arm.describe()}
 
+    def _fit_lengths(self, sizes: Sizes) -> None:
+        """Scale the lengths that neither an option nor a subclass has set."""
+        self._sizes = sizes
+        for name in self._scaled:
+            vars(self).pop(name, None)
+        factors = {name: factor for name, factor in self._factors().items() if factor != 1 and not self._is_given(name)}
+        for name, factor in factors.items():
+            scaled = np.multiply(getattr(self, name), factor).tolist()
+            setattr(self, name, tuple(scaled) if isinstance(scaled, list) else scaled)
+        self._scaled = tuple(factors)
+
+    def _factors(self) -> dict[str, float]:
+        """Give the factor on each attribute that is a length."""
+        return dict.fromkeys(("object_range", "goal_height", "margin_below"), self._sizes.arm)
+
+    def _is_given(self, name: str) -> bool:
+        """Tell whether an attribute is the user's, and not a built-in default."""
+        owner = next(kind for kind in type(self).__mro__ if name in vars(kind))
+        return (name in vars(self) and name not in self._scaled) or not owner.__module__.startswith("mjxsim.")
+
+    def _goals_to_reach(self) -> np.ndarray:
+        """List points (N, 3) that the hand must come to, when the object is in the middle of its range."""
+        return self._objects._centres + np.outer(self._goal_heights, [0, 0, 1])
+
     def _choose_goal_heights(self, tops: np.ndarray) -> np.ndarray:
         """Choose the goals of objects whose tops are this far over their centres of mass."""
         return np.full(len(tops), self.goal_height)
@@ -175,6 +251,20 @@ class TableTask(Task):
         data = self._objects._shifted(self._objects.draw(jax.random.fold_in(key, 1), model, data), shift)
         offset = jnp.append(shift, self._of_target(data, self._goal_heights))
         return data, self._of_target(data, self._objects._centres) + offset - self.arm.position(data)
+
+
+def _checked_range(given: object) -> tuple[float, float]:
+    try:
+        metres = msgspec.convert(given, _Metres | tuple[_Metres, _Metres])
+    except msgspec.ValidationError:
+        raise UserError(f"object_range must be metres from 0, or two such, not {given!r}") from None
+    return metres if isinstance(metres, tuple) else (metres, metres)
+
+
+def _checked_height(given: object) -> float:
+    if isinstance(given, bool) or not isinstance(given, int | float) or not np.isfinite(given):
+        raise UserError(f"goal_height must be a number of metres, not {given!r}")
+    return float(given)
 
 
 def _body_names(model: mujoco.MjModel, target: str) -> list[str]:

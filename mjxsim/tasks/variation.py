@@ -21,22 +21,29 @@ _MATERIAL_COLOUR_JITTER = 0.1
 
 def vary_fields(key: jax.Array, fields: Mapping[str, jax.Array], cameras: int | np.ndarray) -> dict[str, jax.Array]:
     """Draw other lights, colours of materials, and mountings of the cameras with these ids. `fields` holds `FIELDS`."""
-    keys = iter(jax.random.split(key, 6))
+    turn_key, shift_key, direction_key, brightness_key, colour_key, _ = jax.random.split(key, 6)
     lights = len(fields["light_dir"])
-    materials = len(fields["mat_rgba"])
-
-    def jitter(amount: float, *shape: int) -> jax.Array:
-        return jax.random.uniform(next(keys), shape, minval=-amount, maxval=amount)
-
-    turn = jnp.insert(jitter(_CAMERA_QUAT_JITTER, *np.shape(cameras), 3), 0, 1, axis=-1)
-    turned = rotations.multiply(fields["cam_quat"][cameras], turn / jnp.linalg.norm(turn, axis=-1, keepdims=True))
-    return {
-        "cam_quat": fields["cam_quat"].at[cameras].set(turned),
-        "cam_pos": fields["cam_pos"].at[cameras].add(jitter(_CAMERA_POSITION_JITTER, *np.shape(cameras), 3)),
-        "light_dir": fields["light_dir"] + jitter(_LIGHT_DIRECTION_JITTER, lights, 3),
-        "light_diffuse": fields["light_diffuse"] * (1 + jitter(_LIGHT_BRIGHTNESS_JITTER, lights, 1)),
-        "mat_rgba": fields["mat_rgba"].at[:, :3].add(jitter(_MATERIAL_COLOUR_JITTER, materials, 3)).clip(0, 1),
+    colours = fields["mat_rgba"]
+    colour_changes = _jitter(colour_key, _MATERIAL_COLOUR_JITTER, len(colours), 3)
+    return vary_mounting(turn_key, shift_key, fields["cam_pos"], fields["cam_quat"], cameras) | {
+        "light_dir": fields["light_dir"] + _jitter(direction_key, _LIGHT_DIRECTION_JITTER, lights, 3),
+        "light_diffuse": fields["light_diffuse"] * (1 + _jitter(brightness_key, _LIGHT_BRIGHTNESS_JITTER, lights, 1)),
+        "mat_rgba": colours.at[:, :3].add(colour_changes).clip(0, 1),
     }
+
+
+def vary_mounting(
+    turn_key: jax.Array, shift_key: jax.Array, positions: jax.Array, quats: jax.Array, cameras: int | np.ndarray
+) -> dict[str, jax.Array]:
+    """Draw "cam_pos" and "cam_quat" in which the cameras with these ids are slightly off."""
+    turn = jnp.insert(_jitter(turn_key, _CAMERA_QUAT_JITTER, *np.shape(cameras), 3), 0, 1, axis=-1)
+    turned = rotations.multiply(quats[cameras], turn / jnp.linalg.norm(turn, axis=-1, keepdims=True))
+    shift = _jitter(shift_key, _CAMERA_POSITION_JITTER, *np.shape(cameras), 3)
+    return {"cam_quat": quats.at[cameras].set(turned), "cam_pos": positions.at[cameras].add(shift)}
+
+
+def _jitter(key: jax.Array, amount: float, *shape: int) -> jax.Array:
+    return jax.random.uniform(key, shape, minval=-amount, maxval=amount)
 
 
 def vary_look(key: jax.Array, sites: Iterable[str]) -> render.Look:

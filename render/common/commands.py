@@ -25,6 +25,7 @@ from render.common.flags import parser_for
 class Command(NamedTuple):
     function: str  # as "module:name"
     summary: str
+    uses_jax: bool = True
 
 
 COMMANDS = {
@@ -36,6 +37,9 @@ COMMANDS = {
     "cut": Command("mjxsim.commands.cut:cut", "lift an object out of a scan"),
     "skin": Command("mjxsim.commands.skin:skin", "put a scanned robot's splats on its links"),
     "fit": Command("mjxsim.commands.fit:fit", "match a camera to a photo"),
+    "robot": Command("mjxsim.commands.robot:robot", "make a scene from an arm's URDF, xacro or MJCF"),
+    "identify": Command("mjxsim.commands.identify:identify", "fit a scene's servos to a real arm's recordings"),
+    "deploy": Command("train.commands.deploy:deploy", "run an export on a real arm, or on a stand-in", uses_jax=False),
     "render info": Command("render.commands:info", "describe and draw a splat file"),
     "render convert": Command("render.commands:convert", "write a splat file in another format"),
     "render prune": Command("render.commands:prune", "remove splats"),
@@ -97,9 +101,10 @@ def parse(words: list[str]) -> functools.partial[Any]:
         function, bound, _ = parser.parse_args(arguments, print_error=False, exit_on_error=False)
     except cyclopts.CycloptsError as error:
         raise UserError(f"{one_line(error)} See `mjxsim {name} --help`") from None
-    from render.common.cache import cache_compiled_programs  # only now, since it imports JAX
+    if COMMANDS[name].uses_jax:
+        from render.common.cache import cache_compiled_programs  # only now, since it imports JAX
 
-    cache_compiled_programs()
+        cache_compiled_programs()
     return functools.partial(function, *bound.args, **bound.kwargs)
 
 

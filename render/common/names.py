@@ -1,6 +1,7 @@
 """Finding a model's elements by name."""
 
 import re
+from collections.abc import Sequence
 
 import mujoco
 
@@ -46,3 +47,12 @@ def find_by_suffix(model: mujoco.MjModel, kind: str, name: str) -> int:
     if name not in known and len(matches) == 1:
         name = matches[0]
     return find(model, kind, name)
+
+
+def numbers(model: mujoco.MjModel, name: str, default: Sequence[float]) -> list[float]:
+    """Read a `<numeric>` of a model's `<custom>` section, which must have as many numbers as the default."""
+    index = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_NUMERIC, name)
+    found = list(default) if index < 0 else model.numeric(index).data.tolist()
+    if len(found) != len(default):
+        raise UserError(f'<numeric name="{name}"> must have {len(default)} numbers, not {len(found)}')
+    return found

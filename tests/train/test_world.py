@@ -3,8 +3,8 @@
 import pytest
 
 import mjxsim
+from mjxsim.tasks import make_task
 from render.common.errors import UserError
-from train.world import make_task
 
 
 class Task(mjxsim.Task):

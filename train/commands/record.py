@@ -30,6 +30,7 @@ def record(
     format: Annotated[str, Parameter(help=f"One of {', '.join(FORMATS)}. The first is for `--data`.")] = "mjxsim",
     prompt: str | None = None,
     successes_only: bool = False,
+    robot: str | None = None,
     by_hand: bool = False,
     host: str = _HOST,
     port: Port = _PORT,
@@ -47,6 +48,8 @@ def record(
         seed: Seeds the worlds and the noise.
         prompt: For lerobot: the task in words, in place of its own instruction.
         successes_only: For lerobot: leave out the episodes that fail.
+        robot: For lerobot: use a real arm's names and units, to mix with its datasets. Give their robot_type, such as
+            so_follower.
         by_hand: For lerobot: drive the robot yourself, in the browser.
         host: With --by-hand: the address to listen on. Anyone who reaches it can record.
         port: With --by-hand: the port to listen on. If it is taken, the next that is free.
@@ -56,8 +59,8 @@ def record(
     if by_hand:
         if format != "lerobot":
             raise UserError("--by-hand needs --format lerobot")
-        if run or worlds or successes_only or noise != _NOISE:
-            raise UserError("a run, --worlds, --successes-only and --noise have no effect with --by-hand")
+        if run or worlds or successes_only or robot or noise != _NOISE:
+            raise UserError("a run, --worlds, --successes-only, --robot and --noise have no effect with --by-hand")
         require_extra("lerobot,view", "recording by hand", "pyarrow", "viser")
         from train.datasets.teleop import record_by_hand
 
@@ -78,6 +81,7 @@ def record(
             size=pictures.size,
             prompt=prompt,
             successes_only=successes_only,
+            robot=robot,
             **of_task,
         )
     print(f"wrote {dataset['episodes']} episodes, {dataset['success_rate']:.0%} successful, in {out}")

@@ -27,6 +27,7 @@ from render.frame import is_colour_picture
 from render.video import write_video
 from train.datasets.lerobot_statistics import PictureStatistics, Summary, VectorStatistics
 from train.datasets.origin import Origin, origin_of
+from train.datasets.real_units import RealUnits
 from train.datasets.recorder import STATE_FIELDS, Session
 from train.loop.episodes import MEMORY_PREFIX, Arrays, Episode
 from train.replay.transitions import OBS_PREFIX
@@ -54,16 +55,20 @@ _COLUMNS |= {f"sim/{name}": f"sim.{name}" for name in STATE_FIELDS} | {"action":
 
 
 def open_writer(folder: Path, session: Session) -> "LeRobotWriter":
-    return LeRobotWriter(folder, origin_of(session))
+    return LeRobotWriter(folder, origin_of(session), RealUnits(session.env, session.robot) if session.robot else None)
 
 
 class LeRobotWriter:
-    """New dataset, to which episodes are added."""
+    """New dataset, to which episodes are added.
+
+    With `real`, it has only what a real arm's dataset has, since LeRobot merges none whose features differ.
+    """
 
     needs_final_obs = False
 
-    def __init__(self, folder: Path, origin: Origin) -> None:
+    def __init__(self, folder: Path, origin: Origin, real: RealUnits | None = None) -> None:
         self.episodes = 0
+        self._real = real
         self._successes = 0
         self._folder = folder
         self._origin = origin.in_world(stored_in(origin.world, folder))
@@ -90,7 +95,8 @@ class LeRobotWriter:
     def _add(self, episode: Episode) -> None:
         columns = self._columns(episode)
         features = {name: _feature(column) for name, column in columns.items()}
-        for name, entries in self._origin.names.items():
+        names = dict.fromkeys(("action", "obs/proprio"), self._real.names) if self._real else self._origin.names
+        for name, entries in names.items():
             if _COLUMNS[name] in features:
                 features[_COLUMNS[name]]["names"] = entries
         summaries = {name: VectorStatistics(rows.shape[1]).add(rows).summary() for name, rows in columns.items()}
@@ -100,7 +106,7 @@ class LeRobotWriter:
 
         _write_table(self._path(_DATA), pa.table({name: _column(rows) for name, rows in columns.items()}))
         memory = {name: array for name, array in episode.steps.items() if name.startswith(MEMORY_PREFIX)}
-        if episode.conditions or memory:
+        if (episode.conditions or memory) and not self._real:
             with drafted(self._path(_CONDITIONS)) as draft, draft.open("wb") as file:
                 np.savez_compressed(file, allow_pickle=False, **episode.conditions, **memory)
         table = pa.Table.from_pylist([self._episode_row(episode, list(videos), summaries)])
@@ -127,8 +133,8 @@ class LeRobotWriter:
                 raise UserError(f"two entries of the task's observation would be {key} in the dataset; rename one")
             if array.size:
                 columns[key] = array.astype(bool if name == "success" else np.float32)
+        columns = self._real.columns(episode.steps) if self._real else columns | {"next.done": steps == steps[-1]}
         columns |= {
-            "next.done": steps == steps[-1],
             "timestamp": (steps / self._fps).astype(np.float32),
             "frame_index": steps,
             "episode_index": np.full_like(steps, self.episodes),
@@ -172,13 +178,14 @@ class LeRobotWriter:
         meta = self._folder / "meta"
         if episodes == 1:
             origin = self._origin
-            write_json(self._folder / _ORIGIN, {"format": _FORMAT, **vars(origin), "digest": origin.digest()})
+            if not self._real:
+                write_json(self._folder / _ORIGIN, {"format": _FORMAT, **vars(origin), "digest": origin.digest()})
             _write_table(self._folder / _TASKS, _tasks_table(origin.prompt))
         statistics = self._vectors | self._pictures
         write_json(meta / "stats.json", {name: feature.summary() for name, feature in statistics.items()})
         info = {
             "codebase_version": "v3.0",
-            "robot_type": "mjxsim",
+            "robot_type": self._real.robot if self._real else "mjxsim",
             "total_episodes": episodes,
             "total_frames": frames,
             "total_tasks": 1,
@@ -210,7 +217,7 @@ class Reader:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         if not (folder / _ORIGIN).is_file() or not (folder / "meta/info.json").is_file():
-            raise UserError(f"{folder} holds no episodes from `mjxsim train record --format lerobot`")
+            raise UserError(f"{folder} holds no episodes from `mjxsim train record --format lerobot`, without --robot")
         origin = dataclasses.replace(_read_origin(folder / _ORIGIN), prompt=_read_prompt(folder / _TASKS))
         self.origin = origin.in_world(found_in(origin.world, folder))
         with reading(folder / "meta/info.json", "dataset"):

@@ -40,6 +40,12 @@ class Observer:
     """
 
     def __init__(self, env: mjxsim.Env, cameras: Mapping[str, Mapping[str, Any]], seed: int) -> None:
+        delays = env.task.describe().get("delays") if env.task.real else None
+        if delays and (delays["cameras"] or getattr(env.task.real, "camera_effects", True)):
+            raise UserError(
+                "pictures with camera_delay or camera_effects cannot be drawn again from stored states; "
+                "record the task's expert in the new scene or cameras"
+            )
         env = env.replace(worlds=1).seen_through(cameras)
         # Episodes bring their own looks, and the task's may name scans that this scene lacks. The task is a copy.
         env.task.look = lambda key: render.Look()  # type: ignore[method-assign]

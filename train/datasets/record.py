@@ -55,6 +55,7 @@ def record(
     size: Sequence[int] | None = None,
     prompt: str | None = None,
     successes_only: bool = False,
+    robot: str | None = None,
     **flags: Any,
 ) -> dict[str, Any]:
     """Save episodes for offline learning, which `fit(data=out)` reads, or as a LeRobot dataset for imitation.
@@ -67,11 +68,12 @@ def record(
         worlds: How many are stepped together; by default as in training, but no more than `episodes`, nor than hold
             a GiB of observations.
         seed: Seeds the worlds and the noise.
-        format: "mjxsim", or "lerobot", which needs that extra. The next four are for "lerobot".
+        format: "mjxsim", or "lerobot", which needs that extra. The next five are for "lerobot".
         cameras: Any of the scene's cameras, in place of the task's.
         size: Their width and height in pixels, in place of the task's.
         prompt: The task in words, in place of its `instruction`.
         successes_only: Leave out the episodes that fail.
+        robot: Write joint targets and positions as LeRobot does for a real arm, whose "robot_type" this is.
         **flags: With a task, its `scene`, `physics` and `option`, as for `fit`. A run has them from `open_run`.
 
     Returns:
@@ -84,9 +86,11 @@ def record(
     if format not in FORMATS:
         raise UserError(f"--format must be {' or '.join(FORMATS)}, not {format!r}")
     kind = FORMATS[format]
-    if not kind.is_for_imitation and (cameras or size or prompt or successes_only):
+    if not kind.is_for_imitation and (cameras or size or prompt or successes_only or robot):
         others = " or ".join(name for name, other in FORMATS.items() if other.is_for_imitation)
-        raise UserError(f"--camera, --size, --prompt and --successes-only have no effect without --format {others}")
+        raise UserError(
+            f"--camera, --size, --prompt, --robot and --successes-only have no effect without --format {others}"
+        )
     require_extra(format, f"a dataset of the format {format}", *kind.packages)
     folder = Path(out)
     require_free(folder)
@@ -94,7 +98,7 @@ def record(
     world, env, policy = _who_acts(source, flags, worlds, episodes)
     chosen = Cameras(cameras, size)
     session = Session(
-        world, env, source.folder.resolve().name if isinstance(source, Run) else "expert", noise, chosen, prompt
+        world, env, source.folder.resolve().name if isinstance(source, Run) else "expert", noise, chosen, prompt, robot
     )
     writer: Writer = importlib.import_module(kind.module).open_writer(folder, session)
     # A policy must go on seeing its own cameras, so any others are drawn afterwards.

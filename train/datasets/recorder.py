@@ -40,6 +40,7 @@ class Session(NamedTuple):
     noise: float
     cameras: Cameras
     prompt: str | None
+    robot: str | None = None  # the type of real arm whose names and units to use
 
 
 class Writer(Protocol):

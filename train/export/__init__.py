@@ -1,6 +1,8 @@
 """Exporting a policy as policy.onnx and policy.json, which run without mjxsim. It needs the `export` extra."""
 
 import hashlib
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import mujoco
@@ -22,6 +24,7 @@ from train.runs.identity import identity
 from train.world import stored_in
 
 _FORMAT = 2  # Format 1 is the same, without memory.
+_USUAL_SENSOR = (640, 480)  # for a camera whose MJCF has no resolution
 _TOLERANCE = 1e-5  # between onnxruntime's actions and the policy's
 
 
@@ -39,6 +42,7 @@ def export_policy(policy: Policy, step: int, world: WorldConfig, env: mjxsim.Env
         The largest difference between onnxruntime's actions and the policy's.
     """
     spec = actor_inputs(env.observation_spec)
+    _check_description(env)
     carry = policy.start(1)
     ports = Ports.of(sorted(spec), has_memory=carry is not None)
     with waiting("converting the policy to ONNX"):
@@ -59,12 +63,28 @@ def export_policy(policy: Policy, step: int, world: WorldConfig, env: mjxsim.Env
     return error
 
 
+def _check_description(env: mjxsim.Env) -> None:
+    """Refuse a task whose `describe` names other entries than it has, as one may that inherits that method."""
+    described = env.task.describe()
+    proprio = env.observation_spec.get("proprio")
+    for name, size in {"action": env.action_size, "proprio": 0 if proprio is None else proprio.size}.items():
+        groups = described.get(name)
+        groups = groups.values() if isinstance(groups, Mapping) else ()
+        named = sorted(index for group in groups if isinstance(group, Mapping) for index in group.get("index", ()))
+        if named and named != list(range(size)):
+            raise UserError(
+                f"{type(env.task).__name__}.describe names the entries {named} of {name!r}, which has {size}; "
+                "a robot would be driven wrongly by that, so override describe"
+            )
+
+
 def _describe_env(env: mjxsim.Env, ports: Ports) -> dict[str, object]:
     """Describe what a robot needs to know to feed the policy and to apply its actions."""
     model = env.sim.scene.model
     inputs = actor_inputs(env.observation_spec)
     return {
         "control_period": env.dt,
+        "max_steps": env.task.max_steps,
         "inputs": {name: {"shape": spec.shape, "dtype": str(spec.dtype)} for name, spec in inputs.items()},
         "output": {"name": ports.action, "size": env.action_size, "range": [-1, 1]},
         "frame_stack": {"frames": env.frame_stack, "axis": "channels", "order": "oldest first"},
@@ -92,4 +112,16 @@ def _describe_camera(env: mjxsim.Env, name: str) -> dict[str, object]:
         "fisheye": bool(model.cam_projection[camera] == mujoco.mjtProjection.mjPROJ_FISHEYE),
         "crop": env.task.cameras[name].get("crop"),
         "every": every,
-    }
+    } | _describe_sensor(model, camera, renderer.width / renderer.height, env.task.cameras[name].get("crop"))
+
+
+def _describe_sensor(
+    model: mujoco.MjModel, camera: int, aspect: float, crop: Sequence[float] | None
+) -> dict[str, object]:
+    """Give the real camera's resolution, and the window of its pixels that a picture of this aspect shows."""
+    width, height = model.cam_resolution[camera].tolist() if model.cam_resolution[camera].max() > 1 else _USUAL_SENSOR
+    window = crop or (0, 0, width, height)
+    if crop is None and not model.cam_sensorsize[camera].all():  # A plain camera keeps its vertical field of view.
+        width = max(width, math.ceil(aspect * height))
+        window = ((width - aspect * height) / 2, 0, aspect * height, height)
+    return {"resolution": [width, height], "window": list(window)}

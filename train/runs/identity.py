@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import dataclasses
 import hashlib
 import importlib.util
 import inspect
@@ -61,6 +62,8 @@ def identity(env: mjxsim.Env, task_is_object: bool = False) -> Identity:
     arrays = [array for scan in scans for array in (scan.means, scan.quats, scan.scales, scan.opacities, scan.sh)]
     code = _members(env.task) if task_is_object else _user_sources(env.task)
     task: list[ArrayLike | str] = [env.task.action_size, env.task.max_steps, env.dt, *code]
+    if isinstance(env.task.real, mjxsim.Real):
+        task.append(str(dataclasses.astuple(env.task.real)))
     return {
         "model": fingerprints.of_model(scene.model),
         "sites": _digest(_sites(scene)),

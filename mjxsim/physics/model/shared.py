@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import PyTree
 from mujoco import mjx
 
+from mjxsim.keyframes import hold_delayed_controls
 from mjxsim.physics.algebra import worlds_last
 
 T = TypeVar("T")
@@ -98,6 +99,7 @@ def _starting_data(mj: mujoco.MjModel, blank: mjx.Data, keyframe: int | None) ->
     start = mujoco.MjData(mj)
     if keyframe is not None:
         mujoco.mj_resetDataKeyframe(mj, start, keyframe)
+        hold_delayed_controls(mj, start)
     blank = jax.tree.map(np.asarray, blank)
     return blank.replace(**{name: np.array(getattr(start, name), blank.qpos.dtype) for name in _KEYFRAME_FIELDS})
 

@@ -8,16 +8,26 @@ from jax.typing import ArrayLike
 from mujoco import mjx
 
 from mjxsim.keyframes import home_keyframe, posed
+from mjxsim.tasks.controllers.reaching import arm_length, joint_limits
 from render.common.errors import UserError
 from render.common.names import find_by_suffix
 
 _FEWEST_JOINTS = 3
-_LEAST_SQUARES_DAMPING = 1e-3  # keeps joint speeds bounded near a singularity
+_ENOUGH_JOINTS = 6  # for any pose
+# Least squares are damped, which keeps joint speeds bounded near a singularity.
+_POSE_DAMPING = 1e-3  # for an arm of at least _LONG_ARM metres
+_LONG_ARM = 0.9
+_POSITION_DAMPING = 4e-4  # for an arm of a metre
+_ROTATION_DAMPING = 0.02
+_LIMIT_MARGIN = 0.02  # radians from a joint's limit, within which it is not driven further
+_SLIDING_SPEED = 0.03  # rad/s, from which all of a joint's friction is made up for
 _STEPS_TO_TURN_BACK = 3  # the time constant with which the hand regains its orientation
 
 
 class Arm:
     """Position servos between the world and a site, driven by the velocity of that site or of the joints.
+
+    With fewer than six joints, the site gets its velocity first, and turns as nearly as it then can.
 
     Make one in `Task.prepare`. Its methods are for one world, and work under `jit`.
 
@@ -58,6 +68,11 @@ class Arm:
         self._stiffness = kp.astype(np.float32)
         # A servo whose target leads it by this many seconds of motion moves at just that speed.
         self._lead = ((model.dof_damping[self._dofs] + kv) / kp).astype(np.float32)
+        self._offset_force = model.actuator_biasprm[self.actuators, 0].astype(np.float32)
+        self._friction = model.dof_frictionloss[self._dofs].astype(np.float32)
+        self._joints = joints
+        self._limits = joint_limits(model, joints).astype(np.float32)
+        self._length = arm_length(home, joints, self._site)
 
         self.home_ctrl = home.ctrl.astype(np.float32)
         self.home_position = home.site_xpos[self._site].astype(np.float32)
@@ -136,15 +151,20 @@ class Arm:
         return self.drive_joints(data, self._inverse_kinematics(model, data, velocity, spin), dt)
 
     def drive_joints(self, data: mjx.Data, velocities: ArrayLike, dt: float) -> jax.Array:
-        """Compute the ctrl (nu,) that moves each joint at its own velocity, and makes up for gravity.
+        """Compute the ctrl (nu,) that moves each joint at its own velocity, and makes up for gravity and friction.
 
         Args:
             data: The data before the step.
             velocities: (joints,) in rad/s, or in m/s for a slide.
             dt: The seconds for which the ctrl is held.
         """
-        sag = (data.qfrc_bias - data.qfrc_gravcomp)[self._dofs] / self._stiffness
-        targets = self.joint_positions(data) + jnp.asarray(velocities) * (self._lead + dt / 2) + sag
+        velocities = jnp.asarray(velocities)
+        load = (data.qfrc_bias - data.qfrc_gravcomp)[self._dofs] - self._offset_force
+        load += self._friction * jnp.clip(velocities / _SLIDING_SPEED, -1, 1)
+        # A stiff servo reaches its target within the step, and then waits. A soft one is always on its way.
+        settling = dt / -np.expm1(-dt / np.maximum(self._lead, 1e-6))
+        seconds_ahead = np.where(self._lead < dt, settling, self._lead + dt / 2)
+        targets = self.joint_positions(data) + velocities * seconds_ahead + load / self._stiffness
         return jnp.asarray(self.home_ctrl).at[self.actuators].set(targets)
 
     def _spin_to_home(self, data: mjx.Data, dt: float) -> jax.Array:
@@ -153,8 +173,27 @@ class Arm:
 
     def _inverse_kinematics(self, model: mjx.Model, data: mjx.Data, velocity: ArrayLike, spin: ArrayLike) -> jax.Array:
         """Return the joints' velocities that give the site's."""
-        twist = jnp.concatenate([jnp.asarray(velocity), jnp.asarray(spin)])
-        return _damped_least_squares(self._jacobian(model, data), twist)
+        jacobian = self._jacobian(model, data)
+        velocity = jnp.asarray(velocity)
+        spin = jnp.asarray(spin)
+        if len(self.actuators) >= _ENOUGH_JOINTS:
+            damping = _POSE_DAMPING * min(self._length / _LONG_ARM, 1) ** 2
+            return _damped_least_squares(jacobian, jnp.concatenate([velocity, spin]), damping)
+
+        speeds = self._position_first(jacobian, velocity, spin)
+        low, high = self._limits.T
+        room = jnp.where(speeds > 0, high - self.joint_positions(data), self.joint_positions(data) - low)
+        return self._position_first(jnp.where(room[None] < _LIMIT_MARGIN, 0, jacobian), velocity, spin)
+
+    def _position_first(self, jacobian: jax.Array, velocity: jax.Array, spin: jax.Array) -> jax.Array:
+        """Give the site its velocity, and as much of its spin as the freedom that is left allows."""
+        linear = jacobian[:3]
+        angular = jacobian[3:]
+        with jax.default_matmul_precision("highest"):
+            inverse = _damped_least_squares(linear, jnp.eye(3), _POSITION_DAMPING * self._length**2)
+            moving = inverse @ velocity
+            freedom = jnp.eye(len(moving)) - inverse @ linear
+            return moving + _damped_least_squares(angular @ freedom, spin - angular @ moving, _ROTATION_DAMPING)
 
     def _jacobian(self, model: mjx.Model, data: mjx.Data) -> jax.Array:
         """Compute (6, joints): linear rows, then angular."""
@@ -176,7 +215,7 @@ def _actuators_that_move(model: mujoco.MjModel, body: int) -> np.ndarray:
     return on_joints[np.isin(driven_bodies, chain)]
 
 
-def _damped_least_squares(jacobian: jax.Array, twist: jax.Array) -> jax.Array:
-    """Compute the joint speeds that come closest to a twist (6,)."""
+def _damped_least_squares(jacobian: jax.Array, wanted: jax.Array, damping: float) -> jax.Array:
+    """Compute the joint speeds that come closest to a motion of the site."""
     with jax.default_matmul_precision("highest"):
-        return jacobian.T @ jnp.linalg.solve(jacobian @ jacobian.T + _LEAST_SQUARES_DAMPING * jnp.eye(6), twist)
+        return jacobian.T @ jnp.linalg.solve(jacobian @ jacobian.T + damping * jnp.eye(len(wanted)), wanted)

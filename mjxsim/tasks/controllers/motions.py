@@ -10,8 +10,8 @@ from mujoco import mjx
 
 from mjxsim.tasks.controllers.arm import Arm
 
-MAX_SPEED = 0.5  # m/s along each axis at a full action
-POSITION_UNIT = 0.1  # metres; positions are observed in these
+_MAX_SPEED = 0.5  # m/s
+_POSITION_UNIT = 0.1  # metres
 _MAX_SPIN = 1.5  # rad/s about each axis
 _MAX_JOINT_SPEED = 1.0  # rad/s
 
@@ -25,6 +25,17 @@ class Translation:
     origin: np.ndarray  # that positions are observed from
     low: np.ndarray  # the corners of the box that the site stays in
     high: np.ndarray
+    scale: float = 1.0  # of lengths and speeds
+
+    @property
+    def max_speed(self) -> float:
+        """Metres a second along each axis, at a full action."""
+        return _MAX_SPEED * self.scale
+
+    @property
+    def position_unit(self) -> float:
+        """Metres in which positions are observed."""
+        return _POSITION_UNIT * self.scale
 
     @property
     def size(self) -> int:
@@ -41,19 +52,21 @@ class Translation:
 
     def proprio(self, model: mjx.Model, data: mjx.Data) -> jax.Array:
         """Return the arm's own state, scaled."""
-        position = (self.arm.position(data) - self.origin) / POSITION_UNIT
-        velocity = self.arm.velocity(model, data) / MAX_SPEED
+        position = (self.arm.position(data) - self.origin) / self.position_unit
+        velocity = self.arm.velocity(model, data) / self.max_speed
         return jnp.concatenate([position, velocity])
 
     def describe(self) -> dict[str, Any]:
         """Return the meaning of each entry of "action" and of "proprio"."""
         box = {"low": self.low.tolist(), "high": self.high.tolist()}
-        position = entries(0, 3, "(the site's position - offset) / scale", POSITION_UNIT)
+        position = entries(0, 3, "(the site's position - offset) / scale", self.position_unit)
         return {
-            "action": {"velocity": entries(0, 3, "the site's velocity along the world's x, y and z", MAX_SPEED) | box},
+            "action": {
+                "velocity": entries(0, 3, "the site's velocity along the world's x, y and z", self.max_speed) | box
+            },
             "proprio": {
                 "position": position | {"offset": self.origin.tolist()},
-                "velocity": entries(3, 3, "the site's velocity / scale", MAX_SPEED),
+                "velocity": entries(3, 3, "the site's velocity / scale", self.max_speed),
             },
         }
 
@@ -61,7 +74,7 @@ class Translation:
         """Limit the velocity, so that in a step the site goes at most halfway to a wall of its box."""
         lowest = (self.low - self.arm.position(data)) / (2 * self.dt)
         highest = (self.high - self.arm.position(data)) / (2 * self.dt)
-        return jnp.clip(action * MAX_SPEED, lowest, highest)
+        return jnp.clip(action * self.max_speed, lowest, highest)
 
 
 class Pose(Translation):
