@@ -50,6 +50,8 @@ if "arm" not in about["mapping"] or len(about["cameras"]) != 1:
     sys.exit("this example drives the built-in reach and lift, with one camera; adapt it for another task")
 period = about["control_period"]
 arm = about["mapping"]["arm"]
+if len(arm["joints"]) < 6 or min(arm["lead"]) < period:
+    sys.exit("this example's controller is for six or more joints with soft servos; for others, see `mjxsim deploy`")
 actions = about["mapping"]["action"]
 proprio = about["mapping"]["proprio"]
 ((camera_name, lens),) = about["cameras"].items()

@@ -1,9 +1,7 @@
 """Settings of `real=true`."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
-from typing import Annotated
 
 import msgspec
 
@@ -11,9 +9,11 @@ from render.common.errors import UserError
 
 _LONGEST_DELAY = 1.0  # seconds
 _USUAL_RATE = 10.0
+_FASTEST_RATE = 1000.0
+_FASTEST_JOINT = 20.0  # rad/s
 
-_Seconds = Annotated[float, msgspec.Meta(ge=0, le=_LONGEST_DELAY)]
-Delay = _Seconds | tuple[_Seconds, _Seconds]
+# Bounds are checked by hand, since msgspec corrupts memory on a bounded number in a union with a tuple.
+Delay = float | tuple[float, float]
 
 
 def span(delay: Delay) -> tuple[float, float]:
@@ -41,8 +41,8 @@ class Real:
 
     joint_targets: bool | None = None
     measured_only: bool | None = None
-    rate: Annotated[float, msgspec.Meta(ge=1, le=1000)] | None = None
-    joint_speed: Annotated[float, msgspec.Meta(gt=0, le=20)] = 0.8
+    rate: float | None = None
+    joint_speed: float = 0.8
     action_delay: Delay = (0.0, 0.05)
     camera_delay: Delay | dict[str, Delay] = (0.03, 0.18)
     camera_effects: bool = True
@@ -53,8 +53,10 @@ class Real:
         for least, most in map(span, (self.action_delay, *cameras)):
             if not 0 <= least <= most <= _LONGEST_DELAY:
                 raise UserError(f"a delay is (least, most) seconds, from 0 to {_LONGEST_DELAY:g}, not {(least, most)}")
-        if not all(0 < value < math.inf for value in (self.joint_speed, 1 if self.rate is None else self.rate)):
-            raise UserError("rate and joint_speed must be above 0")
+        if self.rate is not None and not 1 <= self.rate <= _FASTEST_RATE:
+            raise UserError(f"rate must be from 1 to {_FASTEST_RATE:g} steps a second, not {self.rate:g}")
+        if not 0 < self.joint_speed <= _FASTEST_JOINT:
+            raise UserError(f"joint_speed must be above 0 and at most {_FASTEST_JOINT:g} rad/s")
 
     def _rate(self, has_joint_targets: bool) -> float | None:
         return self.rate or (_USUAL_RATE if has_joint_targets else None)

@@ -5,6 +5,7 @@ import functools
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import mujoco
 
@@ -23,7 +24,9 @@ BUILT_IN_SCENES = tuple(BUILT_IN)
 _FILE_SUFFIX = ":splat"
 _SCALE_SUFFIX = ":splat_scale"
 _AXES_SUFFIX = ":splat_axes"
-SCAN_SUFFIXES = (_FILE_SUFFIX, _SCALE_SUFFIX, _AXES_SUFFIX)
+_LEVEL_SUFFIX = ":splat_level"
+_DETAIL_SUFFIX = ":splat_detail_box"
+SCAN_SUFFIXES = (_FILE_SUFFIX, _SCALE_SUFFIX, _AXES_SUFFIX, _LEVEL_SUFFIX, _DETAIL_SUFFIX)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,7 +51,8 @@ class Scene:
         Args:
             spec: The model. `<text name="SITE:splat" data="FILE"/>` attaches a file, relative to its own model's, to a
                 site. `<numeric name="SITE:splat_scale" data="2"/>` scales that site's splats, and
-                `<text name="SITE:splat_axes" data="ply"/>` gives the `axes` of `render.load_splats`.
+                `<text name="SITE:splat_axes" data="ply"/>` gives the `axes` of `render.load_splats`. The numerics
+                `SITE:splat_level` and `SITE:splat_detail_box` give its `level` and `detail_box`.
             splats: Splats by the name of their site, which add to those files or replace them.
 
         Returns:
@@ -66,9 +70,9 @@ class Scene:
         for site in sites - {"world"}:
             find(model, "site", site)  # refuses an unknown one
 
-        axes = _splat_axes(spec, sites)
+        options = _reading_options(spec, model, sites)
         unread = {site: path for site, path in files.items() if site not in given}
-        by_site = {site: render.load_splats(path, axes=axes.get(site)) for site, path in unread.items()} | given
+        by_site = {site: render.load_splats(path, **options[site]) for site, path in unread.items()} | given
         for site, scale in scales.items():
             by_site[site] = by_site[site].transform(scale=scale)
         return cls(model, by_site)
@@ -129,23 +133,35 @@ def _splat_files(spec: mujoco.MjSpec) -> dict[str, Path]:
     }
 
 
-def _splat_axes(spec: mujoco.MjSpec, sites: set[str]) -> dict[str, str]:
-    axes = {text.name.removesuffix(_AXES_SUFFIX): text.data for text in spec.texts if text.name.endswith(_AXES_SUFFIX)}
-    for site in axes.keys() - sites:
-        raise UserError(f'{site + _AXES_SUFFIX!r} is of no file; add <text name="{site}:splat" data="FILE"/>')
-    return axes
+def _reading_options(spec: mujoco.MjSpec, model: mujoco.MjModel, sites: set[str]) -> dict[str, dict[str, Any]]:
+    """Gather each site's arguments of `render.load_splats`."""
+    options: dict[str, dict[str, Any]] = {site: {} for site in sites}
+    for site, axes in _by_site({text.name: text.data for text in spec.texts}, _AXES_SUFFIX, sites).items():
+        options[site]["axes"] = axes
+    for site, level in _by_site(_numerics(model), _LEVEL_SUFFIX, sites).items():
+        if len(level) != 1 or not level[0].is_integer():
+            raise UserError(f"{site + _LEVEL_SUFFIX!r} must be one whole number, not {level}")
+        options[site]["level"] = int(level[0])
+    for site, box in _by_site(_numerics(model), _DETAIL_SUFFIX, sites).items():
+        options[site]["detail_box"] = box
+    return options
 
 
 def _splat_scales(model: mujoco.MjModel, sites: set[str]) -> dict[str, float]:
-    scales = {}
-    for index in range(model.nnumeric):
-        numeric = model.numeric(index)
-        if not numeric.name.endswith(_SCALE_SUFFIX):
-            continue
-        site = numeric.name.removesuffix(_SCALE_SUFFIX)
-        if site not in sites:
-            raise UserError(f'{numeric.name!r} scales nothing; add <text name="{site}:splat" data="FILE"/>')
-        if len(numeric.data) != 1 or not numeric.data[0] > 0:
-            raise UserError(f"{numeric.name!r} must be one positive number, not {numeric.data.tolist()}")
-        scales[site] = float(numeric.data[0])
-    return scales
+    scales = _by_site(_numerics(model), _SCALE_SUFFIX, sites)
+    for site, scale in scales.items():
+        if len(scale) != 1 or not scale[0] > 0:
+            raise UserError(f"{site + _SCALE_SUFFIX!r} must be one positive number, not {scale}")
+    return {site: scale[0] for site, scale in scales.items()}
+
+
+def _numerics(model: mujoco.MjModel) -> dict[str, list[float]]:
+    return {model.numeric(index).name: model.numeric(index).data.tolist() for index in range(model.nnumeric)}
+
+
+def _by_site(fields: Mapping[str, Any], suffix: str, sites: set[str]) -> dict[str, Any]:
+    """Select the custom fields with a suffix. Each must be of a site that has a scan."""
+    selected = {name.removesuffix(suffix): value for name, value in fields.items() if name.endswith(suffix)}
+    for site in selected.keys() - sites:
+        raise UserError(f'{site + suffix!r} is of no scan; add <text name="{site}:splat" data="FILE"/>')
+    return selected

@@ -145,9 +145,10 @@ class _Meshes:
         stem = f"{source.stem}_{len(self.assets)}"
         material = getattr(part.visual, "material", None)
         image = getattr(material, "baseColorTexture", None) or getattr(material, "image", None)
-        is_textured = image is not None and max(image.size) > 2 and part.visual.uv is not None
         look = _Look()
-        if is_textured:
+        is_textured = False
+        if image is not None and max(image.size) > 2 and part.visual.uv is not None:
+            is_textured = True
             picture = io.BytesIO()
             image.convert("RGB").save(picture, "PNG")
             self.assets[f"{stem}.png"] = picture.getvalue()
@@ -172,13 +173,15 @@ def _read_parts(path: Path, by_material: bool) -> Iterator[Any]:
 
     try:
         scene = trimesh.load_scene(path)
-        parts = [part for part in scene.dump() if isinstance(part, trimesh.Trimesh) and len(part.faces)]
+        parts: list[Any] = [part for part in scene.dump() if isinstance(part, trimesh.Trimesh) and len(part.faces)]
         metres = trimesh.units.unit_conversion(scene.units, "meters") if scene.units else 1.0
     except Exception as error:  # Each of trimesh's parsers has its own.
         raise UserError(f"the mesh {path} cannot be read ({one_line(error)})") from None
     if not parts:
         raise UserError(f"the mesh {path} has no triangles")
-    for part in parts if by_material else [trimesh.util.concatenate([trimesh.Trimesh(*_bare(part)) for part in parts])]:
+    if not by_material:
+        parts = [trimesh.util.concatenate([trimesh.Trimesh(*_bare(part)) for part in parts])]
+    for part in parts:
         part.apply_scale(metres)
         yield part if len(np.unique(part.vertices, axis=0)) >= 4 else part.subdivide()  # MuJoCo needs four.
 

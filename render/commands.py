@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from render import formats
 from render.common.errors import UserError
 from render.common.files import check_output, write_atomically
-from render.common.flags import Box, Positive
+from render.common.flags import Box, Positive, Whole
 from render.maths import harmonics
 from render.splats import Splats
 from render.tools import pruning, upright
@@ -75,16 +75,26 @@ def _bounds(splats: Splats, trim_percent: float) -> str:
     return "  to  ".join(f"{x:.4g} {y:.4g} {z:.4g}" for x, y, z in corners)
 
 
-def convert(file: Path, /, *, out: Path, axes: Literal["ply", "spz", "gltf"] | None = None) -> None:
+def convert(
+    file: Path,
+    /,
+    *,
+    out: Path,
+    axes: Literal["ply", "spz", "gltf"] | None = None,
+    level: Whole | None = None,
+    detail_box: Box | None = None,
+) -> None:
     """Write a scan in another format.
 
     Args:
         file: A splat file, or a SOG folder.
         out: A .ply or .spz.
         axes: The format whose axes the file has, if not its own. An .spz that is upside down needs ply.
+        level: Of a streamed SOG. If unset, 0, the finest; or with --detail-box, the coarsest.
+        detail_box: Take a streamed SOG's finest level inside this box, in the scan's coordinates.
     """
     check_output(out, formats.WRITTEN, file)
-    _save(out, formats.load_splats(file, axes=axes))
+    _save(out, formats.load_splats(file, axes=axes, level=level, detail_box=detail_box))
 
 
 def prune(

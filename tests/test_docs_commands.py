@@ -6,11 +6,13 @@ import re
 import shutil
 from pathlib import Path
 
+import arms
 import imageio.v3 as iio
 import imageio_ffmpeg
 import mujoco
 import numpy as np
 import pytest
+from commands import cli
 from pages import PAGES, ROOT, blocks, follow, lines, words
 from pictures import random_splats
 from scipy.spatial import KDTree
@@ -18,6 +20,7 @@ from scipy.spatial import KDTree
 import mjxsim
 import render
 import train
+from mjxsim.scenes.room import room
 from mjxsim.tools.placement import placement
 from render.common.commands import parse
 from render.tools.planes import find_planes
@@ -26,6 +29,7 @@ from train.runs.logs import read_rows
 
 RUN_HERE = ("tutorial.md", "training.md", "formats.md", "scans.md", "integrations.md")
 # The bench takes minutes, and test_scale.py starts many processes.
+OF_THE_ARM = r"--out arm|arm/scene|runs/lift|mjxsim deploy"  # the tutorial's lines
 ONLY_PARSED = r"-m bench|^srun |--coordinator"
 
 
@@ -64,7 +68,7 @@ def test_the_tutorial(cpu, data_dir, capsys):
     shutil.copytree(ROOT / "examples" / "tutorial", ".", dirs_exist_ok=True)
     shutil.copy(data_dir / "splats" / "plant.splat", ".")
     shutil.copy(data_dir / "kitchen" / "kitchen.spz", "phone.spz")
-    follow(ROOT / "docs/tutorial.md", **{"PATH/TO/mujoco_menagerie": data_dir / "robots"})
+    follow(ROOT / "docs/tutorial.md", f"^(?!.*({OF_THE_ARM}))", **{"PATH/TO/mujoco_menagerie": data_dir / "robots"})
     assert 'file="/' not in Path("robot.xml").read_text()
     scene = mjxsim.load_scene("aligned.xml")
     heights = placement(scene.model, "plant")._replace(scale=1)(scene.splats["plant"].means)[:, 2]
@@ -76,9 +80,9 @@ def test_the_tutorial(cpu, data_dir, capsys):
     floaters = int(re.search(r"--floaters removed ([\d,]+) of", printed)[1].replace(",", ""))
     assert len(render.load_splats("plant.spz")) == len(render.load_splats("plant.splat")) - floaters
 
-    room = mjxsim.load_scene("level.xml")
-    to_world = placement(room.model, "room")._replace(scale=1)
-    floor = find_planes(room.splats["room"], 1)[0]
+    level = mjxsim.load_scene("level.xml")
+    to_world = placement(level.model, "room")._replace(scale=1)
+    floor = find_planes(level.splats["room"], 1)[0]
     np.testing.assert_allclose(to_world.rotation.apply(floor.normal), [0, 0, 1], atol=0.01)
     assert to_world(floor.point)[2] == pytest.approx(0, abs=0.01)
 
@@ -88,6 +92,22 @@ def test_the_tutorial(cpu, data_dir, capsys):
     assert_trained("runs/reach", task="reach", scene=str(Path("aligned.xml").resolve()))
     assert_trained("runs/navigate", task="navigate", scene=str(Path("drive.xml").resolve()))
     assert {"info/spl", "info/collided"} <= read_json("runs/navigate/eval.json").keys()
+
+
+@pytest.mark.long
+def test_the_tutorials_arm(cpu, tmp_path):
+    """Up to `deploy`, which .ci/lerobot runs."""
+    Path("level.xml").write_text('<mujoco><custom><text name="world:splat" data="room.ply"/></custom></mujoco>')
+    render.save_splats("room.ply", room())
+    urdf = arms.small_arm(tmp_path)
+    cli("robot", urdf, "--out", "bare")
+    train.record("reach", "dataset", 5, scene="bare/scene.xml", option={"real": True}, format="lerobot", robot="so")
+    own = {"SO101/so101_new_calib.urdf": urdf, "X": 0.3, "Y": 0, "PATH/TO/dataset": "dataset"}
+    follow(ROOT / "docs/tutorial.md", f"^(?!mjxsim deploy).*({OF_THE_ARM})", **own)
+    assert_trained("runs/lift", task="lift", option=["real=true"])
+    assert [joint["name"] for joint in read_json("policy/policy.json")["mapping"]["joints"]] == list(arms.MOTORS)
+    deploys = [words(line) for line in lines(ROOT / "docs/tutorial.md") if line.startswith("mjxsim deploy")]
+    assert deploys and all(parse(given).func.__name__ == "deploy" for given in deploys)
 
 
 @pytest.mark.long

@@ -162,7 +162,10 @@ def test_a_run_of_format_3_opens_whole_and_goes_on_as_it_would_have(cpu, tmp_pat
     np.testing.assert_allclose(acts(loop, restore_whole(run, loop)), expected["greedy"], atol=1e-5)
     train_to_the_end(run, loop, began=0.0, videos=Videos(loop.env))
     for row, expected_row in zip(read_rows(run.folder), expected["rows"], strict=True):
-        assert {key: row[key] for key in expected_row} == pytest.approx(expected_row, rel=1e-3, abs=1e-5)
+        for key, value in expected_row.items():
+            # A small difference of two policies, which moves by 0.2% between XLA's code for AVX2 and for AVX-512.
+            is_magnified = key == "train/ppo_kl"
+            assert row[key] == pytest.approx(value, rel=1e-2 if is_magnified else 1e-3, abs=1e-5), key
 
 
 @pytest.mark.parametrize(

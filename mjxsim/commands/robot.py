@@ -17,6 +17,7 @@ from render.common.errors import UserError, one_line
 from render.common.files import require_free
 from render.common.flags import PositiveFloat
 from render.common.mjcf import read_spec
+from render.common.names import find_by_suffix
 from render.common.progress import waiting
 
 _PICTURE = "robot.png"
@@ -99,6 +100,6 @@ def _draw(scene: Scene, path: Path) -> None:
     data = posed(scene.model, "home")
     rows = []
     for name in (stage.FRONT_CAMERA, stage.WRIST_CAMERA):
-        pictures = Pictures(scene, scene.model.camera(name).id, lod=False)
+        pictures = Pictures(scene, find_by_suffix(scene.model, "camera", name), lod=False)
         rows.append(labelled_row({name: pictures.plain(data), "colliders": pictures.outlined(data)}))
     write_sheet(path, rows)

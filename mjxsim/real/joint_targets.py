@@ -37,7 +37,7 @@ def with_real_joints(task: Task, model: mujoco.MjModel, speed: float, targets: b
     changed: Any = copy.copy(task)
     own = task.describe()
     described = arm.joints.describe()
-    mapping = {}
+    mapping: dict[str, Any] = {}
     if targets:
         changed.action_size = model.nu
         changed.control = arm.control

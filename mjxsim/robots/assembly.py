@@ -21,6 +21,7 @@ from render.common.names import find, names
 from render.common.progress import waiting
 
 Report = Callable[[str], None]
+PREFIX = "arm/"  # of a robot's names in another scene
 _HIDDEN_SITES = 5  # their group
 
 
@@ -72,8 +73,8 @@ def prepare(spec: mujoco.MjSpec, choices: Choices, report: Report) -> Robot:
     hand = _with_pinch(spec, model, parts, measure(model, parts, choices.object_size), choices.pinch)
     if hand.grip:
         report(f"gripper: {parts.gripper}, which opens to {1000 * hand.grip.opening:.0f} mm")
-        if change := bound_pinch_force(spec, model, parts, hand.grip):
-            report(f"gripper: {change}")
+        if bounded := bound_pinch_force(spec, model, parts, hand.grip):
+            report(f"gripper: {bounded}")
     else:
         report("gripper: none, so it can reach but not lift")
 
@@ -168,25 +169,28 @@ def in_a_room(
     report(f"place: on a surface at a height of {height:.3f}")
     base = np.append(at, height)
 
+    if any(name.rpartition("/")[2] == stage.PINCH for name in names(room.model, "site")):
+        raise UserError(f"--scene holds a robot already, with a site {stage.PINCH!r}; give one without")
     assert room._new_spec is not None
     spec = room._new_spec()
     for key in list(spec.keys):
         spec.delete(key)
-    actuators.set_solver(spec)
+    spec.option = robot.spec.option
+    spec.assets = spec.assets | robot.spec.assets
     root = robot.spec.body(robot.parts.hand)
     while root.parent.name != "world":
         root = root.parent
     frame = spec.worldbody.add_frame(pos=base - turn.apply(robot.base), quat=turn.as_quat(scalar_first=True))
     try:
-        frame.attach_body(root, "", "")
+        frame.attach_body(root, PREFIX)
         spec.compile()
     except ValueError as error:
-        raise UserError(f"the robot cannot join --scene, which must not hold one already: {one_line(error)}") from None
+        raise UserError(f"the robot cannot join --scene: {one_line(error)}") from None
     home = robot.home._replace(spot=base + offset, forward=turn.apply(robot.home.forward))
-    return _furnished(spec, robot, home, has_scans=bool(room.splats))
+    return _furnished(spec, robot, home, has_scans=bool(room.splats), prefix=PREFIX)
 
 
-def _furnished(spec: mujoco.MjSpec, robot: Robot, home: Home, has_scans: bool) -> mujoco.MjSpec:
+def _furnished(spec: mujoco.MjSpec, robot: Robot, home: Home, has_scans: bool, prefix: str = "") -> mujoco.MjSpec:
     """Add a table, an object, a light and a camera if they are missing; then the tasks' sizes and the keyframe."""
     model = spec.compile()
     data = posed(model, None)
@@ -212,19 +216,19 @@ def _furnished(spec: mujoco.MjSpec, robot: Robot, home: Home, has_scans: bool) -
         set_numbers(spec, name, values)
 
     model = spec.compile()
-    data = _at_home(model, robot)
-    hold_against_gravity(model, data, robot.parts.arm)
+    data = _at_home(model, robot, prefix)
+    hold_against_gravity(model, data, [prefix + name for name in robot.parts.arm])
     spec.add_key(name="home", qpos=data.qpos, ctrl=data.ctrl)
     return spec
 
 
-def _at_home(model: mujoco.MjModel, robot: Robot) -> mujoco.MjData:
+def _at_home(model: mujoco.MjModel, robot: Robot, prefix: str = "") -> mujoco.MjData:
     data = mujoco.MjData(model)
     grip = robot.hand.grip
     for name, angle in (robot.home.angles | (grip.open_qpos if grip else {})).items():
-        data.joint(name).qpos = angle
+        data.joint(prefix + name).qpos = angle
     if grip:
-        data.ctrl[actuators.actuator_of(model, robot.parts.gripper or "")] = grip.opened
+        data.ctrl[actuators.actuator_of(model, f"{prefix}{robot.parts.gripper}")] = grip.opened
     mujoco.mj_forward(model, data)
     return data
 

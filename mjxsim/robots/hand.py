@@ -174,9 +174,10 @@ def _sweep(model: mujoco.MjModel, parts: Parts) -> list[mujoco.MjData]:
     model.dof_frictionloss = 0
     model.actuator_forcelimited = False
     data = mujoco.MjData(model)
-    actuator = actuator_of(model, parts.gripper or "")
+    actuator = _gripper_servo(model, parts)
     poses = []
-    for number, control in enumerate(np.linspace(*model.actuator_ctrlrange[actuator], _POSES)):
+    low, high = model.actuator_ctrlrange[actuator]
+    for number, control in enumerate(np.linspace(low, high, _POSES)):
         data.ctrl[actuator] = control
         mujoco.mj_step(model, data, _SETTLING_STEPS * (1 if number else 5))
         mujoco.mj_forward(model, data)
@@ -186,7 +187,7 @@ def _sweep(model: mujoco.MjModel, parts: Parts) -> list[mujoco.MjData]:
 
 def _grip(model: mujoco.MjModel, parts: Parts, poses: list[mujoco.MjData], gaps: np.ndarray, size: float) -> Grip:
     """Describe a gripper by its poses and gaps, from closed to open."""
-    actuator = actuator_of(model, parts.gripper or "")
+    actuator = _gripper_servo(model, parts)
     lengths = np.array([data.actuator_length[actuator] for data in poses])
     lever = float(abs((gaps[-1] - gaps[0]) / (lengths[-1] - lengths[0])))
     closed = float(poses[0].ctrl[actuator])
@@ -200,7 +201,7 @@ def _grip(model: mujoco.MjModel, parts: Parts, poses: list[mujoco.MjData], gaps:
 
 def bound_pinch_force(spec: mujoco.MjSpec, model: mujoco.MjModel, parts: Parts, grip: Grip) -> str | None:
     """Strengthen a gripper that would drop the object, or limit one that would sink into it. Returns what it did."""
-    index = actuator_of(model, parts.gripper or "")
+    index = _gripper_servo(model, parts)
     servo = spec.actuator(model.actuator(index).name)
     least, most = _PINCH_FORCES
     limit = model.actuator_forcerange[index, 1] / grip.lever if model.actuator_forcelimited[index] else np.inf
@@ -248,3 +249,9 @@ def _turn(first: mujoco.MjData, second: mujoco.MjData, body: int, hand: int) -> 
 
 def _unit(vector: np.ndarray) -> np.ndarray:
     return vector / max(float(np.linalg.norm(vector)), 1e-12)
+
+
+def _gripper_servo(model: mujoco.MjModel, parts: Parts) -> int:
+    actuator = actuator_of(model, parts.gripper or "")
+    assert actuator is not None, "the gripper is given a servo before it is measured"
+    return actuator

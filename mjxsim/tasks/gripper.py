@@ -47,9 +47,8 @@ class GripperTask(TableTask):
                 f"besides the arm's there are {len(others)}"
             )
         self._robot = int(model.body_rootid[self.arm._body])
-        is_finger = ancestry(model.body_parentid)[model.jnt_bodyid, self.arm._body] & (
-            model.jnt_bodyid != self.arm._body
-        )
+        hand = self.arm._body
+        is_finger = ancestry(model.body_parentid)[model.jnt_bodyid, hand] & (model.jnt_bodyid != hand)
         fingers = np.flatnonzero(is_finger & model.jnt_limited)
         self._finger_dofs = model.jnt_dofadr[fingers]
         self._finger_travels = np.ptp(model.jnt_range[fingers], axis=1).astype(np.float32)

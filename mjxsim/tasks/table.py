@@ -1,6 +1,7 @@
 """Base of the tasks that have an arm, a wrist camera and an object on a table."""
 
-from typing import Annotated, Any
+import contextlib
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +26,6 @@ from mjxsim.tasks.objects import OneOf
 from render.common.errors import UserError
 from render.common.names import find_by_suffix, names
 
-_Metres = Annotated[float, msgspec.Meta(ge=0, le=100)]
 _STEP_SECONDS = 0.05
 
 # The hand stays in a box around its start and its goal at home, with these margins in metres.
@@ -254,11 +254,11 @@ class TableTask(Task):
 
 
 def _checked_range(given: object) -> tuple[float, float]:
-    try:
-        metres = msgspec.convert(given, _Metres | tuple[_Metres, _Metres])
-    except msgspec.ValidationError:
-        raise UserError(f"object_range must be metres from 0, or two such, not {given!r}") from None
-    return metres if isinstance(metres, tuple) else (metres, metres)
+    with contextlib.suppress(msgspec.ValidationError):
+        x, y = np.broadcast_to(msgspec.convert(given, float | tuple[float, float]), 2).tolist()
+        if 0 <= x < np.inf and 0 <= y < np.inf:
+            return x, y
+    raise UserError(f"object_range must be metres from 0, or two such, not {given!r}")
 
 
 def _checked_height(given: object) -> float:

@@ -16,6 +16,7 @@ from mjxsim.scene import Scene
 from render.common.errors import UserError
 from render.common.files import write_atomically
 from render.common.names import find, names
+from render.options import near_plane
 
 _WIDTH = 480  # pixels, of each picture on a sheet
 _SAMPLES = 2
@@ -54,7 +55,9 @@ class Pictures:
         self.model = scene.model
         self._camera = camera
         size = picture_size(scene.model, camera, _WIDTH)
-        self._renderer = render.Renderer(scene.model, scene.splats, camera, **size, samples=_SAMPLES, lod=lod)
+        self._renderer = render.Renderer(
+            scene.model, scene.splats, camera, **size, samples=_SAMPLES, lod=lod, near=near_plane(scene.model)
+        )
         self._colliders = copy.copy(scene.model)
         self._colliders.geom_group = HIDDEN_GROUP
         self._colliders.geom_group[colliders(scene.model) if geoms is None else geoms] = 0

@@ -17,6 +17,7 @@ normalises quaternions and drops what cannot be drawn.
 
 import contextlib
 import dataclasses
+import numbers
 import os
 import warnings
 from collections.abc import Callable, Iterator
@@ -24,10 +25,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from render.common.errors import UserError
 from render.common.files import write_atomically
-from render.formats import frames, gltf, ksplat, ply, sog, splat, spz
+from render.formats import frames, gltf, ksplat, ply, sog, splat, spz, streamed
 from render.formats.common import FormatError, drop_high_sh_bands
 from render.splats import Splats, checked, finite_rows
 
@@ -46,14 +48,20 @@ FORMATS = {
     ".splat": Format(splat.read),
     ".ksplat": Format(ksplat.read),
     ".sog": Format(sog.read_bundle),
-    ".json": Format(sog.read_folder),  # the meta.json or lod-meta.json of a SOG folder
+    ".json": Format(sog.read_folder),  # the meta.json of a SOG folder
     ".glb": Format(gltf.read, axes="gltf"),
     ".gltf": Format(gltf.read, axes="gltf"),
 }
 WRITTEN = tuple(suffix for suffix, file_format in FORMATS.items() if file_format.encode)
 
 
-def load_splats(path: str | os.PathLike[str], *, axes: str | None = None) -> Splats:
+def load_splats(
+    path: str | os.PathLike[str],
+    *,
+    axes: str | None = None,
+    level: int | None = None,
+    detail_box: ArrayLike | None = None,
+) -> Splats:
     """Read Gaussian splats from a file.
 
     Splats that are not finite, and SH bands past degree 3, are dropped with a warning. A scan in map
@@ -61,9 +69,11 @@ def load_splats(path: str | os.PathLike[str], *, axes: str | None = None) -> Spl
 
     Args:
         path: A .ply (plain or compressed), .spz, .splat, .ksplat, .sog, .glb or .gltf file, or a SOG folder or its
-            meta.json. Of a streamed SOG, with its lod-meta.json, the finest level is read.
+            meta.json; or a streamed SOG's folder or its lod-meta.json. A part of one level stands for that whole level.
         axes: "ply", "spz" or "gltf", for a file that has that format's axes in place of its own and does not say so.
             Many an .spz needs "ply", and is upside down without it.
+        level: Of a streamed SOG. By default it is 0, the finest, or with `detail_box` the coarsest.
+        detail_box: Two opposite corners, in the file's coordinates, within which a streamed SOG's finest level is read.
 
     Returns:
         The splats as float32 NumPy arrays with unit quaternions, in the units of the file and in the frame that the
@@ -76,8 +86,11 @@ def load_splats(path: str | os.PathLike[str], *, axes: str | None = None) -> Spl
     if axes not in (None, *frames.AXES):
         raise UserError(f"{path}: axes must be one of {', '.join(frames.AXES)}, not {axes!r}")
     with _errors_naming(path):
+        box = None if detail_box is None else _corners(detail_box)
+        if not isinstance(level, numbers.Integral | None):
+            raise FormatError(f"level must be a whole number, not {level!r}")
         if path.is_dir():
-            path = sog.index_of(path)
+            path /= streamed.INDEX if (path / streamed.INDEX).is_file() else "meta.json"
 
     # Values that overflow while they are decoded are counted below.
     with _errors_naming(path), np.errstate(all="ignore"):
@@ -86,7 +99,13 @@ def load_splats(path: str | os.PathLike[str], *, axes: str | None = None) -> Spl
         file_format = FORMATS.get(path.suffix.lower())
         if file_format is None:
             raise FormatError(f"unknown kind of splat file; use one of {', '.join(FORMATS)}")
-        splats = drop_high_sh_bands(file_format.read(path))
+        if streamed.is_streamed(path):
+            splats = streamed.read(path, level, box)
+        elif level is None and box is None:
+            splats = file_format.read(path)
+        else:
+            raise FormatError(f"a level and a detail box are only for a streamed SOG, which has a {streamed.INDEX}")
+        splats = drop_high_sh_bands(splats)
         splats = frames.in_float32(_with_unit_quaternions(splats), str(path))
         usual_axes = frames.AXES[file_format.axes]
         splats = frames.with_axes(splats, assumed=usual_axes, actual=frames.AXES[axes] if axes else usual_axes)
@@ -125,6 +144,15 @@ def _errors_naming(path: Path) -> Iterator[None]:
         raise UserError(f"{path}: {error}") from None
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
+
+
+def _corners(box: ArrayLike) -> np.ndarray:
+    """Sort two opposite corners into the lowest and the highest."""
+    with contextlib.suppress(TypeError, ValueError):
+        corners = np.sort(np.asarray(box, float).reshape(2, 3), 0)
+        if (corners[0] < corners[1]).all():
+            return corners
+    raise FormatError(f"the detail box must be two opposite corners, X0 Y0 Z0 X1 Y1 Z1, not {box!r}")
 
 
 def _with_unit_quaternions(splats: Splats) -> Splats:

@@ -1,9 +1,5 @@
-"""PlayCanvas's SOG, version 2: a meta.json and WebP images with one pixel a splat, zipped or in a folder.
+"""PlayCanvas's SOG, version 2: a meta.json and WebP images with one pixel a splat, zipped or in a folder."""
 
-A streamed SOG is a lod-meta.json, whose tree gives each region's splats at each level as a run in one such SOG.
-"""
-
-import collections
 import io
 import json
 import zipfile
@@ -24,7 +20,7 @@ from render.formats.common import (
     read_file,
 )
 from render.maths import harmonics
-from render.splats import Splats, concatenate
+from render.splats import Splats
 
 MAX_IMAGE_PIXELS = 1 << 27
 _MAX_META_BYTES = 1 << 24
@@ -51,62 +47,9 @@ def read_bundle(path: Path) -> Splats:
         raise FormatError(f"cut off, or not a .sog bundle ({error})") from None
 
 
-def index_of(folder: Path) -> Path:
-    """Find the file that describes a folder."""
-    streamed = folder / "lod-meta.json"
-    return streamed if streamed.is_file() else folder / "meta.json"
+def read_folder(meta_path: Path) -> Splats:
+    """Read the splats of a meta.json and the images beside it."""
 
-
-def read_folder(index_path: Path) -> Splats:
-    """Read the splats of a meta.json and the images beside it, or the finest level of a lod-meta.json."""
-    text = read_file(index_path)
-    if b'"lodLevels"' not in text:
-        return _read_images_beside(index_path)
-    try:
-        return _read_finest_level(json.loads(text), index_path.parent)
-    except FormatError:
-        raise
-    except MALFORMED_JSON as error:
-        raise FormatError(f"cut off, or not a streamed SOG's index ({type(error).__name__}: {error})") from None
-
-
-def _read_finest_level(index: dict[str, Any], folder: Path) -> Splats:
-    if index.get("version", 1) != 1:
-        raise FormatError(f"streamed SOG version {index['version']!r} is not supported; only 1 is")
-    runs_by_file = collections.defaultdict(list)
-    nodes = [index["tree"]]
-    while nodes:
-        node = nodes.pop()
-        nodes += node.get("children", [])
-        if run := node.get("lods", {}).get("0"):
-            runs_by_file[run["file"]].append(range(run["offset"], run["offset"] + run["count"]))
-    check_count(sum(len(run) for runs in runs_by_file.values() for run in runs))
-
-    parts = []
-    for file, runs in sorted(runs_by_file.items()):
-        name = index["filenames"][file]
-        splats = _read_part(folder, name)
-        if any(run.start < 0 or run.stop > len(splats) for run in runs):
-            raise FormatError(f"it names splats that {name} lacks; that holds {len(splats):,}")
-        parts += [splats[run.start : run.stop] for run in sorted(runs, key=lambda run: run.start)]
-    if index.get("environment"):  # the far surroundings, which have no levels
-        parts.append(_read_part(folder, index["environment"]))
-    if not parts:
-        raise FormatError("its finest level holds no splats")
-    return concatenate(parts)
-
-
-def _read_part(folder: Path, name: str) -> Splats:
-    path = folder / name
-    if Path(name).is_absolute() or ".." in Path(name).parts or not path.is_file():
-        raise FormatError(f"it names {name!r}, which is not in its folder; each level's own folder loads by itself too")
-    try:
-        return read_bundle(path) if path.suffix == ".sog" else _read_images_beside(path)
-    except FormatError as error:
-        raise FormatError(f"{name}: {error}") from None
-
-
-def _read_images_beside(meta_path: Path) -> Splats:
     def read_member(name: str) -> bytes:
         path = meta_path.parent / name
         if Path(name).name != name or not path.is_file():

@@ -76,7 +76,10 @@ def test_commands_and_pictures_are_late_by_less_than_a_step(cpu, physics, own, a
     qpos, seen, ctrl = played(scene, physics=physics, action_delay=added, camera_delay=0.13)
     expected = in_c(own + added)
     np.testing.assert_allclose(qpos, expected[50::50], atol=2e-3)
-    np.testing.assert_allclose(seen, expected[np.maximum(np.arange(50, 401, 50) - 65, 0)], atol=3e-3)
+    timesteps = np.maximum(np.arange(50, 401, 50) - 65, 0)
+    # A past pose is interpolated between slices of a step. It must be nearer than that of 4 ms before or after.
+    shifted = [np.abs(seen - expected[np.maximum(timesteps + shift, 0)]).max() for shift in (0, -2, 2)]
+    assert shifted[0] < min(shifted[1:]) and shifted[0] < 0.01 * np.ptp(expected)
     np.testing.assert_allclose(ctrl, ACTIONS)
     assert np.abs(in_c(own + added + 0.01)[50::50] - qpos).max() > 0.01
 

@@ -57,7 +57,7 @@ def test_splats_survive_attaching(write, tmp_path):
         (TEXT.replace("room:", "hall:"), "site 'hall'.*room"),
         ('<text name="room:splat" data="gone.spz"/>', "gone.spz: no such file"),
         (TEXT + '<numeric name="room:splat_scale" data="-1"/>', "one positive number"),
-        ('<numeric name="room:splat_scale" data="2"/>', "scales nothing"),
+        ('<numeric name="room:splat_scale" data="2"/>', "is of no scan"),
         ("<nonsense/>", "nonsense"),
     ],
 )

@@ -85,8 +85,9 @@ def test_xacro_finds_its_package_and_takes_arguments(tmp_path):
     )
     assert mjxsim.load_scene(folder / "top.urdf.xacro").model.geom_size[0, 0] == 0.2
     assert read_urdf(folder / "top.urdf.xacro", {"radius": "0.3"}).compile().geom_size[0, 0] == 0.6
+    (folder / "top.urdf.xacro").write_text((folder / "top.urdf.xacro").read_text().replace(' default="0.1"', ""))
     with pytest.raises(UserError, match="--arg NAME=VALUE` sets any of radius"):
-        read_urdf(folder / "top.urdf.xacro", {"radius": "big"})
+        read_urdf(folder / "top.urdf.xacro")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

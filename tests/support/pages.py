@@ -36,9 +36,9 @@ def words(line):
     return shlex.split(re.sub(r"^(srun )?(python -m (mjxsim )?|mjxsim )", "", line), comments=True)
 
 
-def follow(page, **stand_ins):
-    """Run a page's commands, with `stand_ins` in place of the words that name them."""
-    for line in lines(page):
+def follow(page, only="", **stand_ins):
+    """Run a page's commands that match `only`, with `stand_ins` in place of the words that name them."""
+    for line in filter(re.compile(only).search, lines(page)):
         given = [str(stand_ins.get(word, word)) for word in words(line)]
         given = [found for word in given for found in (sorted(glob.glob(word)) if "*" in word else [word])]
         if given[0] == "python":

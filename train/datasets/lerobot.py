@@ -100,7 +100,7 @@ class LeRobotWriter:
             if _COLUMNS[name] in features:
                 features[_COLUMNS[name]]["names"] = entries
         summaries = {name: VectorStatistics(rows.shape[1]).add(rows).summary() for name, rows in columns.items()}
-        videos = _videos(episode)
+        videos = _videos(episode, without_prefixes=self._real is not None)
         for key, pictures in videos.items():
             features[key], summaries[key] = self._write_video(key, pictures)
 
@@ -250,12 +250,13 @@ class Reader:
         return Episode(number, steps, conditions, {"success": float(steps["success"][-1, 0])})
 
 
-def _videos(episode: Episode) -> Arrays:
+def _videos(episode: Episode, without_prefixes: bool) -> Arrays:
     """Return the pictures (steps, height, width, 3) that the actor sees, by their keys in a dataset."""
     videos = {}
     for name, array in episode.steps.items():
         if name.startswith(OBS_PREFIX) and name != "obs/privileged" and is_colour_picture(array[0]):
-            key = "observation.images." + plain_name(name.removeprefix(OBS_PREFIX))
+            camera = name.rpartition("/")[2] if without_prefixes else name.removeprefix(OBS_PREFIX)
+            key = "observation.images." + plain_name(camera)
             if key in videos:
                 raise UserError(f"two of the task's pictures would be {key} in the dataset; rename one")
             videos[key] = array

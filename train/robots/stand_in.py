@@ -19,7 +19,7 @@ from PIL import Image
 import mjxsim
 import render
 from mjxsim.keyframes import hold_delayed_controls
-from mjxsim.real.servos import BACKLASH, per_servo
+from mjxsim.real.servos import BACKLASH, per_servo, servo_names
 from render.common.errors import UserError
 from render.maths.joints import after_backlash
 from train.robots import feetech
@@ -53,16 +53,17 @@ class StandIn:
         task.substeps = 1  # so that a step only judges
         self._env = mjxsim.make(task, 1, scene, auto_reset=False, physics="mujoco", real=False)
         self.model = model = copy.copy(self._env.sim.scene.model)
-        joints = [model.joint(joint).name for joint in model.actuator_trnid[:, 0] if joint < model.njnt]
+        joints = servo_names(model)
         if sorted(joints) != sorted(MOTORS):
             raise UserError(f"the stand-in is an SO-101, so its scene needs servos on just {', '.join(MOTORS)}")
         self._actuators = np.array([joints.index(name) for name in MOTORS])
-        self._addresses = np.array([model.joint(name).qposadr[0] for name in MOTORS])
+        joint_ids = model.actuator_trnid[self._actuators, 0]
+        self._addresses = model.jnt_qposadr[joint_ids]
         self._backlash = per_servo(model, BACKLASH)
         self._servos = model.actuator_gainprm.copy(), model.actuator_biasprm.copy()
 
         # As after lerobot-calibrate, the zero of each joint but the gripper is in the middle of its ticks.
-        ranges = np.array([model.joint(name).range for name in MOTORS])
+        ranges = model.jnt_range[joint_ids]
         self._middles = np.where(np.array(MOTORS) == "gripper", ranges.mean(1), 0)
         half_travels = feetech.TICKS_PER_RADIAN * np.ptp(ranges, axis=1) / 2
         limits = feetech.MIDDLE + np.outer(half_travels.round() + 0.5, [-1, 1])

@@ -164,7 +164,14 @@ class Arm:
         # A stiff servo reaches its target within the step, and then waits. A soft one is always on its way.
         settling = dt / -np.expm1(-dt / np.maximum(self._lead, 1e-6))
         seconds_ahead = np.where(self._lead < dt, settling, self._lead + dt / 2)
-        targets = self.joint_positions(data) + velocities * seconds_ahead + load / self._stiffness
+        holding = self.joint_positions(data) + load / self._stiffness
+        ahead = velocities * seconds_ahead
+        if (self._lead < dt).any():
+            # A stiff one may overshoot, and each step would add to that if its target did not go on from the last.
+            from_last = jnp.asarray(data.ctrl)[self.actuators] + velocities * dt - holding
+            bounded = jnp.clip(from_last, jnp.minimum(ahead, 0), jnp.maximum(ahead, 0))
+            ahead = jnp.where(self._lead < dt, bounded, ahead)
+        targets = self.joint_positions(data) + ahead + load / self._stiffness
         return jnp.asarray(self.home_ctrl).at[self.actuators].set(targets)
 
     def _spin_to_home(self, data: mjx.Data, dt: float) -> jax.Array:

@@ -92,7 +92,7 @@ def test_a_lerobot_dataset_and_a_pair_of_sages_files(tmp_path):
         ("", "is empty"),
         (PLAIN.replace("time", "when"), "no column is named time"),
         (PLAIN.replace(".command", ".vel"), "both commands and positions"),
-        (PLAIN.replace(".command", ""), "two columns are of pan"),
+        (PLAIN.replace("wrist_roll.position", "pan.angle"), "two columns are of pan"),
         (PLAIN + "1.3,0,0,nan,0,0,0\n", "line 62 has 'nan'"),
         (PLAIN + "0,0,0,0,0,0,0\n", "times must rise"),
         (

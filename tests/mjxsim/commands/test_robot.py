@@ -56,7 +56,7 @@ def test_the_experts_succeed_with_no_edit(request, arm, task, options):
 @pytest.mark.slow
 def test_a_goal_out_of_reach_or_an_object_too_wide_is_refused(small_arm, tmp_path):
     with pytest.raises(UserError, match="cannot reach a goal"):
-        train.fit("reach", scene=small_arm, option={"scale": 1.5}, out=tmp_path / "run")
+        train.fit("reach", scene=small_arm, option={"object_range": 0.3}, out=tmp_path / "run")
     assert try_expert(mjxsim.load_scene(small_arm), "stack", ["block_size=0.07"])[0] is False
     task = mjxsim.tasks.Stack(block_size=0.062, object_range=0)
     env = mjxsim.make(task, 1, small_arm)
@@ -88,7 +88,10 @@ def test_it_stands_on_a_scans_table_and_not_on_its_floor_or_ceiling(cpu, tmp_pat
         [np.c_[rng.uniform(-side, side, (60_000, 2)), rng.normal(z, 0.002, 60_000)] for side, z in sheets]
     )
     render.save_splats(tmp_path / "room.ply", plain_splats(means, 0.01, 0.6))
-    (tmp_path / "room.xml").write_text('<mujoco><custom><text name="world:splat" data="room.ply"/></custom></mujoco>')
+    (tmp_path / "room.xml").write_text(
+        '<mujoco><compiler meshdir="elsewhere"/><default><default class="visual"/></default>'
+        '<custom><text name="world:splat" data="room.ply"/></custom></mujoco>'
+    )
     place = ["robot", arms.large_arm(tmp_path), "--scene", tmp_path / "room.xml", "--out", tmp_path / "out"]
     with pytest.raises(UserError, match=r"0\.72 under the base, and -?0\.00 under the hand"):
         cli(*place, "--at", 0.7, 0)
@@ -96,9 +99,11 @@ def test_it_stands_on_a_scans_table_and_not_on_its_floor_or_ceiling(cpu, tmp_pat
     scene = mjxsim.load_scene(tmp_path / "out/scene.xml")
     data = posed(scene.model, "home")
     mujoco.mj_step(scene.model, data, 200)
-    np.testing.assert_allclose(data.body("l0").xpos, [0.7, 0, 0.72], atol=2e-3)
+    np.testing.assert_allclose(data.body("arm/l0").xpos, [0.7, 0, 0.72], atol=2e-3)
     assert data.body("bottle").xpos[0] < 0.4 and data.body("bottle").xpos[2] == pytest.approx(0.745, abs=2e-3)
     assert len(scene.splats["world"]) == len(means)
+    with pytest.raises(UserError, match="holds a robot already"):
+        cli(*place[:3], tmp_path / "out/scene.xml", "--at", 0, 0, "--out", tmp_path / "two")
 
 
 @pytest.mark.long

@@ -36,7 +36,7 @@ def five_joints(kp, kv, friction):
 def after_a_second(model, ctrl_for):
     data = posed(model, "home")
     start = np.append(data.site_xpos[0], data.qpos)
-    fields = ("qpos", "qvel", "qfrc_bias", "qfrc_gravcomp", "cdof", "subtree_com", "site_xpos")
+    fields = ("ctrl", "qpos", "qvel", "qfrc_bias", "qfrc_gravcomp", "cdof", "subtree_com", "site_xpos")
     for _ in range(20):
         seen = types.SimpleNamespace(**{name: getattr(data, name) for name in fields})
         seen.site_xmat = data.site_xmat.reshape(-1, 3, 3)

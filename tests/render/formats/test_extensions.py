@@ -125,25 +125,6 @@ def test_the_antialias_flag_of_a_sog(formats, tmp_path, flag):
     assert render.load_splats(tmp_path).antialiased == bool(flag)
 
 
-def test_a_streamed_sog_gives_its_finest_level(formats, tmp_path):
-    zipfile.ZipFile(formats / "pcshort.sog").extractall(tmp_path / "0_0")
-
-    def leaf(offset, count):
-        return {"lods": {"0": {"file": 1, "offset": offset, "count": count}, "1": {"file": 0, "offset": 0, "count": 9}}}
-
-    def load(*leaves, fine="0_0/meta.json"):
-        index = {"lodLevels": 2, "filenames": ["1_0/meta.json", fine], "tree": {"children": leaves}}
-        (tmp_path / "lod-meta.json").write_text(json.dumps(index))
-        return render.load_splats(tmp_path)
-
-    whole = render.load_splats(formats / "pcshort.sog")
-    np.testing.assert_array_equal(load(leaf(70, 30), leaf(0, 50)).means, np.delete(whole.means, range(50, 70), 0))
-    with pytest.raises(UserError, match=r"names splats that 0_0/meta\.json lacks"):
-        load(leaf(70, 31))
-    with pytest.raises(UserError, match="not in its folder"):
-        load(leaf(0, 1), fine="../0_0/meta.json")
-
-
 class TestGltf:
     @pytest.fixture
     def original(self, formats):
