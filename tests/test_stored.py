@@ -81,12 +81,12 @@ def restore_whole(run, loop):
     assert restored.keys() == stored.keys()
     for name, array in restored.items():
         np.testing.assert_array_equal(array, stored[name], err_msg=name, strict=True)
-    assert step == read_rows(run.folder)[-1]["step"] and not run.changed(loop.env)
+    assert step == read_rows(run.folder)[-1]["step"] and not run.changed(loop.envs)
     return progress
 
 
 def acts(loop, progress):
-    return Policy(progress.learner.params, loop.actor)(progress.worlds.obs)[0]
+    return Policy(progress.learner.params, loop.actor)(progress.scenes[0].obs)[0]
 
 
 def assert_holds(arrays, expected):
@@ -112,8 +112,8 @@ def test_a_run_of_format_1_opens_whole(cpu, tmp_path, algo):
     progress = restore_whole(run, loop)
     np.testing.assert_allclose(acts(loop, progress), np.clip(expected, -1, 1), atol=1e-5)
     # The stored worlds are those that the stored pictures show.
-    again = env.reset(jax.random.key(0), progress.worlds.state, np.zeros(2, bool))[1]
-    np.testing.assert_allclose(again["privileged"], progress.worlds.obs["privileged"], atol=1e-6)
+    again = env.reset(jax.random.key(0), progress.scenes[0].state, np.zeros(2, bool))[1]
+    np.testing.assert_allclose(again["privileged"], progress.scenes[0].obs["privileged"], atol=1e-6)
     if algo == "dqn":
         recorded = ReplayBuffer(env, run.config.replace(data=str(tmp_path / "recording")), tmp_path).replay
         for replay in (loop._buffer.replay, recorded):

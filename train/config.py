@@ -43,9 +43,15 @@ class WorldConfig:
     """What to learn, and where."""
 
     task: str = _flag("reach", "A built-in task, or file.py:Class.")
-    scene: str = _flag("", "An MJCF file or a built-in name, in place of the task's own.")
+    scene: str = _flag("", "An MJCF file or a built-in name, in place of the task's own; or several, as A,B,C.")
     option: tuple[str, ...] = _flag((), "NAME=VALUE for the task, such as target=mug, real=true or action_delay=0.05.")
     physics: str = _flag("auto", "The physics engine: auto, mjx, warp, mujoco or mjx-stock.")
+    other_scenes: tuple[str, ...] = _flag((), "")  # With no help it is no flag: it holds all of --scene but the first.
+
+    @property
+    def each_scene(self) -> list["WorldConfig"]:
+        """The same world for each scene alone."""
+        return [dataclasses.replace(self, scene=one, other_scenes=()) for one in (self.scene, *self.other_scenes)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +60,8 @@ class LearnerConfig:
 
     algo: str = _flag("ppo", f"The learner: {', '.join(_ALGOS)}.")
     worlds: _Count = _flag(64, "Worlds stepped together, over all devices; on-policy, 1,024 for each GPU.")
-    steps: _Count = _flag(24_576, "Transitions over all worlds, rounded up to whole iterations.")
+    steps: _Count = _flag(24_576, "The most transitions over all worlds, rounded up to whole iterations.")
+    stop_at: _Share = _flag(0.0, "Stop once fresh episodes confirm this success rate; 0 for never.")
     seed: Annotated[int, Meta(ge=0, le=MOST_SEED)] = _flag(0, "Seeds the network and the worlds.")
     init: str = _flag("", "A run to fine-tune: its networks, and its task and scene unless others are given.")
     rollout: _Count = _flag(8, "Steps in each world between updates.")
@@ -148,6 +155,9 @@ class Config:
         if learner.atoms:
             self._require("critics", learner.critics == "mean", "mean with --atoms")
         self._check_network()
+        scenes = len(self.world.each_scene)
+        self._require("worlds", learner.worlds % scenes == 0, f"a multiple of the {scenes} scenes")
+        self._require("true_on_policy", scenes == 1 or not learner.true_on_policy, "off with several scenes")
         if learner.algo in _OFF_POLICY:
             steps_in_a_sample = self.replay.slice_length if self.replay.sampler == "slices" else 1
             least = learner.worlds * (self.network.frame_stack + steps_in_a_sample)

@@ -47,6 +47,7 @@ def configure(flags: Settings, objects: Objects = NO_OBJECTS) -> Config:
     defaults |= _for_the_network(defaults, flags)
     if "worlds" not in flags:
         defaults |= _scale_to_devices(defaults["worlds"], defaults["steps"], defaults["algo"])
+        defaults["worlds"] = shared_evenly(defaults["worlds"], scenes=1 + len(flags.get("other_scenes", ())))
     chosen = defaults | flags
     if chosen["memory"] == "gru" and "minibatches" not in flags:
         mesh = devices.mesh_for(chosen["worlds"])
@@ -60,6 +61,8 @@ def configure_task(task: str | mjxsim.Task, flags: Mapping[str, object]) -> tupl
     settings = checked_settings(settings)
     options = settings.pop("option", ())
     config = configure(settings, given)
+    if config.world.other_scenes:
+        raise UserError("only a run trains or is scored in several scenes; give --scene one at a time")
     cache_compiled_programs()
     return config.replace(option=(*config.world.option, *options)), given
 
@@ -119,7 +122,7 @@ def inherited(earlier: Config, flags: Settings) -> Settings:
     algo = flags.get("algo", earlier.learner.algo)
     names = ["algo", *_NETWORK_FLAGS]
     if "task" not in flags:
-        names += ["task", "scene", "option", "teacher"]
+        names += ["task", "scene", "other_scenes", "option", "teacher"]
     if flags.get("network", stored["network"]) != stored["network"]:
         names.remove("freeze")
     return {name: stored[name] for name in names if _reads(algo, name) and _reads(stored["algo"], name)}
@@ -135,7 +138,10 @@ def resumed(config: Config, flags: Settings) -> Config:
         raise UserError(
             f"--steps counts all of a run's steps, so it cannot fall below the {config.learner.steps} that it has"
         )
-    free = {"scene", "steps", *vars(config.output)} | (paths.files(stored).keys() & paths.files(flags).keys())
+    if len(flags.get("other_scenes", stored["other_scenes"])) != len(stored["other_scenes"]):
+        raise UserError(f"--scene must name as many scenes as the run began with, {len(config.world.each_scene)}")
+    free = {"scene", "other_scenes", "steps", "stop_at", *vars(config.output)}
+    free |= paths.files(stored).keys() & paths.files(flags).keys()
     for name in ("task", "network"):
         if name in flags and is_pickled(stored[name]):
             free.add(name)
@@ -145,6 +151,8 @@ def resumed(config: Config, flags: Settings) -> Config:
         if value != stored[name] and name not in free:
             raise UserError(f"{flag_of(name)} was {stored[name]!r} when the run began, and cannot change")
     paths.require_present(stored | flags, ("task", "scene", "network", "data"))
+    if flags.get("steps", config.learner.steps) > config.learner.steps:  # The user wants those, learned or not.
+        flags.setdefault("stop_at", 0.0)
     return config.replace(**flags)
 
 
@@ -188,3 +196,9 @@ def _scale_to_devices(worlds: int, steps: int, algo: str) -> Settings:
         per_device = max(per_device, _WORLDS_PER_GPU)
     total = per_device * jax.device_count()
     return {"worlds": total, "steps": steps * total // worlds}
+
+
+def shared_evenly(worlds: int, scenes: int) -> int:
+    """Round worlds up, until each scene has as many on each device."""
+    unit = scenes * jax.device_count() if scenes > 1 else 1
+    return math.ceil(worlds / unit) * unit

@@ -19,10 +19,11 @@ from render.common.files import write_json
 from render.common.progress import waiting
 from train import cluster
 from train.config import checked_settings
+from train.loop import stopping
 from train.loop.base import Loop
 from train.loop.build import prepare
 from train.loop.checkpointing import Saver, restore
-from train.loop.episodes import Episode, play
+from train.loop.episodes import Episode, play_in_each
 from train.loop.metrics import Timers
 from train.loop.video import EPISODES_SHOWN, WORLDS_SHOWN, Videos
 from train.networks import Params
@@ -65,8 +66,8 @@ def fit(
         num_processes: How many processes there are.
         process_id: Which process this is, from 0.
         **flags: Any other flag of `mjxsim train`, such as `algo="sac"` or `frame_stack=2`; None leaves one out. Also,
-            `scene` may be a `mjxsim.Scene`, `network` a Flax module (Linen or NNX), `init` a `Run`, and `option`
-            a dict.
+            `scene` may be a `mjxsim.Scene` or a list of files, `network` a Flax module (Linen or NNX), `init` a `Run`,
+            and `option` a dict.
 
     Returns:
         The finished run.
@@ -96,19 +97,20 @@ def fit(
         loop = prepare(run.config, time_phases, given, has_changed)
         held.callback(loop.close)
         if not resume:
-            loop.env.task.check(loop.env.sim.scene)
+            for env in loop.envs:
+                env.task.check(env.sim.scene)
         if loop.config != run.config:  # It names the engine that "auto" took.
             run = StoredRun(folder, loop.config)
             cluster.lead(run.write_config)
-        cluster.lead(run.claim, loop.env)
+        cluster.lead(run.claim, loop.envs)
 
         world = run.config.world
-        scene = world.scene or loop.env.task.scene
+        scene = ", ".join((world.scene or loop.env.task.scene, *world.other_scenes))
         print(f"training {world.task} in {scene}, with physics {world.physics}; the run is {folder}", flush=True)
         callbacks = [on_iteration] if on_iteration and cluster.leads() else []
         if wandb and cluster.leads():
             callbacks.append(held.enter_context(wandb_log.logging_to(wandb, run)))
-        videos = Videos(loop.env)
+        videos = Videos(*loop.envs)
         try:
             step, params = train(run, loop, began, videos, callbacks)
             episodes = _play(loop, params, report.EPISODES)
@@ -149,6 +151,9 @@ def train(
     if step >= last_step:
         print("the run has taken all its steps; scoring it again. To go on, give more --steps", flush=True)
         return step, progress.learner.params
+    if cluster.lead(_had_learned, run, step):
+        print("the run has learned; scoring it again. To go on, give --stop-at 0 or more --steps", flush=True)
+        return step, progress.learner.params
 
     timers = Timers()
     saver = Saver(run, loop)
@@ -160,6 +165,10 @@ def train(
         for iteration in range(step // steps_per_iteration, config.learner.iterations):
             acting = progress.learner.params
             progress, row = loop.iterate(progress, iteration, timers)
+            if cluster.lead(_is_trial_due, log, row, loop):
+                row |= stopping.trial(loop, progress.learner.params, iteration)
+            if stopping.has_learned([row], config.learner):
+                last_step = step + steps_per_iteration
             saver.consider(cluster.lead(_log_and_score, log, row, began), step, acting)
             step += steps_per_iteration
             speed = row["perf/steps_per_second"]
@@ -174,18 +183,22 @@ def train(
                 time.monotonic() - saver.saved_at + steps_per_iteration / speed > config.output.save_every,
                 0 < config.output.video_every < time.monotonic() - filmed_at,
             )
-            stopping = stop_signal or failed
+            is_interrupted = stop_signal or failed
             is_finite = math.isfinite(row.get("train/grad_norm", 0))  # or it would push out the last good checkpoints
-            if stopping or step == last_step or (save_due and is_finite):
+            if is_interrupted or step == last_step or (save_due and is_finite):
                 cluster.lead(Log.sync, log)
                 saver.save(step, progress)
-            if stopping:
+            if is_interrupted:
                 print(f"saved step {step}; go on with --out {run.folder} --resume", flush=True)
                 raise failure or _interruption(stop_signal)
-            if video_due and step < last_step:
+            if step == last_step:
+                break
+            if video_due:
                 episodes = _play(loop, progress.learner.params, min(config.learner.worlds, WORLDS_SHOWN))
                 cluster.lead(videos.write, episodes, run.folder / "videos" / f"step-{step}.mp4")
                 filmed_at = time.monotonic()
+    if stopping.has_learned([row], config.learner):
+        print(f"stopped at step {step}, since {row['trial/success_rate']:.0%} of a trial's fresh episodes succeeded")
     _print_time_shares(timers)
     return step, progress.learner.params
 
@@ -193,7 +206,15 @@ def train(
 def _play(loop: Loop, params: Params, count: int) -> list[Episode]:
     """Play the first episodes that every policy is scored on, in the rollout that training has compiled."""
     with waiting("scoring"):
-        return sorted(play(loop.rollout, params, 0, range(count)), key=lambda episode: episode.number)
+        return sorted(play_in_each(loop.rollouts, params, 0, range(count)), key=lambda episode: episode.number)
+
+
+def _had_learned(run: StoredRun, step: int) -> bool:
+    return stopping.has_learned([row for row in read_rows(run.folder) if row["step"] <= step], run.config.learner)
+
+
+def _is_trial_due(log: Log, row: Row, loop: Loop) -> bool:
+    return stopping.is_trial_due([*log.rows, row], loop.config.learner, loop.env.task.max_steps)
 
 
 def _log_and_score(log: Log, row: Row, began: float) -> best.Score | None:

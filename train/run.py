@@ -12,6 +12,7 @@ from render.common.cache import cache_compiled_programs
 from render.common.errors import UserError, require_extra
 from render.common.files import check_output
 from train.config import Config, checked_settings
+from train.defaults import shared_evenly
 from train.loop.base import Loop
 from train.loop.build import prepare
 from train.loop.checkpointing import load_parameters
@@ -55,7 +56,7 @@ class Run:
 
     @property
     def env(self) -> mjxsim.Env:
-        """Environment that it is scored in."""
+        """Environment that it is scored in; of several scenes, the first."""
         return self._whole_env
 
     def metrics(self) -> list[Row]:
@@ -79,7 +80,7 @@ class Run:
         Returns:
             What `mjxsim train eval --json` writes: "success_rate", its 95% confidence interval "success_interval",
             "reward", "episode_length", "episodes", "invalid", "blind", the checkpoint's "step", and "info/NAME" for
-            each scalar of the task's info.
+            each scalar of the task's info. With several scenes it has "success_by_scene".
         """
         from train.scoring.score import score_run  # Scoring imports this module.
 
@@ -114,8 +115,8 @@ class Run:
         return load_parameters(self._stored, self._loop, self._checkpoint)
 
     def _in_worlds(self, worlds: int) -> "Run":
-        """Open the same policy in another number of worlds, in which it does not learn."""
-        config = self._config.replace(worlds=worlds, minibatches=1)  # which divides any number
+        """Open the same policy in another number of worlds of its first scene, in which it does not learn."""
+        config = self._config.replace(worlds=worlds, other_scenes=(), minibatches=1)  # which divides any number
         return dataclasses.replace(self, _config=config, _trained_by=None)
 
     @property
@@ -131,7 +132,7 @@ class Run:
         paths.require_present(config.flags, ("task", "scene", "network"))
         has_changed = None if "physics" in self._asked_changes else self._stored.may_have_changed
         loop = prepare(config, objects=objects.load(self.folder, config.flags, self._objects), has_changed=has_changed)
-        changed = self._stored.changed(loop.env, config)
+        changed = self._stored.changed(loop.envs, config)
         self._stored.warn_of(changed, loop.env, config)
         return loop, changed
 
@@ -145,7 +146,7 @@ def open_run(
     *,
     checkpoint: str = "last",
     task: str | mjxsim.Task | None = None,
-    scene: PathLike | mjxsim.Scene | None = None,
+    scene: PathLike | mjxsim.Scene | Sequence[PathLike] | None = None,
     network: "str | Module | None" = None,
     physics: str | None = None,
     option: Mapping[str, object] | Sequence[str] = (),
@@ -156,7 +157,7 @@ def open_run(
         folder: The run's folder.
         checkpoint: Which policy to use: the "last", or the "best" by training episodes.
         task: A task in place of the run's.
-        scene: A scene in place of the run's.
+        scene: A scene, or several, in place of the run's.
         network: The run's own encoder, if its file has moved or it could not be stored.
         physics: An engine in place of the run's. In a changed scene or task it is by default "auto".
         option: Arguments of the task's constructor over the run's, as a dict or as "NAME=VALUE" strings.
@@ -170,6 +171,8 @@ def open_run(
     asked = {"task" if name == "option" else name for name in settings}
     inherited = () if "task" in given else stored.config.world.option
     settings["option"] = (*inherited, *settings.get("option", ()))
+    if "scene" in settings:
+        settings["worlds"] = shared_evenly(stored.config.learner.worlds, 1 + len(settings["other_scenes"]))
     cache_compiled_programs()
     return Run(stored, stored.config.replace(**settings), given, checkpoint, frozenset(asked))
 

@@ -89,7 +89,7 @@ def training_iteration(work: Workload, worlds: int) -> Program:
     env = mjxsim.make(ReachOnKernels(), worlds, work.scene)
     key = jax.random.key(0)
     with as_on_gpu():
-        loop = OnPolicy(env, Config.of(worlds=worlds))
+        loop = OnPolicy([env], Config.of(worlds=worlds))
         start = loop.rollout.shapes_of_worlds()
         learner = jax.eval_shape(loop.init, key, start.obs)
 

@@ -19,7 +19,7 @@ import numpy as np
 import mjxsim
 from bench.measure import SAMPLES, Row, Unavailable, paired_ratio, seconds_in_turns
 from bench.workload import MID_MOTION, SUBSTEPS, Workload, splats_in_world
-from mjxsim.scans.colliders import geom_attributes, make_colliders
+from mjxsim.scans.colliders import make_colliders
 from mjxsim.tasks import Navigate
 from mjxsim.tools.wander import Wander
 
@@ -46,8 +46,8 @@ def run(work: Workload, cost: str) -> Iterator[Row]:
 
 
 def _with_colliders(scene: mjxsim.Scene) -> mjxsim.Scene:
-    made = geom_attributes(make_colliders(splats_in_world(scene)), "scan")
-    return scene._edited(lambda spec: [spec.worldbody.add_geom(**attributes) for attributes in made])
+    colliders = make_colliders(splats_in_world(scene))
+    return scene._edited(lambda spec: colliders.attach_to(spec, "room/"))
 
 
 def _physics_of_scene(work: Workload) -> tuple[mjxsim.Sim, list[Timed]]:

@@ -2,15 +2,17 @@
 
 from pathlib import Path
 
-import mujoco
 import numpy as np
-from lxml import etree
 
 from mjxsim.commands.scan_flags import box_around_splats, scan_site
 from mjxsim.keyframes import home_keyframe, posed
-from mjxsim.scans.colliders import BUDGET, CELL, Colliders, geom_attributes, make_colliders
+from mjxsim.scans.colliders import Colliders, make_colliders
+from mjxsim.scans.colliders.judge import Verdict, judge
+from mjxsim.scans.colliders.surface import DepthCamera
 from mjxsim.scans.frames import Pose, fixed_sites
+from mjxsim.scans.geoms import NEAR
 from mjxsim.scene import Scene, load_scene
+from mjxsim.tools.plans import Plan
 from mjxsim.tools.sheets import Pictures, labelled_row, write_sheet
 from render.common.errors import UserError
 from render.common.files import check_output, write_atomically
@@ -19,7 +21,7 @@ from render.common.progress import waiting
 from render.tools.interior import spread_out
 
 _VIEWS = 3
-_WELL_COVERED = 0.95
+_WELL_COVERED = 0.85
 
 
 def collide(
@@ -28,23 +30,24 @@ def collide(
     *,
     site: str | None = None,
     out: Path,
-    cell: PositiveFloat = CELL,
-    budget: Positive = BUDGET,
+    cell: PositiveFloat | None = None,
+    budget: Positive | None = None,
     box: Box | None = None,
 ) -> None:
-    """Make colliders for a scan: a plane for its floor and boxes for the rest, in an MJCF file to <include>.
+    """Make colliders for a scan: its floor, its tops and boxes for the rest, in an MJCF file to <include>.
 
     Args:
         scene_file: An MJCF file or a built-in name. Its scan must be level and in metres.
         site: The site that carries the scan; needed if there are several.
-        out: The new MJCF file. The picture goes beside it, as a .png.
-        cell: The side of a voxel, in metres.
-        budget: The most boxes.
+        out: The new MJCF file. Pictures go beside it, as NAME.png and NAME.plan.png.
+        cell: The side of a voxel, in metres. If unset, 0.05, or more in a large place.
+        budget: The most colliders besides the floor. If unset, 14 for each square metre of that, and at least 128.
         box: Cover only this region: two opposite corners in the world, in metres.
     """
     check_output(out, (".xml",))
     picture = out.with_suffix(".png")
-    for path in (out, picture):
+    plan = out.with_suffix(".plan.png")
+    for path in (out, picture, plan):
         if path.exists():
             raise UserError(f"{path} exists, and is never overwritten; choose another --out")
     scene = load_scene(scene_file)
@@ -55,29 +58,17 @@ def collide(
     region = None if box is None else box_around_splats(box, scan)
 
     with waiting("looking at the scan, and fitting colliders"):
-        colliders = make_colliders(scan, cell, budget, region)
-    document = _document(colliders, out.stem)
-    write_sheet(picture, _views(Scene.from_spec(mujoco.MjSpec.from_string(document), {"world": scan}), colliders))
-    write_atomically(out, document.encode())
-    _report(colliders, cell, budget)
-    print(f"wrote {out}, and {picture} to judge it by. Add it to the scene with <include>.")
-
-
-def _document(colliders: Colliders, prefix: str) -> str:
-    root = etree.Element("mujoco")
-    root.append(etree.Comment(" Made by `mjxsim collide`, in the world's frame. Make it again if the scan moves. "))
-    world = etree.SubElement(root, "worldbody")
-    for attributes in geom_attributes(colliders, prefix):
-        etree.SubElement(world, "geom", {name: _text(value) for name, value in attributes.items()})
-    return etree.tostring(root, encoding="unicode", pretty_print=True)
-
-
-def _text(value: object) -> str:
-    if isinstance(value, np.ndarray):
-        return " ".join(f"{number + 0:.9g}" for number in value)  # Adding zero turns -0.0 into 0.0.
-    if isinstance(value, mujoco.mjtGeom):
-        return value.name.removeprefix("mjGEOM_").lower()
-    return str(value)
+        camera = DepthCamera(scan)
+        colliders = make_colliders(scan, cell, budget, region, camera)
+    with waiting("checking the colliders against the scan's pictures"):
+        verdict = judge(colliders, camera, region)
+        made = Scene.from_spec(colliders.spec(out.stem), {"world": scan})
+        marks = {"the scan, with no collider": verdict.missing, "a collider, with no scan": verdict.phantom}
+        write_atomically(plan, Plan(made).png(marks))
+        write_sheet(picture, _views(made, colliders))
+    write_atomically(out, colliders.mjcf(out.stem).encode())
+    _report(colliders, verdict)
+    print(f"wrote {out}; add it to the scene with <include>. {picture} shows it, and {plan} marks where it is wrong")
 
 
 def _views(scene: Scene, colliders: Colliders) -> list[np.ndarray]:
@@ -96,17 +87,21 @@ def _views(scene: Scene, colliders: Colliders) -> list[np.ndarray]:
     return [labelled_row(plain), labelled_row(outlined)]
 
 
-def _report(colliders: Colliders, cell: float, budget: int) -> None:
+def _report(colliders: Colliders, verdict: Verdict) -> None:
     floor = colliders.floor
     if floor is None:
         print("floor: none in the box")
     else:
-        length, width, _ = floor.high - floor.low
-        tilt = np.degrees(np.arccos(min(floor.rotation.as_matrix()[2, 2], 1)))
-        print(f"floor: {length:.2f} by {width:.2f} m at a height of {floor.top[2]:.3f} m")
-        if tilt > 0:
+        length, width, _ = floor.grid.cell * (np.ptp(np.argwhere(colliders.has_floor), axis=0) + 1)
+        area = colliders.has_floor.sum() * floor.grid.cell**2
+        low, middle, high = np.percentile(floor.heights[colliders.has_floor], [1, 50, 99])
+        height = f"at a height of {middle:z.3f} m" if floor.plane else f"uneven, from {low:z.2f} to {high:z.2f} m high"
+        print(f"floor: {length:.2f} by {width:.2f} m, of which it fills {area:.1f} square metres, {height}")
+        if floor.plane and (tilt := np.degrees(floor.plane.tilt.magnitude())) > 0:
             print(f"WARNING the floor leans by {tilt:.1f} degrees, so balls will roll; level it with `mjxsim align`")
-    print(f"boxes: {len(colliders.boxes)} of {budget}; floaters left out: {colliders.floaters}")
-    print(f"{colliders.covered:.1%} of the surface in view lies within {cell:g} m of a collider")
-    if colliders.covered < _WELL_COVERED:
-        print("WARNING robots will pass through the rest; raise --budget, or cover less with --box")
+    count = len(colliders.boxes) + len(colliders.prisms)
+    found = f"{count} of {colliders.budget}, on voxels of {colliders.cell:g} m"
+    print(f"colliders: {found}; floaters left out: {colliders.floaters}")
+    print(f"{verdict.share:.1%} of the depth pixels of fresh views lie within {NEAR} m of the scan's")
+    if verdict.share < _WELL_COVERED:
+        print("WARNING robots may pass through the rest; see the plan, and raise --budget or cover less with --box")

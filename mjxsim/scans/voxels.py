@@ -28,11 +28,31 @@ class Grid(NamedTuple):
         """Locate the centres of voxels (N, 3) in the world."""
         return self.rotation.apply(self.low + self.cell * (voxels + 0.5))
 
+    def places(self, points: np.ndarray) -> np.ndarray:
+        """Return (3, N) where points (N, 3) lie along the grid's axes, in cells from its corner."""
+        axes = (self.rotation.as_matrix().T / self.cell).astype(points.dtype if points.dtype.kind == "f" else float)
+        return axes @ points.T - (self.low / self.cell).astype(axes.dtype)[:, None]
+
+    @property
+    def columns(self) -> "Grid":
+        """The same seen from above: one layer, which holds the points that `flattened` gives."""
+        return self._replace(low=np.append(self.low[:2], -self.cell / 2), shape=(*self.shape[:2], 1))
+
+    def padded(self, cells: int) -> "Grid":
+        return self._replace(low=self.low - cells * self.cell, shape=tuple(size + 2 * cells for size in self.shape))
+
+    def all_centres(self) -> np.ndarray:
+        """Locate (voxels, 3) the centre of each, in the order of `numbers`."""
+        return self.centres(np.indices(self.shape, np.float32).reshape(3, -1).T).astype(np.float32)
+
     def numbers(self, points: np.ndarray) -> np.ndarray:
         """Return the flat index of the voxel that holds each point (N, 3), and one past the last if none does."""
-        voxels = np.floor((points @ self.rotation.as_matrix() - self.low) / self.cell).astype(int)
-        inside = ((voxels >= 0) & (voxels < self.shape)).all(1)
-        return np.where(inside, np.ravel_multi_index(tuple(voxels.T), self.shape, "clip"), np.prod(self.shape))
+        numbers = np.zeros(len(points), int)
+        inside = np.ones(len(points), bool)
+        for place, size in zip(self.places(points), self.shape, strict=True):
+            inside &= (place >= 0) & (place < size)
+            numbers = numbers * size + place.clip(0, size).astype(int)
+        return np.where(inside, numbers, np.prod(self.shape))
 
     def tally(self, points: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """Find how many of the points each voxel holds, or how much of their weight."""
@@ -41,3 +61,8 @@ class Grid(NamedTuple):
     def look_up(self, values: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Return the value of the voxel at each point, and zero off the grid."""
         return np.append(values.ravel(), np.zeros(1, values.dtype))[self.numbers(points)]
+
+
+def flattened(points: np.ndarray) -> np.ndarray:
+    """Move points (N, 3) to a height of 0."""
+    return points * np.array([1, 1, 0], points.dtype)

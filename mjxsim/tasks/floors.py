@@ -7,10 +7,11 @@ import numpy as np
 
 import render
 from mjxsim.keyframes import posed
-from mjxsim.scans.colliders import geom_attributes, make_colliders
+from mjxsim.scans.colliders import make_colliders
 from mjxsim.scans.frames import Pose, fixed_sites
 from mjxsim.scans.geoms import Geom, fixed_colliders, near_colliders
 from mjxsim.scene import Scene
+from render.tools.main_part import in_main_part
 
 _RAISED = 0.1  # metres over the floor
 _KNEE_HEIGHT = 0.6  # metres; under it lies most of what a base can run into
@@ -25,6 +26,7 @@ def drivable(scene: Scene, prefix: str) -> Scene:
     if not sum(map(len, scans)):
         return scene
     scan = render.concatenate(scans)
+    scan = scan[in_main_part(scan.means)]
     floor = np.percentile(scan.means[:, 2], 2)
     scene = _without_raised_planes(scene, data, floor)
 
@@ -39,13 +41,8 @@ def drivable(scene: Scene, prefix: str) -> Scene:
         "include the result of `mjxsim collide`",
         stacklevel=1,
     )
-    made = geom_attributes(make_colliders(scan), prefix)
-
-    def add_colliders(spec: mujoco.MjSpec) -> None:
-        for attributes in made:
-            spec.worldbody.add_geom(**attributes)
-
-    return scene._edited(add_colliders)
+    colliders = make_colliders(render.concatenate(scans))
+    return scene._edited(lambda spec: colliders.attach_to(spec, prefix))
 
 
 def _without_raised_planes(scene: Scene, data: mujoco.MjData, floor: float) -> Scene:

@@ -99,7 +99,7 @@ class Navigate(Task):
         self._size = size
 
     def _complete_scene(self, scene: Scene) -> Scene:
-        return drivable(scene, _PREFIX + "scan")
+        return drivable(scene, _PREFIX)
 
     def edit_scene(self, spec: mujoco.MjSpec) -> None:
         if self._wheel_names is None:

@@ -33,6 +33,7 @@ COMMANDS = {
     "view": Command("mjxsim.commands.view:view", "browse a scene, and drag its scans into place"),
     "demo": Command("mjxsim.commands.demo:demo", "film a grid of worlds"),
     "align": Command("mjxsim.commands.align:align", "level, turn and scale a scan"),
+    "plan": Command("mjxsim.commands.plan:plan", "draw a scene from above, in metres"),
     "collide": Command("mjxsim.commands.collide:collide", "make colliders for a scan"),
     "cut": Command("mjxsim.commands.cut:cut", "lift an object out of a scan"),
     "skin": Command("mjxsim.commands.skin:skin", "put a scanned robot's splats on its links"),

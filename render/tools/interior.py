@@ -8,11 +8,11 @@ from scipy import ndimage
 from render.splats import Splats
 from render.tools.upright import inner_box, level_frame
 
-_VOXELS = 40_000
+_VOXELS = 40_000  # for each room
+_MOST_VOXELS = 400_000
 _MOST_ALONG_A_SIDE = 200
-_SAMPLED_SPLATS = 500_000
 _SOLID = 0.5  # the opacity, summed over a voxel, at which it blocks a camera
-_ROOM_SHARE = 0.35  # of the scan's box, that is free space with a floor and walls about it
+_ROOM_SHARE = 0.35  # of the space over the scan's footprint, that is free space with a floor and walls about it
 # The heights of a robot's camera and of a person's eyes, as shares of the way from the floor to the ceiling.
 _HEIGHTS = (0.22, 0.6)
 _HEIGHT_TOLERANCE = 0.12
@@ -28,15 +28,16 @@ class Interior(NamedTuple):
 
 
 def find_interior(splats: Splats, up: np.ndarray) -> Interior:
-    sample = splats[:: len(splats) // _SAMPLED_SPLATS + 1]
-    frame = level_frame(up, sample.means[:: len(sample) // 20_000 + 1])
-    points = sample.means @ frame.T
+    frame = level_frame(up, splats.means[:: len(splats) // 20_000 + 1])
+    points = splats.means @ frame.T
     low, high = inner_box(points)
     size = high - low
-    voxel = max(np.cbrt(size.prod() / _VOXELS), size.max() / _MOST_ALONG_A_SIDE, 1e-9)
+    rooms = size[0] * size[1] / max(2 * size[2], size.max() / _MOST_ALONG_A_SIDE, 1e-9) ** 2
+    voxels = np.clip(_VOXELS * rooms / 2, _VOXELS, _MOST_VOXELS)
+    voxel = max(np.cbrt(size.prod() / voxels), size.max() / _MOST_ALONG_A_SIDE, 1e-9)
     low = low - 1.5 * voxel  # so that the walls themselves are on the grid
     edges = [start + voxel * np.arange(length / voxel + 4) for start, length in zip(low, size, strict=True)]
-    solid = np.histogramdd(points, edges, weights=sample.opacities)[0] >= _SOLID
+    solid = np.histogramdd(points, edges, weights=splats.opacities)[0] >= _SOLID
 
     def is_blocked(axis: int, step: int) -> np.ndarray:
         """Tell whether any solid voxel lies behind each, going along an axis."""
@@ -48,11 +49,12 @@ def find_interior(splats: Splats, up: np.ndarray) -> Interior:
     clear = enclosed & ~ndimage.binary_dilation(solid)
     at_height = np.any([np.abs(_share_of_headroom(solid) - height) < _HEIGHT_TOLERANCE for height in _HEIGHTS], 0)
     cells = np.argwhere(clear & at_height)
+    filled_share = min(solid.any(2).sum() * voxel**2 / max(size[0] * size[1], 1e-30), 1)
     return Interior(
-        is_room=bool(len(cells) and enclosed.sum() * voxel**3 > _ROOM_SHARE * size.prod()),
+        is_room=bool(len(cells) and enclosed.sum() * voxel**3 > _ROOM_SHARE * filled_share * size.prod()),
         standpoints=(low + voxel * (cells + 0.5)) @ frame,
         voxel=float(voxel),
-        rooms=float(size[0] * size[1] / max(2 * size[2], voxel) ** 2),
+        rooms=float(filled_share * rooms),
     )
 
 

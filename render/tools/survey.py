@@ -11,6 +11,7 @@ from render.frame import Frame
 from render.renderer import Renderer
 from render.splats import Splats
 from render.tools.interior import find_interior, spread_out
+from render.tools.main_part import in_main_part
 from render.tools.planes import extent
 from render.tools.upright import find_up
 
@@ -18,6 +19,7 @@ SIZE = 256  # pixels a side
 _FOVY = 70.0  # degrees
 _GOLDEN_ANGLE = 2.4  # radians between views, so that no two look the same way
 _MOST_PARTS = 6
+_SAMPLED_SPLATS = 500_000
 
 
 class Pose(NamedTuple):
@@ -44,11 +46,15 @@ class Survey:
     """
 
     def __init__(self, splats: Splats) -> None:
-        self.centre, self.radius = extent(splats)
-        self.up = find_up(splats)
-        self._interior = find_interior(splats, self.up.direction)
+        sample = splats[:: len(splats) // _SAMPLED_SPLATS + 1]
+        main_part = sample[in_main_part(sample.means)]
+        self.centre, self.radius = extent(main_part)
+        self.up = find_up(sample)
+        if not self.up.is_sure and len(main_part) < len(sample):  # The view from a window may hide a room's shape.
+            self.up = find_up(main_part)
+        self._interior = find_interior(main_part, self.up.direction)
         self.inside = self._interior.is_room
-        self.parts = int(np.clip(np.ceil(self._interior.rooms / 2), 1, _MOST_PARTS)) if self.inside else 1
+        self.parts = int(np.clip(np.ceil(self._interior.rooms), 1, _MOST_PARTS)) if self.inside else 1
         near = min(self.radius, 10 * self._interior.voxel) if self.inside else self.radius
         self._model = mujoco.MjModel.from_xml_string(
             f'<mujoco><statistic extent="{near}"/><worldbody><camera/></worldbody></mujoco>'

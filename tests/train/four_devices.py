@@ -17,7 +17,7 @@ from train.networks import Agent
 env = mjxsim.make(slider.Slider(), 12, slider.scene())
 key = jax.random.key(0)
 config = Config.of(worlds=12, rollout=4, minibatches=2, epochs=2)
-loop = OnPolicy(env, config)
+loop = OnPolicy([env], config)
 worlds = loop.rollout.reset(jax.random.split(key, 12))
 first = loop._init(key, worlds.obs)
 worlds, steps = loop.rollout(first.params, worlds, jax.random.split(key, 4), Exploration(True), Timers())

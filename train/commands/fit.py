@@ -11,6 +11,7 @@ from render.common.flags import Integer, Positive, Whole, parser_for
 from train.algorithms import OFF_POLICY, ON_POLICY
 from train.config import FIELDS, GROUPS, Config, Settings, checked_settings
 from train.defaults import configure
+from train.runs import paths
 
 _Cluster = Parameter(group="Cluster: for several processes; under srun, none is needed")
 
@@ -47,7 +48,7 @@ def fit(
         name: value for group in (world, learner, network, replay, output) for name, value in (group or {}).items()
     }
     if help:
-        declare_groups(configure(checked_settings(given)))
+        declare_groups(configure(checked_settings(paths.scenes_apart(given))))
         parser_for("train", fit).help_print([])
         return
     train.fit(
@@ -68,7 +69,8 @@ def declare_groups(defaults: Config) -> None:
     A group arrives as a dict of the flags that were given, since a task sets the rest and a resumed run keeps its own.
     """
     for place, (name, group) in enumerate(GROUPS.items()):
-        flags = {field.name: _flag(field.name, defaults.flags[field.name]) for field in dataclasses.fields(group)}
+        names = [field.name for field in dataclasses.fields(group) if field.metadata["help"]]
+        flags = {name: _flag(name, defaults.flags[name]) for name in names}
         given = TypedDict(group.__name__, flags, total=False)  # type: ignore[misc]
         title = f"{name.title()}: {group.__doc__[0].lower()}{group.__doc__[1:].partition('.')[0]}"
         fit.__annotations__[name] = Annotated[given, Parameter(name="*", group=Group(title, sort_key=place))]

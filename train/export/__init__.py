@@ -52,7 +52,9 @@ def export_policy(policy: Policy, step: int, world: WorldConfig, env: mjxsim.Env
     if not error <= _TOLERANCE:
         raise UserError(f"onnxruntime's actions differ from the policy's by {error:.1e}, so nothing was written")
 
-    about = {"format": _FORMAT, **vars(stored_in(world, folder)), "step": step} | _describe_env(env, ports)
+    stored = stored_in(world, folder)
+    about = {"format": _FORMAT, "task": stored.task, "scene": stored.scene, "option": stored.option}
+    about |= {"physics": stored.physics, "step": step} | _describe_env(env, ports)
     if carry is not None:
         about["memory"] = {"input": ports.carry, "output": ports.next_carry, "size": carry.shape[1], "start": 0}
     about["sha256"] = hashlib.sha256(model).hexdigest()

@@ -3,6 +3,7 @@
 import abc
 import functools
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,9 +17,9 @@ from render.common import devices, memory
 from train.algorithms.gradients import Learner, Stats, Tree
 from train.config import Config
 from train.loop.health import Health
-from train.loop.metrics import Timers, memory_mib, summarise
-from train.loop.programs import BY_WORLD, REPLICATED, Program
-from train.loop.rollout import Choice, Exploration, Rollout, Worlds
+from train.loop.metrics import EpisodeSteps, Timers, memory_mib, summarise
+from train.loop.programs import BY_STEP_AND_WORLD, BY_WORLD, REPLICATED, Program
+from train.loop.rollout import Choice, Exploration, Rollout, Worlds, interleave
 from train.networks import Agent, Encoder, Nets, Obs, Params, actor_inputs
 from train.networks.actor import Actor
 from train.networks.inputs import Inputs
@@ -31,7 +32,7 @@ class Progress(NamedTuple):
     """Everything that the next iteration depends on, but for a replay buffer."""
 
     learner: Learner
-    worlds: Worlds
+    scenes: tuple[Worlds, ...]  # the worlds of each
 
 
 class _RunKeys(NamedTuple):
@@ -53,7 +54,7 @@ class Loop(abc.ABC):
     Call `open`, then `start`, then `iterate` again and again.
 
     Args:
-        env: The environment.
+        envs: The environment in each scene. They take turns to collect, and the learner gets the steps of all.
         config: The run's flags.
         time_phases: Time the policy, physics and rendering apart, for which a rollout must go step by step.
         encoder: The encoder that `config.network.network` names.
@@ -63,15 +64,20 @@ class Loop(abc.ABC):
     networks: Agent | Nets
 
     def __init__(
-        self, env: mjxsim.Env, config: Config, time_phases: bool = False, encoder: Encoder = KEYPOINTS
+        self, envs: Sequence[mjxsim.Env], config: Config, time_phases: bool = False, encoder: Encoder = KEYPOINTS
     ) -> None:
-        self.env = env
+        self.envs = list(envs)
+        self.env = envs[0]  # which speaks for the task
         self.config = config
         self.inputs = Inputs(config.network.image_size, config.network.shift, config.network.normalize, encoder.frozen)
         self._health = Health()
         # Only a policy that is a program of its own can be run again bit for bit.
         self._stepwise = time_phases or config.learner.true_on_policy
-        self.rollout = Rollout(env, self, config.learner.rollout, self._stepwise)
+        self.rollouts = [Rollout(env, self, config.learner.rollout, self._stepwise) for env in envs]
+        self.rollout = self.rollouts[0]
+        self._interleave = Program(
+            interleave, "the rollout", config.learner.worlds, (BY_STEP_AND_WORLD,), BY_STEP_AND_WORLD, optimisation=0
+        )
         self._init = Program(
             self.init, "the networks", config.learner.worlds, (REPLICATED, BY_WORLD), REPLICATED, optimisation=0
         )
@@ -144,24 +150,25 @@ class Loop(abc.ABC):
         """Begin compiling an iteration, so that it goes on while the worlds are reset."""
         keys = self._iteration_keys(0)
         learner = self._init.result_shapes(keys.update, self.rollout.shapes_of_worlds().obs)
-        steps = self.rollout.compile_soon(learner.params, keys.steps)
-        self._compile_update_soon(learner, steps.experience, keys.update)
+        experience = [rollout.compile_soon(learner.params, keys.steps).experience for rollout in self.rollouts]
+        self._compile_update_soon(learner, jax.eval_shape(interleave, experience), keys.update)
 
     def start(self) -> Progress:
         """Make new episodes and a new learner, from the run's seed."""
         keys = self._run_keys()
-        worlds = self.rollout.reset(jax.random.split(keys.worlds, self.config.learner.worlds))
-        learner = self._init(self.replicate(keys.network), worlds.obs)
-        return Progress(learner, worlds)
+        world_keys = jax.random.split(keys.worlds, self.config.learner.worlds)
+        count = len(self.rollouts)
+        scenes = tuple(rollout.reset(world_keys[scene::count]) for scene, rollout in enumerate(self.rollouts))
+        learner = self._init(self.replicate(keys.network), scenes[0].obs)
+        return Progress(learner, scenes)
 
     def iterate(self, progress: Progress, iteration: int, timed: Timers) -> tuple[Progress, dict[str, float]]:
         """Run one iteration, and its row of metrics."""
         began = time.perf_counter()
         keys = self._iteration_keys(iteration)
-        exploration = self._exploration(iteration)
-        worlds, steps = self.rollout(progress.learner.params, progress.worlds, keys.steps, exploration, timed)
-        learner, stats = timed("update", self._learn, progress.learner, steps.experience, keys.update, iteration)
-        stats, episodes = devices.fetch((stats, steps.episodes))
+        scenes, experience, episodes = self._collect(progress, keys.steps, self._exploration(iteration), timed)
+        learner, stats = timed("update", self._learn, progress.learner, experience, keys.update, iteration)
+        stats, episodes = devices.fetch((stats, episodes))
 
         transitions = self.config.learner.worlds * self.config.learner.rollout
         row: dict[str, float] = {"step": (iteration + 1) * transitions}
@@ -171,7 +178,21 @@ class Loop(abc.ABC):
         row["perf/steps_per_second"] = transitions / (time.perf_counter() - began)
         row["perf/memory_mib"] = memory_mib()
         self._health.check(iteration * transitions, episodes, stats)
-        return Progress(learner, worlds), row
+        return Progress(learner, scenes), row
+
+    def _collect(
+        self, progress: Progress, keys: jax.Array, exploration: Exploration, timed: Timers
+    ) -> tuple[tuple[Worlds, ...], PyTree, EpisodeSteps]:
+        """Take a rollout in each scene. Returns their worlds, and the experience and the episodes of all."""
+        scenes = []
+        collected = []
+        for scene, (rollout, before) in enumerate(zip(self.rollouts, progress.scenes, strict=True)):
+            own_keys = jax.vmap(jax.random.fold_in, (0, None))(keys, scene) if scene else keys
+            after, steps = rollout(progress.learner.params, before, own_keys, exploration, timed)
+            scenes.append(after)
+            collected.append((steps.experience, steps.episodes))
+        experience, episodes = collected[0] if len(collected) == 1 else self._interleave(collected)
+        return tuple(scenes), experience, episodes
 
     def replicate(self, tree: Tree) -> Tree:
         """Make a copy of `tree` on each device that holds worlds."""
@@ -179,7 +200,8 @@ class Loop(abc.ABC):
 
     def rollout_in(self, env: mjxsim.Env) -> Rollout:
         """Give this policy's rollout in `env`. For any but the loop's own, that is a new program to compile."""
-        return self.rollout if env is self.env else Rollout(env, self, self.rollout.length, self._stepwise)
+        own = (rollout for rollout, its_env in zip(self.rollouts, self.envs, strict=True) if its_env is env)
+        return next(own, None) or Rollout(env, self, self.rollout.length, self._stepwise)
 
     def _require_memory(self, stored: int, in_gradient: int, remedy: str) -> None:
         """Refuse if `stored` observations cannot fit beside a gradient pass over `in_gradient` of them."""
@@ -193,7 +215,7 @@ class Loop(abc.ABC):
     def _observation_bytes(self) -> int:
         """Count one world's bytes, once its pictures have been averaged down."""
         obs = jax.eval_shape(self.inputs.shrink, self.rollout.shapes_of_worlds().obs)
-        return sum(entry.size * entry.dtype.itemsize for entry in obs.values()) // self.config.learner.worlds
+        return sum(entry.size * entry.dtype.itemsize for entry in obs.values()) // self.env.sim.worlds
 
     def _run_keys(self) -> _RunKeys:
         worlds, network, iterations = jax.random.split(jax.random.key(self.config.learner.seed), 3)

@@ -12,7 +12,6 @@ from render.common.progress import waiting
 from train import cluster
 from train.loop import warm_start
 from train.loop.base import Loop, Progress
-from train.loop.rollout import Worlds
 from train.networks import Params
 from train.runs import best, checkpoints, schema
 from train.runs.stored import StoredRun
@@ -70,21 +69,12 @@ def restore(run: StoredRun, loop: Loop) -> tuple[int, Progress]:
         )
     print(f"resuming from step {checkpoint.step}", flush=True)
     learner = fresh.learner._replace(params=stored.params, optimizer=stored.optimizer)
-    worlds = Worlds(state=stored.state, obs=stored.obs, totals=stored.totals, carry=stored.carry)
-    return checkpoint.step, Progress(learner, worlds)
+    return checkpoint.step, Progress(learner, stored.scenes)
 
 
 def snapshot(progress: Progress, replay: dict[str, np.ndarray]) -> schema.Snapshot:
     """Build the contents of a checkpoint. `replay` is what `Loop.open` or `Loop.save` gave."""
-    return schema.Snapshot(
-        params=progress.learner.params,
-        optimizer=progress.learner.optimizer,
-        state=progress.worlds.state,
-        obs=progress.worlds.obs,
-        totals=progress.worlds.totals,
-        replay=replay,
-        carry=progress.worlds.carry,
-    )
+    return schema.Snapshot(progress.learner.params, progress.learner.optimizer, progress.scenes, replay)
 
 
 def load_parameters(run: StoredRun, loop: Loop, checkpoint: str = "last") -> tuple[int, Params]:

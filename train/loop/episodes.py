@@ -32,6 +32,7 @@ class Episode(NamedTuple):
         conditions: What was drawn at random for it: fields of the model and the look, as `EnvState.to_arrays` has them.
         info: The scalars of its last step's info.
         final_obs: The observation after its last step, if time ran out and the recorder keeps that.
+        scene: Which of several scenes it was in, from 0; None if there is one.
     """
 
     number: int
@@ -39,6 +40,7 @@ class Episode(NamedTuple):
     conditions: Arrays
     info: dict[str, float]
     final_obs: Mapping[str, np.ndarray] = MappingProxyType({})
+    scene: int | None = None
 
     @property
     def length(self) -> int:
@@ -102,6 +104,14 @@ def play(
                 joined = {name: np.concatenate([piece[name] for piece in pieces]) for name in columns}
                 final_obs = _at((last, world), last_obs) if outcomes.truncated[last, world] else {}
                 yield Episode(number, joined, own_conditions, _info(outcomes, (last, world)), final_obs)
+
+
+def play_in_each(rollouts: Sequence[Rollout], params: PyTree, seed: int, numbers: Iterable[int]) -> Iterator[Episode]:
+    """Play as `play` does, with the rollouts of one or more scenes. The episodes' numbers go round the scenes."""
+    numbers = list(numbers)
+    for scene, rollout in enumerate(rollouts):
+        for episode in play(rollout, params, seed, [number for number in numbers if number % len(rollouts) == scene]):
+            yield episode._replace(scene=scene if len(rollouts) > 1 else None)
 
 
 def episode_keys(seed: int, numbers: Sequence[int]) -> jax.Array:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 
 import jax
@@ -38,11 +39,12 @@ class OffPolicy(Loop):
     networks: Nets
 
     def __init__(
-        self, env: mjxsim.Env, config: Config, time_phases: bool = False, encoder: Encoder = KEYPOINTS
+        self, envs: Sequence[mjxsim.Env], config: Config, time_phases: bool = False, encoder: Encoder = KEYPOINTS
     ) -> None:
         self._online = not config.replay.data
         self.needs_final_obs = self._online
-        super().__init__(env, config, time_phases, encoder)
+        super().__init__(envs, config, time_phases, encoder)
+        env = self.env
         self._algorithm = OFF_POLICY[config.learner.algo].configured(vars(config.learner))
         critics_see_images = self._algorithm.critics > 0 and "privileged" not in env.observation_spec
         encoder = encoder._replace(shared=encoder.shared and critics_see_images)

@@ -1,6 +1,7 @@
 """On-policy loop: collect a rollout, learn from it, and discard it."""
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 
 import jax
@@ -29,8 +30,9 @@ class OnPolicy(Loop):
     """Loop of the learners in `ON_POLICY`."""
 
     def __init__(
-        self, env: mjxsim.Env, config: Config, time_phases: bool = False, encoder: Encoder = KEYPOINTS
+        self, envs: Sequence[mjxsim.Env], config: Config, time_phases: bool = False, encoder: Encoder = KEYPOINTS
     ) -> None:
+        env = envs[0]
         if config.learner.teacher and type(env.task).expert is mjxsim.Task.expert:
             raise UserError(f"--teacher imitates the task's expert method, and {config.world.task} has none")
         # Without privileged state, the critic bootstraps from the last picture.
@@ -40,7 +42,7 @@ class OnPolicy(Loop):
         if recurrent and mesh is not None and config.learner.worlds // mesh.size % config.learner.minibatches:
             each = f"the {config.learner.worlds // mesh.size} worlds on each of {mesh.size} devices"
             raise UserError(f"with --memory gru, --minibatches must divide {each}")
-        super().__init__(env, config, time_phases, encoder)
+        super().__init__(envs, config, time_phases, encoder)
         self.networks = Agent(env.action_size, encoder.trained, recurrent)
         self._algorithm = ON_POLICY[config.learner.algo](self.networks, config.learner)
         self._update = Program(self.update, "the learner's update", config.learner.worlds, _UPDATE_IN_SPECS, REPLICATED)

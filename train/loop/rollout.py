@@ -15,22 +15,9 @@ from train.loop import health, metrics
 from train.loop.metrics import Result
 from train.loop.programs import BY_STEP_AND_WORLD, BY_WORLD, REPLICATED, Program
 from train.networks import Obs, Params
+from train.runs.schema import Worlds as Worlds
 
 POSITION_FIELDS = ("qpos", "mocap_pos", "mocap_quat")  # of the data; all poses follow from them
-
-
-class Worlds(NamedTuple):
-    """Carry of a rollout: what one step hands to the next."""
-
-    state: mjxsim.EnvState
-    obs: Obs
-    totals: jax.Array  # (2, worlds): the reward and the length of each world's episode so far
-    carry: jax.Array | None = None  # a recurrent policy's memory
-
-    @property
-    def first(self) -> jax.Array:
-        """(worlds,): where an episode has just begun."""
-        return self.state.steps == 0
 
 
 class Exploration(NamedTuple):
@@ -198,6 +185,16 @@ def _select(mask: jax.Array, new: Worlds, old: Worlds) -> Worlds:
 def stack(steps: list[Tree]) -> Tree:
     """Stack pytrees of (worlds, ...) into one of (time, worlds, ...)."""
     return jax.tree.map(lambda *rows: jnp.stack(rows), *steps)
+
+
+def interleave(scenes: list[Tree]) -> Tree:
+    """Join pytrees of (time, worlds, ...) along the worlds, taking from each in turn so that none changes device."""
+
+    def join(*arrays: jax.Array) -> jax.Array:
+        time, worlds, *rest = arrays[0].shape
+        return jnp.stack(arrays, 2).reshape(time, worlds * len(arrays), *rest)
+
+    return jax.tree.map(join, *scenes)
 
 
 @jax.jit

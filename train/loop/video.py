@@ -28,40 +28,56 @@ _MAX_WIDTH = 4 * _HEIGHT
 class Videos:
     """Writer of videos from a camera that the policy does not use, if there is one, and from some that it does."""
 
-    def __init__(self, env: mjxsim.Env) -> None:
-        self._env = env
+    def __init__(self, *envs: mjxsim.Env) -> None:
+        self._envs = envs  # one for each scene
 
     def write(self, episodes: Sequence[Episode], path: Path) -> None:
         """Write an .mp4 of these episodes, a few at a time, unless the scene has no camera."""
         with waiting(f"drawing {path}"):
-            if self._renderers:
+            if self._renderers[0]:
                 path.parent.mkdir(exist_ok=True)
-                write_video(path, self._frames(episodes), 1 / self._env.dt)
+                write_video(path, self._frames(episodes), 1 / self._envs[0].dt)
 
     @functools.cached_property
-    def _renderers(self) -> list[render.Renderer]:
-        env = self._env
-        scene = env.sim.scene
-        spectators = [index for index, name in enumerate(names(scene.model, "camera")) if name not in env.cameras]
-        cameras: list[int | str] = [*spectators[:1], *list(env.cameras)[:_POLICY_CAMERAS]]
-        return [render.Renderer(scene.model, scene.splats, camera, **_options(env, camera)) for camera in cameras]
+    def _renderers(self) -> list[list[render.Renderer]]:
+        """Each scene's, in the sizes of the first's."""
+        by_scene: list[list[render.Renderer]] = []
+        has_spectator = all(map(_spectators, self._envs))
+        for env in self._envs:
+            scene = env.sim.scene
+            cameras: list[int | str] = [*_spectators(env)[:has_spectator], *list(env.cameras)[:_POLICY_CAMERAS]]
+            options = [_options(env, camera) for camera in cameras]
+            for own, first in zip(options, by_scene[0] if by_scene else (), strict=False):
+                own["width"] = first.width
+            pairs = zip(cameras, options, strict=True)
+            by_scene.append([render.Renderer(scene.model, scene.splats, camera, **own) for camera, own in pairs])
+        return by_scene
 
     def _frames(self, episodes: Sequence[Episode]) -> Iterator[np.ndarray]:
         """Draw a grid of worlds for each camera, side by side. An episode that has ended holds its last pose."""
-        worlds = [EpisodeRenderer(self._env.sim.scene) for _ in episodes[:WORLDS_SHOWN]]
+
+        def begin(episode: Episode) -> EpisodeRenderer:
+            world = EpisodeRenderer(self._envs[episode.scene or 0].sim.scene)
+            world.begin(episode.conditions)
+            return world
 
         def draw(world: EpisodeRenderer, episode: Episode, time: int) -> list[np.ndarray]:
-            if time == 0:
-                world.begin(episode.conditions)
             world.pose(episode.steps, min(time, episode.length - 1))
-            return [np.asarray(world.frame(renderer).rgb) for renderer in self._renderers]
+            return [np.asarray(world.frame(renderer).rgb) for renderer in self._renderers[episode.scene or 0]]
 
-        with ThreadPoolExecutor(len(worlds)) as threads:
-            for first in range(0, len(episodes) - len(worlds) + 1, len(worlds)):
-                shown = episodes[first : first + len(worlds)]
+        at_once = min(len(episodes), WORLDS_SHOWN)
+        with ThreadPoolExecutor(at_once) as threads:
+            for first in range(0, len(episodes) - at_once + 1, at_once):
+                shown = episodes[first : first + at_once]
+                worlds = list(map(begin, shown))
                 for time in range(max(episode.length for episode in shown)):
                     by_world = threads.map(draw, worlds, shown, itertools.repeat(time))
                     yield np.hstack([grid(np.stack(pictures)) for pictures in zip(*by_world, strict=True)])
+
+
+def _spectators(env: mjxsim.Env) -> list[int]:
+    """List the cameras that the policy does not use."""
+    return [index for index, name in enumerate(names(env.sim.scene.model, "camera")) if name not in env.cameras]
 
 
 def _options(env: mjxsim.Env, camera: int | str) -> dict[str, Any]:

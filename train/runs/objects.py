@@ -19,6 +19,7 @@ from render.common.files import write_atomically
 from train import cluster
 from train.config import Settings, is_pickled
 from train.networks.custom import module_classes
+from train.runs import paths
 from train.runs.migrations import Unpickler
 
 Objects = Mapping[str, Any]  # by the name of the flag
@@ -30,7 +31,7 @@ _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 def separate(arguments: Settings) -> tuple[Settings, Objects]:
     """Separate the flags that are not None, with the name of a pickle in place of each object; and those objects."""
-    flags = {name: value for name, value in arguments.items() if value is not None}
+    flags = paths.scenes_apart({name: value for name, value in arguments.items() if value is not None})
     objects = {}
     kinds: dict[str, Any] = {"task": mjxsim.Task, "scene": mjxsim.Scene, "network": module_classes()}
     for name, kind in kinds.items():

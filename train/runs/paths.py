@@ -23,10 +23,22 @@ def files(flags: Settings) -> dict[str, Path]:
     for name in _CLASS_FLAGS:
         if names_code(flags.get(name, "")):
             found[name] = Path(flags[name].rpartition(":")[0])
-    scene = flags.get("scene")
-    if scene and scene not in BUILT_IN_SCENES and not is_pickled(scene):
-        found["scene"] = Path(scene)
+    if _is_a_file(flags.get("scene", "")):
+        found["scene"] = Path(flags["scene"])
     return found | {name: Path(flags[name]) for name in ("data", "init", "weights") if flags.get(name)}
+
+
+def scenes_apart(flags: Settings) -> Settings:
+    """Put the first of the flag `scene` there, and the rest in `other_scenes`. It may be a list, or as "A,B,C"."""
+    scenes = flags.get("scene")
+    if isinstance(scenes, str) and "," in scenes and not os.path.exists(scenes):
+        scenes = [scene.strip() for scene in scenes.split(",")]
+    if not isinstance(scenes, list | tuple):
+        return flags if scenes is None else flags | {"other_scenes": ()}
+    if not (scenes and all(scene and isinstance(scene, str | os.PathLike) for scene in scenes)):
+        raise UserError(f"each of several scenes must be a file or a built-in name, not {flags['scene']!r}")
+    first, *others = map(os.fspath, scenes)
+    return flags | {"scene": first, "other_scenes": tuple(others)}
 
 
 def absolute(flags: Settings) -> Settings:
@@ -55,10 +67,18 @@ def require_present(flags: Settings, names: tuple[str, ...]) -> None:
     for name, file in files(flags).items():
         if name in names and not file.exists():
             raise UserError(f"{file} is gone; say where it is now, with --{name}")
+    for scene in flags.get("other_scenes", ()):
+        require_present({"scene": scene}, names)
+
+
+def _is_a_file(scene: str) -> bool:
+    return bool(scene) and scene not in BUILT_IN_SCENES and not is_pickled(scene)
 
 
 def _map_files(flags: Settings, change: Callable[[Path], Path]) -> Settings:
-    changed = {name: str(change(file)) for name, file in files(flags).items()}
+    changed: Settings = {name: str(change(file)) for name, file in files(flags).items()}
+    if others := flags.get("other_scenes"):
+        changed["other_scenes"] = tuple(str(change(Path(scene))) if _is_a_file(scene) else scene for scene in others)
     for name in changed.keys() & _CLASS_FLAGS:
         changed[name] += ":" + class_name(flags[name])
     return flags | changed

@@ -11,6 +11,7 @@
     carry                                         a recurrent policy's memory of each world
     replay/NAME                                   the replay buffer's position and its sampler's state
     episode/, task/, look/, physics/, engine/     see `mjxsim.EnvState.to_arrays`
+    scenes/N/...                                  all that is of the worlds, for each scene after the first, from 1
 
 Stored runs depend on these strings and on nothing else in the code. To change one, raise FORMAT and add a migration.
 """
@@ -63,21 +64,32 @@ class Checkpoint(NamedTuple):
     arrays: Arrays
 
 
+class Worlds(NamedTuple):
+    """Worlds of one scene, as one step of a rollout hands them to the next."""
+
+    state: mjxsim.EnvState
+    obs: dict[str, jax.Array]
+    totals: jax.Array  # (2, worlds): the reward and the length of each world's episode so far
+    carry: jax.Array | None = None  # a recurrent policy's memory
+
+    @property
+    def first(self) -> jax.Array:
+        """(worlds,): where an episode has just begun."""
+        return self.state.steps == 0
+
+
 class Snapshot(NamedTuple):
     """Everything that training needs in order to go on, as the pytrees that it works with."""
 
     params: PyTree
     optimizer: PyTree  # optax's state, and any target networks
-    state: mjxsim.EnvState
-    obs: dict[str, jax.Array]
-    totals: jax.Array
+    scenes: tuple[Worlds, ...]
     replay: dict[str, np.ndarray]
-    carry: jax.Array | None = None
 
 
 def to_arrays(snapshot: Snapshot) -> Arrays:
     """Flatten a snapshot into arrays under their stored names."""
-    arrays: Arrays = dict(snapshot.state.to_arrays())
+    arrays: Arrays = {}
 
     def collect(name: str, array: Array) -> Array:
         if name in arrays:
@@ -85,6 +97,8 @@ def to_arrays(snapshot: Snapshot) -> Arrays:
         arrays[name] = array
         return array
 
+    for scene, worlds in enumerate(snapshot.scenes):
+        arrays |= {_prefix(scene) + name: array for name, array in worlds.state.to_arrays().items()}
     _map_training(collect, snapshot)
     return arrays
 
@@ -106,7 +120,12 @@ def read_snapshot(checkpoint: Checkpoint, like: Snapshot, run_folder: Path) -> S
     try:
         _require_known_network(checkpoint.manifest)
         stored = _map_training(_reader(checkpoint.arrays), like)
-        stored = stored._replace(state=like.state.with_arrays(checkpoint.arrays))
+        scenes = []
+        for scene, worlds in enumerate(stored.scenes):
+            prefix = _prefix(scene)
+            own = {name.removeprefix(prefix): a for name, a in checkpoint.arrays.items() if name.startswith(prefix)}
+            scenes.append(worlds._replace(state=worlds.state.with_arrays(own)))
+        stored = stored._replace(scenes=tuple(scenes))
     except UserError as error:
         raise UserError(f"{run_folder}: {error}") from None
     return jax.tree.map(_place_like, stored, like)
@@ -147,11 +166,20 @@ def _map_training(visit: Visit, snapshot: Snapshot) -> Snapshot:
     return Snapshot(
         params=_map_parameters(visit, snapshot.params),
         optimizer=_map_optimizer(visit, snapshot.optimizer, learned(snapshot.params)),
-        state=snapshot.state,
-        obs=_map_tree(visit, "observation", snapshot.obs),
-        totals=visit("totals", snapshot.totals),  # type: ignore[arg-type]
+        scenes=tuple(_map_worlds(visit, _prefix(scene), worlds) for scene, worlds in enumerate(snapshot.scenes)),
         replay=_map_tree(visit, "replay", snapshot.replay),
-        carry=_map_tree(visit, "carry", snapshot.carry),
+    )
+
+
+def _prefix(scene: int) -> str:
+    return f"scenes/{scene}/" if scene else ""
+
+
+def _map_worlds(visit: Visit, prefix: str, worlds: Worlds) -> Worlds:
+    return worlds._replace(
+        obs=_map_tree(visit, f"{prefix}observation", worlds.obs),
+        totals=_map_tree(visit, f"{prefix}totals", worlds.totals),
+        carry=_map_tree(visit, f"{prefix}carry", worlds.carry),
     )
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import mjxsim
@@ -13,7 +14,7 @@ from train.runs import paths
 from train.runs.identity import differences, identity, source_digest
 from train.runs.logs import read_rows
 
-FORMAT = 2  # of config.json; checkpoints have their own. Format 1 lacks some flags, and means their defaults.
+FORMAT = 3  # of config.json; checkpoints have their own. Earlier formats lack some flags, and mean their defaults.
 _CONFIG = "config.json"
 _IDENTITY = "identity.json"
 
@@ -56,16 +57,24 @@ class StoredRun:
         stored = {"format": FORMAT, "folder": str(self.folder.resolve()), **self.config.flags}
         write_json(self.folder / _CONFIG, stored)
 
-    def changed(self, env: mjxsim.Env, config: Config | None = None) -> list[str]:
-        """List which of "scene", "task" and "network" differ from when the run began. `config` defaults to its own."""
+    def changed(self, envs: Sequence[mjxsim.Env], config: Config | None = None) -> list[str]:
+        """List which of "scene", "task" and "network" differ from when the run began. `config` defaults to its own.
+
+        The environments are one for each of the run's scenes, in their order; or else each may be any of them.
+        """
         path = self.folder / _IDENTITY
         if not path.exists():
             return []
         try:
             stored = json.loads(path.read_text(encoding="utf-8"))
-            changed = differences(stored, env)
+            scenes = [stored, *stored.get("other_scenes", ())]
+            found = set()
+            for number, env in enumerate(envs):
+                candidates = [scenes[number]] if len(envs) == len(scenes) else scenes
+                found.update(min((differences(scene, env) for scene in candidates), key=len))
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{path}: damaged ({error}); delete it to go on without this check") from None
+        changed = sorted(found)
         network_file = _files(config or self.config).get("network")
         if network_file and stored.get("network") not in (None, source_digest(network_file)):
             changed.append("network")
@@ -73,16 +82,17 @@ class StoredRun:
 
     def may_have_changed(self, env: mjxsim.Env) -> bool:
         """Tell whether the scene or the task differs, or nothing is left to tell by."""
-        return not (self.folder / _IDENTITY).exists() or bool({"scene", "task"} & set(self.changed(env)))
+        return not (self.folder / _IDENTITY).exists() or bool({"scene", "task"} & set(self.changed([env])))
 
-    def claim(self, env: mjxsim.Env) -> None:
+    def claim(self, envs: Sequence[mjxsim.Env]) -> None:
         """Record the scene, the task and the network, or refuse if they are not those of the run so far."""
         # Until a row is logged, the user may be mending a first mistake.
         if read_rows(self.folder):
-            self.require_unchanged(self.changed(env), "undo that, or start a new run")
+            self.require_unchanged(self.changed(envs), "undo that, or start a new run")
         files = _files(self.config)
         network = {"network": source_digest(files["network"])} if "network" in files else {}
-        write_json(self.folder / _IDENTITY, identity(env, is_pickled(self.config.world.task)) | network)
+        first, *others = (identity(env, is_pickled(self.config.world.task)) for env in envs)
+        write_json(self.folder / _IDENTITY, first | network | {"other_scenes": others})
         for name in files.keys() & {"task", "network"}:
             write_atomically(self.folder / f"{name}.py", files[name].read_bytes())
 
@@ -100,7 +110,7 @@ class StoredRun:
         """Warn of a changed scene, task or network. `config` is what `env` was made from."""
         names = {
             "task": config.world.task,
-            "scene": config.world.scene or env.task.scene,
+            "scene": ",".join(world.scene or env.task.scene for world in config.world.each_scene),
             "network": config.network.network,
         }
         for what in changed:

@@ -7,7 +7,7 @@ failures/        videos of the first episodes that failed
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,12 +46,12 @@ def check_folder(folder: Path, resume: bool) -> None:
 
 
 def score_into(
-    env: mjxsim.Env, play_episodes: Play, folder: Path, settings: dict[str, Any], episodes: int, videos: int
+    envs: Sequence[mjxsim.Env], play_episodes: Play, folder: Path, settings: dict[str, Any], episodes: int, videos: int
 ) -> Scores:
     """Play those of the first `episodes` that the folder lacks.
 
     Args:
-        env: The environment.
+        envs: The environment in each scene.
         play_episodes: Plays the policy there.
         folder: New, or one that was begun with the same settings.
         settings: JSON that says what is being scored. It holds the "task", and the report's "blind" and "step".
@@ -67,10 +67,10 @@ def score_into(
         return f"The {len(rows)} finished episodes are in {folder}; go on with --resume" if rows else ""
 
     with locked(folder), noting(what_is_left), waiting("scoring") as wait:
-        rows += _begin(folder, settings, env)
+        rows += _begin(folder, settings, envs)
         finished = {row["episode"] for row in rows}
         missing = (number for number in range(episodes) if number not in finished)
-        films = Videos(env)
+        films = Videos(*envs)
         try:
             for episode in play_episodes(missing):
                 # The video comes first, since an episode that has its line is not played again.
@@ -88,18 +88,20 @@ def score_into(
     return report([row for row in rows if row["episode"] < episodes])
 
 
-def _begin(folder: Path, settings: dict[str, Any], env: mjxsim.Env) -> list[Row]:
+def _begin(folder: Path, settings: dict[str, Any], envs: Sequence[mjxsim.Env]) -> list[Row]:
     """Return the rows of the episodes that are already finished."""
     path = folder / "settings.json"
     if not path.exists():
-        write_json(path, {"format": _FORMAT, **settings, "identity": identity(env, is_pickled(settings["task"]))})
+        first, *others = (identity(env, is_pickled(settings["task"])) for env in envs)
+        write_json(path, {"format": _FORMAT, **settings, "identity": first, "other_identities": others})
         return []
     stored = _UNLESS_STORED | read_versioned(path, "score", _FORMAT, dict)
     for name, value in json.loads(json.dumps(settings)).items():
         if stored.get(name, value) != value:
             raise UserError(f"{name} was {stored[name]!r} when {folder} was begun, and cannot change")
-    for name in differences(stored["identity"], env) if "identity" in stored else ():
-        raise UserError(f"the {name} has changed since {folder} was begun; choose another --out")
+    identities = [stored["identity"], *stored.get("other_identities", ())] if "identity" in stored else []
+    for changed in filter(None, map(differences, identities, envs)):
+        raise UserError(f"the {changed[0]} has changed since {folder} was begun; choose another --out")
     return _finished(folder / "episodes.jsonl")
 
 

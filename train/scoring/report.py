@@ -17,6 +17,8 @@ def row_of(episode: Episode) -> Row:
     info = dict(episode.info)
     row: Row = {"episode": episode.number, "success": bool(info.pop("success")), "invalid": bool(info.pop("invalid"))}
     row |= {"reward": float(episode.steps["reward"].sum()), "length": episode.length}
+    if episode.scene is not None:
+        row["scene"] = episode.scene
     return row | {f"info/{name}": value if np.isfinite(value) else None for name, value in info.items()}
 
 
@@ -31,9 +33,12 @@ def scores_of(unsorted: Iterable[Row], blind: bool = False, step: int | None = N
     successes = sum(row["success"] for row in rows)
     valid = [row for row in rows if not row["invalid"]]
     of_the_task = [name for name in rows[0] if name.startswith("info/") and name != "info/contact_overflow"]
+    scenes = sorted({row["scene"] for row in rows if "scene" in row})
+    by_scene = [mean("success", [row for row in rows if row["scene"] == scene]) for scene in scenes]
     return {
         "success_rate": successes / len(rows),
         "success_interval": success_interval(successes, len(rows)),
+        **({"success_by_scene": by_scene} if scenes else {}),
         "reward": mean("reward"),
         "episode_length": mean("length"),
         "episodes": len(rows),
@@ -46,6 +51,8 @@ def scores_of(unsorted: Iterable[Row], blind: bool = False, step: int | None = N
 
 def success_line(scores: Scores) -> str:
     note = ", blind" if scores["blind"] else ""
+    if "success_by_scene" in scores:
+        note += "; by scene " + ", ".join(f"{rate:.0%}" for rate in scores["success_by_scene"])
     return f"success {scores['success_rate']:.1%} over {scores['episodes']} fresh episodes{note}"
 
 

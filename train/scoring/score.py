@@ -22,7 +22,7 @@ from render.common.progress import waiting
 from render.common.user_code import names_code
 from render.options import whole_number
 from train.config import MOST_SEED, WorldConfig, is_pickled
-from train.loop.episodes import play
+from train.loop.episodes import play, play_in_each
 from train.loop.rollout import Rollout
 from train.networks import actor_inputs
 from train.policy import Policy
@@ -108,12 +108,14 @@ def score(
                 raise UserError("--prompt, --rename, --camera, --size and --horizon have no effect on a run's policy")
             step, playing = _play_run(policy, seed, blind, lod)
             world = policy._config.world
-            env = policy._loop.env
+            envs = policy._loop.envs
+            env = envs[0]
             digest: str | None = _weights_digest(policy.policy())
         else:
             function, digest, about = stack.enter_context(open_policy(policy, timeout))
             step = about.get("step")
             world, env = _one_world(policy, about, task, flags)
+            envs = [env]
             shown = with_pictures(Cameras(cameras, size).of(env).replace(lean=True), blind, lod)
             entries = list(actor_inputs(shown.observation_spec))
             player = Player(function, entries, env.action_size, prompt_for(env, prompt), rename or {}, horizon)
@@ -125,7 +127,7 @@ def score(
             "the policy's digest": digest and digest[:_DIGITS],
             "checkpoint": policy._checkpoint if isinstance(policy, Run) else None,
             "task": world.task,
-            "scene": world.scene,
+            "scene": ",".join((world.scene, *world.other_scenes)),
             "option": world.option,
             "physics": env.sim.physics,
             "seed": seed,
@@ -138,7 +140,7 @@ def score(
             "size": size,
             "horizon": horizon,
         }
-        return score_into(env, playing, folder, settings, episodes, videos) | {"folder": str(folder)}
+        return score_into(envs, playing, folder, settings, episodes, videos) | {"folder": str(folder)}
 
 
 def score_run(run: Run, episodes: int, seed: int, blind: bool, lod: bool) -> Scores:
@@ -156,8 +158,8 @@ def score_run(run: Run, episodes: int, seed: int, blind: bool, lod: bool) -> Sco
 def _play_run(run: Run, seed: int, blind: bool, lod: bool) -> tuple[int, Play]:
     """Give the checkpoint's step, and a function that plays its policy in the rollout that trained it."""
     step, params = run._parameters()
-    rollout = run._loop.rollout_in(with_pictures(run._loop.env, blind, lod))
-    return step, functools.partial(play, rollout, params, seed)
+    rollouts = [run._loop.rollout_in(with_pictures(env, blind, lod)) for env in run._loop.envs]
+    return step, functools.partial(play_in_each, rollouts, params, seed)
 
 
 def _holds_a_run(folder: Path) -> bool:

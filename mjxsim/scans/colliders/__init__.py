@@ -1,25 +1,39 @@
-"""Colliders for a scan: a plane for its floor and a few boxes for the rest. `make_colliders` is the place to begin."""
+"""Colliders for a scan: its floor, a flat one for each top, and boxes for the rest. Begin at `make_colliders`.
+
+surface.py  points of the scan's surface, from depth pictures
+floor.py    the floor's heights, and how far it goes
+solids.py   which voxels are solid
+glass.py    panes that those pictures see through
+tops.py     level surfaces that things rest on
+boxes.py    covering voxels with boxes
+result.py   the colliders, and their MJCF
+judge.py    comparing them with the scan
+"""
 
 import itertools
-from typing import NamedTuple
 
-import mujoco
 import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import render
-from mjxsim.scans.colliders.boxes import Box, cover, fit_faces
-from mjxsim.scans.colliders.floor import find_floor
-from mjxsim.scans.colliders.surface import Surface, see_object, see_surface
-from mjxsim.scans.geoms import HIDDEN_GROUP
+from mjxsim.scans.colliders import solids
+from mjxsim.scans.colliders.boxes import Box, cover, fit_faces, take
+from mjxsim.scans.colliders.floor import Floor, extent, find_floor
+from mjxsim.scans.colliders.glass import find_glass
+from mjxsim.scans.colliders.result import SLAB, Colliders
+from mjxsim.scans.colliders.surface import DepthCamera, Lookup, see_object, see_surface
+from mjxsim.scans.colliders.tops import Top, find_tops, without_ledges
 from mjxsim.scans.voxels import Grid
 from render.common.errors import UserError
+from render.tools.main_part import in_main_part
 
-CELL = 0.05  # metres
-BUDGET = 128  # boxes
-
+_FINEST_CELL = 0.05  # metres, unless the user chooses
+_COARSEST_CELL = 0.15
+_USUAL_VOXELS = 9_000_000
 _MOST_VOXELS = 12_000_000
+_LEAST_BUDGET = 128  # boxes
+_BOXES_PER_SQUARE_METRE = 14  # of floor
 _STRAY_PERCENT = 0.2  # of the splats at each end of each axis, which do not bound the scan
 _NEARLY_ALL = 0.95  # of the splats
 _FEWEST_CELLS = 4  # along the scan
@@ -27,44 +41,35 @@ _SMALLEST_ROOM = 1.0  # metres across
 _MARGIN = 0.3  # metres around those bounds
 _AROUND_A_REGION = 1.0  # metres, within which cameras look at it
 _ON_THE_FLOOR = 0.04  # metres, within which a point belongs to the floor
-_FOOTING = 0.06  # metres over the floor, to which whatever stands on it reaches down
-_SLAB = 0.1  # metres, the thickness of a region's floor
 _MOST_HEADINGS = 3
 _LEAST_PEAK = 0.02  # of the commonest heading's count, by which another must stand out
-_TRACED_RAYS = 200_000
-_LEAST_STOPPED = 0.15  # of the rays that enter a voxel, for it to be solid
-_LARGEST_FLOATER = 0.25  # square metres of surface
-_OPEN_COST = 1.0  # of covering a voxel of open space, where a solid one gains 1
-_UNSEEN_COST = 0.002  # likewise of one that no camera sees into, so that boxes do not grow for nothing
+_MOST_FITTED_POINTS = 2_500_000
 _LEAST_WORTH = 1.5
-
-
-class Colliders(NamedTuple):
-    """In the world's frame."""
-
-    floor: Box | None  # its top is the floor
-    endless: bool  # whether that is a plane
-    boxes: list[Box]
-    floaters: int  # that were left out
-    covered: float  # the share of the surface that lies within a cell of a collider
-    eyes: np.ndarray  # (N, 3), places from which it can be seen
+_MOST_SLABS = 256
+_NO_FLOOR_COST = 1e4  # of covering a patch with no floor, where one with floor gains 1
 
 
 def make_colliders(
-    splats: render.Splats, cell: float = CELL, budget: int = BUDGET, region: np.ndarray | None = None
+    splats: render.Splats,
+    cell: float | None = None,
+    budget: int | None = None,
+    region: np.ndarray | None = None,
+    camera: DepthCamera | None = None,
 ) -> Colliders:
     """Fit colliders to the surface that a scan's pictures show.
 
     Args:
         splats: In the world's frame.
-        cell: The side of a voxel, in metres.
-        budget: The most boxes.
+        cell: The side of a voxel, in metres. By default it follows from the scan's size.
+        budget: The most colliders besides the floor. By default it follows from the floor's area.
         region: (2, 3), the lowest and highest corners of the part to cover. It need not hold a floor.
+        camera: One that shows these splats, if the caller has it.
     """
-    bounds = _bounds(splats, cell, region)
-    surface = see_surface(splats, bounds)
-    in_bounds = surface.subset(_between(bounds, surface.points))
-    floor = find_floor(in_bounds)
+    bounds, cell = _bounds_and_cell(splats, cell, region)
+    camera = camera or DepthCamera(splats)
+    surface = see_surface(camera, splats, bounds)
+    wanted = surface.subset(_between(bounds, surface.points))
+    floor = find_floor(wanted, _headings(wanted.normals)[0])
     if floor is None and region is None:
         raise UserError(
             "the scan has no floor: no level surface of half a square metre lies under the rest. Level and scale it "
@@ -72,61 +77,62 @@ def make_colliders(
         )
     is_object = floor is None and region is not None and _between(region, splats.means).mean() > _NEARLY_ALL
     if is_object:
-        surface = see_object(splats, bounds, cell)
-        in_bounds = surface.subset(_between(bounds, surface.points))
+        surface = wanted = see_object(camera, splats, bounds, cell)
+    if region is not None:
+        wanted = wanted.subset(_between(region, wanted.points) & _between(bounds, wanted.points))
+    eyes = _ring_around(wanted.points) if is_object else wanted.eyes[:: len(wanted.eyes) // 50_000 + 1].copy()
 
-    wanted = in_bounds if region is None else in_bounds.subset(_between(region, in_bounds.points))
-    on_floor = np.zeros(len(wanted.points), bool) if floor is None else floor.heights(wanted.points) < _ON_THE_FLOOR
-    tilt = Rotation.identity() if floor is None else floor.tilt
-    floor_height = -np.inf if floor is None else float(tilt.inv().apply([0, 0, floor.offset])[2])
-
-    # If a scan's floor leans, so do its counters and walls.
-    things = wanted.subset(~on_floor).turned(tilt.inv())
-    corners = tilt.inv().apply(list(itertools.product(*bounds.T)))
-    grids = [Grid.around(corners, cell, heading) for heading in _headings(things.normals)]
-    rays = _count_rays(surface.turned(tilt.inv()), grids[0])
-    is_floater, floaters = _find_floaters(grids[0], things.points, rays, floor_height)
+    # If a flat floor leans, so do the counters and walls. From here on, all is in the frame in which they do not.
+    tilt = floor.plane.tilt if floor and floor.plane else Rotation.identity()
+    heights = floor.heights_of(wanted.points) if floor else np.full(len(wanted.points), np.inf)
+    things = wanted.subset(heights >= _ON_THE_FLOOR).turned(tilt.inv())
+    headings = _headings(things.normals)
+    grids = [Grid.around(_corners(things.points, bounds, tilt), cell, heading).padded(2) for heading in headings]
+    rays = solids.count_rays(surface.turned(tilt.inv()), grids[0])
+    solid = solids.is_solid(grids[0], things.points, rays)
+    is_floater, floaters = solids.find_floaters(grids[0], solid, things.points, heights[heights >= _ON_THE_FLOOR])
     things = things.subset(~is_floater)
-    worths = [_worth(grid, things.points, grids[0], rays) for grid in grids]
-    boxes = [fit_faces(box, things, cell) for box in cover(grids, worths, budget, _LEAST_WORTH)]
-    boxes = [_grounded(box, floor_height, cell)._replace(rotation=tilt * box.rotation) for box in boxes]
+    del surface, wanted, heights  # They are most of the memory.
 
-    slab = _slab(wanted.points[on_floor], tilt * grids[0].rotation, floor_height) if on_floor.any() else None
-    if slab is None and not boxes:
+    glass = find_glass(splats, floor, headings) if floor else np.zeros((0, 3))
+    glass = glass[_between(bounds if region is None else region, glass)] @ tilt.as_matrix()
+    worths = []
+    for grid in grids:
+        through = rays if grid is grids[0] else grids[0].look_up(rays, grid.all_centres()).reshape(grid.shape)
+        solid = solids.is_solid(grid, things.points, through) | (grid.tally(glass) > 0)
+        worths.append(solids.worth_of(solid, through, grid, floor))
+    solid = worths[0] > 0
+
+    has_floor = np.zeros(0, bool)
+    slabs = []
+    if floor:
+        must_be, has_floor = extent(floor, tilt.apply(grids[0].centres(np.argwhere(solid))))
+        if region is not None:
+            centres = floor.grid.all_centres()
+            centres[:, 2] = floor.under(centres)
+            in_region = _between(region + _ON_THE_FLOOR * np.array([[0, 0, -1], [0, 0, 0]]), centres)
+            must_be, has_floor = (mask & in_region.reshape(mask.shape) for mask in (must_be, has_floor))
+        slabs = _slabs(floor, must_be, has_floor)
+    area = has_floor.sum() * floor.grid.cell**2 if floor else 0
+    budget = budget or max(_LEAST_BUDGET, round(_BOXES_PER_SQUARE_METRE * area))
+
+    tops = find_tops(things, grids[0], solid)[: budget // 2]
+    boxes, prisms = _of_tops(tops, grids, worths)
+    lookup = Lookup(things.subset(slice(None, None, len(things.points) // _MOST_FITTED_POINTS + 1)))
+    for box in cover(grids, worths, budget - len(boxes) - len(prisms), _LEAST_WORTH):
+        boxes.append(_grounded(without_ledges(fit_faces(box, lookup, cell), tops, cell), floor, tilt, cell))
+    if not (has_floor.any() or boxes or prisms):
         raise UserError("the box holds no surface that can be seen from the open space around it")
-    sample = slice(None, None, len(on_floor) // 50_000 + 1)
-    covered = np.any([on_floor[sample], *(box.holds(wanted.points[sample], cell) for box in boxes)], 0)
-    eyes = _ring_around(wanted.points) if is_object else wanted.eyes[sample]
-    return Colliders(slab, region is None, boxes, floaters, float(covered.mean()), eyes)
+
+    boxes = [box._replace(rotation=tilt * box.rotation) for box in boxes]
+    floor = floor if has_floor.any() else None
+    return Colliders(floor, has_floor, slabs, list(map(tilt.apply, prisms)), boxes, budget, cell, floaters, eyes)
 
 
-def geom_attributes(colliders: Colliders, prefix: str) -> list[dict[str, object]]:
-    """Return the arguments of `MjsBody.add_geom` for each, in the world's body."""
-
-    def attributes(box: Box, name: str) -> dict[str, object]:
-        return {
-            "name": f"{prefix}/{name}",
-            "type": mujoco.mjtGeom.mjGEOM_BOX,
-            "size": ((box.high - box.low) / 2).round(4),
-            "pos": box.centre.round(4),
-            "quat": box.rotation.as_quat(scalar_first=True).round(6),
-            "group": HIDDEN_GROUP,
-            "contype": 1,
-            "conaffinity": 1,
-        }
-
-    geoms = [attributes(box, f"box_{number}") for number, box in enumerate(colliders.boxes)]
-    if colliders.floor is None:
-        return geoms
-    floor = attributes(colliders.floor, "floor")
-    if colliders.endless:
-        floor |= {"type": mujoco.mjtGeom.mjGEOM_PLANE, "pos": colliders.floor.top.round(4)}
-    return [floor, *geoms]
-
-
-def _bounds(splats: render.Splats, cell: float, region: np.ndarray | None) -> np.ndarray:
-    """Find (2, 3), the corners of the space that is looked at."""
-    low, high = np.percentile(splats.means, [_STRAY_PERCENT, 100 - _STRAY_PERCENT], axis=0)
+def _bounds_and_cell(splats: render.Splats, cell: float | None, region: np.ndarray | None) -> tuple[np.ndarray, float]:
+    """Find (2, 3), the corners of the space that is looked at; and the side of its voxels."""
+    means = splats.means[in_main_part(splats.means)] if region is None else splats.means
+    low, high = np.percentile(means, [_STRAY_PERCENT, 100 - _STRAY_PERCENT], axis=0)
     bounds = np.stack([low - _MARGIN, high + _MARGIN])
     whole = high - low
     if region is None and whole[:2].max() < _SMALLEST_ROOM:
@@ -135,19 +141,27 @@ def _bounds(splats: render.Splats, cell: float, region: np.ndarray | None) -> np
             f"the scan is only {_sizes(whole)} m, which no room is; set its scale with `mjxsim align`. If it is an "
             f"object that stays put, give --box {corners} --cell {whole.max() / 40:.2g}"
         )
-    if cell > whole.max() / _FEWEST_CELLS:
+    if cell and cell > whole.max() / _FEWEST_CELLS:
         raise UserError(f"--cell is in metres, and {cell:g} is too coarse for a scan of {_sizes(whole)} m")
     if region is not None:
         bounds = np.stack([region[0] - _AROUND_A_REGION, region[1] + _AROUND_A_REGION]).clip(*bounds)
     bounds[1, 2] = max(bounds[1, 2], bounds[0, 2] + 2 * _AROUND_A_REGION)  # room for cameras over a flat scan
     size = bounds[1] - bounds[0]
+    cell = cell or float(np.clip(np.cbrt(size.prod() / _USUAL_VOXELS).round(3), _FINEST_CELL, _COARSEST_CELL))
     least_cell = np.cbrt(size.prod() / _MOST_VOXELS)
     if cell < least_cell:
         raise UserError(
             f"{_sizes(size)} m is too large for voxels of {cell:g} m. If the place is really smaller, set its scale "
             f"with `mjxsim align`; otherwise give --cell {1.1 * least_cell:.2g}, or cover a part with --box"
         )
-    return bounds
+    return bounds, cell
+
+
+def _corners(points: np.ndarray, bounds: np.ndarray, tilt: Rotation) -> np.ndarray:
+    """Choose what a grid must hold: a sample of the points, or with none, the bounds."""
+    if len(points):
+        return points[:: len(points) // 100_000 + 1]
+    return tilt.inv().apply(list(itertools.product(*bounds.T)))
 
 
 def _ring_around(points: np.ndarray) -> np.ndarray:
@@ -167,6 +181,7 @@ def _between(corners: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def _headings(normals: np.ndarray) -> list[float]:
     """Return the angles in radians that most upright surfaces lie along or across, the commonest first."""
+    normals = normals[:: len(normals) // 1_000_000 + 1]
     upright = normals[np.abs(normals[:, 2]) < 0.3]
     degrees = np.degrees(np.arctan2(upright[:, 1], upright[:, 0]))
     counts, edges = np.histogram(degrees % 90, 360, (0, 90))
@@ -181,53 +196,39 @@ def _headings(normals: np.ndarray) -> list[float]:
     return headings or [0.0]
 
 
-def _count_rays(surface: Surface, grid: Grid) -> np.ndarray:
-    """Estimate how many rays go through each voxel on their way to the surface."""
-    stride = len(surface.points) // _TRACED_RAYS + 1
-    points, _, eyes = surface.subset(slice(None, None, stride))
-    lengths = np.linalg.norm(points - eyes, axis=1)
-    directions = (points - eyes) / lengths[:, None]
-    longest = min(lengths.max(initial=0), grid.cell * np.linalg.norm(grid.shape))
-    rays = np.zeros(grid.shape)
-    for distance in np.arange(0, longest, grid.cell):
-        going = lengths > distance + grid.cell
-        rays += stride * grid.tally(eyes[going] + distance * directions[going])
-    return rays
+def _of_tops(tops: list[Top], grids: list[Grid], worths: list[np.ndarray]) -> tuple[list[Box], list[np.ndarray]]:
+    """Make a box or a prism for each convex top, and take its voxels' worth."""
+    boxes = []
+    prisms = []
+    for top in filter(lambda top: top.is_convex, tops):
+        if box := top.as_box():
+            boxes.append(box)
+        else:
+            prisms.append(top.corners)
+        for grid, worth in zip(grids, worths, strict=True):
+            layers = np.array(
+                [[*corner, top.height + up] for corner in top.outline for up in (-_ON_THE_FLOOR / 2, _ON_THE_FLOOR / 2)]
+            )
+            take(grid, worth, layers, lambda points: top.holds(points, grid.cell / 2))  # noqa: B023
+    return boxes, prisms
 
 
-def _is_solid(grid: Grid, points: np.ndarray, rays: np.ndarray) -> np.ndarray:
-    stopped = grid.tally(points)
-    return stopped > np.maximum(_LEAST_STOPPED * (stopped + rays), 1)
-
-
-def _find_floaters(grid: Grid, points: np.ndarray, rays: np.ndarray, floor: float) -> tuple[np.ndarray, int]:
-    """Find the points on small pieces that touch neither the floor nor anything large, and count those pieces."""
-    solid = _is_solid(grid, points, rays)
-    pieces, count = ndimage.label(ndimage.binary_dilation(solid), np.ones((3, 3, 3)))
-    areas = np.bincount(pieces[solid], minlength=count + 1) * grid.cell**2
-    is_floater = (areas > 0) & (areas < min(_LARGEST_FLOATER, areas.max()))
-    piece = grid.look_up(pieces, points)
-    is_footing = grid.look_up(solid, points) & (points[:, 2] < floor + _FOOTING)
-    is_floater[piece[is_footing]] = False
-    return is_floater[piece], int(is_floater.sum())
-
-
-def _worth(grid: Grid, points: np.ndarray, ray_grid: Grid, rays: np.ndarray) -> np.ndarray:
-    """Return what covering each voxel gains or costs."""
-    centres = grid.centres(np.indices(grid.shape).reshape(3, -1).T)
-    through = ray_grid.look_up(rays, centres).reshape(grid.shape)
-    worth = np.select([_is_solid(grid, points, through), through > 0], [1, -_OPEN_COST], -_UNSEEN_COST)
-    return worth.astype(np.float32)
-
-
-def _grounded(box: Box, floor: float, cell: float) -> Box:
+def _grounded(box: Box, floor: Floor | None, tilt: Rotation, cell: float) -> Box:
     """Make a box that nearly reaches the floor, extended to it."""
-    if box.low[2] > floor + _ON_THE_FLOOR + cell / 2:
+    if floor is None:
         return box
-    return box._replace(low=np.append(box.low[:2], min(box.low[2], floor)))
+    gaps = floor.heights_of(tilt.apply(box.corners[::2]))
+    if gaps.min() > _ON_THE_FLOOR + cell / 2:
+        return box
+    return box._replace(low=box.low - [0, 0, max(gaps.max(), 0)])
 
 
-def _slab(points: np.ndarray, rotation: Rotation, top: float) -> Box:
-    """Make a box under these points of the floor."""
-    low, high = np.percentile(points @ rotation.as_matrix(), [0.01, 99.99], axis=0)
-    return Box(rotation, np.append(low[:2], top - _SLAB), np.append(high[:2], top))
+def _slabs(floor: Floor, must_be: np.ndarray, may_be: np.ndarray) -> list[Box]:
+    """Cover a flat floor with boxes whose tops lie in its plane."""
+    if floor.plane is None:
+        return []
+    worth = np.select([must_be, may_be], [1, 0.01], -_NO_FLOOR_COST).astype(np.float32)
+    tilt = floor.plane.tilt
+    top = float(tilt.inv().apply([0, 0, floor.plane.offset])[2])
+    boxes = cover([floor.grid], [worth], _MOST_SLABS, 1)
+    return [Box(tilt * box.rotation, np.append(box.low[:2], top - SLAB), np.append(box.high[:2], top)) for box in boxes]

@@ -1,21 +1,25 @@
 """Covering voxels with few boxes, and moving the boxes' faces onto the surface that they stand for."""
 
+import itertools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mjxsim.scans.colliders.surface import Surface
+from mjxsim.scans.colliders.surface import Lookup
 from mjxsim.scans.voxels import Grid
 
-_SEEDS = 200  # voxels that boxes are grown from, in each grid and round
+THINNEST = 0.03  # metres
+
+_SEEDS = (200, 2000)  # the fewest and most voxels that boxes are grown from, in each grid and round
+_VOXELS_PER_SEED = 40
 _SWEEPS = 3  # over the three axes
 _GOOD_ENOUGH = 0.6  # of the best box's worth, for another to be taken in the same round
 _FACING = 0.8  # the least cosine between a face's normal and that of a point on it
 _FEWEST_POINTS = 8  # that place a face
 _LEAST_SHARE = 0.1  # likewise, of the points near it that do not face the other way
 _FACE_REACH = 1.5  # cells that a face may move
-_THINNEST = 0.03  # metres
 
 
 class Box(NamedTuple):
@@ -33,6 +37,11 @@ class Box(NamedTuple):
     def top(self) -> np.ndarray:
         """Middle of its upper face."""
         return self.rotation.apply(np.append((self.low + self.high)[:2] / 2, self.high[2]))
+
+    @property
+    def corners(self) -> np.ndarray:
+        """(8, 3) in the world."""
+        return np.array(list(itertools.product(*zip(self.low, self.high, strict=True)))) @ self.rotation.as_matrix().T
 
     def holds(self, points: np.ndarray, margin: float = 0.0) -> np.ndarray:
         """Find which of the points (N, 3) lie within `margin` of it."""
@@ -64,26 +73,43 @@ def cover(grids: list[Grid], worths: list[np.ndarray], budget: int, least: float
         for index, worth in enumerate(worths):
             wanted[index] = wanted[index][worth[tuple(wanted[index].T)] > 0]
             if len(wanted[index]):
-                grown = _grow(worth, rng.choice(wanted[index], _SEEDS), rng)
+                seeds = int(np.clip(len(wanted[index]) // _VOXELS_PER_SEED, *_SEEDS))
+                grown = _grow(worth, rng.choice(wanted[index], seeds), rng)
                 candidates += [_Candidate(value, index, first, end) for value, first, end in zip(*grown, strict=True)]
         candidates.sort(key=lambda candidate: -candidate.worth)
         if not candidates or candidates[0].worth < least:
             break
 
-        for _, index, first, end in candidates:
-            worth_now = worths[index][tuple(map(slice, first, end))].sum()
-            if len(boxes) == budget or worth_now < _GOOD_ENOUGH * candidates[0].worth:
+        enough = _GOOD_ENOUGH * candidates[0].worth
+        for worth_before, index, first, end in candidates:
+            if len(boxes) == budget or worth_before < enough:
+                break
+            if worths[index][tuple(map(slice, first, end))].sum() < enough:
                 continue
             grid = grids[index]
             boxes.append(Box(grid.rotation, grid.low + grid.cell * first, grid.low + grid.cell * end))
-            for other, worth, voxels in zip(grids, worths, wanted, strict=True):
-                worth[tuple(voxels[boxes[-1].holds(other.centres(voxels))].T)] = 0
+            for other, worth in zip(grids, worths, strict=True):
+                take(other, worth, boxes[-1].corners, boxes[-1].holds)
     return boxes
+
+
+def take(grid: Grid, worth: np.ndarray, corners: np.ndarray, holds: Callable[[np.ndarray], np.ndarray]) -> None:
+    """Set to zero the gains of the voxels that a shape with these corners (N, 3) holds."""
+    places = grid.places(corners).clip(0)
+    first = places.min(1).astype(int)
+    near = worth[tuple(map(slice, first, places.max(1).astype(int) + 1))]
+    voxels = np.argwhere(near > 0)
+    if len(voxels):
+        near[tuple(voxels[holds(grid.centres(voxels + first))].T)] = 0
 
 
 def _grow(worth: np.ndarray, seeds: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Grow each seed by the best span along one axis after another. Gives each box's worth, first voxel and end."""
-    sums = np.pad(worth.cumsum(0, dtype=float).cumsum(1).cumsum(2), ((1, 0),) * 3)
+    sums = np.zeros(np.add(worth.shape, 1))
+    np.cumsum(worth, 2, out=sums[1:, 1:, 1:])
+    for axis in (0, 1):  # NumPy's own sum is slow along any axis but the last.
+        for before, after in itertools.pairwise(np.moveaxis(sums, axis, 0)):
+            after += before
     first = seeds.copy()
     end = seeds + 1
     rows = np.arange(len(seeds))
@@ -99,9 +125,10 @@ def _grow(worth: np.ndarray, seeds: np.ndarray, rng: np.random.Generator) -> tup
     return running[rows, end[:, axis]] - running[rows, first[:, axis]], first, end
 
 
-def fit_faces(box: Box, surface: Surface, cell: float) -> Box:
+def fit_faces(box: Box, surface: Lookup, cell: float) -> Box:
     """Move each face to the middle of the points that face the same way, or else to the outermost points."""
-    nearby = surface.subset(box.holds(surface.points, _FACE_REACH * cell))
+    nearby = surface.around(box.corners, 2 * _FACE_REACH * cell)
+    nearby = nearby.subset(box.holds(nearby.points, _FACE_REACH * cell))
     points, normals, _ = nearby.turned(box.rotation.inv())
     within = (points >= box.low) & (points <= box.high)
     if not within.all(1).any():
@@ -114,7 +141,7 @@ def fit_faces(box: Box, surface: Surface, cell: float) -> Box:
             facing = outward * normals[in_line, axis]
             faces[side, axis] = face + outward * _face_shift(beyond, facing, cell)
     # A sheet that is seen from both sides is thickened, but never upwards, since things rest on it.
-    missing = np.maximum(_THINNEST - (faces[1] - faces[0]), 0)
+    missing = np.maximum(THINNEST - (faces[1] - faces[0]), 0)
     return Box(box.rotation, faces[0] - missing * [0.5, 0.5, 1], faces[1] + missing * [0.5, 0.5, 0])
 
 

@@ -49,7 +49,7 @@ LEARNERS = [
 @pytest.mark.parametrize("algo", LEARNERS)
 def test_each_learns_from_pixels(env, algo, tmp_path):
     config = configure({"algo": algo, "steps": 12_000 if algo in ON_POLICY else 1000})
-    loop = (OnPolicy if algo in ON_POLICY else OffPolicy)(env, config)
+    loop = (OnPolicy if algo in ON_POLICY else OffPolicy)([env], config)
     loop.open(tmp_path)
     progress = loop.start()
     for iteration in range(config.learner.iterations):

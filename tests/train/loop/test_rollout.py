@@ -37,7 +37,7 @@ class Unprivileged(slider.Faulty):
 
 @pytest.fixture(scope="module")
 def loop(cpu):
-    return OnPolicy(mjxsim.make(Unprivileged(), CONFIG.learner.worlds, slider.scene(), frame_stack=2), CONFIG)
+    return OnPolicy([mjxsim.make(Unprivileged(), CONFIG.learner.worlds, slider.scene(), frame_stack=2)], CONFIG)
 
 
 def test_a_rollout_is_what_env_step_gives(loop):
@@ -79,7 +79,7 @@ def test_an_iteration_fetches_once(loop, monkeypatch):
 
 
 def test_step_by_step_it_learns_the_same_times_each_phase_and_is_truly_on_policy(loop):
-    stepwise = OnPolicy(loop.env, CONFIG.replace(true_on_policy=True))
+    stepwise = OnPolicy(loop.envs, CONFIG.replace(true_on_policy=True))
     start = loop.start()
     _, row = loop.iterate(start, 0, Timers())
     later, timed = stepwise.iterate(start, 0, Timers())
@@ -90,7 +90,7 @@ def test_step_by_step_it_learns_the_same_times_each_phase_and_is_truly_on_policy
     assert timed["train/train_rollout_logprob_abs_diff"] == 0
 
     keys = loop._iteration_keys(0)
-    _, stale = stepwise.rollout(start.learner.params, start.worlds, keys.steps, Exploration(True), Timers())
+    _, stale = stepwise.rollout(start.learner.params, start.scenes[0], keys.steps, Exploration(True), Timers())
     _, stats = stepwise._learn(later.learner, stale.experience, keys.update, 0)
     assert stats["train_rollout_kl"] > 0, "it is really recomputed"
 

@@ -54,7 +54,9 @@ def optimizer_state(*before_adam):
 
 
 def snapshot(state, optimizer, first):
-    return numbered(schema.Snapshot(PARAMS, optimizer, state, {"wrist": ROW}, ROW, {"written": ROW}), first)
+    return numbered(
+        schema.Snapshot(PARAMS, optimizer, (schema.Worlds(state, {"wrist": ROW}, ROW),), {"written": ROW}), first
+    )
 
 
 def renamed(record):

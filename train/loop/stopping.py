@@ -1,0 +1,49 @@
+"""Stopping a run that has learned, once fresh episodes without exploration confirm its `stop_at`.
+
+All that it remembers is in the rows of metrics, so a resumed run tries and stops where an unbroken one would.
+"""
+
+import math
+from collections.abc import Sequence
+
+from train.config import LearnerConfig
+from train.loop.base import Loop
+from train.loop.episodes import play_in_each
+from train.networks import Params
+from train.runs.best import recent_score
+from train.runs.logs import Row
+
+_EPISODES = 128  # that confirm the rate
+_PROMISING = 0.6  # of that rate, which the episodes of training must reach first, though they explore
+_TRAINING_BETWEEN = 6  # times the steps of a failed trial, before the next
+_FIRST_SEED = 2**31  # Scoring has the seeds below this.
+
+
+def has_learned(rows: Sequence[Row], learner: LearnerConfig) -> bool:
+    """Tell whether the trial in the last row confirmed the rate."""
+    last = rows[-1] if rows else {}
+    return last.get("trial/episodes") == _EPISODES and 0 < learner.stop_at <= last["trial/success_rate"]
+
+
+def is_trial_due(rows: Sequence[Row], learner: LearnerConfig, episode_steps: int) -> bool:
+    """Tell whether the policy after the last row may have learned, and a trial could save more than it costs."""
+    score = recent_score(rows)
+    step = rows[-1]["step"]
+    if not (learner.stop_at and score and score[0] >= _PROMISING * learner.stop_at):
+        return False
+    is_rested = all(step >= row["step"] + _TRAINING_BETWEEN * row.get("trial/steps", 0) for row in rows)
+    return is_rested and learner.steps - step > _EPISODES * episode_steps
+
+
+def trial(loop: Loop, params: Params, iteration: int) -> dict[str, float]:
+    """Play fresh episodes, until too many have failed or all are done. Returns entries for a row of metrics."""
+    most_failures = _EPISODES - math.ceil(loop.config.learner.stop_at * _EPISODES)
+    episodes = failures = longest = 0
+    for episode in play_in_each(loop.rollouts, params, _FIRST_SEED + iteration, range(_EPISODES)):
+        episodes += 1
+        failures += not episode.info["success"]
+        longest = max(longest, episode.length)
+        if failures > most_failures:
+            break
+    steps = longest * max(episodes, loop.env.sim.worlds)
+    return {"trial/success_rate": 1 - failures / episodes, "trial/episodes": episodes, "trial/steps": steps}
