@@ -12,6 +12,7 @@ from render import formats
 from render.common.errors import UserError
 from render.common.files import check_output, write_atomically
 from render.common.flags import Box, Positive, Whole
+from render.common.progress import waiting
 from render.maths import harmonics
 from render.splats import Splats
 from render.tools import pruning, upright
@@ -116,7 +117,7 @@ def prune(
         box: Keep what lies in this box, in the scan's coordinates.
         cut: Remove what lies in this box.
         floaters: Remove splats that are far from any others.
-        budget: Keep this many splats, those that show most.
+        budget: Keep this many splats, those that show most, and fit them to stand for the rest.
         cameras: An MJCF scene or a cameras.json, whose views --budget keeps and the PSNR is of.
     """
     check_output(out, formats.WRITTEN, file)
@@ -136,10 +137,11 @@ def prune(
     survey = Survey(cropped)
     pruned = cropped
     if floaters:
-        pruned = _select(pruned, pruning.attached(pruned), "--floaters")
+        pruned = _select(pruned, pruning.attached(pruned, is_room=survey.inside), "--floaters")
     if budget:
-        views = pruning.views_to_keep(survey, own_views)
-        pruned = _select(pruned, pruning.most_important(pruned, budget, survey, views), "--budget")
+        print(f"--budget removed {max(len(pruned) - budget, 0):,} of {len(pruned):,}")
+        with waiting("choosing splats, and fitting them to stand for the rest") as wait:
+            pruned = pruning.within_budget(pruned, budget, survey, own_views, wait.report)
     _save(out, pruned)
 
     written = formats.load_splats(out)  # so that the cost includes the format's own

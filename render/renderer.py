@@ -29,6 +29,7 @@ from render.view.camera import PINHOLE_FIELDS, pinhole
 from render.view.inputs import Look, defaults, gather, in_float32
 from render.view.lights import light_table, shadow_lights
 from render.view.shadows import terrain
+from render.view.shelter import NO_TABLE, find_table
 from render.view.sites import Site
 from render.view.sky import sky_table
 from render.view.types import OPAQUE
@@ -142,6 +143,7 @@ class Renderer:
             lights=light_table(model),
             sky=sky_table(model),
             terrain=terrain(model, parts),
+            table=find_table(model) if site_splats else NO_TABLE,
         )
         shadow_maps = int(shadow_lights(model).sum()) if shadows and parts.casts.any() else 0
 

@@ -138,7 +138,7 @@ def resumed(config: Config, flags: Settings) -> Config:
         raise UserError(
             f"--steps counts all of a run's steps, so it cannot fall below the {config.learner.steps} that it has"
         )
-    if len(flags.get("other_scenes", stored["other_scenes"])) != len(stored["other_scenes"]):
+    if len((stored | flags)["other_scenes"]) != len(stored["other_scenes"]):
         raise UserError(f"--scene must name as many scenes as the run began with, {len(config.world.each_scene)}")
     free = {"scene", "other_scenes", "steps", "stop_at", *vars(config.output)}
     free |= paths.files(stored).keys() & paths.files(flags).keys()

@@ -16,8 +16,9 @@ from render.common.files import check_output
 from render.common.flags import PositiveFloat
 from render.common.mjcf import files_of
 from render.splats import Splats
+from render.tools.main_part import in_main_part
 from render.tools.planes import Plane, extent, find_planes
-from render.tools.upright import Axis, axis_name, find_up, unit_vector
+from render.tools.upright import Axis, axis_name, find_up, inner_box, level_frame, unit_vector
 
 _PLANES = 5  # that are listed, and that --plane may choose
 _FACING = np.cos(np.radians(30))
@@ -26,6 +27,11 @@ _GROUND_SHARE = 0.02
 _BELOW = 0.05  # of the scan's radius
 _MOST_BELOW = 0.03
 _LOWEST_PERCENT = 0.5
+# A table's top holds more of them, spans most of the scan's footprint, and is about as wide as the scan is high.
+_TOP_SHARE = 0.12
+_TOP_SPAN = 0.5
+_TOP_WIDTH = 0.8
+_SAMPLED_SPLATS = 50_000
 _POOR_FIT = 0.03  # the residual, as a share of the points' spread
 _COLLINEAR = 0.01  # the points' spread across their main axis, as a share of that along it
 
@@ -56,7 +62,7 @@ def align(
         flip: With --level: the plane's other side is up.
         scale: With --level: metres per unit of the scan.
         at: With --level: where the scan's middle goes, in metres.
-        up: With --level: the scan's axis that points up, as in --up=-y. Its ground is levelled.
+        up: With --level: the scan's axis that points up, as in --up=-y. Its ground, or a table's top, is levelled.
     """
     if (level is None) == (pairs is None):
         raise UserError("give either --level or --pairs; see `mjxsim align --help`")
@@ -146,13 +152,28 @@ def _level(
 
 
 def _ground(scan: Splats, planes: list[Plane], up: np.ndarray) -> Plane:
-    """Find the largest plane that faces about this way with the scan on it, or else one under its lowest splats."""
+    """Find the largest plane that faces about this way with the scan on it; or a table's top; or one under it all."""
     level = [plane for plane in planes if abs(plane.normal @ up) > _FACING and plane.share > _GROUND_SHARE]
     for plane in sorted(level, key=lambda plane: -plane.share):
         normal = plane.normal * np.sign(plane.normal @ up)
         if np.mean((scan.means - plane.point) @ normal < -_BELOW * extent(scan)[1]) < _MOST_BELOW:
             return plane._replace(normal=normal)
+    for plane in level[:1]:
+        if _is_a_table_top(scan, plane):
+            return plane._replace(normal=plane.normal * np.sign(plane.normal @ up))
     return Plane(up, up * np.percentile(scan.means @ up, _LOWEST_PERCENT))
+
+
+def _is_a_table_top(scan: Splats, plane: Plane) -> bool:
+    """Tell whether a plane spans most of the scan, and is wider than the scan is high."""
+    points = scan.means[:: len(scan) // _SAMPLED_SPLATS + 1] - plane.point
+    points = points[in_main_part(points)]
+    points = points @ level_frame(plane.normal, points).T
+    in_plane = points[np.abs(points[:, 2]) < _BELOW * extent(scan)[1] / 2]
+    if len(in_plane) < _TOP_SHARE * len(points):
+        return False
+    top, whole = (np.ptp(inner_box(some), axis=0) for some in (in_plane, points))
+    return bool(top[:2].prod() > _TOP_SPAN * whole[:2].prod() and top[:2].max() > _TOP_WIDTH * whole[2])
 
 
 def _warn_unless_upright(scan: Splats, levelled: np.ndarray) -> None:

@@ -21,7 +21,7 @@ from render.common.progress import waiting
 from render.tools.interior import spread_out
 
 _VIEWS = 3
-_WELL_COVERED = 0.85
+_WELL_COVERED = 0.8
 
 
 def collide(
@@ -41,7 +41,7 @@ def collide(
         site: The site that carries the scan; needed if there are several.
         out: The new MJCF file. Pictures go beside it, as NAME.png and NAME.plan.png.
         cell: The side of a voxel, in metres. If unset, 0.05, or more in a large place.
-        budget: The most colliders besides the floor. If unset, 14 for each square metre of that, and at least 128.
+        budget: The most colliders besides the floor. If unset, 8 for each square metre of that, and at least 128.
         box: Cover only this region: two opposite corners in the world, in metres.
     """
     check_output(out, (".xml",))

@@ -1,5 +1,6 @@
 """Task "navigate"."""
 
+import math
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,7 +35,8 @@ _ARRIVAL = 0.2  # from the robot's rim to the goal
 _NEAREST_GOAL = 0.5  # to drive before arriving, where the space allows
 _FURTHEST_GOAL = 4.0
 _TOUCHING = -0.01  # the clearance under which the robot may be touching something
-_GOAL_DRAWS = 8
+_GOAL_DRAWS = 8  # for each room's worth of free space
+_AREA_OF_A_ROOM = 15.0  # square metres
 
 # The expert's.
 _LOOKAHEAD = 0.25  # metres
@@ -81,7 +83,8 @@ class Navigate(Task):
     max_steps = 60
     substeps = 0  # as many as take _STEP_SECONDS, unless a subclass sets it
     training = {  # noqa: RUF012
-        "steps": 102_400,
+        "steps": 614_400,
+        "stop_at": 0.95,
         "gamma": 0.95,
         "teacher": 2.0,
         "network": "cnn",
@@ -131,6 +134,7 @@ class Navigate(Task):
         self._post = int(model.body(_PREFIX + "post").mocapid[0])
         self._reach = self.base.radius + _ARRIVAL
         area = self.space._area
+        self._draws = _GOAL_DRAWS * math.ceil(area / _AREA_OF_A_ROOM)
         if area < np.pi * self._reach**2:
             raise UserError(
                 f"a robot of radius {self.base.radius:.2f} m has only {area:.2f} square metres to drive on, "
@@ -140,7 +144,10 @@ class Navigate(Task):
     def reset(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, Journey]:
         start_key, goal_key, heading_key = jax.random.split(key, 3)
         start = self.space.sample(start_key)
-        goals = jax.vmap(self.space.sample)(jax.random.split(goal_key, _GOAL_DRAWS))
+        goals = jax.vmap(self.space.sample)(jax.random.split(goal_key, self._draws))
+        if self._draws > _GOAL_DRAWS:  # Most of a large home is too far, even as the crow flies.
+            is_far = jnp.linalg.norm(goals - start, axis=1) > _FURTHEST_GOAL
+            goals = goals[jnp.argsort(is_far, stable=True)[:_GOAL_DRAWS]]
         distances = jax.vmap(self.space.distance, (None, 0))(start, goals)
         ways = distances - self._reach
         chosen = jnp.abs(ways - jnp.clip(ways, _NEAREST_GOAL, _FURTHEST_GOAL)).argmin()

@@ -3,7 +3,7 @@
 import contextlib
 import io
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 from scipy import ndimage
-from scipy.spatial import ConvexHull
+from scipy.spatial import ConvexHull, KDTree
 
 import render
 from mjxsim.keyframes import home_keyframe, posed
@@ -36,6 +36,8 @@ _RAISED = 0.12  # metres over the floor, from which a surface gets its height wr
 _LEVEL = 0.012  # metres by which a level surface may vary within a hand's width
 _HAND = 0.1  # metres
 _LEAST_AREA = 0.08  # square metres
+_FEWEST_SPLATS = 8  # that lie around a surface's middle
+_AROUND = 0.6  # metres
 _MOST_LABELS = 60
 _COLLIDERS = "magenta"
 _FREE = "limegreen"
@@ -64,12 +66,16 @@ class Plan:
         self._scene = scene
         self._data = posed(scene.model, home_keyframe(scene.model))
         points = self._points()
-        self._low, self._high = np.percentile(points[:, :2], [0.1, 99.9], axis=0) + [[-_MARGIN], [_MARGIN]]
+        self._low = np.percentile(points[:, :2], 0.1, axis=0) - _MARGIN
+        self._high = np.percentile(points[:, :2], 99.9, axis=0) + _MARGIN
         self._top = float(np.percentile(points[:, 2], 2)) + cut
         self._metres = float((self._high - self._low).max()) / _PIXELS  # of a pixel
         self._picture, heights = self._from_above()
         self.floor = float(np.nanpercentile(heights, 25)) if np.isfinite(heights).any() else self._top - cut
         self.surfaces = self._surfaces(heights)
+        if scene.splats:  # One wide splat of a window's view looks level too.
+            scan = KDTree(points)
+            self.surfaces = [one for one in self.surfaces if scan.query(one[:3], [_FEWEST_SPLATS])[0] < _AROUND]
         self.space: FreeSpace | None = None
         with contextlib.suppress(UserError):
             self.space = FreeSpace(scene, radius, height)
@@ -86,7 +92,8 @@ class Plan:
         axes.grid(color="white", alpha=0.25, linewidth=0.5)
         legend = [*self._draw_free_space(axes), *self._draw_colliders(axes)]
         for (meaning, points), colour in zip((marks or {}).items(), _MARKS, strict=False):
-            axes.scatter(*points[:: len(points) // 20_000 + 1, :2].T, s=2, color=colour, linewidths=0)
+            x, y, _ = points[:: len(points) // 20_000 + 1].T
+            axes.scatter(x, y, s=2, color=colour, linewidths=0)
             legend.append(Patch(color=colour, label=meaning))
         outlined = [withStroke(linewidth=2.5, foreground="black")]
         for x, y, top, _ in self.surfaces[:_MOST_LABELS]:
@@ -122,7 +129,12 @@ class Plan:
         scene = self._scene._edited(lambda spec: spec.worldbody.add_camera(name=_CAMERA, pos=eye, fovy=fovy))
         model = scene.model
         model.vis.map.zfar = 2 * distance / model.stat.extent
-        options = {"width": int(width), "height": int(height), "outputs": ("rgb", "depth"), "near": distance}
+        options: dict[str, Any] = {
+            "width": int(width),
+            "height": int(height),
+            "outputs": ("rgb", "depth"),
+            "near": distance,
+        }
         renderer = render.Renderer(model, scene.splats, _CAMERA, lod=False, shadows=False, **options)
         frame = renderer(model, posed(model, home_keyframe(model)))
         depth = np.asarray(frame.depth, float)
@@ -160,7 +172,7 @@ class Plan:
         model = self._scene.model
         outlines = []
         for geom in fixed_colliders(model):
-            if model.geom_type[geom] in (Geom.mjGEOM_PLANE, Geom.mjGEOM_HFIELD):
+            if Geom(model.geom_type[geom]) in (Geom.mjGEOM_PLANE, Geom.mjGEOM_HFIELD):
                 continue
             points = corners(model, self._data, geom)
             if points[:, 2].min() < self._top and points[:, 2].max() > self.floor + _LEVEL:

@@ -141,6 +141,7 @@ LIGHT = Struct(
     cos_cutoff=FLOAT,
     exponent=FLOAT,
     share=VEC,
+    shelter=FLOAT.array(types.SHELTER_PLANES, 4),
 )
 SITE = Struct("Site", rotation=MAT, position=VEC, visible=FLOAT, color=FLOAT.array(3, 4))
 SKY = Struct(

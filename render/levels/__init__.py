@@ -5,6 +5,7 @@ merge.py    makes that tree, by merging the splats of each cell of an octree
 cameras.py  chooses cameras, inside a room or all round an object
 truth.py    draws each camera's true pictures
 fit.py      moves the merged splats to match those, drops the idle ones, and keeps finer ones where an error stays
+mend.py     uses that fit on what is left of a pruned scan
 """
 
 from pathlib import Path

@@ -59,7 +59,7 @@ def fit_levels(splats: Splats, progress: Callable[[float], None]) -> Clusters:
             progress((earlier + done / count) / (1 + 2 * _EPOCHS))
             yield item
 
-    def descend(descent: _Descent) -> None:
+    def descend(descent: Descent) -> None:
         for _ in range(_EPOCHS):
             descent.forget_errors()
             batches = np.array_split(rng.permutation(len(examples)), len(examples) // _BATCH + 1)
@@ -76,11 +76,11 @@ def fit_levels(splats: Splats, progress: Callable[[float], None]) -> Clusters:
         examples = list(itertools.chain.from_iterable(counted(drawn, len(viewpoints))))
         del originals, whole  # Each of these, and each descent, is as large as the scan.
 
-        descent = _Descent(merging.result(), splats.antialiased)
+        descent = Descent(merging.result(), splats.antialiased)
         descend(descent)
         tree, history = descent.results()
         del descent
-        descent = _Descent(_revised(tree, History._make(history)), splats.antialiased, history)
+        descent = Descent(_revised(tree, History._make(history)), splats.antialiased, history)
         descend(descent)
     return descent.clusters()
 
@@ -98,7 +98,7 @@ def _view_count(splats: int) -> int:
     return int(min(max(splats / _SPLATS_PER_VIEW, 0.6 * splats**0.5), _MOST_VIEWS))
 
 
-class _Descent:
+class Descent:
     """Tree, packed as the renderer would have it, whose merged splats move at each step."""
 
     def __init__(self, tree: Tree, antialiased: bool, history: np.ndarray | None = None) -> None:
@@ -120,6 +120,10 @@ class _Descent:
                 self._scan.descend(self._history, _RATES, example.shot, rows, part, parts)
 
         list(pool.map(descend, range(parts)))
+
+    def cap_opacities(self, most: float) -> None:
+        opacities = self._scan.cloud.geometry[:, OPACITY]
+        np.minimum(opacities, most, out=opacities)
 
     def forget_errors(self) -> None:
         """Forget the errors, so that a splat is judged by its last epoch, and not by how it started."""

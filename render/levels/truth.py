@@ -29,14 +29,16 @@ class Example(NamedTuple):
     truth: np.ndarray  # (5, H, W), with no inverse depth at an outline
 
 
-def draw_examples(originals: Scan, viewpoint: Viewpoint) -> list[Example]:
-    """Draw one camera's true picture at several sizes, each of which calls for other levels."""
+def draw_examples(originals: Scan, viewpoint: Viewpoint, sides: tuple[int, ...] = _SIDES) -> list[Example]:
+    """Draw one camera's true picture at several sizes, the largest first, each of which calls for other levels."""
     picture = originals.draw(viewpoint.shot(_DRAWN_SIDE, _QUALITY))
     np.minimum(picture[COLOR], 1, out=picture[COLOR])
     examples = []
-    for side in _SIDES:
-        picture = _halve(picture)
-        examples.append(Example(viewpoint.shot(side, protocol.quality(lod=True, side=side)), picture))
+    for side in sides:
+        while picture.shape[1] > side:
+            picture = _halve(picture)
+        quality = _QUALITY if side == _DRAWN_SIDE else protocol.quality(lod=True, side=side)
+        examples.append(Example(viewpoint.shot(side, quality), picture))
     return examples
 
 

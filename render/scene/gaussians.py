@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from render.maths import rotations
 from render.splats import Splats
 
 # A symmetric 3x3 matrix is stored as its upper triangle: xx xy xz yy yz zz. Entry k is at ROWS[k], COLUMNS[k].
 ROWS, COLUMNS = np.triu_indices(3)
+_FLATTEST = 3e-3  # a splat's least side over its greatest, beyond which a covariance in float32 loses it
 
 
 class Gaussians(NamedTuple):
@@ -38,6 +40,19 @@ def to_gaussians(splats: Splats) -> Gaussians:
         opacity=contiguous(splats.opacities),
         sh=contiguous(splats.sh.reshape(len(splats), -1).T),
     )
+
+
+def to_splats(gaussians: Gaussians, antialiased: bool) -> Splats:
+    """Undo `to_gaussians`."""
+    covariances = np.empty((len(gaussians.opacity), 3, 3))
+    covariances[:, ROWS, COLUMNS] = covariances[:, COLUMNS, ROWS] = gaussians.covariance.T
+    variances, axes = np.linalg.eigh(covariances)
+    axes *= np.linalg.det(axes)[:, None, None]  # A reflection becomes a rotation.
+    scales = np.sqrt(np.maximum(variances, _FLATTEST**2 * variances[:, 2:]))
+    arrays = (gaussians.mean.T, Rotation.from_matrix(axes).as_quat(scalar_first=True), scales, gaussians.opacity)
+    sh = gaussians.sh.T.reshape(len(scales), -1, 3)
+    means, quats, scales, opacities, sh = (np.ascontiguousarray(array, np.float32) for array in (*arrays, sh))
+    return Splats(means, quats, scales, opacities, sh, antialiased)
 
 
 def concatenate(parts: Sequence[Gaussians]) -> Gaussians:

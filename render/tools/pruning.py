@@ -1,16 +1,19 @@
-"""Choosing splats to keep. Each function gives a mask."""
+"""Choosing splats to keep."""
 
+import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from render.frame import Frame
+from render.levels.mend import mended
 from render.maths import constants, harmonics
 from render.maths.rotations import dot
 from render.splats import Splats
+from render.tools.main_part import in_main_part
 from render.tools.survey import SIZE, Pose, Survey
 
 _NEIGHBOURS = 8
@@ -18,6 +21,7 @@ _LONELY = 8.0  # times the usual distance to those neighbours
 _ROUNDS = 12
 _VIEWS = 12  # in each round, for each part of a scan
 _VIEW_SETS = 3  # which the rounds take in turn
+_FITTED_VIEWS = 400  # for each part of a scan
 _NEAREST = 0.3  # of a view's usual depth
 _SHAKE = 0.1  # radians, and shares of the distance to the scan's middle
 
@@ -27,18 +31,35 @@ def in_box(splats: Splats, corners: Sequence[float]) -> np.ndarray:
     return ((splats.means >= low) & (splats.means <= high)).all(1)
 
 
-def attached(splats: Splats) -> np.ndarray:
-    """Select all but floaters: splats far from their neighbours, both for this scan and for their own size."""
+def attached(splats: Splats, is_room: bool = False) -> np.ndarray:
+    """Select all but floaters: splats far from their neighbours, both for this scan and for their own size.
+
+    The view from a room's windows is as sparse as that, and is kept.
+    """
     if len(splats) <= _NEIGHBOURS:
         return np.ones(len(splats), bool)
     tree = KDTree(splats.means, balanced_tree=False)
     reach = tree.query(splats.means, [_NEIGHBOURS + 1])[0][:, 0]
-    return reach <= np.maximum(_LONELY * np.median(reach), 4 * splats.scales.max(1))
+    is_attached = reach <= np.maximum(_LONELY * np.median(reach), 4 * splats.scales.max(1))
+    return is_attached | ~in_main_part(splats.means) if is_room else is_attached
 
 
-def views_to_keep(survey: Survey, cameras: list[Pose]) -> list[Pose]:
+def within_budget(
+    splats: Splats, budget: int, survey: Survey, cameras: list[Pose], progress: Callable[[float], None]
+) -> Splats:
+    """Keep the splats that matter most, and fit them to stand for the rest too, where the `cpu` kernel was built."""
+    if budget >= len(splats):
+        return splats
+    views = views_to_keep(survey, cameras, _VIEW_SETS * _VIEWS * survey.parts)
+    kept = splats[most_important(splats, budget, survey, views)]
+    views = views_to_keep(survey, cameras, _FITTED_VIEWS * survey.parts)
+    with contextlib.suppress(OSError):
+        return mended(kept, splats, list(map(survey.viewpoint, views)), progress)
+    return kept
+
+
+def views_to_keep(survey: Survey, cameras: list[Pose], count: int) -> list[Pose]:
     """Choose the views by which splats are kept: the survey's, or else the user's own cameras and others near them."""
-    count = _VIEW_SETS * _VIEWS * survey.parts
     if not cameras:
         return survey.poses(count, seed=1)
     rng = np.random.default_rng(1)
@@ -56,8 +77,6 @@ def most_important(splats: Splats, budget: int, survey: Survey, poses: list[Pose
 
     Ranking splats once, by how much each paints, loses whole regions of small ones and does no better than chance.
     """
-    if budget >= len(splats):
-        return np.ones(len(splats), bool)
     rng = np.random.default_rng(0)
     keep = np.zeros(len(splats), bool)
     whole_frames = list(survey.pictures(splats, poses))

@@ -8,6 +8,7 @@ import numpy as np
 
 from render.common.errors import UserError
 from render.frame import Frame
+from render.levels.cameras import Viewpoint
 from render.renderer import Renderer
 from render.splats import Splats
 from render.tools.interior import find_interior, spread_out
@@ -55,9 +56,9 @@ class Survey:
         self._interior = find_interior(main_part, self.up.direction)
         self.inside = self._interior.is_room
         self.parts = int(np.clip(np.ceil(self._interior.rooms), 1, _MOST_PARTS)) if self.inside else 1
-        near = min(self.radius, 10 * self._interior.voxel) if self.inside else self.radius
+        self._reach = min(self.radius, 10 * self._interior.voxel) if self.inside else self.radius
         self._model = mujoco.MjModel.from_xml_string(
-            f'<mujoco><statistic extent="{near}"/><worldbody><camera/></worldbody></mujoco>'
+            f'<mujoco><statistic extent="{self._reach}"/><worldbody><camera/></worldbody></mujoco>'
         )
 
     def poses(self, count: int, seed: int) -> list[Pose]:
@@ -78,6 +79,11 @@ class Survey:
             return Pose(self.centre + 2 * self.radius * axes[:, 2], axes)
         standpoints = self._interior.standpoints
         return Pose(standpoints[np.linalg.norm(standpoints - self.centre, axis=1).argmin()], axes)
+
+    def viewpoint(self, pose: Pose) -> Viewpoint:
+        """Give the same camera as a fit takes it."""
+        near = self._model.vis.map.znear * self._reach
+        return Viewpoint((pose.axes * [1, -1, -1]).T, pose.position, pose.focal / SIZE, near)
 
     def pictures(self, splats: Splats, poses: list[Pose]) -> Iterator[Frame]:
         outputs = ("rgb", "depth")

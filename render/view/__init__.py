@@ -5,6 +5,7 @@ markers.py   adds sites and tendons to those as further geoms
 camera.py    parts.py    lights.py    shadows.py    sites.py    sky.py
              each make one field of the View, most with a table of what MJX does not hold
 levels.py    limits each part's level of detail by its lighting and texture
+shelter.py   finds where a scanned table stops shadows
 types.py     declares the View
 """
 
@@ -25,6 +26,7 @@ from render.view.lights import LightTable, place_lights
 from render.view.markers import with_markers
 from render.view.parts import place_parts
 from render.view.shadows import caster_boxes, casting_sides, shadow_cameras
+from render.view.shelter import with_shelter
 from render.view.sites import Site, place_sites
 from render.view.sky import SkyTable, place_sky
 from render.view.types import Camera, View
@@ -40,6 +42,7 @@ class Tables(NamedTuple):
     lights: LightTable
     sky: SkyTable
     terrain: np.ndarray  # (P,): parts too large to share a shadow map with the rest
+    table: np.ndarray  # (4, 3) or (0, 3): the corners of a scanned table's top
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +77,7 @@ def build_view(layout: Layout, tables: Tables, inputs: Inputs, look: Look) -> Vi
     view = View(
         camera=camera,
         parts=parts,
-        lights=lights,
+        lights=with_shelter(lights, tables.table),
         shadows=fit_shadows(casters.casts & ~tables.terrain, layout.shadow_maps),
         wide_shadows=fit_shadows(casters.casts, layout.wide_shadow_maps),
         sites=place_sites(layout.sites, inputs, look),

@@ -9,7 +9,7 @@ import numpy as np
 
 from render.maths.rotations import apply, normalize
 from render.view.inputs import Inputs
-from render.view.types import Camera, Lights
+from render.view.types import SHELTER_PLANES, Camera, Lights
 
 Mode = mujoco.mjtCamLight
 _SPOT = int(mujoco.mjtLightType.mjLIGHT_SPOT)
@@ -82,6 +82,7 @@ def place_lights(table: LightTable, inputs: Inputs, camera: Camera, shadows_on_s
         cos_cutoff=_with_headlight(cos_cutoff, _NO_CUTOFF),
         exponent=_with_headlight(jnp.where(is_spot, fields["exponent"], 0), 0),
         share=_shares(ambient + diffuse) if shadows_on_splats else jnp.zeros_like(ambient),
+        shelter=jnp.zeros((len(ambient), SHELTER_PLANES, 4)),
     )
 
 

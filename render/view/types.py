@@ -13,6 +13,7 @@ EXPLICIT = 1
 CUBE = 2
 
 OPAQUE = 0.995  # the alpha from which MuJoCo draws a geom as opaque
+SHELTER_PLANES = 5
 
 
 class Camera(NamedTuple):
@@ -57,6 +58,7 @@ class Lights(NamedTuple):
     cos_cutoff: jax.Array
     exponent: jax.Array
     share: jax.Array  # (3,): how much of a splat's colour this light's shadow takes away
+    shelter: jax.Array  # (SHELTER_PLANES, 4): splats take no shadow where all of `shelter @ (x, y, z, 1)` are above 0
 
 
 class Sites(NamedTuple):

@@ -137,6 +137,26 @@ class TestWithMeshes:
         np.testing.assert_allclose(frame.color[bright][:, 1], 0.8, atol=0.02)
 
 
+@pytest.mark.parametrize("light", ['type="directional" pos="0 0 3" dir="0 0 -1"', 'pos="0 0 30" dir="0 0 -1"'])
+def test_a_shadow_stops_at_a_scanned_table_and_goes_on_past_its_edge(backend, light):
+    """A plank reaches from over the table, whose top ends at x = 0.4, out to x = 0.9."""
+    body = f"""<light {light}/><camera name="eye" pos="0 -3 1.1" xyaxes="1 0 0 0 0.25 1" fovy="40"/>
+        <geom type="box" size="0.4 0.4 0.02" pos="0 0 0.68" group="3"/>
+        <body pos="0.3 0 1"><freejoint/><geom type="box" size="0.6 0.15 0.01"/></body>"""
+    model, data = world(body)
+    scan = render.concatenate([splat_floor(spacing=0.05), splat_floor(0.4, 0.02).transform((0, 0, 0.7))])
+    renderer = exact(model, {"world": scan}, backend, 96, 96)
+    green = np.asarray(renderer(model, data).color)[..., 1]
+
+    def seen_at(*point):
+        x, y, z = (point - data.cam_xpos[0]) @ data.cam_xmat[0].reshape(3, 3) * [1, -1, -1]
+        column, row, _ = np.round(np.array(renderer.intrinsics(model)) @ [x / z, y / z, 1]).astype(int)
+        return green[row, column]
+
+    assert seen_at(0, 0, 0.7) < 0.5 and seen_at(0.65, 0, 0) < 0.5
+    assert seen_at(0, 0, 0) == pytest.approx(0.8, abs=0.03) and seen_at(-0.65, 0, 0) == pytest.approx(0.8, abs=0.03)
+
+
 def test_discs_smaller_than_a_pixel_keep_the_depth_of_their_plane(backend):
     model, data = world('<camera name="eye" pos="0 -1 0.25" xyaxes="1 0 0 0 0.25 1" fovy="30"/>')
     renderer = exact(model, {"world": splat_floor(half=0.4, spacing=0.005)}, backend, 32, 32)

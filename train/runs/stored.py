@@ -68,10 +68,11 @@ class StoredRun:
         try:
             stored = json.loads(path.read_text(encoding="utf-8"))
             scenes = [stored, *stored.get("other_scenes", ())]
-            found = set()
+            found: set[str] = set()
             for number, env in enumerate(envs):
                 candidates = [scenes[number]] if len(envs) == len(scenes) else scenes
-                found.update(min((differences(scene, env) for scene in candidates), key=len))
+                fewest = min((differences(scene, env) for scene in candidates), key=len)
+                found.update(fewest)
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{path}: damaged ({error}); delete it to go on without this check") from None
         changed = sorted(found)

@@ -19,10 +19,10 @@ from scipy.spatial.transform import Rotation
 import render
 from mjxsim.scans.colliders import solids
 from mjxsim.scans.colliders.boxes import Box, cover, fit_faces, take
-from mjxsim.scans.colliders.floor import Floor, extent, find_floor
+from mjxsim.scans.colliders.floor import ON_THE_FLOOR, Floor, extent, find_floor, is_of_floor
 from mjxsim.scans.colliders.glass import find_glass
 from mjxsim.scans.colliders.result import SLAB, Colliders
-from mjxsim.scans.colliders.surface import DepthCamera, Lookup, see_object, see_surface
+from mjxsim.scans.colliders.surface import DepthCamera, Lookup, Surface, see_object, see_surface
 from mjxsim.scans.colliders.tops import Top, find_tops, without_ledges
 from mjxsim.scans.voxels import Grid
 from render.common.errors import UserError
@@ -33,18 +33,18 @@ _COARSEST_CELL = 0.15
 _USUAL_VOXELS = 9_000_000
 _MOST_VOXELS = 12_000_000
 _LEAST_BUDGET = 128  # boxes
-_BOXES_PER_SQUARE_METRE = 14  # of floor
+_BOXES_PER_SQUARE_METRE = 8  # of floor
 _STRAY_PERCENT = 0.2  # of the splats at each end of each axis, which do not bound the scan
 _NEARLY_ALL = 0.95  # of the splats
 _FEWEST_CELLS = 4  # along the scan
 _SMALLEST_ROOM = 1.0  # metres across
 _MARGIN = 0.3  # metres around those bounds
 _AROUND_A_REGION = 1.0  # metres, within which cameras look at it
-_ON_THE_FLOOR = 0.04  # metres, within which a point belongs to the floor
 _MOST_HEADINGS = 3
 _LEAST_PEAK = 0.02  # of the commonest heading's count, by which another must stand out
 _MOST_FITTED_POINTS = 2_500_000
 _LEAST_WORTH = 1.5
+_FUZZ = 0.015  # metres around a top, in which voxels are its own
 _MOST_SLABS = 256
 _NO_FLOOR_COST = 1e4  # of covering a patch with no floor, where one with floor gains 1
 
@@ -84,13 +84,14 @@ def make_colliders(
 
     # If a flat floor leans, so do the counters and walls. From here on, all is in the frame in which they do not.
     tilt = floor.plane.tilt if floor and floor.plane else Rotation.identity()
-    heights = floor.heights_of(wanted.points) if floor else np.full(len(wanted.points), np.inf)
-    things = wanted.subset(heights >= _ON_THE_FLOOR).turned(tilt.inv())
+    things = wanted.subset(~is_of_floor(floor, wanted)) if floor else wanted
+    heights = floor.heights_of(things.points) if floor else np.full(len(things.points), np.inf)
+    things = things.turned(tilt.inv())
     headings = _headings(things.normals)
     grids = [Grid.around(_corners(things.points, bounds, tilt), cell, heading).padded(2) for heading in headings]
     rays = solids.count_rays(surface.turned(tilt.inv()), grids[0])
     solid = solids.is_solid(grids[0], things.points, rays)
-    is_floater, floaters = solids.find_floaters(grids[0], solid, things.points, heights[heights >= _ON_THE_FLOOR])
+    is_floater, floaters = solids.find_floaters(grids[0], solid, things.points, heights)
     things = things.subset(~is_floater)
     del surface, wanted, heights  # They are most of the memory.
 
@@ -110,7 +111,7 @@ def make_colliders(
         if region is not None:
             centres = floor.grid.all_centres()
             centres[:, 2] = floor.under(centres)
-            in_region = _between(region + _ON_THE_FLOOR * np.array([[0, 0, -1], [0, 0, 0]]), centres)
+            in_region = _between(region + ON_THE_FLOOR * np.array([[0, 0, -1], [0, 0, 0]]), centres)
             must_be, has_floor = (mask & in_region.reshape(mask.shape) for mask in (must_be, has_floor))
         slabs = _slabs(floor, must_be, has_floor)
     area = has_floor.sum() * floor.grid.cell**2 if floor else 0
@@ -118,7 +119,9 @@ def make_colliders(
 
     tops = find_tops(things, grids[0], solid)[: budget // 2]
     boxes, prisms = _of_tops(tops, grids, worths)
-    lookup = Lookup(things.subset(slice(None, None, len(things.points) // _MOST_FITTED_POINTS + 1)))
+    things = things.subset(slice(None, None, len(things.points) // _MOST_FITTED_POINTS + 1))
+    panes = Surface(glass, normals=np.zeros_like(glass), eyes=glass)
+    lookup = Lookup(Surface(*(np.concatenate(both, dtype=np.float32) for both in zip(things, panes, strict=True))))
     for box in cover(grids, worths, budget - len(boxes) - len(prisms), _LEAST_WORTH):
         boxes.append(_grounded(without_ledges(fit_faces(box, lookup, cell), tops, cell), floor, tilt, cell))
     if not (has_floor.any() or boxes or prisms):
@@ -206,9 +209,7 @@ def _of_tops(tops: list[Top], grids: list[Grid], worths: list[np.ndarray]) -> tu
         else:
             prisms.append(top.corners)
         for grid, worth in zip(grids, worths, strict=True):
-            layers = np.array(
-                [[*corner, top.height + up] for corner in top.outline for up in (-_ON_THE_FLOOR / 2, _ON_THE_FLOOR / 2)]
-            )
+            layers = top.corners + np.repeat([[0, 0, _FUZZ], [0, 0, -_FUZZ]], len(top.outline), 0)
             take(grid, worth, layers, lambda points: top.holds(points, grid.cell / 2))  # noqa: B023
     return boxes, prisms
 
@@ -218,7 +219,7 @@ def _grounded(box: Box, floor: Floor | None, tilt: Rotation, cell: float) -> Box
     if floor is None:
         return box
     gaps = floor.heights_of(tilt.apply(box.corners[::2]))
-    if gaps.min() > _ON_THE_FLOOR + cell / 2:
+    if gaps.min() > ON_THE_FLOOR + cell / 2:
         return box
     return box._replace(low=box.low - [0, 0, max(gaps.max(), 0)])
 

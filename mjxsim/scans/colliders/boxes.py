@@ -154,4 +154,4 @@ def _face_shift(beyond: np.ndarray, facing: np.ndarray, cell: float) -> float:
     if (facing < -_FACING).mean() > 0.5:
         return cell  # This is the unseen back of a wall, which nothing must slip through.
     # Where the surface goes on into another box, the two overlap and leave no seam.
-    return min(float(np.percentile(beyond, 99.9)), cell / 2)
+    return min(float(np.percentile(beyond, 99)), cell / 2)

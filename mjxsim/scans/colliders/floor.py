@@ -11,6 +11,9 @@ from scipy.spatial.transform import Rotation
 from mjxsim.scans.colliders.surface import Surface
 from mjxsim.scans.voxels import Grid, flattened
 
+ON_THE_FLOOR = 0.04  # metres, within which a point belongs to the floor
+LOW = 0.14  # likewise, within which it may
+
 _UPWARD = 0.9  # the least z of a normal on the floor
 _PATCH = 0.1  # metres; the floor is measured in these squares
 _LEAST_AREA = 0.5  # square metres
@@ -21,11 +24,18 @@ _MOST_TILT = np.radians(5)
 _LEVELLING_ERROR = 0.01  # metres
 
 _RISE = 0.03  # metres from one patch to the next, that make a ramp and not a step
+_WIDEST_MOUND = 11  # patches; a real floor has no mound or dip that fills under half of such a square
 _FLAT = 0.015  # metres from its plane, within which nine tenths of a flat floor lie
 _BUMP = 0.035  # metres from it, of what a flat floor has hardly any of
 _LARGEST_BUMP = 0.25  # square metres
 
+_STEEP = 0.7  # the least slope of a view from above
+_AGREEING = 3  # times as many of their points show something raised as show the floor
+_UPRIGHT = 0.5  # the most z of a normal on the foot of something
+_FOOT = 0.25  # as many points, just over low ones, show that those are the foot of something
+
 _PERSON = (0.15, 1.3)  # metres over the floor, between which anything stops a person
+_WALL = 0.5  # metres, the least height of what encloses a part of a home
 _WIDEST_HOLE = 3  # patches to either side, that may go unseen in a floor
 _UNDER_THINGS = 10  # patches, for which the floor is taken to go on under what stands on it
 _OPEN_EDGE = 0.25  # of the edge of a part that lies outside, along which nothing stands
@@ -52,6 +62,7 @@ class Floor(NamedTuple):
     grid: Grid  # of one layer
     heights: np.ndarray  # (X, Y, 1), also where there is no floor
     is_seen: np.ndarray  # (X, Y, 1)
+    mounds: np.ndarray  # (X, Y, 1), by how much the scan's floor swells over those heights
     plane: Plane | None  # if it is flat
 
     def under(self, points: np.ndarray) -> np.ndarray:
@@ -87,14 +98,40 @@ def find_floor(surface: Surface, heading: float) -> Floor | None:
     columns = grid.columns
     of_plane = plane.under(columns.all_centres()).reshape(columns.shape)
     nearest = ndimage.distance_transform_edt(~is_seen, return_distances=False, return_indices=True)
-    unevenness = (sums / np.maximum(counts, 1) - of_plane)[tuple(nearest)]
-    unevenness = ndimage.gaussian_filter(ndimage.median_filter(unevenness, (3, 3, 1)), (0.8, 0.8, 0))
+    as_seen = (sums / np.maximum(counts, 1) - of_plane)[tuple(nearest)]
+    unevenness = ndimage.median_filter(as_seen, (_WIDEST_MOUND, _WIDEST_MOUND, 1))
+    unevenness = ndimage.gaussian_filter(unevenness, (0.8, 0.8, 0))
+    mounds = ndimage.maximum_filter(as_seen - unevenness, (3, 3, 1)).clip(0, LOW)
 
     deviations = np.abs(unevenness[is_seen])
     if np.percentile(deviations, 90) < _FLAT and (deviations > _BUMP).sum() * _PATCH**2 < _LARGEST_BUMP:
-        return Floor(columns, of_plane, is_seen, plane)
+        return Floor(columns, of_plane, is_seen, mounds, plane)
     # What is nearly in the plane is put in it, so that balls rest there.
-    return Floor(columns, of_plane + unevenness * np.minimum((unevenness / _LEVELLING_ERROR) ** 2, 1), is_seen, None)
+    return Floor(
+        columns, of_plane + unevenness * np.minimum((unevenness / _LEVELLING_ERROR) ** 2, 1), is_seen, mounds, None
+    )
+
+
+def is_of_floor(floor: Floor, surface: Surface) -> np.ndarray:
+    """Select the points that belong to the floor.
+
+    Seen at a slant, a floor's own splats stand some centimetres over it. So a low point is of something else only if
+    more stands over it, or views from above agree.
+    """
+    heights = floor.heights_of(surface.points)
+    columns = floor.grid.numbers(flattened(surface.points))
+
+    def count(among: np.ndarray) -> np.ndarray:
+        return np.bincount(columns[among], minlength=floor.heights.size + 1)
+
+    sights = surface.eyes - surface.points
+    from_above = sights[:, 2] > _STEEP * np.hypot(sights[:, 0], sights[:, 1])
+    is_on = heights < ON_THE_FLOOR + np.append(floor.mounds, 0)[columns]
+    is_low = ~is_on & (heights < LOW)
+    is_raised = count(from_above & is_low) > _AGREEING * count(from_above & is_on)
+    is_under_more = count((heights >= LOW) & (heights < 2 * LOW)) > _FOOT * count(is_low)
+    is_foot = is_under_more[columns] & (surface.normals[:, 2] < _UPRIGHT)
+    return is_on | (is_low & ~is_raised[columns] & ~is_foot)
 
 
 def extent(floor: Floor, solids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -110,7 +147,8 @@ def extent(floor: Floor, solids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     closed = ndimage.distance_transform_edt(ndimage.distance_transform_edt(~known) <= _WIDEST_HOLE) > _WIDEST_HOLE
     closed = closed[_WIDEST_HOLE + 1 : -_WIDEST_HOLE - 1, _WIDEST_HOLE + 1 : -_WIDEST_HOLE - 1]
 
-    is_inside = _inside(closed & ~is_blocked, is_blocked, floor.is_seen)
+    is_walled = floor.grid.tally(flattened(solids[(heights > _WALL) & (heights < _PERSON[1])])) > 0
+    is_inside = _inside(closed & ~is_blocked, is_walled, floor.is_seen)
     is_outside = floor.is_seen & ~is_blocked & ~is_inside
     # Under a railing, the floor ends where the outside begins.
     to_inside = ndimage.distance_transform_edt(~is_inside)
@@ -119,19 +157,18 @@ def extent(floor: Floor, solids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return is_inside | (floor.is_seen & may_be), may_be
 
 
-def _inside(is_walkable: np.ndarray, is_blocked: np.ndarray, is_seen: np.ndarray) -> np.ndarray:
+def _inside(is_walkable: np.ndarray, is_walled: np.ndarray, is_seen: np.ndarray) -> np.ndarray:
     """Keep the largest part that a person could walk, and those with things all round them.
 
     The others lie beyond a railing or a window, or are a reflection.
     """
     parts, count = ndimage.label(is_walkable)
-    sides = ndimage.generate_binary_structure(3, 1)
-    walled, open_ = (
-        np.bincount(parts[ndimage.binary_dilation(beside, sides)], minlength=count + 1)
-        for beside in (is_blocked, ~is_blocked & ~is_walkable)
+    is_edge = is_walkable & ndimage.binary_dilation(~is_walkable)
+    is_open = is_edge & (ndimage.distance_transform_edt(~is_walled) > _WIDEST_HOLE)
+    edge, open_edge, seen = (
+        np.bincount(parts[among], minlength=count + 1) for among in (is_edge, is_open, is_seen & is_walkable)
     )
-    seen = np.bincount(parts[is_seen & is_walkable], minlength=count + 1)
-    is_kept = (open_ <= _OPEN_EDGE * (walled + open_)) & (seen > 0)
+    is_kept = (open_edge <= _OPEN_EDGE * edge) & (seen > 0)
     is_kept[seen.argmax()] = True
     return is_kept[parts] & is_walkable
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from mjxsim.scans.colliders.floor import LOW
 from mjxsim.scans.colliders.result import Colliders
 from mjxsim.scans.colliders.surface import DepthCamera, camera_axes, points_of
 from mjxsim.scans.geoms import NEAR
@@ -14,7 +15,7 @@ _VIEWS = 150
 _HEIGHTS = (0.25, 1.0)  # metres over the floor, of a robot's camera
 _PITCHES = (-0.45, 0.0)  # radians
 _CLEARANCE = 0.15  # metres that a camera keeps from every box
-_PAST_THE_FLOOR = 1.0  # metres, beyond which a picture shows the view from a window
+_PAST_THE_FLOOR = 0.3  # metres, beyond which a picture shows the view from a window
 _HIGHEST = 2.0  # metres over the floor, of what is judged
 _PLAINLY_WRONG = 0.25  # metres
 
@@ -38,7 +39,10 @@ def judge(colliders: Colliders, camera: DepthCamera, region: np.ndarray | None) 
     # A thin rim of wrong pixels goes round every outline.
     patch = np.ones((1, 5, 5), bool)
     missing, phantom = (ndimage.binary_erosion(counts & (sign * errors > _PLAINLY_WRONG), patch) for sign in (1, -1))
-    return Verdict(share, seen[missing], touched[phantom])
+    unmet = seen[missing]
+    if colliders.floor:  # At a slant, its smallest bump is far along a ray.
+        unmet = unmet[colliders.floor.heights_of(unmet) > LOW]
+    return Verdict(share, unmet, touched[phantom])
 
 
 def _poses(colliders: Colliders, region: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

@@ -15,10 +15,11 @@ FOOTING = 0.06  # metres over the floor, to which whatever stands on it reaches 
 _TRACED_RAYS = 600_000
 _RAYS_AT_ONCE = 50_000
 _LEAST_STOPPED = 0.15  # of the rays that enter a voxel, for it to be solid
+_SURELY_STOPPED = 0.4  # likewise beside one that stops this many
 _LARGEST_FLOATER = 0.25  # square metres of surface
-_OPEN_COST = 1.0  # of covering a voxel of open space beside a solid one, which gains 1
-_WIDE_OPEN_COST = 12.0  # likewise further from any, so that no wall goes on across a doorway
-_BESIDE = 2  # voxels
+_OPEN_COST = 1.5  # of covering a voxel of open space beside a solid one, which gains 1
+_WIDE_OPEN_COST = 20.0  # likewise further from any, so that no wall goes on across a doorway
+_BESIDE = 1  # voxels
 _UNSEEN_COST = 0.002  # likewise of one that no camera sees into, so that boxes do not grow for nothing
 # Metres over the floor, and how much a voxel counts there. Few robots reach a ceiling.
 _HEIGHTS = (1.0, 2.2)
@@ -46,7 +47,10 @@ def count_rays(surface: Surface, grid: Grid) -> np.ndarray:
 
 def is_solid(grid: Grid, points: np.ndarray, rays: np.ndarray) -> np.ndarray:
     stopped = grid.tally(points)
-    return stopped > np.maximum(_LEAST_STOPPED * (stopped + rays), 1)
+    shares = np.where(stopped > 1, stopped / np.maximum(stopped + rays, 1), 0).astype(np.float32)
+    # A splat's soft edge leaves a fringe beside what is solid.
+    is_sure = shares > _SURELY_STOPPED
+    return is_sure | ((shares > _LEAST_STOPPED) & ~ndimage.binary_dilation(is_sure))
 
 
 def find_floaters(grid: Grid, solid: np.ndarray, points: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, int]:

@@ -18,6 +18,9 @@ _FLAT_SHARE = 0.6  # of the points that hang together with them
 _CONVEX = 0.85  # of its outline's hull, that the top or things on it fill
 _OBLONG = 0.93  # of the least rectangle, that the hull fills
 _MOST_CORNERS = 24
+_SKIN = 65  # the percentile of their heights at which it lies, since what is under it shows through a little
+_THICKEST = 0.1  # metres
+_FEWEST_POINTS = 20  # that show an underside
 _LEDGE = 0.03  # metres over a top, up to which a box is only a rough part of it
 _SUNK = 0.002  # metres under the top, to which such a box is cut
 
@@ -27,6 +30,7 @@ class Top(NamedTuple):
 
     outline: np.ndarray  # (N, 2), its hull's corners in order
     height: float
+    thickness: float
     is_convex: bool
 
     def holds(self, points: np.ndarray, margin: float) -> np.ndarray:
@@ -40,7 +44,7 @@ class Top(NamedTuple):
         for x, y in self.outline - np.roll(self.outline, 1, 0):
             rotation = Rotation.from_euler("z", np.arctan2(y, x))
             local = self.outline @ rotation.as_matrix()[:2, :2]
-            low, high = np.append(local.min(0), self.height - THINNEST), np.append(local.max(0), self.height)
+            low, high = np.append(local.min(0), self.height - self.thickness), np.append(local.max(0), self.height)
             boxes.append(Box(rotation, low, high))
         least = min(boxes, key=lambda box: np.prod(box.high - box.low))
         return least if ConvexHull(self.outline).volume > _OBLONG * np.prod((least.high - least.low)[:2]) else None
@@ -48,12 +52,13 @@ class Top(NamedTuple):
     @property
     def corners(self) -> np.ndarray:
         """(2N, 3) of its collider, a prism."""
-        return np.array([[*corner, self.height - depth] for depth in (0, THINNEST) for corner in self.outline])
+        return np.array([[*corner, self.height - depth] for depth in (0, self.thickness) for corner in self.outline])
 
 
 def find_tops(things: Surface, grid: Grid, solid: np.ndarray) -> list[Top]:
     """Find the tops among the points that are not of the floor, the largest first."""
     level = things.points[things.normals[:, 2] > _UPWARD]
+    undersides = things.points[things.normals[:, 2] < -_UPWARD]
     is_level = solid & (grid.tally(level) > grid.tally(things.points) / 2)
     pieces, count = ndimage.label(is_level, np.ones((3, 3, 3)))
     sizes = np.bincount(pieces[is_level], minlength=count + 1)
@@ -61,8 +66,15 @@ def find_tops(things: Surface, grid: Grid, solid: np.ndarray) -> list[Top]:
     tops = []
     for piece in np.argsort(-sizes)[: np.count_nonzero(sizes * grid.cell**2 >= _LEAST_AREA)]:
         if top := _top_of(level[piece_of == piece], grid, solid):
-            tops.append(top)
+            tops.append(top._replace(thickness=_thickness(top, undersides)))
     return tops
+
+
+def _thickness(top: Top, undersides: np.ndarray) -> float:
+    depths = top.height - undersides[:, 2]
+    is_near = (depths > 0) & (depths < _THICKEST)
+    depths = depths[is_near][top.holds(undersides[is_near], 0)]
+    return max(float(np.median(depths)), THINNEST) if len(depths) >= _FEWEST_POINTS else THINNEST
 
 
 def _top_of(points: np.ndarray, grid: Grid, solid: np.ndarray) -> Top | None:
@@ -83,7 +95,7 @@ def _top_of(points: np.ndarray, grid: Grid, solid: np.ndarray) -> Top | None:
         outline = _simplified(sample[(reaches <= np.percentile(reaches, 99.95, axis=0)).all(1)])
     except QhullError:  # They lie along a line.
         return None
-    top = Top(outline, float(np.median(points[:, 2])), is_convex=True)
+    top = Top(outline, float(np.percentile(points[:, 2], _SKIN)), THINNEST, is_convex=True)
 
     layer = int((height - grid.low[2]) / grid.cell)
     is_filled = is_top | solid[..., max(layer - 1, 0) : layer + 6].any(2, keepdims=True)

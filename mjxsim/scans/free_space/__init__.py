@@ -26,7 +26,7 @@ class FreeSpace:
 
     It is the largest such area that hangs together, so there is a way between any two of its points. A step of over
     3 cm is an obstacle, and so is the edge of the floor, or of the scan where the floor is hidden. It is found on a
-    grid of 2 cm, or a coarser one past 160 square metres, and errs by up to two cells on the safe side.
+    grid of 2 cm, or a coarser one past 400 square metres, and errs by up to two cells on the safe side.
 
     Make one in `Task.prepare`. Its methods are for one point, and work under `jit` and `vmap`.
 

@@ -17,7 +17,7 @@ from render.scene.parts import drawn_geoms
 NO_FLOOR = "the scene has no floor that collides; make colliders for its scan with `mjxsim collide`"
 
 _FINEST_CELL = 0.02  # metres
-_MOST_CELLS = 400_000
+_MOST_CELLS = 1_000_000
 _LEVEL = 0.7  # the least z of the normal of a plane that can be stood on
 _NEAR_THE_FLOOR = 0.1  # metres above or below it, within which a splat shows the floor
 _WIDEST_HOLE = 0.6  # metres across, in a scanned floor, that still count as floor

@@ -21,7 +21,7 @@ from render.scene.meshes import build_meshes
 from render.scene.parts import build_parts
 from render.scene.textures import build_textures
 from render.splats import Splats
-from render.view.types import CUBE, Camera, Lights, Parts, Sites, Sky, View
+from render.view.types import CUBE, SHELTER_PLANES, Camera, Lights, Parts, Sites, Sky, View
 
 ANSWER = Path(__file__).with_suffix(".png")  # the two worlds, one above the other, as `xla` draws them
 SETTINGS = Settings(
@@ -107,6 +107,7 @@ def _view(camera_x: float) -> View:
         cos_cutoff=0,
         exponent=1,
         share=[0.6] * 3,
+        shelter=[[0, 1, 0, -0.2]] * SHELTER_PLANES,
     )
     site = _record(Sites, rotation=np.eye(3), position=[0, 0, 0], visible=1, color=np.eye(3, 4))
     sky = _record(Sky, texture=-1, radius=7, up=[0, 0, 1], elevation=0, haze_depth=0, haze_peak=0, haze_color=[0, 0, 0])

@@ -12,6 +12,7 @@ from render.backends.xla.splats.blend import Blended
 from render.backends.xla.tiles import Grid
 from render.frame import to_bytes
 from render.maths import constants
+from render.maths.rotations import apply, dot
 from render.view.types import Layer, View
 
 
@@ -40,9 +41,11 @@ def composite(
 
     point = rays(view.camera, grid) * _depth(splat_w)[..., None]
     light = jnp.ones_like(point)
-    for shadow, share in zip(shadows, view.lights.share, strict=False):
+    in_world = apply(view.camera.rotation.T[None, None], point) + view.camera.position[None, None]
+    for shadow, share, shelter in zip(shadows, view.lights.share, view.lights.shelter, strict=False):
+        is_sheltered = (dot(in_world[:, :, None], shelter[None, None, :, :3]) + shelter[None, None, :, 3] > 0).all(2)
         reaching = lit(shadow, view.camera, point, jnp.zeros_like(point), antialiased)
-        darkness = jnp.where(has_splats, 1 - reaching, 0)
+        darkness = jnp.where(has_splats & ~is_sheltered, 1 - reaching, 0)
         light -= darkness[..., None] * share[None, None]
     color = jnp.stack(blended.color, -1) * light
     color += background.sky * blended.transmittance[..., None] + background.triangles * blended.to_triangle[..., None]

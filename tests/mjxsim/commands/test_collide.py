@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 import mjxsim
 import render
 from mjxsim.keyframes import posed
-from mjxsim.scans.colliders import geom_attributes, make_colliders
+from mjxsim.scans.colliders import make_colliders
 from mjxsim.scenes.room import room
 from mjxsim.scenes.surfaces import Builder
 from render.common.errors import UserError
@@ -115,10 +115,10 @@ def test_the_kitchens_colliders_are_where_its_pictures_show_it(tmp_path, data_di
 @pytest.mark.slow
 def test_a_region_and_a_budget_are_kept_to():
     region = np.array([[-0.4, -0.6, 0.6], [1.1, 0.6, 1.0]])
-    geoms = geom_attributes(make_colliders(room(), 0.03, 3, region), "table")
-    assert len(geoms) == 3 and all(geom["type"] == mujoco.mjtGeom.mjGEOM_BOX for geom in geoms)
-    np.testing.assert_allclose(sorted(geoms[0]["size"][:2]), [0.45, 0.6], atol=0.02)
-    assert geoms[0]["pos"][2] + geoms[0]["size"][2] == pytest.approx(0.75, abs=0.002)
+    geoms = make_colliders(room(), 0.03, 3, region).spec().geoms
+    assert len(geoms) == 3 and all(geom.type == mujoco.mjtGeom.mjGEOM_BOX for geom in geoms)
+    np.testing.assert_allclose(sorted(geoms[0].size[:2]), [0.45, 0.6], atol=0.02)
+    assert geoms[0].pos[2] + geoms[0].size[2] == pytest.approx(0.75, abs=0.002)
 
 
 @pytest.mark.slow
@@ -166,7 +166,7 @@ def test_refusals_write_nothing(tmp_path, scan, flags, message):
     assert {path.name for path in tmp_path.iterdir()} == {"scan.ply", "scene.xml"}
 
 
-@pytest.mark.parametrize("taken", ["out.xml", "out.png"])
+@pytest.mark.parametrize("taken", ["out.xml", "out.png", "out.plan.png"])
 def test_no_file_is_written_over(tmp_path, taken):
     (tmp_path / taken).write_text("mine")
     with pytest.raises(UserError, match="never overwritten"):

@@ -64,7 +64,7 @@ def part(**changes):
 
 def light(**changes):
     beam = dict(position=[0, 0, 0], direction=[0, 0, 1], directional=1, cos_cutoff=0, exponent=0, attenuation=[1, 0, 0])
-    colours = dict(ambient=[0] * 3, diffuse=[0] * 3, specular=[0] * 3, share=[0] * 3)
+    colours = dict(ambient=[0] * 3, diffuse=[0] * 3, specular=[0] * 3, share=[0] * 3, shelter=np.zeros((5, 4)))
     return record(Lights, **beam | colours | changes)
 
 

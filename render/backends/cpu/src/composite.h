@@ -7,6 +7,14 @@
 
 namespace mjxsim {
 
+// Whether a scanned table keeps the light off these points, which are in the camera's frame.
+INLINE I is_sheltered(const Light& light, const Camera& camera, const Vecs& point) {
+  const Vecs p = Affine{camera.rotation.transposed(), camera.position}(point);
+  I within = all(-1);
+  for (const auto& plane : light.shelter) within &= dot(Vec{plane[0], plane[1], plane[2]}, p) + plane[3] > 0;
+  return within;
+}
+
 // How much of their colour the splats keep, for a surface at inverse depth `w`.
 INLINE Vecs light_on_splats(F w, const View& view, const std::vector<Shadow>& shadows, F x, F y) {
   Vecs light = all(Vec{1, 1, 1});
@@ -15,7 +23,8 @@ INLINE Vecs light_on_splats(F w, const View& view, const std::vector<Shadow>& sh
     const Vec& share = view.lights[l].share;
     if (share.x + share.y + share.z <= 0) continue;
     const Vecs point = ray(*view.camera, x, y) * (1 / w);
-    light = light - share * keep(solid, 1 - shadows[l].lit(point, Vecs{}));
+    const F darkness = keep(solid, 1 - shadows[l].lit(point, Vecs{}));
+    if (any(darkness > 0)) light = light - share * keep(~is_sheltered(view.lights[l], *view.camera, point), darkness);
   }
   return light;
 }

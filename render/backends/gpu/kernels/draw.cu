@@ -58,7 +58,9 @@ extern "C" __global__ void __launch_bounds__(kTileThreads, kTileBlocks) draw_til
     for (int l = 0; l < call.shadows.rows && surface_w > 0; ++l) {
       const Vec& share = call.lights.of(world)[l].share;
       if (!(share.x + share.y + share.z > 0)) continue;
-      const float reaching = lit(call, world, l, camera.ray(x, y) * (1 / surface_w), {0, 0, 0});
+      const Vec point = camera.ray(x, y) * (1 / surface_w);
+      if (is_sheltered(call.lights.of(world)[l], point + camera.position)) continue;
+      const float reaching = lit(call, world, l, point, {0, 0, 0});
       load_again();
       light = light - share * (1 - reaching);
     }

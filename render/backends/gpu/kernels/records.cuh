@@ -77,8 +77,9 @@ struct Light {
   float cos_cutoff;
   float exponent;
   Vec share;
+  float shelter[5][4];
 };
-static_assert(sizeof(Light) == 4 * 24);
+static_assert(sizeof(Light) == 4 * 44);
 
 struct Site {
   Mat rotation;

@@ -56,6 +56,14 @@ DEVICE float lit_by(const Camera& light, const float* map, const Settings& setti
   return sum / taps;
 }
 
+// Whether a scanned table keeps the light off a point in the world.
+DEVICE bool is_sheltered(const Light& light, Vec p) {
+#pragma unroll 1
+  for (const auto& plane : light.shelter)
+    if (!(dot(Vec{plane[0], plane[1], plane[2]}, p) + plane[3] > 0)) return false;
+  return true;
+}
+
 DEVICE float lit(const Call& call, int world, int light, Vec point, Vec normal) {
   float share = -1;
 #pragma unroll 1
