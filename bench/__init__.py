@@ -10,6 +10,7 @@ named after the module. A *suite* is a named list of jobs.
     workload.py  enlarge.py        the scenes and motions that are measured
     menagerie.py                   other people's robots
     measure.py  memory.py          time, image error and memory
+    waits/                         the commands and calls that a user waits for
     references/  ppo/  rl/         the peers' side of each comparison
     report/                        the JSON, and from it the tables, a comparison of two runs, and the HTML page
 

@@ -103,6 +103,7 @@ def suites(splat_files: list[str], on_card: bool = True, robots: Sequence[Option
         "tenfold": _grid("tenfold", _values("grow", *_TENFOLD_LOADS)),
         "rooms": [Job("rooms", cores=1)],
         "scans": _grid("scans", _values("cost", *_SCAN_COSTS), cores=1),
+        "waits": _grid("waits", _values("group", "training", "scans", "python")),
         "cores": _grid("cores", [*_values("stage", "render", "physics"), {"stage": "physics", "physics": "mujoco"}]),
         "engines": _grid("engines", _values("physics", "mjx", "mujoco", "mjx-stock"), cores=1),
         "robots": [*_grid("robot_pictures", robots), *_grid("robots", robots, cores=1)],

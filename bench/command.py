@@ -22,7 +22,7 @@ from render.common.files import check_replaceable, same_file, write_atomically, 
 from render.common.flags import PositiveFloat
 
 _SUITES = tuple(catalogue.suites([]))
-_NOT_IN_FULL = ("gpu", "rl", "footprint", "robots")
+_NOT_IN_FULL = ("gpu", "rl", "footprint", "robots", "waits")
 
 
 def bench(

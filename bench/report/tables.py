@@ -175,6 +175,16 @@ SECTIONS = {
             "ratio": "ratio",
         },
     ),
+    "waits": Section(
+        "Waits, in seconds, with an empty cache and again",
+        {
+            "first": "cold_s",
+            "again": "warm_s",
+            "then steps/s": "steps_per_second",
+            "most of the first": "cold_parts",
+            "most of the second": "warm_parts",
+        },
+    ),
     "cores": Section("All cores against one", {"ratio": "speedup"}),
     "engines": Section(
         "Physics beside C MuJoCo, microseconds per world and substep",

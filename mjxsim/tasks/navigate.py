@@ -83,7 +83,7 @@ class Navigate(Task):
     max_steps = 60
     substeps = 0  # as many as take _STEP_SECONDS, unless a subclass sets it
     training = {  # noqa: RUF012
-        "steps": 614_400,
+        "steps": 307_200,
         "stop_at": 0.95,
         "gamma": 0.95,
         "teacher": 2.0,

@@ -1,5 +1,6 @@
 """Progress of long waits: a bar on a terminal, and an occasional line anywhere else."""
 
+import collections
 import contextlib
 import sys
 import threading
@@ -22,7 +23,7 @@ class Wait:
     """Work that is going on."""
 
     def __init__(self, what: str) -> None:
-        self._what = what
+        self.what = what
         self._began = time.monotonic()
         self._note = ""
         self.share: float | None = None
@@ -41,10 +42,11 @@ class Wait:
         return time.monotonic() - self._began
 
     def __str__(self) -> str:
-        return f"{self._what}{self._note}, {self.seconds:.0f} s so far"
+        return f"{self.what}{self._note}, {self.seconds:.0f} s so far"
 
 
 _waits: list[Wait] = []  # the innermost last
+spent: dict[str, float] = collections.defaultdict(float)  # seconds in each kind of wait, less those within it
 
 
 @contextlib.contextmanager
@@ -65,6 +67,9 @@ def waiting(what: str, aside: bool = False) -> Iterator[Wait]:
         yield wait
     finally:
         _waits.remove(wait)
+        spent[what] += wait.seconds
+        for outer in _waits[-1:]:
+            spent[outer.what] -= wait.seconds
         ended.set()
         if display.is_alive():
             display.join()

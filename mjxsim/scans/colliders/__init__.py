@@ -23,7 +23,7 @@ from mjxsim.scans.colliders.floor import ON_THE_FLOOR, Floor, extent, find_floor
 from mjxsim.scans.colliders.glass import find_glass
 from mjxsim.scans.colliders.result import SLAB, Colliders
 from mjxsim.scans.colliders.surface import DepthCamera, Lookup, Surface, see_object, see_surface
-from mjxsim.scans.colliders.tops import Top, find_tops, without_ledges
+from mjxsim.scans.colliders.tops import Top, find_tops, is_part_of_a_top, without_ledges
 from mjxsim.scans.voxels import Grid
 from render.common.errors import UserError
 from render.tools.main_part import in_main_part
@@ -123,7 +123,9 @@ def make_colliders(
     panes = Surface(glass, normals=np.zeros_like(glass), eyes=glass)
     lookup = Lookup(Surface(*(np.concatenate(both, dtype=np.float32) for both in zip(things, panes, strict=True))))
     for box in cover(grids, worths, budget - len(boxes) - len(prisms), _LEAST_WORTH):
-        boxes.append(_grounded(without_ledges(fit_faces(box, lookup, cell), tops, cell), floor, tilt, cell))
+        box = without_ledges(fit_faces(box, lookup, cell), tops, cell)
+        if not is_part_of_a_top(box, tops, cell):
+            boxes.append(_grounded(box, floor, tilt, cell))
     if not (has_floor.any() or boxes or prisms):
         raise UserError("the box holds no surface that can be seen from the open space around it")
 

@@ -114,6 +114,15 @@ def _simplified(points: np.ndarray) -> np.ndarray:
     return outline
 
 
+def is_part_of_a_top(box: Box, tops: list[Top], cell: float) -> bool:
+    """Tell whether a box covers only the fuzz around a top that has its own collider."""
+    for top in filter(lambda top: top.is_convex, tops):
+        is_as_high = top.height - top.thickness - THINNEST <= box.low[2] and box.high[2] <= top.height
+        if is_as_high and box.high[2] > top.height - top.thickness and top.holds(box.corners, cell).all():
+            return True
+    return False
+
+
 def without_ledges(box: Box, tops: list[Top], cell: float) -> Box:
     """Cut a box that ends at about a top's height to just under it, or to that very height if the top is not convex."""
     for top in tops:
