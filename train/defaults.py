@@ -74,7 +74,10 @@ def _of_task_and_learner(flags: Settings, objects: Objects) -> Settings:
     if "task" in objects:  # it has been constructed already
         of_task.pop("option", None)
     tuned_for: str = of_task.get("algo", LearnerConfig.algo)
-    algo: str = flags.get("algo", tuned_for)
+    if _is_real(flags, objects) and flags.get("teacher") != 0:
+        tuned_for = by_learner.get(_REAL, {}).get("algo", tuned_for)
+    is_for_ppo = any(_reads("ppo", name) and not _reads(tuned_for, name) for name in flags)
+    algo: str = flags.get("algo", "ppo" if is_for_ppo else tuned_for)
     _refuse_unread(flags, algo)
 
     defaults = Config.of().flags
@@ -86,7 +89,8 @@ def _of_task_and_learner(flags: Settings, objects: Objects) -> Settings:
         defaults |= of_learner | of_task
     else:
         defaults |= {name: value for name, value in of_task.items() if _reads(algo, name)} | of_learner
-    if algo in OFF_POLICY and tuned_for not in OFF_POLICY:
+    is_in_ppo_steps = tuned_for not in OFF_POLICY or "ppo" in by_learner
+    if algo in OFF_POLICY and is_in_ppo_steps:
         steps = defaults["steps"]
         defaults["steps"] = max(math.ceil(steps / _REPLAY_SAVING), min(steps, _MIN_REPLAY_STEPS))
     defaults |= by_learner.get(algo, {})
@@ -111,6 +115,8 @@ def _for_the_network(defaults: Settings, flags: Settings) -> Settings:
     if defaults["network"] == "keypoints" and chosen["network"] != "keypoints":
         changes["steps"] = defaults["steps"] * _OTHER_ENCODER_STEPS
         changes["learning_rate"] = min(defaults["learning_rate"], _OTHER_ENCODER_RATE)
+    if chosen["network"] != defaults["network"]:  # Tiny pictures suit only the encoder that they were chosen for.
+        changes["image_size"] = 0
     if chosen["atoms"]:
         changes["critics"] = "mean"
     return changes

@@ -86,7 +86,9 @@ class Export:
         network = path.read_bytes()
         if "sha256" in self.about and hashlib.sha256(network).hexdigest() != self.about["sha256"]:
             raise Refused('policy.onnx has changed; if you changed it, take "sha256" out of policy.json')
-        self._session = onnxruntime.InferenceSession(network)
+        options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Its idle threads would hold cores.
+        self._session = onnxruntime.InferenceSession(network, options)
         self._frames = self.about["frame_stack"]["frames"]
         self.reset()
         self._run({name: np.zeros(entry["shape"], entry["dtype"]) for name, entry in self.about["inputs"].items()})

@@ -19,6 +19,8 @@ def main() -> None:
     file, *words = sys.argv[1:]
     figures: dict[str, object] = {"spent": progress.spent}
     atexit.register(lambda: Path(file).write_text(json.dumps(figures), encoding="utf-8"))
+    if words[0] != "call":
+        commands.spare_the_collector()
     with progress.waiting("importing"):
         run = commands.parse(words) if words[0] != "call" else lambda: figures.update(_call(*words[1:]))
     run()

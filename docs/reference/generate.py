@@ -5,6 +5,7 @@ A table lies between `<!-- NAME SECTION -->` and `<!-- end -->` in any page, and
 
 import importlib
 import inspect
+import json
 import pkgutil
 import re
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ import docstring_parser
 
 from bench import report
 from bench.report import robots_summary, tables
-from render.common.commands import COMMANDS
+from render.common.commands import COMMANDS, FLAG_NAMES
 from render.common.flags import parser_for
 from train import serve
 from train.commands.fit import declare_groups
@@ -34,7 +35,17 @@ def pages() -> dict[Path, str]:
         page: _MARKED_TABLE.sub(_result_table, text) for page, text in texts.items() if _MARKED_TABLE.search(text)
     }
     references = {DOCS / "reference/commands.md": _commands(), DOCS / "reference/api.md": _api()}
+    filled[FLAG_NAMES] = json.dumps({name: _flag_names(name) for name in COMMANDS}, indent=1) + "\n"
     return filled | {page: "\n\n".join(paragraphs) + "\n" for page, paragraphs in references.items()}
+
+
+def _flag_names(name: str) -> str:
+    """List every spelling of a command's flags. `train serve` checks its own."""
+    if name == "train serve":
+        return ""
+    arguments = parser_for(name, pkgutil.resolve_name(COMMANDS[name].function)).assemble_argument_collection()
+    flags = {flag for argument in arguments if not argument.children for flag in argument.names}
+    return " ".join(sorted({flag for flag in flags if flag.startswith("--")} | {"--help"}))
 
 
 def _result_table(match: re.Match[str]) -> str:

@@ -124,8 +124,9 @@ def finish_step(
         info["privileged"] = jnp.nan_to_num(privileged, posinf=0, neginf=0)
     final_obs = None
     if spec.final_obs:
-        # Unless a world has restarted, the frames would be the same again.
-        last_frames = jax.lax.cond(restart.any(), lambda: _render(spec, before_reset, cameras), lambda: frames)
+        # Where a world has not restarted, the frames would be the same again.
+        redrawn = _render(spec, before_reset, cameras, only=restart, like=frames)
+        last_frames = select(restart, redrawn, frames)
         final_obs = _observe(spec, before_reset, last_frames, stepped=True)[1]
     return state, dataclasses.replace(outcome, obs=obs, info=info, final_obs=final_obs)
 
@@ -178,7 +179,10 @@ def _restart_where(spec: EnvSpec, mask: jax.Array, keys: jax.Array, old: EnvStat
     return select(mask, dataclasses.replace(fresh, _stacks=old._stacks, _held=old._held), old)
 
 
-def _render(spec: EnvSpec, state: EnvState, cameras: Cameras) -> Frames:
+def _render(
+    spec: EnvSpec, state: EnvState, cameras: Cameras, only: jax.Array | None = None, like: Frames | None = None
+) -> Frames:
+    """Draw each camera's frames. With the mask `only`, those of other worlds are of no use, and may be `like`'s."""
     frames = {}
     for name, camera in cameras.items():
         seen = state
@@ -187,23 +191,25 @@ def _render(spec: EnvSpec, state: EnvState, cameras: Cameras) -> Frames:
                 state, sim=spec.realism.delays.as_seen(spec.physics, state._real, state.sim, name)
             )
         if name in state._held:
-            frames[name] = _render_due(spec, seen, camera, spec.every[name], state._held[name])
+            is_due = (state.steps % spec.every[name] == 0) & (True if only is None else only)
+            frames[name] = _render_due(spec, seen, camera, is_due, spec.every[name], state._held[name])
+        elif only is not None and like is not None:
+            frames[name] = _render_due(spec, seen, camera, only, 1, like[name])
         else:
             frames[name] = spec.physics.each_world(camera, seen.sim, seen.look)
     return frames
 
 
 def _render_due(
-    spec: EnvSpec, state: EnvState, camera: render.Renderer, every: int, held: render.Frame
+    spec: EnvSpec, state: EnvState, camera: render.Renderer, is_due: jax.Array, every: int, held: render.Frame
 ) -> render.Frame:
-    """Return the held frames, with new ones for the worlds whose episode is at a multiple of `every` steps.
+    """Return the held frames, with new ones for the worlds that are due, as about one in `every` is at most.
 
     Episodes begin at different times, so those worlds are gathered into chunks, and no others are drawn.
     """
     worlds = len(state.steps)
     chunks = _CHUNKS_ON_A_CPU if jax.default_backend() == "cpu" else _CHUNKS_ON_A_GPU
     size = math.ceil(worlds / (chunks * every))
-    is_due = state.steps % every == 0
     due = jnp.flatnonzero(is_due, size=math.ceil(worlds / size) * size, fill_value=worlds).reshape(-1, size)
 
     def draw_chunk(number: jax.Array, frames: render.Frame) -> render.Frame:

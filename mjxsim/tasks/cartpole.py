@@ -26,7 +26,7 @@ class Cartpole(Task):
     max_steps = 50
     substeps = 5
     cameras = {"side": {"width": 48, "height": 48}}  # noqa: RUF012
-    training = {"steps": 61_440, "gamma": 0.95, "frame_stack": 2, "learning_rate": 1e-3}  # noqa: RUF012
+    training = {"steps": 61_440, "stop_at": 1.0, "gamma": 0.95, "frame_stack": 2, "learning_rate": 1e-3}  # noqa: RUF012
 
     def reset(self, key: jax.Array, model: mjx.Model, data: mjx.Data) -> tuple[mjx.Data, None]:
         qpos = jax.random.uniform(key, (2,), minval=-_START_RANGE, maxval=_START_RANGE)

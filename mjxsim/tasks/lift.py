@@ -33,13 +33,15 @@ class Lift(GripperTask):
     instruction = "Pick up the object."
     max_steps = 44
     training = {  # noqa: RUF012
+        "algo": "sac",
         "steps": 40_960,
+        "stop_at": 0.99,
         "gamma": 0.9,
-        "teacher": 2.0,
+        "ppo": {"teacher": 2.0},
         # Without the bonus for entropy, PPO learns to keep its fingers open and never tries closing them.
         "without_teacher": SMALL_CNN | {"steps": 409_600, "worlds": 32, "rollout": 16, "entropy": 0.03},
-        "sac": SAC_RECIPE | {"steps": 61_440},
-        "real": {"steps": 163_840},
+        "sac": SAC_RECIPE | {"steps": 81_920},
+        "real": {"algo": "ppo", "steps": 163_840},
     }
     goal_height = 0.03
     lift_height = 0.1

@@ -25,7 +25,14 @@ class Reach(TableTask):
     instruction = "Move the gripper over the object."
     action_size = 3
     max_steps = 24
-    training = {"steps": 9216, "worlds": 32, "minibatches": 4, "gamma": 0.7, "real": {"steps": 24_576, "teacher": 2.0}}  # noqa: RUF012
+    training = {  # noqa: RUF012
+        "steps": 9216,
+        "stop_at": 1.0,
+        "worlds": 32,
+        "minibatches": 4,
+        "gamma": 0.7,
+        "real": {"steps": 24_576, "teacher": 2.0},
+    }
     object_range = (0.13, 0.105)
     goal_height = 0.14
     margin_below = 0.04

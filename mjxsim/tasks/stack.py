@@ -65,7 +65,12 @@ class Stack(GripperTask):
 
     instruction = "Put the red block on the blue block."
     max_steps = 64
-    training = {"algo": "sac", "gamma": 0.9, "sac": SAC_RECIPE | {"steps": 204_800, "batch": 128}}  # noqa: RUF012
+    training = {  # noqa: RUF012
+        "algo": "sac",
+        "stop_at": 0.99,
+        "gamma": 0.9,
+        "sac": SAC_RECIPE | {"steps": 204_800, "batch": 128},
+    }
     object_range = (0.03, 0.03)  # of the point midway between the blocks
     goal_height = 0.004
     margin_below = 0.004

@@ -5,15 +5,21 @@ A command is a function, whose parameters cyclopts turns into flags, and whose d
 """
 
 import _thread
+import atexit
 import contextlib
+import difflib
 import errno
 import functools
+import gc
+import itertools
+import json
 import pkgutil
 import re
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 import cyclopts
@@ -26,10 +32,13 @@ class Command(NamedTuple):
     function: str  # as "module:name"
     summary: str
     uses_jax: bool = True
+    is_brief: bool = False  # whether its JAX programs run so little that optimising them would cost more than it saves
 
 
 COMMANDS = {
-    "check": Command("mjxsim.commands.check:check", "draw every camera, and report what may be wrong with a scene"),
+    "check": Command(
+        "mjxsim.commands.check:check", "draw every camera, and report what may be wrong with a scene", is_brief=True
+    ),
     "view": Command("mjxsim.commands.view:view", "browse a scene, and drag its scans into place"),
     "demo": Command("mjxsim.commands.demo:demo", "film a grid of worlds"),
     "align": Command("mjxsim.commands.align:align", "level, turn and scale a scan"),
@@ -47,13 +56,17 @@ COMMANDS = {
     "train": Command("train.commands.fit:fit", "train a policy"),
     "train eval": Command("train.commands.evaluate:evaluate", "score a run's policy, or anyone's"),
     "train plot": Command("train.commands.plot:plot", "draw learning curves"),
-    "train export": Command("train.commands.export:export", "write a policy as ONNX"),
+    "train export": Command("train.commands.export:export", "write a policy as ONNX", is_brief=True),
     "train serve": Command("train.serve:main", "serve an export by openpi's protocol"),
     "train record": Command("train.commands.record:record", "record a dataset"),
     "train redraw": Command("train.commands.redraw:redraw", "draw a dataset again in other scenes and cameras"),
     "bench": Command("bench.command:bench", "check the gates and measure speed"),
 }
 
+FLAG_NAMES = Path(__file__).with_name("flag_names.json")  # by command; `make docs` writes it
+
+_NO_OPTIMISATIONS = "jax_disable_most_optimizations"
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Importing and tracing make millions, and few of them are garbage.
 _MISTAKE = 2  # exit statuses
 _INTERRUPTED = 130
 _REPEAT_AFTER = 0.01  # seconds
@@ -67,6 +80,7 @@ def main(*prefix: str) -> NoReturn:
     read or written, and a lack of memory. Any other exception keeps its traceback.
     """
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"  # type: ignore[assignment]
+    spare_the_collector()
     try:
         with interruptible():
             sys.exit(run([*prefix, *sys.argv[1:]]))
@@ -80,6 +94,12 @@ def main(*prefix: str) -> NoReturn:
             raise
         print(". ".join([f"error: {message}", *user_notes(error)]), file=sys.stderr)
         sys.exit(_MISTAKE)
+
+
+def spare_the_collector() -> None:
+    """Collect garbage seldom, and not at all on the way out. It is for a process of our own."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 def run(words: list[str]) -> int | None:
@@ -97,6 +117,7 @@ def parse(words: list[str]) -> functools.partial[Any]:
         require_extra("serve", "serving", "msgpack", "onnxruntime", "websockets")
         return functools.partial(pkgutil.resolve_name(COMMANDS[name].function), arguments)
 
+    _require_known_flags(name, arguments)
     parser = parser_for(name, pkgutil.resolve_name(COMMANDS[name].function))
     try:
         function, bound, _ = parser.parse_args(arguments, print_error=False, exit_on_error=False)
@@ -106,7 +127,30 @@ def parse(words: list[str]) -> functools.partial[Any]:
         from render.common.cache import cache_compiled_programs  # only now, since it imports JAX
 
         cache_compiled_programs()
+    if COMMANDS[name].is_brief:
+        function = functools.partial(_unoptimised, function)
     return functools.partial(function, *bound.args, **bound.kwargs)
+
+
+def _require_known_flags(name: str, arguments: list[str]) -> None:
+    """Refuse a mistyped flag before the command is imported, which takes seconds."""
+    known = json.loads(FLAG_NAMES.read_bytes())[name].split()
+    for word in itertools.takewhile(lambda word: word != "--", arguments):
+        flag = word.partition("=")[0]
+        if flag.startswith("--") and flag.replace("_", "-") not in known:
+            advice = "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(flag, known, n=1))
+            raise UserError(f"Unknown option: {flag}.{advice} See `mjxsim {name} --help`")
+
+
+def _unoptimised(function: Callable[..., Any], /, *arguments: object, **flags: object) -> Any:
+    import jax
+
+    was_off = jax.config.values[_NO_OPTIMISATIONS]
+    jax.config.update(_NO_OPTIMISATIONS, was_off or jax.default_backend() == "cpu")
+    try:
+        return function(*arguments, **flags)
+    finally:
+        jax.config.update(_NO_OPTIMISATIONS, was_off)
 
 
 def _list_commands(words: list[str]) -> None:

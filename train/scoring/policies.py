@@ -1,4 +1,4 @@
-"""Other people's policies: a Python function, an export or a server, each of which plays one episode at a time."""
+"""Other people's policies. A Python function or a server plays one episode at a time, and an export many."""
 
 import collections
 import contextlib
@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import mjxsim
+from render.common import devices
 from render.common.errors import UserError, require_extra
 from render.common.user_code import find_callable, names_code
 from train.loop.rollout import Choice, Exploration, Worlds
@@ -34,11 +35,13 @@ class Opened(NamedTuple):
         function: The policy.
         digest: A hash of its code or weights, so that `--resume` refuses others. None where nothing tells.
         about: An export's policy.json, which gives the defaults of the task and the scene.
+        is_export: Whether each copy of `function` can play an episode of its own.
     """
 
     function: Function
     digest: str | None = None
     about: Mapping[str, Any] = MappingProxyType({})
+    is_export: bool = False
 
 
 @contextlib.contextmanager
@@ -64,16 +67,17 @@ def open_policy(policy: Function | str | os.PathLike[str], timeout: float) -> It
                     yield Opened(client, about=client.about)
             else:
                 export = Export(Path(name))
-                yield Opened(export, hashlib.sha256(Path(name, "policy.onnx").read_bytes()).hexdigest(), export.about)
+                digest = hashlib.sha256(Path(name, "policy.onnx").read_bytes()).hexdigest()
+                yield Opened(export, digest, export.about, is_export=True)
         except Refused as error:
             raise UserError(f"--policy {name}: {error}") from None
 
 
 class Player:
-    """Collector for a rollout of one world, which asks a function for a chunk of actions whenever the last is used up.
+    """Collector for a rollout, which asks each world's function for a chunk of actions whenever the last is used up.
 
     Args:
-        function: The policy. Its `reset()`, if it has one, is called before each episode.
+        functions: The policy of each world. Its `reset()`, if it has one, is called before each episode.
         entries: Those of the observation that it is given.
         action_size: The task's.
         prompt: Given with every observation.
@@ -85,7 +89,7 @@ class Player:
 
     def __init__(
         self,
-        function: Function,
+        functions: Sequence[Function],
         entries: Sequence[str],
         action_size: int,
         prompt: str,
@@ -98,12 +102,12 @@ class Player:
         self._names = {name: rename.get(name, name) for name in ours}
         if len(set(self._names.values())) < len(ours):
             raise UserError("--rename gives two entries of the observation one name")
-        self._function = function
+        self._functions = functions
         self._entries = entries
         self._prompt = prompt
         self._horizon = horizon
         self._action_size = action_size
-        self._planned: collections.deque[np.ndarray] = collections.deque()
+        self._plans: list[collections.deque[np.ndarray]] = [collections.deque() for _ in functions]
 
     def start_carry(self, worlds: int) -> None:
         return None
@@ -112,17 +116,21 @@ class Player:
         return None
 
     def choose(self, params: None, worlds: Worlds, key: jax.Array, exploration: Exploration) -> Choice:
-        if np.asarray(worlds.state.steps)[0] == 0:
-            self._planned.clear()
-            getattr(self._function, "reset", lambda: None)()
-        if not self._planned:
-            entries = {name: np.array(worlds.obs[name])[0] for name in self._entries}
-            message = {self._names[name]: entry for name, entry in (entries | {_PROMPT: self._prompt}).items()}
-            actions = self._chunk(self._function(message))[: self._horizon]
-            if np.abs(actions).max() > _FAR_OUTSIDE:
-                warnings.warn("the policy's actions go far outside -1 to 1, and are clipped to it", stacklevel=1)
-            self._planned.extend(actions)
-        return Choice(jnp.asarray(self._planned.popleft()[None]))
+        steps, obs = jax.device_get((worlds.state.steps, {name: worlds.obs[name] for name in self._entries}))
+        for world, (function, planned) in enumerate(zip(self._functions, self._plans, strict=True)):
+            if steps[world] == 0:
+                planned.clear()
+                getattr(function, "reset", lambda: None)()
+            if not planned:
+                planned.extend(self._ask(function, {name: np.array(obs[name][world]) for name in self._entries}))
+        return Choice(devices.place(jnp.asarray(np.stack([plan.popleft() for plan in self._plans])), len(steps)))
+
+    def _ask(self, function: Function, entries: dict[str, np.ndarray]) -> np.ndarray:
+        message = {self._names[name]: entry for name, entry in (entries | {_PROMPT: self._prompt}).items()}
+        actions = self._chunk(function(message))[: self._horizon]
+        if np.abs(actions).max() > _FAR_OUTSIDE:
+            warnings.warn("the policy's actions go far outside -1 to 1, and are clipped to it", stacklevel=1)
+        return actions
 
     def _chunk(self, answer: Any) -> np.ndarray:
         """Return (steps, action_size)."""

@@ -1,6 +1,7 @@
 """Scoring anyone's policy from Python."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import hashlib
@@ -36,6 +37,7 @@ from train.scoring.report import EPISODES, Scores, row_of, scores_of
 from train.world import Cameras, found_in, prompt_for, rebuild
 
 _DIGITS = 16  # of a policy's digest
+_WORLDS = 32  # in which an export plays at once
 
 
 @interruptible()
@@ -112,13 +114,15 @@ def score(
             env = envs[0]
             digest: str | None = _weights_digest(policy.policy())
         else:
-            function, digest, about = stack.enter_context(open_policy(policy, timeout))
+            function, digest, about, is_export = stack.enter_context(open_policy(policy, timeout))
             step = about.get("step")
             world, env = _one_world(policy, about, task, flags)
             envs = [env]
-            shown = with_pictures(Cameras(cameras, size).of(env).replace(lean=True), blind, lod)
+            functions = [copy.copy(function) for _ in range(min(episodes, _WORLDS))] if is_export else [function]
+            shown = Cameras(cameras, size).of(env).replace(worlds=len(functions), lean=True)
+            shown = with_pictures(shown, blind, lod)
             entries = list(actor_inputs(shown.observation_spec))
-            player = Player(function, entries, env.action_size, prompt_for(env, prompt), rename or {}, horizon)
+            player = Player(functions, entries, env.action_size, prompt_for(env, prompt), rename or {}, horizon)
             playing = functools.partial(play, Rollout(shown, player, length=1, stepwise=True), None, seed)
 
         folder = unused_folder("scores", type(env.task).__name__.lower()) if out is None else Path(out)
