@@ -129,7 +129,7 @@ def test_integrations(cpu):
 def test_training(cpu, monkeypatch):
     shutil.copy(ROOT / "mjxsim" / "scenes" / "tabletop.xml", "my_scene.xml")
     follow(ROOT / "docs/training.md")
-    assert_trained("runs/lift", task="lift", algo="ppo", scene=str(Path("my_scene.xml").resolve()))
+    assert_trained("runs/lift", task="lift", algo="sac", scene=str(Path("my_scene.xml").resolve()))
     assert_trained("runs/reach-1", task="reach", algo="iql", data=str(Path("data/expert").resolve()))
     scores = read_json("scores.json")
     assert scores["blind"] and scores["episodes"] == 4

@@ -84,11 +84,12 @@ def _checksum(data: bytes) -> bytes:
 
 
 def trim(folder: Path) -> None:
-    """Delete the files that have gone unused for longest, until those of this folder are within the limit."""
+    """Delete the files that have gone unused for longest, until all but the newest are within the limit."""
     with contextlib.suppress(OSError):  # Another process may be trimming too.
         files = {path: path.stat() for path in folder.iterdir()}
         total = 0
-        for path in sorted(files, key=lambda path: -max(files[path].st_atime, files[path].st_mtime)):
+        # One large scan alone may be over the limit, and took minutes to make.
+        for path in sorted(files, key=lambda path: -max(files[path].st_atime, files[path].st_mtime))[1:]:
             total += files[path].st_size
             if total > _LIMIT:
                 path.unlink()

@@ -4,17 +4,20 @@ import collections
 import json
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from render.common.devices import usable_cores
 from render.formats import sog
 from render.formats.common import MALFORMED_JSON, FormatError, check_count, read_file
 from render.splats import Splats, concatenate
 
 INDEX = "lod-meta.json"
 _FINEST = 0
+_FILES_AT_ONCE = 4
 
 Json = dict[str, Any]
 
@@ -109,11 +112,11 @@ class _Streamed:
     def _parts(self, regions: list[Json], level: int) -> Iterator[Splats]:
         by_file = self._runs(regions, level)
         check_count(sum(len(run) for runs in by_file.values() for run in runs))
-        for name, runs in by_file.items():
-            splats = self._read_file(name)
-            if any(run.start < 0 or run.stop > len(splats) for run in runs):
-                raise FormatError(f"it names splats that {name} lacks; that holds {len(splats):,}")
-            yield from (splats[run.start : run.stop] for run in runs)
+        with ThreadPoolExecutor(min(usable_cores(), _FILES_AT_ONCE)) as threads:
+            for (name, runs), splats in zip(by_file.items(), threads.map(self._read_file, by_file), strict=True):
+                if any(run.start < 0 or run.stop > len(splats) for run in runs):
+                    raise FormatError(f"it names splats that {name} lacks; that holds {len(splats):,}")
+                yield from (splats[run.start : run.stop] for run in runs)
 
     def _read_file(self, name: str) -> Splats:
         path = self._folder / name

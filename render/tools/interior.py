@@ -16,6 +16,10 @@ _ROOM_SHARE = 0.35  # of the space over the scan's footprint, that is free space
 # The heights of a robot's camera and of a person's eyes, as shares of the way from the floor to the ceiling.
 _HEIGHTS = (0.22, 0.6)
 _HEIGHT_TOLERANCE = 0.12
+_REMEMBERED = 200  # points that a new one keeps away from
+_STOREY = 0.4  # of the space over the largest floor, that lies over any other that is a storey's
+_WHOLE = 0.8  # of a patch of floor, that is solid
+_IN_ROOMS = 0.15  # of the standpoints
 
 
 class Interior(NamedTuple):
@@ -49,6 +53,9 @@ def find_interior(splats: Splats, up: np.ndarray) -> Interior:
     clear = enclosed & ~ndimage.binary_dilation(solid)
     at_height = np.any([np.abs(_share_of_headroom(solid) - height) < _HEIGHT_TOLERANCE for height in _HEIGHTS], 0)
     cells = np.argwhere(clear & at_height)
+    in_rooms = np.argwhere(clear & at_height & _is_over_a_storey(solid, clear & is_blocked(2, -1)))
+    if len(in_rooms) > _IN_ROOMS * len(cells):  # Otherwise it has no ceiling, or its floor was hardly scanned.
+        cells = in_rooms
     filled_share = min(solid.any(2).sum() * voxel**2 / max(size[0] * size[1], 1e-30), 1)
     return Interior(
         is_room=bool(len(cells) and enclosed.sum() * voxel**3 > _ROOM_SHARE * filled_share * size.prod()),
@@ -56,6 +63,15 @@ def find_interior(splats: Splats, up: np.ndarray) -> Interior:
         voxel=float(voxel),
         rooms=float(filled_share * rooms),
     )
+
+
+def _is_over_a_storey(solid: np.ndarray, is_roofed: np.ndarray) -> np.ndarray:
+    """Select the roofed voxels over a whole patch of a main floor: not over the ceiling, or in a void between walls."""
+    floor = np.maximum.accumulate(np.where(solid, np.arange(solid.shape[2]), 0), 2)
+    counts = np.convolve(np.bincount(floor[is_roofed], minlength=solid.shape[2]), np.ones(3), "same")
+    is_storey = counts >= _STOREY * counts.max()
+    is_whole = ndimage.uniform_filter(ndimage.maximum_filter1d(solid, 3, axis=2).astype(np.float32), (3, 3, 1)) > _WHOLE
+    return is_roofed & np.take_along_axis(is_whole & is_storey, floor, 2)
 
 
 def _share_of_headroom(solid: np.ndarray) -> np.ndarray:
@@ -71,6 +87,6 @@ def spread_out(points: np.ndarray, count: int, rng: np.random.Generator) -> np.n
     chosen = [points[rng.integers(len(points))]]
     while len(chosen) < count:
         candidates = points[rng.integers(len(points), size=8)]
-        gaps = np.linalg.norm(candidates[:, None] - np.array(chosen), axis=2).min(1)
+        gaps = np.linalg.norm(candidates[:, None] - np.array(chosen[-_REMEMBERED:]), axis=2).min(1)
         chosen.append(candidates[gaps.argmax()])
     return np.array(chosen)

@@ -20,8 +20,7 @@ _NEIGHBOURS = 8
 _LONELY = 8.0  # times the usual distance to those neighbours
 _ROUNDS = 12
 _VIEWS = 12  # in each round, for each part of a scan
-_VIEW_SETS = 3  # which the rounds take in turn
-_FITTED_VIEWS = 400  # for each part of a scan
+_FITTED_VIEWS = 1200  # for each part of a scan
 _NEAREST = 0.3  # of a view's usual depth
 _SHAKE = 0.1  # radians, and shares of the distance to the scan's middle
 
@@ -50,7 +49,7 @@ def within_budget(
     """Keep the splats that matter most, and fit them to stand for the rest too, where the `cpu` kernel was built."""
     if budget >= len(splats):
         return splats
-    views = views_to_keep(survey, cameras, _VIEW_SETS * _VIEWS * survey.parts)
+    views = views_to_keep(survey, cameras, _ROUNDS * _VIEWS * survey.parts)
     kept = splats[most_important(splats, budget, survey, views)]
     views = views_to_keep(survey, cameras, _FITTED_VIEWS * survey.parts)
     with contextlib.suppress(OSError):
@@ -84,10 +83,10 @@ def most_important(splats: Splats, budget: int, survey: Survey, poses: list[Pose
     base_colour_only = dataclasses.replace(splats, sh=splats.sh[:, :1])
     counts = np.linspace(0.3 * budget, budget, _ROUNDS).round().astype(int)
     for turn, count in enumerate(counts):
-        views = slice(turn % _VIEW_SETS, None, _VIEW_SETS)
+        views = poses[turn::_ROUNDS]
         # Hidden, not removed, so that the renderer keeps its shape and is compiled once.
         kept = dataclasses.replace(splats, opacities=np.where(keep, splats.opacities, 0))
-        compared = zip(poses[views], whole_frames[views], survey.pictures(kept, poses[views]), strict=True)
+        compared = zip(views, whole_frames[turn::_ROUNDS], survey.pictures(kept, views), strict=True)
         gain = np.zeros(len(splats))
         for pose, whole, partial in compared:
             seen = _in_view(splats, widths, pose)

@@ -15,7 +15,7 @@ from train.runs.logs import Row
 
 _EPISODES = 128  # that confirm the rate
 _PROMISING = 0.6  # of that rate, which the episodes of training must reach first, though they explore
-_TRAINING_BETWEEN = 6  # times the steps of a failed trial, before the next
+_TRAINING_BETWEEN = 2  # times the steps of a failed trial, before the next
 _FIRST_SEED = 2**31  # Scoring has the seeds below this.
 
 

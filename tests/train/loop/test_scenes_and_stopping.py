@@ -92,6 +92,6 @@ def test_a_trial_is_due_only_when_it_is_promising_rested_and_worth_its_cost():
         return stopping.is_trial_due(rows, learner, episode_steps=10)
 
     failed = row(1000, 0.7, **{"trial/steps": 500, "trial/episodes": 20, "trial/success_rate": 0.5})
-    assert is_due(row(1000, 0.7)) and is_due(failed, row(4000, 0.7))
-    assert not (is_due(row(1000, 0.3)) or is_due(failed, row(3900, 1.0)) or is_due(row(9000, 1.0)))
+    assert is_due(row(1000, 0.7)) and is_due(failed, row(2000, 0.7))
+    assert not (is_due(row(1000, 0.3)) or is_due(failed, row(1900, 1.0)) or is_due(row(9000, 1.0)))
     assert not stopping.has_learned([failed], learner)
