@@ -81,11 +81,13 @@ def blur(frame: Frame, pixels: ArrayLike) -> Frame:
     """
     color = _color_of(frame)
     share = jnp.minimum(_scalar("pixels", pixels) ** 2 / 2, 1 / 3)  # of each of a pixel's two neighbours
-    for axis in (_ROW_AXIS, _COLUMN_AXIS):
-        lines = jnp.moveaxis(color, axis, 0)
-        neighbours = jnp.concatenate([lines[:1], lines[:-1]]) + jnp.concatenate([lines[1:], lines[-1:]])
-        color = jnp.moveaxis(lines + share * (neighbours - 2 * lines), 0, axis)
-    return _with_color(frame, color)
+    *batch, height, width, channels = color.shape
+    edges = [(0, 0)] * len(batch) + [(1, 1), (1, 1), (0, 0)]
+    # With the channels along the rows, and the padding done first, XLA makes vector code of it.
+    rows = jax.lax.optimization_barrier(jnp.pad(color, edges, "edge").reshape(*batch, height + 2, -1))
+    rows = (1 - 2 * share) * rows[..., 1:-1, :] + share * (rows[..., :-2, :] + rows[..., 2:, :])
+    left, own, right = (rows[..., pixel * channels : (pixel + width) * channels] for pixel in range(3))
+    return _with_color(frame, ((1 - 2 * share) * own + share * (left + right)).reshape(color.shape))
 
 
 def motion_blur(frame: Frame, shift: ArrayLike) -> Frame:

@@ -1,4 +1,4 @@
-"""Waits: each command and main call from Python, in a fresh process as a user makes it, with an empty cache and again."""
+"""Waits: each command and main call from Python, in a fresh process, with an empty cache and then again."""
 
 import json
 import os

@@ -9,6 +9,7 @@ import numpy as np
 
 import mjxsim
 from bench.measure import import_peer
+from mjxsim import adapters
 from mjxsim.keyframes import home_keyframe
 from render.common.names import names
 
@@ -50,15 +51,15 @@ def _adapted(source: str, library: str) -> Step:
     env = mjxsim.make("reach", WORLDS, source)
     action = np.zeros((WORLDS, env.action_size), np.float32)
     if library == "rsl_rl":
-        in_torch = mjxsim.adapters.rsl_rl(env)
+        in_torch = adapters.rsl_rl(env)
         return lambda: in_torch.step(import_peer("torch").from_numpy(action))
     if library == "brax":
-        in_brax = mjxsim.adapters.brax(env)
+        in_brax = adapters.brax(env)
         state = jax.jit(in_brax.reset)(jax.random.split(jax.random.key(0), WORLDS))
         step = jax.jit(in_brax.step)
         return lambda: step(state, action)
     is_gym = peer.__name__ == "gymnasium"
-    adapted = importlib.import_module("mjxsim.gym").VectorEnv(env) if is_gym else mjxsim.adapters.sb3(env)
+    adapted = importlib.import_module("mjxsim.gym").VectorEnv(env) if is_gym else adapters.sb3(env)
     adapted.reset()
     return lambda: adapted.step(action)
 

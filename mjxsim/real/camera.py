@@ -30,6 +30,7 @@ _LEAST, _MOST = np.transpose(
 )
 _MOST_STOPS = 2.0  # by which the exposure adapts, either way
 _GAMMA = 2.2
+_NOISE_OFFSETS = 1 << 15
 
 
 def draw_traits(key: jax.Array) -> jax.Array:
@@ -66,6 +67,14 @@ def film(
     seen = effects.blur(render.Frame(color=color), traits.blur)
     seen = effects.white_balance(seen, traits.red, traits.blue)
     seen = effects.exposure(seen, stops + traits.bias)
-    seen = effects.noise(seen, key, traits.noise)
-    rgb = None if frame.rgb is None else to_bytes(seen.color)
-    return dataclasses.replace(frame, rgb=rgb, color=None if frame.color is None else seen.color), stops
+    color = jnp.clip(seen.color + traits.noise * _noise(key, color.size).reshape(color.shape), 0, 1)
+    rgb = None if frame.rgb is None else to_bytes(color)
+    return dataclasses.replace(frame, rgb=rgb, color=None if frame.color is None else color), stops
+
+
+def _noise(key: jax.Array, size: int) -> jax.Array:
+    """Sum two random stretches of a table of Gaussian noise. Drawing it afresh would cost a third of a frame."""
+    tables = np.random.default_rng(0).standard_normal((2, size + _NOISE_OFFSETS), np.float32) / np.float32(2**0.5)
+    offsets = jax.random.randint(key, (2,), 0, _NOISE_OFFSETS)
+    first, second = (jax.lax.dynamic_slice_in_dim(tables[i], offsets[i], size) for i in range(2))
+    return first + second
