@@ -216,7 +216,7 @@ def test_a_run_from_python_with_other_networks_opens_whole(cpu, tmp_path, name):
     assert type(given["task"]) is type(task) and vars(given["task"]) == vars(task)
     loop = prepare(run.config, objects=given)
     env = loop.env
-    learner, worlds = restore_whole(run, loop)
+    learner, (worlds,) = restore_whole(run, loop)
     action, _ = Policy(learner.params, loop.actor)(worlds.obs, worlds.carry)
     np.testing.assert_allclose(action, expected[name], atol=1e-5)
 

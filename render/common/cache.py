@@ -15,7 +15,7 @@ from jax._src import compilation_cache
 
 from render.common.files import write_atomically
 
-_LIMIT = 2 << 30  # bytes kept of each kind; the files unused for longest go first
+_LIMIT = 2 << 30  # bytes kept of each kind, of which no one file counts as more than half
 _CHECKSUM_BYTES = 24
 
 _MIN_COMPILE_SETTING = "jax_persistent_cache_min_compile_time_secs"
@@ -84,13 +84,12 @@ def _checksum(data: bytes) -> bytes:
 
 
 def trim(folder: Path) -> None:
-    """Delete the files that have gone unused for longest, until all but the newest are within the limit."""
+    """Delete the files that have gone unused for longest, until those of this folder are within the limit."""
     with contextlib.suppress(OSError):  # Another process may be trimming too.
         files = {path: path.stat() for path in folder.iterdir()}
         total = 0
-        # One large scan alone may be over the limit, and took minutes to make.
-        for path in sorted(files, key=lambda path: -max(files[path].st_atime, files[path].st_mtime))[1:]:
-            total += files[path].st_size
+        for path in sorted(files, key=lambda path: -max(files[path].st_atime, files[path].st_mtime)):
+            total += min(files[path].st_size, _LIMIT // 2)  # One large scan may be over the limit, and took minutes.
             if total > _LIMIT:
                 path.unlink()
 

@@ -18,7 +18,7 @@ import re
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -128,7 +128,7 @@ def parse(words: list[str]) -> functools.partial[Any]:
 
         cache_compiled_programs()
     if COMMANDS[name].is_brief:
-        function = functools.partial(_unoptimised, function)
+        function = _without_optimisations()(function)
     return functools.partial(function, *bound.args, **bound.kwargs)
 
 
@@ -142,13 +142,14 @@ def _require_known_flags(name: str, arguments: list[str]) -> None:
             raise UserError(f"Unknown option: {flag}.{advice} See `mjxsim {name} --help`")
 
 
-def _unoptimised(function: Callable[..., Any], /, *arguments: object, **flags: object) -> Any:
+@contextlib.contextmanager
+def _without_optimisations() -> Iterator[None]:
     import jax
 
     was_off = jax.config.values[_NO_OPTIMISATIONS]
     jax.config.update(_NO_OPTIMISATIONS, was_off or jax.default_backend() == "cpu")
     try:
-        return function(*arguments, **flags)
+        yield
     finally:
         jax.config.update(_NO_OPTIMISATIONS, was_off)
 

@@ -121,9 +121,10 @@ class Descent:
 
         list(pool.map(descend, range(parts)))
 
-    def cap_opacities(self, most: float) -> None:
-        opacities = self._scan.cloud.geometry[:, OPACITY]
-        np.minimum(opacities, most, out=opacities)
+    @property
+    def geometry(self) -> np.ndarray:
+        """The packed splats' rows, which may be changed between steps."""
+        return self._scan.cloud.geometry
 
     def forget_errors(self) -> None:
         """Forget the errors, so that a splat is judged by its last epoch, and not by how it started."""

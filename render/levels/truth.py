@@ -29,17 +29,25 @@ class Example(NamedTuple):
     truth: np.ndarray  # (5, H, W), with no inverse depth at an outline
 
 
-def draw_examples(originals: Scan, viewpoint: Viewpoint, sides: tuple[int, ...] = _SIDES) -> list[Example]:
-    """Draw one camera's true picture at several sizes, the largest first, each of which calls for other levels."""
-    picture = originals.draw(viewpoint.shot(_DRAWN_SIDE, _QUALITY))
-    np.minimum(picture[COLOR], 1, out=picture[COLOR])
+def draw_examples(originals: Scan, viewpoint: Viewpoint) -> list[Example]:
+    """Draw one camera's true picture at several sizes, each of which calls for other levels."""
+    picture = _draw(originals, viewpoint.shot(_DRAWN_SIDE, _QUALITY)).truth
     examples = []
-    for side in sides:
-        while picture.shape[1] > side:
-            picture = _halve(picture)
-        quality = _QUALITY if side == _DRAWN_SIDE else protocol.quality(lod=True, side=side)
-        examples.append(Example(viewpoint.shot(side, quality), picture))
+    for side in _SIDES:
+        picture = _halve(picture)
+        examples.append(Example(viewpoint.shot(side, protocol.quality(lod=True, side=side)), picture))
     return examples
+
+
+def draw_large_example(originals: Scan, viewpoint: Viewpoint) -> Example:
+    """Draw the large frame itself, for splats that are to be a scan's own. Any renderer may draw those near a lens."""
+    return _draw(originals, viewpoint.shot(_DRAWN_SIDE, dataclasses.replace(_QUALITY, caps_near=False)))
+
+
+def _draw(originals: Scan, shot: Shot) -> Example:
+    picture = originals.draw(shot)
+    np.minimum(picture[COLOR], 1, out=picture[COLOR])
+    return Example(shot, picture)
 
 
 def _halve(picture: np.ndarray) -> np.ndarray:

@@ -84,7 +84,7 @@ def build_parts(model: mujoco.MjModel, lod: bool) -> tuple[PartTable, list[list[
             case Geom.mjGEOM_HFIELD:
                 parts.append(_Part(geom, shared(_height_field_levels, asset, lod), unscaled))
             case Geom.mjGEOM_MESH | Geom.mjGEOM_SDF:
-                parts.append(_Part(geom, shared(_mesh_levels, asset, lod), unscaled))
+                parts.append(_Part(geom, shared(_mesh_levels, asset, lod, _has_texture(model, geom)), unscaled))
             case Geom.mjGEOM_BOX:
                 parts.append(_Part(geom, shared(shapes.box), axes))
             case Geom.mjGEOM_CAPSULE:
@@ -101,6 +101,11 @@ def build_parts(model: mujoco.MjModel, lod: bool) -> tuple[PartTable, list[list[
 
 def _kind(model: mujoco.MjModel, geom: int) -> mujoco.mjtGeom:
     return Geom(int(model.geom_type[geom]))
+
+
+def _has_texture(model: mujoco.MjModel, geom: int) -> bool:
+    material = model.geom_matid[geom]
+    return bool(material >= 0 and (model.mat_texid[material] >= 0).any())
 
 
 def _size_axes(model: mujoco.MjModel, geom: int) -> tuple[int, int, int]:
@@ -165,21 +170,26 @@ def _height_field_levels(model: mujoco.MjModel, index: int, lod: bool) -> list[L
     return [fine, *_coarser_levels(fine)] if lod else [fine]
 
 
-def _mesh_levels(model: mujoco.MjModel, index: int, lod: bool) -> list[Level]:
-    """Build a mesh's levels. Only the finest has texture coordinates, since collapsing edges would tear their seams."""
+def _mesh_levels(model: mujoco.MjModel, index: int, lod: bool, is_textured: bool) -> list[Level]:
+    """Build a mesh's levels. Without a texture only the finest has its coordinates, and the rest are the coarser."""
     fine = shapes.mesh(model, index)
-    return [fine, *_coarser_levels(fine)] if lod else [fine]
+    return [fine, *_coarser_levels(fine, fine.uv if is_textured else None)] if lod else [fine]
 
 
-def _coarser_levels(fine: Level) -> list[Level]:
-    """Call `simplify(fine)` through the cache, which holds three arrays for each level."""
+def _coarser_levels(fine: Level, uv: np.ndarray | None = None) -> list[Level]:
+    """Call `simplify` through the cache, which holds four arrays for each level."""
 
     def build() -> list[np.ndarray]:
         arrays = []
-        for level in simplify(fine):
-            arrays += [level.corners, level.normals, np.asarray(level.error)]
+        for level in simplify(fine, keeps_uv=uv is not None):
+            arrays += [
+                level.corners,
+                level.normals,
+                np.asarray(level.error),
+                np.empty(0) if level.uv is None else level.uv,
+            ]
         return arrays
 
-    stored = cached("mesh", [fine.corners, fine.normals], build)
-    levels = zip(stored[0::3], stored[1::3], stored[2::3], strict=True)
-    return [Level(corners, normals, float(error)) for corners, normals, error in levels]
+    stored = cached("mesh", [fine.corners, fine.normals, *([] if uv is None else [uv])], build)
+    levels = zip(*(stored[first::4] for first in range(4)), strict=True)
+    return [Level(corners, normals, float(error), own if own.size else None) for corners, normals, error, own in levels]

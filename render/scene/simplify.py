@@ -2,6 +2,9 @@
 
 Choosing a level by screen size needs that error, and robots' meshes are cut open along their colours. The
 simplifiers with portable wheels report no error, and either wear open borders away or stall on them.
+
+To keep a texture, a vertex has its u and v as two more coordinates. Seams are then open borders, and the error also
+bounds how far the texture slides over the surface.
 """
 
 import numpy as np
@@ -19,19 +22,16 @@ _BORDER_WEIGHT = 2.0
 _SHARP = 0.65  # the cosine of half the angle between two faces, at which their edge counts as a border
 _FOLD_COSINE = 0.25  # a triangle whose normal turns further than this has folded
 _NORMALS_TRIED = 6  # at each vertex
-
-# A quadric is a symmetric 4x4 matrix, stored as its upper triangle and then its total weight.
-_ROWS, _COLUMNS = np.triu_indices(4)
-_ENTRY_COUNTS = np.where(_ROWS == _COLUMNS, 1, 2)[:, None]
-_ENTRIES = len(_ROWS)
+_SLIDING_WEIGHT = 0.125  # of u's or v's planes in a mean, where the surface's have 1; their distances make up for it
 
 
-def simplify(fine: Level) -> list[Level]:
+def simplify(fine: Level, keeps_uv: bool = False) -> list[Level]:
     """Return levels coarser than `fine`, with errors that at least double from one to the next."""
     size = float(np.ptp(fine.corners.reshape(-1, 3), axis=0).max())
     if len(fine.corners) <= 2 * _MIN_TRIANGLES or size == 0:
         return []
-    vertices, all_faces = _weld(fine.corners)
+    has_uv = keeps_uv and fine.uv is not None
+    vertices, all_faces = _weld(np.concatenate([fine.corners, fine.uv], 2) if has_uv else fine.corners)
     points = (vertices - vertices.mean(0, dtype=np.float64)[None]) / size
     faces = all_faces[_has_three_vertices(all_faces)]
     quadrics = _quadrics(points, faces)
@@ -47,15 +47,15 @@ def simplify(fine: Level) -> list[Level]:
             if len(faces) > _STALLED * faces_before:
                 break
         if 0 < len(faces) <= _WORTH_KEEPING * faces_in_last_level:
-            normals = vertex_normals.nearest(faces, face_normals(points[faces]))
-            levels.append(Level(vertices[faces], normals, error * size))
+            normals = vertex_normals.nearest(faces, face_normals(points[faces, :3]))
+            levels.append(Level(vertices[faces, :3], normals, error * size, vertices[faces, 3:] if has_uv else None))
             faces_in_last_level = len(faces)
     return levels
 
 
 def _weld(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distinct vertices (V, 3) of separate triangles, and the faces (T, 3) that index them."""
-    points = corners.reshape(-1, 3).astype(np.float32)
+    """Return the distinct vertices (V, D) of separate triangles, and the faces (T, 3) that index them."""
+    points = corners.reshape(-1, corners.shape[2]).astype(np.float32)
     order = np.lexsort(points.T)
     is_new = np.concatenate([[True], (points[order[1:]] != points[order[:-1]]).any(1)])
     faces = np.empty(len(points), np.intp)
@@ -68,33 +68,39 @@ def _has_three_vertices(faces: np.ndarray) -> np.ndarray:
 
 
 def _outer_products(vectors: np.ndarray) -> np.ndarray:
-    """Compute (N, 10): the upper triangle of each 4-vector's product with itself."""
-    return vectors[:, _ROWS] * vectors[:, _COLUMNS]
+    """Compute the upper triangle of each vector's product with itself, which is how a quadric is stored."""
+    rows, columns = np.triu_indices(vectors.shape[1])
+    return vectors[:, rows] * vectors[:, columns]
 
 
 def _area_vectors(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Compute normals as long as twice each triangle's area."""
-    a, b, c = (points.take(faces[:, i], 0) for i in range(3))
+    a, b, c = (points.take(faces[:, i], 0)[:, :3] for i in range(3))
     return np.cross(b - a, c - a)
 
 
 def _quadrics(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """Compute (V, 11): ten coefficients of each vertex's weighted squared distance to its planes, and the weight."""
-    quadrics = np.zeros((len(points), _ENTRIES + 1))
+    """Compute for each vertex the coefficients of its weighted squared distance to its planes, and last the weight."""
+    rows, columns = np.triu_indices(points.shape[1] + 1)
+    entry_counts = np.where(rows == columns, 1, 2)[:, None]
+    quadrics = np.zeros((len(points), len(rows) + 1))
 
     def add_planes(vertices: np.ndarray, normal: np.ndarray, weight: np.ndarray) -> None:
-        offset = -dot(normal, points[vertices[:, 0]])
-        coefficients = _outer_products(np.column_stack([normal, offset])).T * _ENTRY_COUNTS * weight
+        normal = np.pad(normal, ((0, 0), (0, points.shape[1] - normal.shape[1])))
+        offset = -(normal * points[vertices[:, 0]]).sum(1)
+        coefficients = _outer_products(np.column_stack([normal, offset])).T * entry_counts * weight
         for i, term in enumerate([*coefficients, weight]):
             quadrics[:, i] += np.bincount(vertices.ravel(), np.repeat(term, vertices.shape[1]), len(points))
 
     area = _area_vectors(points, faces)
     add_planes(faces, normalize(area), weight=dot(area, area) ** 0.25)
+    for coordinate in range(3, points.shape[1]):
+        add_planes(faces, _sliding(points, faces, coordinate), weight=_SLIDING_WEIGHT * dot(area, area) ** 0.25)
 
     # A plane standing on each edge where the surface ends or turns back holds the outline in place. That is at an open
     # border, and at the rim of a thin plate or of a sheet with two sides.
     edges = np.stack([faces, np.roll(faces, -1, 1)], -1).reshape(-1, 2)
-    along = points[edges[:, 1]] - points[edges[:, 0]]
+    along = points[edges[:, 1], :3] - points[edges[:, 0], :3]
     off_face = normalize(np.cross(along, np.repeat(normalize(area), 3, 0)))
     edge_keys = edges.min(1) * len(points) + edges.max(1)
     _, first_use, edge, uses = np.unique(edge_keys, return_index=True, return_inverse=True, return_counts=True)
@@ -104,6 +110,19 @@ def _quadrics(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
     length = np.sqrt(dot(along[border], along[border]))
     add_planes(edges[border], normalize(outwards[is_border]), weight=_BORDER_WEIGHT * length * uses[is_border])
     return quadrics
+
+
+def _sliding(points: np.ndarray, faces: np.ndarray, coordinate: int) -> np.ndarray:
+    """Compute (T, 5) normals of planes, from which a vertex is as far as its u or v has slid on that triangle."""
+    first, second = (points[faces[:, i]] - points[faces[:, 0]] for i in (1, 2))
+    area = _area_vectors(points, faces)
+    rises = first[:, coordinate, None] * second[:, :3] - second[:, coordinate, None] * first[:, :3]
+    gradient = np.cross(rises, area) / np.maximum(dot(area, area), 1e-60)[:, None]
+    normal = np.zeros((len(faces), points.shape[1]))
+    normal[:, :3] = gradient
+    normal[:, coordinate] = -1
+    steepness = np.sqrt(dot(gradient, gradient))
+    return normal / np.maximum(steepness, np.median(steepness) + 1e-9)[:, None] / np.sqrt(_SLIDING_WEIGHT)
 
 
 def _collapse_edges(
@@ -116,7 +135,7 @@ def _collapse_edges(
 
     source = faces.ravel()
     target = np.roll(faces, rng.choice([-1, 1]), 1).ravel()
-    mean_quadrics = quadrics[used, :_ENTRIES] / np.maximum(quadrics[used, _ENTRIES:], 1e-30)
+    mean_quadrics = quadrics[used, :-1] / np.maximum(quadrics[used, -1:], 1e-30)
     products = _outer_products(np.column_stack([points, np.ones(count)]))
     cost = np.einsum("ij,ij->i", mean_quadrics.take(source, 0), products.take(target, 0))
     allowed = np.flatnonzero(cost <= error**2)

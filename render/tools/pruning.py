@@ -20,7 +20,8 @@ _NEIGHBOURS = 8
 _LONELY = 8.0  # times the usual distance to those neighbours
 _ROUNDS = 12
 _VIEWS = 12  # in each round, for each part of a scan
-_FITTED_VIEWS = 1200  # for each part of a scan
+_FITTED_VIEWS = (300, 7200)  # the fewest and the most
+_SPLATS_PER_VIEW = 30
 _NEAREST = 0.3  # of a view's usual depth
 _SHAKE = 0.1  # radians, and shares of the distance to the scan's middle
 
@@ -51,7 +52,7 @@ def within_budget(
         return splats
     views = views_to_keep(survey, cameras, _ROUNDS * _VIEWS * survey.parts)
     kept = splats[most_important(splats, budget, survey, views)]
-    views = views_to_keep(survey, cameras, _FITTED_VIEWS * survey.parts)
+    views = views_to_keep(survey, cameras, int(np.clip(budget / _SPLATS_PER_VIEW, *_FITTED_VIEWS)))
     with contextlib.suppress(OSError):
         return mended(kept, splats, list(map(survey.viewpoint, views)), progress)
     return kept

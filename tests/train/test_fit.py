@@ -221,11 +221,15 @@ def test_a_busy_folder_is_not_said_to_want_resume(tmp_path):
 
 
 def test_a_task_has_defaults_for_each_learner():
-    assert (
-        configure({"task": "lift", "algo": "sac"}).network.image_size == 16
-        and configure({"task": "lift"}).network.image_size == 0
-    )
-    assert configure({"task": "lift", "teacher": 0.0}).learner.steps > configure({"task": "lift"}).learner.steps
+    def lift(**flags):
+        config = configure({"task": "lift", **flags})
+        return config.learner.algo, config.learner.teacher, config.network.image_size, config.learner.steps
+
+    assert lift() == ("sac", 0, 16, 81_920)
+    assert lift(algo="ppo") == lift(teacher=2.0) == lift(memory="none") == ("ppo", 2, 0, 40_960)
+    assert lift(teacher=0.0) == ("ppo", 0, 16, 409_600)
+    assert lift(option=("real=true",)) == ("ppo", 2, 0, 163_840)
+    assert lift(network="resnet18")[:3] == ("sac", 0, 0)
     assert (configure({"task": "stack"}).learner.algo, configure({"task": "stack", "algo": "ppo"}).learner.teacher) == (
         "sac",
         0,

@@ -118,7 +118,11 @@ def is_part_of_a_top(box: Box, tops: list[Top], cell: float) -> bool:
     """Tell whether a box covers only the fuzz around a top that has its own collider."""
     for top in filter(lambda top: top.is_convex, tops):
         is_as_high = top.height - top.thickness - THINNEST <= box.low[2] and box.high[2] <= top.height
-        if is_as_high and box.high[2] > top.height - top.thickness and top.holds(box.corners, cell).all():
+        if (
+            is_as_high
+            and box.high[2] > top.height - top.thickness
+            and top.holds(box.corners, max(cell, THINNEST)).all()
+        ):
             return True
     return False
 

@@ -33,3 +33,22 @@ def test_a_disc_keeps_its_outline(thickness):
         a, b, c = level.corners.swapaxes(0, 1)
         area_from_above = np.maximum(np.cross(b - a, c - a)[:, 2], 0).sum() / 2
         assert area_from_above == pytest.approx(np.pi, abs=2 * np.pi * 1.5 * level.error + 0.01)
+
+
+@pytest.mark.parametrize("warp", [0, 0.3], ids=["a regular texture", "a warped one"])
+def test_a_texture_slides_no_further_than_the_error_and_keeps_its_seam(warp):
+    """A flat sheet, whose right half shows another part of the texture."""
+    cells = np.indices((40, 40)).reshape(2, -1).T[:, None]
+    xy = np.concatenate([cells + [(0, 0), (1, 0), (1, 1)], cells + [(0, 0), (1, 1), (0, 1)]]) / 40  # noqa: RUF005
+
+    def uv_of(triangles):
+        is_right = triangles.mean(1, keepdims=True)[..., :1] > 0.5
+        return lambda points: points + warp * np.sin(3 * points) / 3 + 5 * is_right
+
+    corners = np.pad(xy, ((0, 0), (0, 0), (0, 1)))
+    levels = simplify(Level(corners, np.zeros_like(corners) + np.eye(3)[2], uv=uv_of(xy)(xy)), keeps_uv=True)
+    assert len(levels[-1].corners) < len(corners) / 20
+    for level in levels:
+        xy = level.corners[..., :2]
+        slid = np.abs(level.uv.mean(1, keepdims=True) - uv_of(xy)(xy.mean(1, keepdims=True)))
+        assert slid.max() < 3 * level.error

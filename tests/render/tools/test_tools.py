@@ -141,6 +141,17 @@ def test_the_users_own_cameras_keep_what_they_see(flat, tmp_path, capsys, file):
 
 
 @pytest.mark.slow
+def test_fitting_makes_the_kept_splats_truer_in_views_that_it_never_saw(cpu, data_dir, tmp_path, monkeypatch, capsys):
+    def pruned_to():
+        run("prune", data_dir / "splats/formats/playbot8k.ply", "--out", tmp_path / "a.ply", "--budget", 2000)
+        return next(printed_psnr(capsys.readouterr().out, "from outside"))
+
+    fitted = pruned_to()
+    monkeypatch.setattr("render.tools.pruning.mended", lambda kept, *_: kept)
+    assert fitted > pruned_to() + 2
+
+
+@pytest.mark.slow
 def test_up_is_right_or_unsure_however_a_room_is_turned(data_dir):
     kitchen = render.load_splats(data_dir / "kitchen" / "kitchen.spz")
     turns = [Rotation.random(rng=seed) for seed in range(3)]

@@ -62,7 +62,7 @@ def test_train_passes_on_only_the_flags_that_were_given(monkeypatch):
     assert found == {"seed": 0, "worlds": 64, "steps": 10**6, "entropy": 0, "option": ["a=1", "b=2"], "freeze": False}
 
 
-@pytest.mark.parametrize(("flags", "steps"), [("", 9216), ("--task lift", 40_960), ("--task lift --algo sac", 61_440)])
+@pytest.mark.parametrize(("flags", "steps"), [("", 9216), ("--task lift", 81_920), ("--task lift --teacher 1", 40_960)])
 def test_the_help_shows_the_defaults_that_the_task_gets_in_groups(capsys, monkeypatch, flags, steps):
     monkeypatch.setenv("COLUMNS", "300")
     main(*flags.split(), "--help")

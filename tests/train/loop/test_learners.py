@@ -101,7 +101,7 @@ def test_flags_that_a_learner_would_ignore_are_refused():
     ):
         with pytest.raises(UserError, match=words):
             configure(flags)
-    assert configure({"task": "lift", "algo": "sac"}).learner.teacher == 0 < configure({"task": "lift"}).learner.teacher
+    assert configure({"task": "lift"}).learner.teacher == 0 < configure({"task": "lift", "algo": "ppo"}).learner.teacher
 
 
 def test_every_learner_is_a_value_of_the_flag():

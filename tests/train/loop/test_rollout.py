@@ -42,7 +42,7 @@ def loop(cpu):
 
 def test_a_rollout_is_what_env_step_gives(loop):
     env = mjxsim.make(Unprivileged(), CONFIG.learner.worlds, slider.scene(), frame_stack=2, final_obs=True)
-    learner, worlds = loop.start()
+    learner, (worlds,) = loop.start()
     state, obs = env.reset(loop._run_keys().worlds)
     rewards = [[] for _ in range(CONFIG.learner.worlds)]
     for iteration in range(2):
