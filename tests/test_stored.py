@@ -8,6 +8,7 @@ format-2-networks.zip     config.json of format 2, with pickled tasks: reach wit
                           --normalize, with its export; cartpole with SAC, --atoms, final observations and best.npz;
                           and a recording of format 2. Its expected.npz has their policies' actions.
 format-3.zip              reach with PPO and a pickled task, stopped halfway
+format-3-scenes.zip       config.json of format 3: cartpole in two scenes, with --stop-at, stopped halfway
 exchange-1.zip            a LeRobot dataset of reach with vary=true, and the scores of a cartpole that is left alone
 exchange-2.zip            such a dataset of format 2, which names the model's parts
 exchange-3.zip            such a dataset of format 3, with the task's memory; a recording of whole episodes; and an
@@ -160,8 +161,23 @@ def test_a_run_of_format_3_opens_whole_and_goes_on_as_it_would_have(cpu, tmp_pat
     run = StoredRun.open(tmp_path / "reach")
     loop = prepare(run.config, objects=objects.load(run.folder, run.config.flags, {}))
     np.testing.assert_allclose(acts(loop, restore_whole(run, loop)), expected["greedy"], atol=1e-5)
-    train_to_the_end(run, loop, began=0.0, videos=Videos(loop.env))
-    for row, expected_row in zip(read_rows(run.folder), expected["rows"], strict=True):
+    assert_goes_on_as(expected["rows"], run, loop)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:the run had 2 devices")
+def test_a_run_in_two_scenes_opens_whole_and_goes_on_as_it_would_have(cpu, tmp_path):
+    unpack("format-3-scenes", tmp_path)
+    run = StoredRun.open(tmp_path / "run")
+    assert run.config.world.other_scenes == ("cartpole",) and run.config.learner.stop_at == 1
+    loop = prepare(run.config)
+    assert len(restore_whole(run, loop).scenes) == 2
+    assert_goes_on_as(json.loads((tmp_path / "expected.json").read_text())["rows"], run, loop)
+
+
+def assert_goes_on_as(rows, run, loop):
+    train_to_the_end(run, loop, began=0.0, videos=Videos(*loop.envs))
+    for row, expected_row in zip(read_rows(run.folder), rows, strict=True):
         for key, value in expected_row.items():
             # A small difference of two policies, which moves by 0.2% between XLA's code for AVX2 and for AVX-512.
             is_magnified = key == "train/ppo_kl"
