@@ -153,11 +153,9 @@ class _Search:
     def _covers(self, home: Reached, rotation: np.ndarray, spot: np.ndarray, scale: float) -> bool:
         size = self._hand.object_size
         on_table = max(np.hypot(*Lift.object_range) * scale, _STACK_RADIUS[0] * scale + _STACK_RADIUS[1] * size)
-        rings = [
-            (np.hypot(*Reach.object_range) * scale, size + Reach.goal_height * scale),
-            (on_table, size + Lift.lift_height * scale),
-            (on_table, size / 2),
-        ]
+        rings = [(np.hypot(*Reach.object_range) * scale, size + Reach.goal_height * scale)]
+        if self._hand.grip:  # A bare flange only reaches, and its last joint may lie in its face.
+            rings += [(on_table, size + Lift.lift_height * scale), (on_table, size / 2)]
         for (radius, height), angle in itertools.product(rings, np.radians([0, 180, 90, 270])):
             position = spot + radius * (np.cos(angle) * self._forward + np.sin(angle) * self._left) + height * _UP
             reached = self._reach(home.angles, position, rotation)

@@ -45,6 +45,8 @@ def wrist_camera_pose(
     axes = body.xmat.reshape(3, 3)
     outwards = np.cross(hand.approach, hand.across)
     outwards *= np.sign(axes @ outwards @ (home.forward + _UP))
+    if hand.grip is None:  # Behind a bare flange lies the wrist, which would fill the picture.
+        return hand.pinch + _CAMERA_STANDOFF * hand.approach, _looking(hand.approach, outwards)
     setback = _CAMERA_SETBACK * hand.object_size
     geoms = geoms_of_hand(model, parts)
     bulge = 0.0

@@ -5,6 +5,7 @@ import mujoco
 import numpy as np
 import pytest
 from commands import cli
+from lxml import etree
 from pictures import plain_splats
 
 import mjxsim
@@ -104,6 +105,19 @@ def test_it_stands_on_a_scans_table_and_not_on_its_floor_or_ceiling(cpu, tmp_pat
     assert len(scene.splats["world"]) == len(means)
     with pytest.raises(UserError, match="holds a robot already"):
         cli(*place[:3], tmp_path / "out/scene.xml", "--at", 0, 0, "--out", tmp_path / "two")
+
+
+@pytest.mark.slow
+def test_a_bare_flange_with_its_last_joint_in_its_face_sees_the_object(cpu, tmp_path):
+    file = arms.small_arm(tmp_path)
+    robot = etree.parse(file).getroot()
+    for part in robot.xpath('link[@name="jaw"] | joint[@name="gripper"] | link[@name="palm"]/*[geometry]'):
+        part.getparent().remove(part)
+    file.write_bytes(etree.tostring(robot))
+    cli("robot", file, "--out", tmp_path / "out")
+    model = mjxsim.load_scene(tmp_path / "out/scene.xml").model
+    frame = render.Renderer(model, camera="wrist", outputs=["segmentation"])(model, posed(model, "home"))
+    assert set(np.unique(frame.segmentation[..., 0])) - {-1} >= {model.geom("bottle").id, model.geom("robot_table").id}
 
 
 @pytest.mark.long
