@@ -20,6 +20,7 @@ from bench.workload import Workload, splats_in_world
 _SCAN_ALONE = """<mujoco><worldbody><site name="room"/></worldbody>
 <custom><text name="room:splat" data="scan.ply"/></custom></mujoco>"""
 _LARGEST_PARTS = 4
+_AS_THE_SCRIPT = ("-c", "from render.common.commands import main; main()")  # `python -m mjxsim` imports JAX first.
 
 
 def run(work: Workload, group: str) -> Iterator[Row]:
@@ -47,9 +48,9 @@ def _cold_and_warm(folder: Path, words: list[str], line: Line) -> Row:
     for turn in ("cold", "warm"):
         out = line.keep if line.keep and turn == "warm" else f"out-{time.monotonic_ns()}"
         own_words = [word.replace("OUT", out) if word.startswith("OUT") else word for word in words]
-        module = ["mjxsim"] if line.status else ["bench.waits.stopwatch", "times.json"]
+        program = _AS_THE_SCRIPT if line.status else ("-m", "bench.waits.stopwatch", "times.json")
         began = time.perf_counter()
-        command = [sys.executable, "-P", "-m", *module, *own_words]
+        command = [sys.executable, "-P", *program, *own_words]
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
         seconds = time.perf_counter() - began
         if done.returncode != line.status:

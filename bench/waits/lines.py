@@ -23,7 +23,7 @@ LINES = {
         Line("train eval --policy policy --out OUT"),
         Line("train record run --episodes 64 --out OUT"),
         Line("train record run --episodes 64 --format lerobot --out OUT", keep="dataset"),
-        Line("train redraw dataset --vary --out OUT"),
+        Line("train redraw dataset --vary 1 --out OUT"),
         Line("train --scene SCENE --memory gru --steps 2048 --out OUT"),
     ],
     "scans": [
