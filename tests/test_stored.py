@@ -99,7 +99,7 @@ def assert_holds(arrays, expected):
 
 
 def test_every_archive_is_tested():
-    tested = {"format-1", "format-2-networks", "format-3", *DATASETS, *INTERRUPTED.values()}
+    tested = {"format-1", "format-2-networks", "format-3", "format-3-scenes", *DATASETS, *INTERRUPTED.values()}
     assert {path.stem for path in STORED.iterdir()} == tested
 
 
