@@ -16,8 +16,8 @@ from render.common.devices import usable_cores
 from render.levels.cameras import choose_viewpoints
 from render.levels.merge import LEVEL_RATIO, build_tree
 from render.levels.tree import Tree, pack_tree, with_later_start
-from render.levels.truth import Example, draw_examples
-from render.scene.cloud import COVARIANCE, MEAN, OPACITY, PARENT, Clusters, pack, single_level, site_cloud
+from render.levels.truth import Example, draw_examples, whole_scan
+from render.scene.cloud import COVARIANCE, MEAN, OPACITY, PARENT, Clusters, site_cloud
 from render.scene.clusters import CLUSTER
 from render.scene.gaussians import to_gaussians
 from render.splats import Splats
@@ -71,7 +71,7 @@ def fit_levels(splats: Splats, progress: Callable[[float], None]) -> Clusters:
         originals = to_gaussians(splats)
         merging = pool.submit(build_tree, originals, splats.antialiased)
         viewpoints = choose_viewpoints(originals, _view_count(len(splats)), rng)
-        whole = Scan(site_cloud(pack(originals, single_level(originals)), splats.antialiased))
+        whole = whole_scan(originals, splats.antialiased)
         drawn = pool.map(functools.partial(draw_examples, whole), viewpoints)
         examples = list(itertools.chain.from_iterable(counted(drawn, len(viewpoints))))
         del originals, whole  # Each of these, and each descent, is as large as the scan.

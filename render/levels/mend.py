@@ -6,13 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from render.backends.cpu.fitting import Scan
 from render.common.devices import usable_cores
 from render.levels.cameras import Viewpoint
 from render.levels.fit import Descent
 from render.levels.tree import ROOT, Tree
-from render.levels.truth import draw_large_example
-from render.scene.cloud import COVARIANCE, OPACITY, pack, single_level, site_cloud
+from render.levels.truth import draw_large_example, whole_scan
+from render.scene.cloud import COVARIANCE, OPACITY
 from render.scene.gaussians import to_gaussians, to_splats, trace
 from render.splats import Splats
 
@@ -24,8 +23,7 @@ _ANY_FOOTPRINT = 1e-30  # from which a splat is drawn, if it is to be fitted
 
 def mended(kept: Splats, whole: Splats, viewpoints: list[Viewpoint], progress: Callable[[float], None]) -> Splats:
     """Fit the kept splats. `progress` is told the share that is done. Raises OSError if no `cpu` kernel was built."""
-    originals = to_gaussians(whole)
-    scan = Scan(site_cloud(pack(originals, single_level(originals)), whole.antialiased))
+    scan = whole_scan(to_gaussians(whole), whole.antialiased)
     count = len(kept)
     finest = np.full(count, _ANY_FOOTPRINT, np.float32)
     descent = Descent(Tree(to_gaussians(kept), finest, np.full(count, ROOT), np.zeros_like(finest)), kept.antialiased)

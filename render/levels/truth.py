@@ -9,6 +9,8 @@ from render.backends import protocol
 from render.backends.cpu.fitting import COLOR, INVERSE_DEPTH, Scan, Shot
 from render.levels.cameras import Viewpoint
 from render.maths import constants
+from render.scene.cloud import pack, single_level, site_cloud
+from render.scene.gaussians import Gaussians
 
 # Only some pixels of the large frame are drawn, on an even grid. That adds noise, which a fit averages, and no bias.
 _DRAWN_SIDE = 256
@@ -27,6 +29,11 @@ class Example(NamedTuple):
 
     shot: Shot
     truth: np.ndarray  # (5, H, W), with no inverse depth at an outline
+
+
+def whole_scan(originals: Gaussians, antialiased: bool) -> Scan:
+    """Pack a scan so that every splat is drawn at every distance."""
+    return Scan(site_cloud(pack(originals, single_level(originals)), antialiased))
 
 
 def draw_examples(originals: Scan, viewpoint: Viewpoint) -> list[Example]:

@@ -51,3 +51,17 @@ def stop(process, number, when):
 def cli(*words):
     """Run `mjxsim WORDS` in this process, and return its status."""
     return run(list(map(str, words)))
+
+
+class Stop(Exception):
+    pass
+
+
+def stop_after(step):
+    """A callback for `train.fit`, which interrupts the run at this step."""
+
+    def callback(row):
+        if row["step"] == step:
+            raise Stop
+
+    return callback

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 import pytest
 import slider
-from commands import untimed
+from commands import Stop, stop_after, untimed
 
 import train
 from render.common.files import locked
@@ -37,18 +37,6 @@ class Informative(slider.Slider):
 class Unprivileged(slider.Slider):
     def observe(self, *arguments):
         return {name: x for name, x in super().observe(*arguments).items() if name != "privileged"}
-
-
-class Stop(Exception):
-    pass
-
-
-def stop_at(step):
-    def callback(row):
-        if row["step"] == step:
-            raise Stop
-
-    return callback
 
 
 FLAGS = {"worlds": 16, "rollout": 12, "normalize": True, "shift": 1, "memory": "gru", "physics": "mujoco"}
@@ -133,7 +121,7 @@ def test_a_stopped_run_goes_on_exactly_and_then_further(fitted, tmp_path):
     run, _ = fitted
     flags = FLAGS | {"worlds": 16, "out": tmp_path, "steps": 7680, "scene": slider.scene(), "network": encoders.Linen()}
     with pytest.raises(Stop):
-        train.fit(Informative(), on_iteration=stop_at(384), **flags)
+        train.fit(Informative(), on_iteration=stop_after(384), **flags)
     with pytest.raises(ValueError, match="the task changed"):
         train.fit(Informative(fence=3.0), resume=True, **flags)
     train.fit(out=tmp_path, resume=True)

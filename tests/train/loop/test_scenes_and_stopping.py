@@ -2,7 +2,7 @@
 
 import pytest
 import slider
-from commands import untimed
+from commands import Stop, stop_after, untimed
 
 import train
 from render.common.errors import UserError
@@ -12,18 +12,6 @@ from train.loop import stopping
 pytestmark = pytest.mark.usefixtures("cpu")
 WALL = '<geom name="wall" type="box" size="0.01 1 1" pos="0.12 0 0" contype="1" conaffinity="1" group="3"/>'
 FLAGS = {"physics": "mujoco", "worlds": 32, "video_every": 0}
-
-
-class Stop(Exception):
-    pass
-
-
-def stop_after(step):
-    def callback(row):
-        if row["step"] == step:
-            raise Stop
-
-    return callback
 
 
 @pytest.fixture(scope="module")
