@@ -37,6 +37,8 @@ class Sim:
         physics: The engine: "mjx" (JAX, on any device), "warp" (MuJoCo Warp), "mujoco" (C MuJoCo, on the host) or
             "mjx-stock" (`mjx.step`, unchanged). "auto" takes one that is right and fast for the scene and the device.
         randomize: `(key, model) -> model` for one world, drawn at each reset.
+        expected_steps: About how many steps all worlds will take together, if known. For a brief job on a CPU, "auto"
+            then takes C MuJoCo, which needs no compiling.
 
     Attributes:
         scene: The scene that was given.
@@ -62,8 +64,13 @@ class Sim:
         keyframe: str | None = None,
         physics: str = "auto",
         randomize: Randomize | None = None,
+        *,
+        expected_steps: int | None = None,
     ) -> None:
-        for name, count in (("worlds", worlds), ("substeps", substeps)):
+        counts = {"worlds": worlds, "substeps": substeps}
+        if expected_steps is not None:
+            counts["expected_steps"] = expected_steps
+        for name, count in counts.items():
             if not isinstance(count, int | np.integer) or count < 1:
                 raise UserError(f"{name} must be a positive integer, got {count!r}")
         if not isinstance(scene, Scene):
@@ -74,7 +81,9 @@ class Sim:
         self.substeps = int(substeps)
         self.dt = float(scene.model.opt.timestep * substeps)
         keyframe_index = keyframe_id(scene.model, keyframe)
-        self._physics = Physics(scene.model, self.worlds, self.substeps, keyframe_index, physics, randomize)
+        self._physics = Physics(
+            scene.model, self.worlds, self.substeps, keyframe_index, physics, randomize, expected_steps
+        )
         self.model = self._physics.model
         self.physics = self._physics.engine
         self._keyframe = keyframe

@@ -1,7 +1,6 @@
 """Renderer: it builds a scene once, and draws one world of it at each call."""
 
 import dataclasses
-import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Self
 
@@ -14,14 +13,15 @@ from render import backends, options
 from render.backends import protocol
 from render.common.errors import UserError
 from render.frame import Frame
-from render.levels import pack_levels
+from render.levels import pack_levels, pack_unfitted_levels
 from render.maths.arrays import Array
 from render.pipeline import Plan, develop
 from render.scene import Scene
-from render.scene.cloud import build_cloud, pack_originals
+from render.scene.cloud import pack_originals
 from render.scene.markers import MarkedModel, find_markers
 from render.scene.meshes import build_meshes
 from render.scene.parts import build_parts, geom_rgba
+from render.scene.shared_clouds import shared_cloud
 from render.scene.textures import build_textures
 from render.splats import Splats, checked
 from render.view import Layout, Tables, build_view
@@ -47,7 +47,7 @@ class Renderer:
     """Renderer of a model's geoms, and of Gaussian splats on its sites, from one camera.
 
     It is a pytree whose arrays all worlds share. Pass it to jitted functions as an argument: closing over it copies
-    the scene into the compiled program.
+    the scene into the compiled program. Renderers that are built one after another from the same splats share them too.
 
     Args:
         model: The model that is drawn. Its meshes and textures are read once, here.
@@ -129,11 +129,11 @@ class Renderer:
         drawn = MarkedModel(model, marker_table)
         parts, levels = build_parts(drawn, lod)
         textured = model.ntex > 0  # even if no geom has one yet
-        pack_site = functools.partial(pack_levels, fitted=self._fits_levels) if lod else pack_originals
+        with_levels = pack_levels if self._fits_levels else pack_unfitted_levels
         scene = Scene(
             meshes=build_meshes(levels, textured),
             textures=build_textures(model, textured),
-            cloud=build_cloud(site_splats, pack_site),
+            cloud=shared_cloud(next(iter(splats.values()), None), site_splats, with_levels if lod else pack_originals),
         )
         tables = Tables(
             parts=parts,

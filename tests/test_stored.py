@@ -62,7 +62,7 @@ def stored_pictures(monkeypatch):
     default = protocol.quality
     as_gsplat = dict(coverage_samples=1, dilation=constants.DILATION, pixel_filter=0.0, min_alpha=constants.MIN_ALPHA)
     monkeypatch.setattr(protocol, "quality", lambda lod, side: dataclasses.replace(default(lod, side), **as_gsplat))
-    monkeypatch.setattr(renderer, "pack_levels", lambda splats, fitted: pack_originals(splats))
+    monkeypatch.setattr(renderer, "pack_levels", pack_originals)
 
 
 def unpack(archive, folder):

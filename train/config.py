@@ -27,8 +27,8 @@ _OFF_POLICY = tuple(OFF_POLICY)
 _ALGOS = _ON_POLICY + _OFF_POLICY
 _MIN_ATOMS = 11
 
-_Count = Annotated[int, Meta(ge=1)]
-_Whole = Annotated[int, Meta(ge=0)]
+Count = Annotated[int, Meta(ge=1)]
+CountOrZero = Annotated[int, Meta(ge=0)]
 _Share = Annotated[float, Meta(ge=0, le=1)]
 _NotNegative = Annotated[float, Meta(ge=0)]
 
@@ -59,16 +59,16 @@ class LearnerConfig:
     """How to learn, and for how long."""
 
     algo: str = _flag("ppo", f"The learner: {', '.join(_ALGOS)}.")
-    worlds: _Count = _flag(64, "Worlds stepped together, over all devices; on-policy, 1,024 for each GPU.")
-    steps: _Count = _flag(24_576, "The most transitions over all worlds, rounded up to whole iterations.")
+    worlds: Count = _flag(64, "Worlds stepped together, over all devices; on-policy, 1,024 for each GPU.")
+    steps: Count = _flag(24_576, "The most transitions over all worlds, rounded up to whole iterations.")
     stop_at: _Share = _flag(0.0, "Stop once fresh episodes confirm this success rate; 0 for never.")
     seed: Annotated[int, Meta(ge=0, le=MOST_SEED)] = _flag(0, "Seeds the network and the worlds.")
     init: str = _flag("", "A run to fine-tune: its networks, and its task and scene unless others are given.")
-    rollout: _Count = _flag(8, "Steps in each world between updates.")
+    rollout: Count = _flag(8, "Steps in each world between updates.")
     learning_rate: Annotated[float, Meta(gt=0, lt=1)] = _flag(2e-3, "Adam's learning rate, which falls over the run.")
     gamma: _Share = _flag(0.99, "The discount; less for a task with short episodes.")
-    epochs: _Count = _flag(4, "Passes over each rollout.", _ON_POLICY)
-    minibatches: _Count = _flag(8, "Updates in each pass.", _ON_POLICY)
+    epochs: Count = _flag(4, "Passes over each rollout.", _ON_POLICY)
+    minibatches: Count = _flag(8, "Updates in each pass.", _ON_POLICY)
     gae_lambda: _Share = _flag(0.8, "GAE's lambda.", ("ppo", "a2c"))
     clip: Annotated[float, Meta(gt=0)] = _flag(0.3, "The clip range.", ("ppo",))
     entropy: _NotNegative = _flag(0.0, "The weight of the entropy bonus.", ("ppo", "a2c"))
@@ -76,7 +76,9 @@ class LearnerConfig:
     true_on_policy: bool = _flag(False, "Recompute log-probabilities bit for bit as the rollout did.", _ON_POLICY)
     target_entropy: float = _flag(-1.0, "The entropy to keep, for each entry of an action.", ("sac",))
     critics: Literal["min", "mean"] = _flag("min", "How the two critics are combined.", ("sac",))
-    atoms: _Whole = _flag(0, "Make the critics distributional, over this many returns; 0 for plain ones.", ("sac",))
+    atoms: CountOrZero = _flag(
+        0, "Make the critics distributional, over this many returns; 0 for plain ones.", ("sac",)
+    )
 
     @property
     def iterations(self) -> int:
@@ -92,9 +94,11 @@ class NetworkConfig:
     weights: str = _flag("", "resnet18's weights: a .safetensors file or its folder, in place of a download.")
     freeze: bool = _flag(False, "Do not train resnet18, or your own encoder.")
     memory: Literal["none", "gru"] = _flag("none", "The policy's memory.", _ON_POLICY)
-    frame_stack: _Count = _flag(1, "Frames that the policy sees at once.")
-    image_size: _Whole = _flag(0, "Average pictures down until no side is longer than this; 0 for never.")
-    shift: _Whole = _flag(0, "In training, move each picture at random by up to this many of the network's pixels.")
+    frame_stack: Count = _flag(1, "Frames that the policy sees at once.")
+    image_size: CountOrZero = _flag(0, "Average pictures down until no side is longer than this; 0 for never.")
+    shift: CountOrZero = _flag(
+        0, "In training, move each picture at random by up to this many of the network's pixels."
+    )
     normalize: bool = _flag(False, "Standardise all observations but pictures by their running mean and variance.")
 
 
@@ -102,11 +106,11 @@ class NetworkConfig:
 class ReplayConfig:
     """What a learner with replay keeps, and how it draws from that."""
 
-    updates: _Count = _flag(64, "Updates after each rollout.", _OFF_POLICY)
-    batch: _Count = _flag(64, "Transitions in each update.", _OFF_POLICY)
-    capacity: _Count = _flag(100_000, "Transitions in the replay buffer.", _OFF_POLICY)
+    updates: Count = _flag(64, "Updates after each rollout.", _OFF_POLICY)
+    batch: Count = _flag(64, "Transitions in each update.", _OFF_POLICY)
+    capacity: Count = _flag(100_000, "Transitions in the replay buffer.", _OFF_POLICY)
     sampler: Literal["uniform", "epochs", "prioritized", "slices"] = _flag("uniform", "How to draw them.", _OFF_POLICY)
-    slice_length: _Count = _flag(4, "Steps in each slice of --sampler slices.", _OFF_POLICY)
+    slice_length: Count = _flag(4, "Steps in each slice of --sampler slices.", _OFF_POLICY)
     memmap: bool = _flag(False, "Keep the replay buffer in memory-mapped files.", _OFF_POLICY)
     data: str = _flag("", "A recording to learn from, in place of the run's own steps.", _OFF_POLICY)
 

@@ -24,12 +24,18 @@ from train.runs import paths
 from train.runs.objects import Objects
 
 _HERE = "$HERE/"  # in an option, before a path from the folder that holds the description
+_STEPS_OF_A_SCORE = 10_000  # roughly; recording and redrawing take as few
 
 HasChanged = Callable[[mjxsim.Env], bool]
 
 
 def make_env(
-    world: WorldConfig, objects: Objects, worlds: int = 1, frame_stack: int = 1, has_changed: HasChanged | None = None
+    world: WorldConfig,
+    objects: Objects,
+    worlds: int = 1,
+    frame_stack: int = 1,
+    has_changed: HasChanged | None = None,
+    expected_steps: int = _STEPS_OF_A_SCORE,
 ) -> mjxsim.Env:
     """Build a world's environment.
 
@@ -40,14 +46,16 @@ def make_env(
         frame_stack: Likewise.
         has_changed: Given if the engine is a stored one, and not the user's choice. It says whether the scene or the
             task differs from the one that the engine was for, in which case "auto" chooses again.
+        expected_steps: As for `mjxsim.make`.
     """
     if "task" in objects and world.option:
         raise UserError("--option is for a task that is given by name; this one was given as an object")
     task = objects["task"] if "task" in objects else mjxsim.tasks.make_task(world.task, world.option)
+    scene = objects.get("scene", world.scene or None)
 
     def on_engine(physics: str) -> mjxsim.Env:
         with waiting("loading the scene"):
-            return mjxsim.make(task, worlds, objects.get("scene", world.scene or None), frame_stack, physics=physics)
+            return mjxsim.make(task, worlds, scene, frame_stack, physics=physics, expected_steps=expected_steps)
 
     if has_changed is None or world.physics in ("auto", "mujoco"):  # C MuJoCo is right in any scene.
         return on_engine(world.physics)

@@ -16,7 +16,8 @@ import docstring_parser
 
 from bench import report
 from bench.report import robots_summary, tables
-from render.common.commands import COMMANDS, FLAG_NAMES
+from render.common import known_flags
+from render.common.commands import COMMANDS
 from render.common.flags import parser_for
 from train import serve
 from train.commands.fit import declare_groups
@@ -35,17 +36,18 @@ def pages() -> dict[Path, str]:
         page: _MARKED_TABLE.sub(_result_table, text) for page, text in texts.items() if _MARKED_TABLE.search(text)
     }
     references = {DOCS / "reference/commands.md": _commands(), DOCS / "reference/api.md": _api()}
-    filled[FLAG_NAMES] = json.dumps({name: _flag_names(name) for name in COMMANDS}, indent=1) + "\n"
+    filled[known_flags.FILE] = _known_flags()
     return filled | {page: "\n\n".join(paragraphs) + "\n" for page, paragraphs in references.items()}
 
 
-def _flag_names(name: str) -> str:
-    """List every spelling of a command's flags. `train serve` checks its own."""
-    if name == "train serve":
-        return ""
-    arguments = parser_for(name, pkgutil.resolve_name(COMMANDS[name].function)).assemble_argument_collection()
-    flags = {flag for argument in arguments if not argument.children for flag in argument.names}
-    return " ".join(sorted({flag for flag in flags if flag.startswith("--")} | {"--help"}))
+def _known_flags() -> str:
+    """Write a line of JSON for each command. `train serve` checks its own flags."""
+    lines = []
+    for name, command in COMMANDS.items():
+        if name != "train serve":
+            kinds = known_flags.kinds_of(parser_for(name, pkgutil.resolve_name(command.function)))
+            lines.append(f"{json.dumps(name)}: {json.dumps(kinds)}")
+    return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
 def _result_table(match: re.Match[str]) -> str:

@@ -52,7 +52,7 @@ def demo(
         raise UserError(f"{scene_file}: the scene has no camera; add a <camera>")
     keyframe = home_keyframe(scene.model)
     substeps = max(round(_FRAME_SECONDS / scene.model.opt.timestep), 1)
-    sim = Sim(scene, worlds, substeps, keyframe, physics)
+    sim = Sim(scene, worlds, substeps, keyframe, physics, expected_steps=worlds * frames)
     renderers = [sim.camera(name, width=size, height=size) for name in cameras]
     wander = Wander(scene.model, keyframe, worlds)
 

@@ -38,6 +38,7 @@ def make(
     final_obs: bool = False,
     physics: str = "auto",
     real: bool | Real | None = None,
+    expected_steps: int | None = None,
 ) -> Env:
     """Build an environment that runs a task in many worlds.
 
@@ -53,6 +54,7 @@ def make(
             steps that end an episode.
         physics: The engine: "auto", "mjx", "warp", "mujoco" or "mjx-stock", as for `Sim`.
         real: In place of the task's `real`: whether, or how, episodes are like a real robot's.
+        expected_steps: As for `Sim`.
 
     Returns:
         The environment. It compiles on first use.
@@ -88,7 +90,7 @@ def make(
         task = realism.task
         randomizes |= realism.randomizes
     randomize = task.randomize if randomizes else None
-    sim = Sim(scene, worlds, substeps=task.substeps, keyframe=task.keyframe, physics=physics, randomize=randomize)
+    sim = Sim(scene, worlds, task.substeps, task.keyframe, physics, randomize, expected_steps=expected_steps)
     renderers = {}
     skipping = {}
     for name, given in task.cameras.items():

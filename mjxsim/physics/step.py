@@ -15,6 +15,7 @@ from mujoco import mjx
 from mjxsim.physics.batched.dynamics.kinematics import POSE_FIELDS, refresh_poses
 from mjxsim.physics.derived import starting_pose
 from mjxsim.physics.engines import ENGINES
+from mjxsim.physics.engines.native import library
 from mjxsim.physics.engines.tangents import Step, with_tangents_of
 from mjxsim.physics.model import unproven_features
 from mjxsim.physics.model.elements import Refused
@@ -48,12 +49,15 @@ class Physics:
         keyframe: int | None,
         engine_name: str,
         randomize: Randomize | None,
+        expected_steps: int | None = None,
     ) -> None:
         known = ["auto", *ENGINES]
         if engine_name not in known:
             raise UserError(f"unknown physics {engine_name!r}: choose from {known}")
         unproven_features.refuse_unsupported_everywhere(mj)
-        choice = choose(mj) if engine_name == "auto" else Choice([engine_name], "it was asked for")
+        # Without its library, C MuJoCo is slow even for a brief job.
+        expected_substeps = substeps * expected_steps if expected_steps and library.is_built() else None
+        choice = choose(mj, expected_substeps) if engine_name == "auto" else Choice([engine_name], "it was asked for")
         refusals: list[Refused] = []
         for name in choice.engines:
             self.engine = name

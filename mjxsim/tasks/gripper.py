@@ -19,7 +19,7 @@ from render.common.names import numbers
 
 # Flags with which grasping is learned from reward alone.
 SMALL_CNN = {"network": "cnn", "image_size": 16, "learning_rate": 1e-3}
-SAC_RECIPE = SMALL_CNN | {"updates": 32, "batch": 256, "critics": "mean", "target_entropy": -0.25}
+SAC_RECIPE = SMALL_CNN | {"updates": 32, "batch": 128, "critics": "mean", "target_entropy": -0.25}
 
 GRIP_RATE = 0.2  # of the gripper's travel, in a step at a full action
 _STOPPED_FINGERS = 0.2  # of their travel in a second

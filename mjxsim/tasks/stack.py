@@ -69,7 +69,7 @@ class Stack(GripperTask):
         "algo": "sac",
         "stop_at": 0.99,
         "gamma": 0.9,
-        "sac": SAC_RECIPE | {"steps": 204_800, "batch": 128},
+        "sac": SAC_RECIPE | {"steps": 204_800},
     }
     object_range = (0.03, 0.03)  # of the point midway between the blocks
     goal_height = 0.004

@@ -18,6 +18,7 @@ from render.common.errors import UserError
 from render.common.progress import waiting
 
 _EPISODES = 64
+_USUAL_STEPS = 100  # of an episode
 _ENOUGH = 0.95
 
 
@@ -33,7 +34,7 @@ def try_expert(scene: Scene, name: str, options: Sequence[str]) -> tuple[bool, s
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "stack takes away")
-            env = make(task, _EPISODES, scene, auto_reset=False)
+            env = make(task, _EPISODES, scene, auto_reset=False, expected_steps=_EPISODES * _USUAL_STEPS)
         env.task.check(env.sim.scene)
     except UserError as error:
         return False, f"{name}: {error}"

@@ -7,25 +7,20 @@ A command is a function, whose parameters cyclopts turns into flags, and whose d
 import _thread
 import atexit
 import contextlib
-import difflib
 import errno
 import functools
 import gc
-import itertools
-import json
 import pkgutil
 import re
 import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
-import cyclopts
-
 from render.common.errors import MUJOCO_STOPPED, UserError, one_line, require_extra, user_notes
-from render.common.flags import parser_for
+from render.common.flags import bind, parser_for
+from render.common.known_flags import check_flags
 
 
 class Command(NamedTuple):
@@ -62,8 +57,6 @@ COMMANDS = {
     "train redraw": Command("train.commands.redraw:redraw", "draw a dataset again in other scenes and cameras"),
     "bench": Command("bench.command:bench", "check the gates and measure speed"),
 }
-
-FLAG_NAMES = Path(__file__).with_name("flag_names.json")  # by command; `make docs` writes it
 
 _NO_OPTIMISATIONS = "jax_disable_most_optimizations"
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # Importing and tracing make millions, and few of them are garbage.
@@ -117,12 +110,8 @@ def parse(words: list[str]) -> functools.partial[Any]:
         require_extra("serve", "serving", "msgpack", "onnxruntime", "websockets")
         return functools.partial(pkgutil.resolve_name(COMMANDS[name].function), arguments)
 
-    _require_known_flags(name, arguments)
-    parser = parser_for(name, pkgutil.resolve_name(COMMANDS[name].function))
-    try:
-        function, bound, _ = parser.parse_args(arguments, print_error=False, exit_on_error=False)
-    except cyclopts.CycloptsError as error:
-        raise UserError(f"{one_line(error)} See `mjxsim {name} --help`") from None
+    check_flags(name, arguments)
+    function, bound = bind(parser_for(name, pkgutil.resolve_name(COMMANDS[name].function)), arguments)
     if COMMANDS[name].uses_jax:
         from render.common.cache import cache_compiled_programs  # only now, since it imports JAX
 
@@ -130,16 +119,6 @@ def parse(words: list[str]) -> functools.partial[Any]:
     if COMMANDS[name].is_brief:
         function = _without_optimisations()(function)
     return functools.partial(function, *bound.args, **bound.kwargs)
-
-
-def _require_known_flags(name: str, arguments: list[str]) -> None:
-    """Refuse a mistyped flag before the command is imported, which takes seconds."""
-    known = json.loads(FLAG_NAMES.read_bytes())[name].split()
-    for word in itertools.takewhile(lambda word: word != "--", arguments):
-        flag = word.partition("=")[0]
-        if flag.startswith("--") and flag.replace("_", "-") not in known:
-            advice = "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(flag, known, n=1))
-            raise UserError(f"Unknown option: {flag}.{advice} See `mjxsim {name} --help`")
 
 
 @contextlib.contextmanager

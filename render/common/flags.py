@@ -1,12 +1,15 @@
 """Command-line flags: their types, and the parser of a command's function."""
 
 import contextlib
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import msgspec
-from cyclopts import App, Parameter, Token, validators
+from cyclopts import App, CycloptsError, Parameter, Token, validators
+
+from render.common.errors import UserError, one_line
 
 
 def _whole(_: object, tokens: Sequence[Token]) -> int:
@@ -42,3 +45,12 @@ def parser_for(name: str, function: Callable[..., object]) -> App:
         help_format="plaintext",
         version_flags=(),
     )
+
+
+def bind(parser: App, arguments: Sequence[str]) -> tuple[Callable[..., object], inspect.BoundArguments]:
+    """Parse the words after a command's name. Returns its function, or the one that prints help, and its arguments."""
+    try:
+        function, bound, _ = parser.parse_args(arguments, print_error=False, exit_on_error=False)
+    except CycloptsError as error:
+        raise UserError(f"{one_line(error)} See `{parser.name[0]} --help`") from None
+    return function, bound

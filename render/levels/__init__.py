@@ -39,6 +39,10 @@ def pack_levels(splats: Splats, fitted: bool = True) -> Clusters:
     return Clusters._make(cached("levels", inputs, lambda: build_levels(splats, fitted=kernel is not None)))
 
 
+def pack_unfitted_levels(splats: Splats) -> Clusters:
+    return pack_levels(splats, fitted=False)
+
+
 def build_levels(splats: Splats, fitted: bool = True) -> Clusters:
     with waiting(f"building levels of detail for {len(splats):,} splats", aside=True) as wait:
         if fitted and len(splats) > CLUSTER:

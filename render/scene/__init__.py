@@ -11,8 +11,9 @@ Geoms become triangles:
 
 Splats become a cloud:
 
-    gaussians.py  turns rotations and scales into covariances
-    cloud.py      packs them into clusters of 32, with the levels of detail that render/levels makes
+    gaussians.py      turns rotations and scales into covariances
+    cloud.py          packs them into clusters of 32, with the levels of detail that render/levels makes
+    shared_clouds.py  gives every camera of a scene the same one
 
 Both use clusters.py to order things in space, and cache.py to keep levels on disk.
 """

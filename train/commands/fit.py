@@ -9,10 +9,11 @@ from cyclopts import Group, Parameter
 import train
 from render.common.flags import Integer, Positive, Whole, parser_for
 from train.algorithms import OFF_POLICY, ON_POLICY
-from train.config import FIELDS, GROUPS, Config, Settings, checked_settings
+from train.config import FIELDS, GROUPS, Config, Count, CountOrZero, Settings, checked_settings
 from train.defaults import configure
 from train.runs import paths
 
+_KINDS: dict[object, object] = {Count: Positive, CountOrZero: Whole, int: Integer, tuple: list[str]}
 _Cluster = Parameter(group="Cluster: for several processes; under srun, none is needed")
 
 
@@ -84,7 +85,7 @@ def _flag(name: str, default: object) -> object:
         text += f" For {', '.join(readers)}."
     if default not in ("", ()):
         text += f" [default: {default}]"
-    kind = {int: Integer, tuple: list[str]}.get(type(default), field.type)
+    kind = _KINDS.get(field.type) or _KINDS.get(type(default), field.type)
     return Annotated[kind, Parameter(help=text)]
 
 

@@ -40,7 +40,6 @@ class _RunKeys(NamedTuple):
 
     worlds: jax.Array
     network: jax.Array
-    iterations: jax.Array
 
 
 class _IterationKeys(NamedTuple):
@@ -218,11 +217,15 @@ class Loop(abc.ABC):
         return sum(entry.size * entry.dtype.itemsize for entry in obs.values()) // self.env.sim.worlds
 
     def _run_keys(self) -> _RunKeys:
-        worlds, network, iterations = jax.random.split(jax.random.key(self.config.learner.seed), 3)
-        return _RunKeys(worlds, network, iterations)
+        return _keys(self.config.learner.seed, 0, self.config.learner.rollout)[0]
 
     def _iteration_keys(self, iteration: int) -> _IterationKeys:
-        """Derive keys from the iteration's number alone, so that a resumed run repeats an unbroken one."""
-        key = jax.random.fold_in(self._run_keys().iterations, iteration)
-        keys = jax.random.split(key, 1 + self.config.learner.rollout)
-        return _IterationKeys(update=keys[0], steps=keys[1:])
+        return _keys(self.config.learner.seed, iteration, self.config.learner.rollout)[1]
+
+
+@functools.partial(jax.jit, static_argnames="steps")
+def _keys(seed: int, iteration: int, steps: int) -> tuple[_RunKeys, _IterationKeys]:
+    """Derive keys from the seed and the iteration's number alone, so that a resumed run repeats an unbroken one."""
+    worlds, network, iterations = jax.random.split(jax.random.key(seed), 3)
+    keys = jax.random.split(jax.random.fold_in(iterations, iteration), 1 + steps)
+    return _RunKeys(worlds, network), _IterationKeys(update=keys[0], steps=keys[1:])

@@ -1,5 +1,7 @@
 """From a run's flags to its training loop."""
 
+import math
+
 import jax
 
 import mjxsim
@@ -37,7 +39,8 @@ def prepare(
         raise UserError(
             f"--worlds must be a multiple of {len(scenes) * jax.device_count()}: the scenes times the devices"
         )
-    envs = [make_env(world, objects, worlds, network.frame_stack, has_changed) for world in scenes]
+    steps = math.ceil(config.learner.steps / len(scenes))
+    envs = [make_env(world, objects, worlds, network.frame_stack, has_changed, steps) for world in scenes]
     with waiting("tracing the task"):
         envs = [env.replace(lean=True) for env in envs]
         seen = actor_inputs(envs[0].observation_spec)

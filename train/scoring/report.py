@@ -1,5 +1,7 @@
 """Row for each episode, and the scores of some rows."""
 
+import math
+import statistics
 from collections.abc import Iterable
 from typing import Any
 
@@ -57,7 +59,13 @@ def success_line(scores: Scores) -> str:
 
 
 def success_interval(successes: int, episodes: int) -> list[float]:
-    """Give Wilson's 95% confidence interval, which holds for few episodes and for rates near 0 and 1."""
-    from scipy import stats  # only here, since it is slow to import
+    """Give Wilson's 95% confidence interval, which holds for few episodes and for rates near 0 and 1.
 
-    return list(map(float, stats.binomtest(successes, episodes).proportion_ci(method="wilson")))
+    SciPy has it too, in a module that takes a third of a second to import.
+    """
+    z = statistics.NormalDist().inv_cdf(0.975)
+    middle = successes + z**2 / 2
+    spread = z * math.sqrt(successes * (episodes - successes) / episodes + z**2 / 4)
+    low = (middle - spread) / (episodes + z**2) if successes else 0.0
+    high = (middle + spread) / (episodes + z**2) if successes < episodes else 1.0
+    return [low, high]

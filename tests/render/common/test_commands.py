@@ -156,3 +156,23 @@ def test_each_command_explains_every_flag(name, capsys):
 def test_the_list_of_commands_needs_no_jax():
     program = "import sys; from render.common import commands; commands.run([]); assert 'jax' not in sys.modules"
     assert "mjxsim train eval" in subprocess.check_output([sys.executable, "-c", program], text=True)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train --stepz 1", "Did you mean --steps"),
+        ("train --steps many", "Must be a whole number"),
+        ("train --worlds=0", "--worlds"),
+        ("train --gamma", "requires an argument"),
+        ("train --learning_rate nan", "Must be a finite number"),
+        ("train --memory lstm", "gru"),
+        ("train eval run --episodes 1.5", "Must be a whole number"),
+        ("demo --frames -3", "--frames"),
+        ("align scene.xml --up z+", "--up"),
+    ],
+)
+def test_a_mistake_in_a_flag_is_refused_without_jax(line, message):
+    program = "import sys; sys.modules['jax'] = None; from render.common import commands; commands.main()"
+    done = subprocess.run([sys.executable, "-c", program, *line.split()], capture_output=True, text=True, check=False)
+    assert done.returncode == 2 and message in done.stderr

@@ -28,6 +28,14 @@ def load() -> ctypes.CDLL:
     return library
 
 
+def is_built() -> bool:
+    try:
+        load()
+    except OSError:
+        return False
+    return True
+
+
 class Stepper:
     """Steps batches of one model, on XLA's threads."""
 
