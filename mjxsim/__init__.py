@@ -7,7 +7,7 @@ joins a `Sim` and a `Task` into an `Env`, which adds episodes, rewards and obser
 Importing this package changes these settings, each only if you have not set it:
 
 - `jax_num_cpu_devices` becomes the number of usable cores, unless JAX has started.
-- With JAX installed for CUDA, XLA_FLAGS gains the two flags that run loops as CUDA graphs.
+- With JAX installed for CUDA, XLA_FLAGS gains the flags that run loops as CUDA graphs.
 - Under JAX 0.11, XLA_FLAGS gains one that avoids a crash of its compiler with several devices.
 
 If Gymnasium is installed, the built-in tasks are registered with it, as in "mjxsim/Reach-v0".

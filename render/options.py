@@ -95,15 +95,20 @@ def for_true_pictures(model: mujoco.MjModel, own: Mapping[str, Any]) -> dict[str
     return {**own, "lod": False, "samples": min(true_samples(side), MAX_SAMPLES), "near": near}
 
 
+def camera_index(model: mujoco.MjModel, camera: str | int) -> int:
+    index = find(model, "camera", camera) if isinstance(camera, str) else camera
+    if not isinstance(index, numbers.Integral) or not 0 <= int(index) < model.ncam:
+        raise UserError(f"unknown camera {camera!r}; the model has {model.ncam}, and a <camera> adds one")
+    return int(index)
+
+
 def sensor(
     model: mujoco.MjModel, camera: str | int, width: int, height: int, crop: Sequence[float] | None, near: float
 ) -> Sensor:
     """Return the static facts of the chosen camera."""
     if isinstance(near, bool) or not isinstance(near, numbers.Real) or not 0 < float(near) < math.inf:
         raise UserError(f"near must be a number of metres above 0, not {near!r}")
-    index = find(model, "camera", camera) if isinstance(camera, str) else camera
-    if not isinstance(index, numbers.Integral) or not 0 <= int(index) < model.ncam:
-        raise UserError(f"unknown camera {camera!r}; the model has {model.ncam}, and a <camera> adds one")
+    index = camera_index(model, camera)
     if model.cam_projection[index] == mujoco.mjtProjection.mjPROJ_ORTHOGRAPHIC:
         raise UserError(
             f"camera {camera!r} is orthographic, which is not supported; use a far camera with a small fovy"
@@ -118,7 +123,6 @@ def sensor(
         window = _crop_window(crop, sensor_width, sensor_height)
         aspect = sensor_width / sensor_height
     return Sensor(
-        index=int(index),
         width=width,
         height=height,
         calibrated=bool(model.cam_sensorsize[index].all()),
@@ -141,13 +145,13 @@ def _crop_window(crop: Sequence[float], sensor_width: int, sensor_height: int) -
     return x / sensor_width, y / sensor_height, w / sensor_width, h / sensor_height
 
 
-def lens(model: mujoco.MjModel, sensor: Sensor, samples: int) -> Lens | None:
+def lens(model: mujoco.MjModel, camera: int, sensor: Sensor, samples: int) -> Lens | None:
     """Return the camera's distorting or fisheye lens, or None for a plain pinhole."""
-    fisheye = bool(model.cam_projection[sensor.index] == mujoco.mjtProjection.mjPROJ_FISHEYE)
-    distortion = model.cam_distortion[sensor.index]
+    fisheye = bool(model.cam_projection[camera] == mujoco.mjtProjection.mjPROJ_FISHEYE)
+    distortion = model.cam_distortion[camera]
     if not fisheye and not distortion.any():
         return None
-    focal, centre = pinhole(sensor, {name: getattr(model, name) for name in PINHOLE_FIELDS})
+    focal, centre = pinhole(sensor, camera, {name: getattr(model, name) for name in PINHOLE_FIELDS})
     planned = plan(
         Lens(fisheye, tuple(distortion.tolist())),
         np.asarray(focal) * samples,
@@ -160,9 +164,9 @@ def lens(model: mujoco.MjModel, sensor: Sensor, samples: int) -> Lens | None:
     return planned
 
 
-def color_map(model: mujoco.MjModel, sensor: Sensor) -> tuple[float, ...] | None:
+def color_map(model: mujoco.MjModel, camera: int) -> tuple[float, ...] | None:
     """Read the numbers of the camera's `<numeric name="CAMERA:color_map">`, if it has one."""
-    name = model.camera(sensor.index).name + COLOR_MAP_SUFFIX
+    name = model.camera(camera).name + COLOR_MAP_SUFFIX
     values = _numeric(model, name)
     if values is None:
         return None
@@ -171,14 +175,14 @@ def color_map(model: mujoco.MjModel, sensor: Sensor) -> tuple[float, ...] | None
     return tuple(values.tolist())
 
 
-def showing_groups(model: mujoco.MjModel, sensor: Sensor, groups: Sequence[int] | None) -> mujoco.MjModel:
+def showing_groups(model: mujoco.MjModel, camera: int, groups: Sequence[int] | None) -> mujoco.MjModel:
     """Return the model, or a copy in which the geoms of the camera's groups are those that are drawn.
 
     Its groups are `groups`, or else those of its `<numeric name="CAMERA:groups">`.
     """
     name = "groups"
     if groups is None:
-        name = model.camera(sensor.index).name + GROUPS_SUFFIX
+        name = model.camera(camera).name + GROUPS_SUFFIX
         stored = _numeric(model, name)
         if stored is None:
             return model

@@ -111,7 +111,8 @@ class Renderer:
         if near is None:
             near = options.near_plane(model, lod)
         sensor = options.sensor(model, camera, width, height, crop, near)
-        model = options.showing_groups(model, sensor, groups)
+        index = options.camera_index(model, camera)
+        model = options.showing_groups(model, index, groups)
         output_names = options.outputs(outputs)
         sites = options.sites(model, splats)
         site_splats = [checked(value, f"the splats of site {name!r}") for name, value in splats.items()]
@@ -123,7 +124,7 @@ class Renderer:
         options.warn_of_undrawn(model, carriers, markers)
         # Under a caller's jit, as when splats are being fitted, the model's own numbers are still known.
         with jax.ensure_compile_time_eval():
-            lens = options.lens(model, sensor, samples)
+            lens = options.lens(model, index, sensor, samples)
 
         marker_table = find_markers(model, carriers, markers)
         drawn = MarkedModel(model, marker_table)
@@ -136,6 +137,7 @@ class Renderer:
             cloud=shared_cloud(next(iter(splats.values()), None), site_splats, with_levels if lod else pack_originals),
         )
         tables = Tables(
+            camera=np.array(index, np.int32),
             parts=parts,
             is_cube=model.tex_type != mujoco.mjtTexture.mjTEXTURE_2D,
             defaults=defaults(model),
@@ -157,7 +159,7 @@ class Renderer:
             capacity=capacity,
             lens=lens,
             transparent=bool((geom_rgba(drawn)[parts.geom, 3] < OPAQUE).any()),
-            color_map=options.color_map(model, sensor),
+            color_map=options.color_map(model, index),
         )
         self._layout = Layout(
             sensor=sensor,
@@ -221,7 +223,7 @@ class Renderer:
             (3, 3) float32, `[[fx, 0, cx], [0, fy, cy], [0, 0, 1]]`, in pixels of the output, after any crop.
         """
         fields = {name: jnp.asarray(getattr(model, name)) for name in PINHOLE_FIELDS}
-        (fx, fy), (cx, cy) = pinhole(self._layout.sensor, fields)
+        (fx, fy), (cx, cy) = pinhole(self._layout.sensor, self._tables.camera, fields)
         return jnp.array([[fx, 0, cx - 0.5], [0, fy, cy - 0.5], [0, 0, 1]], jnp.float32)
 
     def __repr__(self) -> str:

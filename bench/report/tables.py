@@ -224,6 +224,7 @@ SECTIONS = {
             "total, GiB": "total_gib",
             "host callbacks": "host_callbacks",
             "launches": "launches",
+            "kernels": "kernels",
         },
     ),
 }

@@ -1,7 +1,7 @@
 """GPU memory gate: what XLA plans to allocate for a step with its frame, or for an iteration of training.
 
 The program is compiled for CUDA and never run, so no GPU is needed: without one, XLA is given a description of an H100.
-It passes if it fits in `LIMIT_GIB` and never calls back to the host, and if a step with its frame is one CUDA graph.
+It passes if it fits in `LIMIT_GIB` and never calls back to the host, and if it is one CUDA graph.
 """
 
 import contextlib
@@ -55,7 +55,9 @@ def run(work: Workload, program: str = "step", worlds: int = 16_384) -> Iterator
         lowered = jax.jit(function).lower(*shapes)
     with tempfile.TemporaryDirectory() as dump:
         plan = lowered.compile({"xla_dump_to": dump}).memory_analysis()
-        launches = _launches(Path(dump))
+        (schedule,) = Path(dump).glob("*thunk_sequence_after_thunk_passes.txt")
+        thunks = schedule.read_text()
+    launches = len(re.findall(r"^\d+: k", thunks, re.MULTILINE))  # that the host starts in turn; a graph is one
     sizes = {f"{part}_gib": getattr(plan, f"{part}_size_in_bytes") / 2**30 for part in ("argument", "output", "temp")}
     total = sum(sizes.values())
     callbacks = host_callbacks(lowered.as_text())
@@ -65,7 +67,8 @@ def run(work: Workload, program: str = "step", worlds: int = 16_384) -> Iterator
         "total_gib": total,
         "host_callbacks": callbacks,
         "launches": launches,
-        "status": status(total < LIMIT_GIB and callbacks == 0 and (launches == 1 or program != "step")),
+        "kernels": len(re.findall(r"\d+: k(?:Custom)?Kernel", thunks)),
+        "status": status(total < LIMIT_GIB and callbacks == 0 and launches == 1),
     }
 
 
@@ -112,12 +115,6 @@ def as_on_gpu() -> Iterator[None]:
 def host_callbacks(program: str) -> int:
     """Count the number of calls to the host in the text of a lowered program."""
     return len(re.findall(r"custom_call @\w*callback|stablehlo\.(?:send|recv|infeed|outfeed)", program))
-
-
-def _launches(dump: Path) -> int:
-    """Find how many things the host starts in turn, in XLA's dump of a program. A CUDA graph is one, loops and all."""
-    (thunks,) = dump.glob("*thunk_sequence_after_thunk_passes.txt")
-    return len(re.findall(r"^\d+: k", thunks.read_text(), re.MULTILINE))
 
 
 def _cuda_device() -> jax.Device:

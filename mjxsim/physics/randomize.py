@@ -89,8 +89,9 @@ def _changed_fields(shared: SharedModel, randomize: Randomize) -> list[str]:
                 _check_change(shared, name, value)
                 names.append(name)
 
+    key = jax.eval_shape(jax.random.key, 0)
     with jax.disable_jit():  # A jitted function would hand back every leaf as a new array.
-        jax.eval_shape(trace, jax.random.key(0))
+        jax.eval_shape(trace, key)
     return names
 
 

@@ -11,6 +11,8 @@ from jax._src import xla_bridge
 _FLAGS = {
     "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUSTOM_CALL,CONDITIONAL,WHILE",
     "xla_gpu_graph_min_graph_size": "1",
+    # That pass makes a copy of each slice of a scan, at an offset that the host computes. No graph can hold those.
+    "xla_disable_hlo_passes": "fusion-dynamic-memcpy-rewriter",
 }
 _PLUGINS = ("jax_cuda12_plugin", "jax_cuda13_plugin")
 _PARSE_FLAGS = "from jaxlib import xla_client; xla_client.CompileOptions()"

@@ -35,6 +35,7 @@ from render.view.types import Camera, View
 class Tables(NamedTuple):
     """Arrays that are taken from the MjModel once, when a Renderer is made."""
 
+    camera: np.ndarray  # (): its index
     parts: PartTable
     is_cube: np.ndarray  # (textures,)
     defaults: dict[str, Array]  # inputs.OPTIONAL_FIELDS
@@ -61,7 +62,7 @@ class Layout:
 def build_view(layout: Layout, tables: Tables, inputs: Inputs, look: Look) -> View:
     """Place the camera, parts, lights, shadow cameras, sites and sky of one world."""
     inputs = with_markers(tables.markers, in_float32(tables.defaults) | inputs)
-    camera = place_camera(layout.sensor, inputs)
+    camera = place_camera(layout.sensor, tables.camera, inputs)
     parts = place_parts(tables.parts, jnp.asarray(tables.is_cube), inputs, camera.position, layout.textured)
     lights = place_lights(tables.lights, inputs, camera, layout.shadows_on_splats)
     parts = parts._replace(

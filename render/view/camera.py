@@ -16,9 +16,8 @@ _MUJOCO_TO_OPENCV = np.array([[1], [-1], [-1]], np.float32)  # MuJoCo's y is up,
 
 @dataclasses.dataclass(frozen=True)
 class Sensor:
-    """Static facts of one camera."""
+    """Static facts of a camera. Its index is not one of them, so that like cameras share a compiled program."""
 
-    index: int
     width: int  # of the output, in pixels
     height: int
     calibrated: bool  # it has a sensorsize
@@ -28,12 +27,12 @@ class Sensor:
     far: float
 
 
-def place_camera(sensor: Sensor, inputs: Inputs) -> Camera:
+def place_camera(sensor: Sensor, index: Array, inputs: Inputs) -> Camera:
     """Place the camera's pose and intrinsics in one world."""
-    focal, centre = pinhole(sensor, inputs)
+    focal, centre = pinhole(sensor, index, inputs)
     return Camera(
-        rotation=inputs["cam_xmat"][sensor.index].T * _MUJOCO_TO_OPENCV,
-        position=inputs["cam_xpos"][sensor.index],
+        rotation=inputs["cam_xmat"][index].T * _MUJOCO_TO_OPENCV,
+        position=inputs["cam_xpos"][index],
         focal=jnp.asarray(focal),
         centre=jnp.asarray(centre),
         near=jnp.float32(sensor.near),
@@ -41,16 +40,16 @@ def place_camera(sensor: Sensor, inputs: Inputs) -> Camera:
     )
 
 
-def pinhole(sensor: Sensor, fields: Mapping[str, Array]) -> tuple[Array, Array]:
+def pinhole(sensor: Sensor, index: Array | int, fields: Mapping[str, Array]) -> tuple[Array, Array]:
     """Compute focal lengths (2,) and principal point (2,), in output pixels from the top left corner."""
     # Both are first found as fractions of the whole sensor.
     if sensor.calibrated:
-        intrinsic = fields["cam_intrinsic"][sensor.index]
-        size = fields["cam_sensorsize"][sensor.index]
+        intrinsic = fields["cam_intrinsic"][index]
+        size = fields["cam_sensorsize"][index]
         focal = intrinsic[:2] / size
         centre = 0.5 - intrinsic[2:] / size
     else:
-        half_fovy = fields["cam_fovy"][sensor.index] * (np.pi / 360)
+        half_fovy = fields["cam_fovy"][index] * (np.pi / 360)
         focal = np.array([0.5 / sensor.aspect, 0.5], np.float32) / jnp.tan(half_fovy)
         centre = jnp.full(2, 0.5, jnp.float32)
     window = np.array(sensor.window, np.float32)

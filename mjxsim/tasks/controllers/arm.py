@@ -8,6 +8,7 @@ from jax.typing import ArrayLike
 from mujoco import mjx
 
 from mjxsim.keyframes import home_keyframe, posed
+from mjxsim.physics import algebra
 from mjxsim.tasks.controllers.reaching import arm_length, joint_limits
 from render.common.errors import UserError
 from render.common.names import find_by_suffix
@@ -225,4 +226,6 @@ def _actuators_that_move(model: mujoco.MjModel, body: int) -> np.ndarray:
 def _damped_least_squares(jacobian: jax.Array, wanted: jax.Array, damping: float) -> jax.Array:
     """Compute the joint speeds that come closest to a motion of the site."""
     with jax.default_matmul_precision("highest"):
-        return jacobian.T @ jnp.linalg.solve(jacobian @ jacobian.T + damping * jnp.eye(len(wanted)), wanted)
+        damped = jacobian @ jacobian.T + damping * jnp.eye(len(wanted))
+        # JAX's own solve calls cuSOLVER, which no CUDA graph can hold.
+        return jacobian.T @ algebra.solve(damped[..., None], wanted[:, None])[:, 0]

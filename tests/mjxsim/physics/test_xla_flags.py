@@ -9,7 +9,7 @@ import pytest
 from mjxsim.physics import xla_flags
 
 GRAPHS = "--xla_gpu_enable_command_buffer=FUSION,CUBLAS,CUBLASLT,CUSTOM_CALL,CONDITIONAL,WHILE"
-SIZE = "--xla_gpu_graph_min_graph_size=1"
+OTHERS = "--xla_gpu_graph_min_graph_size=1 --xla_disable_hlo_passes=fusion-dynamic-memcpy-rewriter"
 
 
 @pytest.fixture
@@ -27,9 +27,9 @@ def flags_after(monkeypatch):
 @pytest.mark.parametrize(
     ("own", "after"),
     [
-        ("", f"{GRAPHS} {SIZE}"),
-        ("--xla_gpu_enable_command_buffer=", f"{SIZE} --xla_gpu_enable_command_buffer="),
-        (f"{GRAPHS} {SIZE}", f"{GRAPHS} {SIZE}"),
+        ("", f"{GRAPHS} {OTHERS}"),
+        ("--xla_gpu_enable_command_buffer=", f"{OTHERS} --xla_gpu_enable_command_buffer="),
+        (f"{GRAPHS} {OTHERS}", f"{GRAPHS} {OTHERS}"),
         ("flags.txt", "flags.txt"),
     ],
 )
@@ -40,7 +40,7 @@ def test_a_users_own_flags_win(flags_after, own, after):
 @pytest.mark.parametrize("unknown", [{"xla_gpu_withdrawn": "1"}, {"xla_gpu_enable_command_buffer": "WITHDRAWN"}])
 def test_what_xla_does_not_know_is_left_out(flags_after, monkeypatch, unknown):
     monkeypatch.setattr(xla_flags, "_FLAGS", {"xla_gpu_graph_min_graph_size": "1"} | unknown)
-    assert flags_after("") == SIZE
+    assert flags_after("") == OTHERS
 
 
 def test_without_cuda_nothing_is_set(flags_after, monkeypatch):
@@ -56,4 +56,4 @@ def test_importing_mjxsim_sets_them_before_xla_reads_them(tmp_path):
         environment = os.environ | {"XLA_FLAGS": flags, "PYTHONPATH": str(tmp_path)}
         return subprocess.check_output([sys.executable, "-c", script], env=environment).split()[-1]
 
-    assert options(f"import mjxsim; {show}", "") == options(show, f"{GRAPHS} {SIZE}") != options(show, "")
+    assert options(f"import mjxsim; {show}", "") == options(show, f"{GRAPHS} {OTHERS}") != options(show, "")
