@@ -10,15 +10,20 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
 import mjxsim
 import render
 from bench.measure import Row
 from bench.waits.calls import CALLS
 from bench.waits.lines import LINES, Line
 from bench.workload import Workload, splats_in_world
+from mjxsim.keyframes import home_keyframe, posed
 
 _SCAN_ALONE = """<mujoco><worldbody><site name="room"/></worldbody>
 <custom><text name="room:splat" data="scan.ply"/></custom></mujoco>"""
+_PIECE = 0.4  # metres a side
 _LARGEST_PARTS = 4
 _AS_THE_SCRIPT = ("-c", "from render.common.commands import main; main()")  # `python -m mjxsim` imports JAX first.
 
@@ -32,12 +37,24 @@ def run(work: Workload, group: str) -> Iterator[Row]:
             for call in CALLS:
                 yield {"config": {"wait": call}} | _cold_and_warm(folder, ["call", call, scene], Line(call))
             return
-        if group == "scans":
-            render.save_splats(folder / "scan.ply", splats_in_world(work.scene))
-            (folder / "scan.xml").write_text(_SCAN_ALONE, encoding="utf-8")
+        meanings = {"SCENE": [scene]} | (_write_inputs(work, folder) if group == "scans" else {})
         for line in LINES[group]:
-            words = [{"SCENE": scene, "SCAN": "scan.ply"}.get(word, word) for word in line.words.split()]
+            words = [part for word in line.words.split() for part in meanings.get(word, [word])]
             yield {"config": {"wait": line.words.partition(" --out")[0]}} | _cold_and_warm(folder, words, line)
+
+
+def _write_inputs(work: Workload, folder: Path) -> dict[str, list[str]]:
+    """Write the files that the group "scans" reads. Returns the words that its capitals stand for."""
+    splats = splats_in_world(work.scene)
+    render.save_splats(folder / "scan.ply", splats)
+    (folder / "scan.xml").write_text(_SCAN_ALONE, encoding="utf-8")
+    camera = work.camera("front")
+    renderer = render.Renderer(work.model, work.scene.splats, camera, width=640, height=480)
+    photo = renderer(work.model, posed(work.model, home_keyframe(work.model))).rgb
+    Image.fromarray(np.asarray(photo)).save(folder / "photo.png")
+    centre = splats.means[np.linalg.norm(splats.means - np.median(splats.means, 0), axis=1).argmin()]
+    box = [*(centre - _PIECE / 2), *(centre + _PIECE / 2)]
+    return {"SCAN": ["scan.ply"], "CAMERA": [str(camera)], "BOX": list(map(str, box))}
 
 
 def _cold_and_warm(folder: Path, words: list[str], line: Line) -> Row:

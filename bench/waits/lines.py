@@ -1,6 +1,7 @@
 """Command lines to time, in the order in which they can run in one folder.
 
 SCENE is the bench's scene. SCAN is its scan in the world's frame, and `scan.xml` a scene of that alone. OUT is new.
+`photo.png` is a picture from CAMERA, and BOX holds a piece of the scan.
 """
 
 from typing import NamedTuple
@@ -29,11 +30,13 @@ LINES = {
     "scans": [
         Line("check SCENE --out OUT.png"),
         Line("demo SCENE --out OUT.mp4"),
+        Line("fit SCENE --photo photo.png --camera CAMERA --out OUT.xml"),
         Line("render info SCAN --out OUT.png"),
         Line("render convert SCAN --out OUT.ply"),
         Line("render prune SCAN --floaters --out OUT.ply"),
         Line("align scan.xml --level 0 --out OUT.xml"),
         Line("plan scan.xml --out OUT.png"),
         Line("collide scan.xml --out OUT.xml"),
+        Line("cut scan.xml --box BOX --name piece --out OUT.xml"),
     ],
 }

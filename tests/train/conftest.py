@@ -18,7 +18,7 @@ class Trainer:
         self.task = folder / "my_task.py"
         self.scene.write_text(slider.XML)
         self.task.write_text("import slider\n\nclass Mine(slider.Faulty):\n    training = {'frame_stack': 2}\n")
-        self.flags = ["--task", f"{self.task}:Mine", "--scene", self.scene, "--steps", 20_000]
+        self.flags = ["--task", f"{self.task}:Mine", "--scene", self.scene, "--steps", 20_000, "--physics", "mjx"]
 
     def __call__(self, *arguments, how=succeeds, **options):
         return how("train", *arguments, env=self.environment, **options)

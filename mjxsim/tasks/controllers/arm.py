@@ -198,7 +198,8 @@ class Arm:
         linear = jacobian[:3]
         angular = jacobian[3:]
         with jax.default_matmul_precision("highest"):
-            inverse = _damped_least_squares(linear, jnp.eye(3), _POSITION_DAMPING * self._length**2)
+            for_each_axis = jax.vmap(_damped_least_squares, (None, 0, None), out_axes=1)
+            inverse = for_each_axis(linear, jnp.eye(3), _POSITION_DAMPING * self._length**2)
             moving = inverse @ velocity
             freedom = jnp.eye(len(moving)) - inverse @ linear
             return moving + _damped_least_squares(angular @ freedom, spin - angular @ moving, _ROTATION_DAMPING)

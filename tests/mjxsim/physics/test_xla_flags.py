@@ -40,7 +40,7 @@ def test_a_users_own_flags_win(flags_after, own, after):
 @pytest.mark.parametrize("unknown", [{"xla_gpu_withdrawn": "1"}, {"xla_gpu_enable_command_buffer": "WITHDRAWN"}])
 def test_what_xla_does_not_know_is_left_out(flags_after, monkeypatch, unknown):
     monkeypatch.setattr(xla_flags, "_FLAGS", {"xla_gpu_graph_min_graph_size": "1"} | unknown)
-    assert flags_after("") == OTHERS
+    assert flags_after("") == OTHERS.split()[0]
 
 
 def test_without_cuda_nothing_is_set(flags_after, monkeypatch):

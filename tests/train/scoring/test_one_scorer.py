@@ -35,7 +35,7 @@ def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     (folder / "mine.py").write_text(TASK)
     (folder / "scene.xml").write_text(slider.XML)
-    flags = dict(scene=folder / "scene.xml", option={"fence": 0.001}, worlds=4, steps=32, seed=3)
+    flags = dict(scene=folder / "scene.xml", option={"fence": 0.001}, worlds=4, steps=32, seed=3, physics="mjx")
     train.fit(f"{folder}/mine.py:Mine", out=folder / "run", **flags).export(folder / "export")
     return folder
 

@@ -9,6 +9,7 @@ from mujoco.mjx._src import collision_driver
 
 import mjxsim
 from mjxsim import Sim
+from mjxsim.physics.engines.native import library
 from mjxsim.physics.model import engine_choice
 from mjxsim.physics.model.geom_pairs import candidate_pairs
 
@@ -42,6 +43,15 @@ def test_our_own_scenes_stay_in_mjx(name, data_dir):
 def test_on_a_cpu(scene_of, source, engine, reason):
     sim = Sim(scene_of(source), 1)
     assert sim.physics == engine and reason in sim._physics.reason
+
+
+def test_only_a_brief_job_on_a_cpu_goes_to_c(scene_of, monkeypatch):
+    scene = scene_of(BALL)
+    assert [Sim(scene, 1, 50, expected_steps=steps).physics for steps in (10_000, 1_000_000)] == ["mujoco", "mjx"]
+    monkeypatch.setattr(library, "is_built", lambda: False)
+    assert Sim(scene, 1, 50, expected_steps=10_000).physics == "mjx"
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert engine_choice.choose(scene.model, expected_substeps=1).engines[0] == "mjx"
 
 
 @pytest.mark.parametrize(("source", "engines"), [(BALLS, "mjx warp mujoco"), (CAN, "warp mujoco")])
