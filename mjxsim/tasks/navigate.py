@@ -90,6 +90,16 @@ class Navigate(Task):
         "network": "cnn",
         "learning_rate": 1e-3,
         "minibatches": 4,
+        # From reward alone, PPO goes on colliding in one episode in eight.
+        "sac": {
+            "steps": 307_200,
+            "image_size": 32,
+            "updates": 16,
+            "batch": 128,
+            "critics": "mean",
+            "target_entropy": -0.5,
+            "learning_rate": 1e-3,
+        },
     }
     base: DifferentialDrive
     space: FreeSpace
