@@ -54,7 +54,6 @@ class Walk(mjxsim.Task):
     substeps = 5
     training = {  # noqa: RUF012
         "steps": 2_000_000,
-        "stop_at": 0.99,
         "worlds": 128,
         "rollout": 24,
         "minibatches": 4,

@@ -1,7 +1,7 @@
 """Choosing splats to keep."""
 
-import contextlib
 import dataclasses
+import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -53,9 +53,11 @@ def within_budget(
     views = views_to_keep(survey, cameras, _ROUNDS * _VIEWS * survey.parts)
     kept = splats[most_important(splats, budget, survey, views)]
     views = views_to_keep(survey, cameras, int(np.clip(budget / _SPLATS_PER_VIEW, *_FITTED_VIEWS)))
-    with contextlib.suppress(OSError):
+    try:
         return mended(kept, splats, list(map(survey.viewpoint, views)), progress)
-    return kept
+    except OSError as reason:
+        warnings.warn(f"the splats that are left are not fitted to the whole scan: {reason}", stacklevel=1)
+        return kept
 
 
 def views_to_keep(survey: Survey, cameras: list[Pose], count: int) -> list[Pose]:
