@@ -21,10 +21,10 @@ LINES = {
         Line("train eval run"),
         Line("train plot run --out OUT.png"),
         Line("train export run --out OUT", keep="policy"),
-        Line("train eval --policy policy --out OUT"),
+        Line("train eval --policy policy --scene SCENE --out OUT"),
         Line("train record run --episodes 64 --out OUT"),
         Line("train record run --episodes 64 --format lerobot --out OUT", keep="dataset"),
-        Line("train redraw dataset --vary 1 --out OUT"),
+        Line("train redraw dataset --scene SCENE --vary 1 --out OUT"),
         Line("train --scene SCENE --memory gru --steps 2048 --out OUT"),
     ],
     "scans": [
