@@ -32,6 +32,7 @@ from train.run import Run
 from train.runs import best, objects, wandb_log
 from train.runs.logs import Log, Row, read_rows
 from train.runs.stored import StoredRun
+from train.runs.trials import has_learned
 from train.scoring import report
 
 _KILLED_BY_SIGNAL = 128  # a shell's exit status for that, before the signal's number is added
@@ -167,7 +168,7 @@ def train(
             progress, row = loop.iterate(progress, iteration, timers)
             if cluster.lead(_is_trial_due, log, row, loop):
                 row |= stopping.trial(loop, progress.learner.params, iteration)
-            if stopping.has_learned([row], config.learner):
+            if has_learned([row], config.learner):
                 last_step = step + steps_per_iteration
             saver.consider(cluster.lead(_log_and_score, log, row, began), step, acting)
             step += steps_per_iteration
@@ -197,7 +198,7 @@ def train(
                 episodes = _play(loop, progress.learner.params, min(config.learner.worlds, WORLDS_SHOWN))
                 cluster.lead(videos.write, episodes, run.folder / "videos" / f"step-{step}.mp4")
                 filmed_at = time.monotonic()
-    if stopping.has_learned([row], config.learner):
+    if has_learned([row], config.learner):
         print(f"stopped at step {step}, since {row['trial/success_rate']:.0%} of a trial's fresh episodes succeeded")
     _print_time_shares(timers)
     return step, progress.learner.params
@@ -210,7 +211,7 @@ def _play(loop: Loop, params: Params, count: int) -> list[Episode]:
 
 
 def _had_learned(run: StoredRun, step: int) -> bool:
-    return stopping.has_learned([row for row in read_rows(run.folder) if row["step"] <= step], run.config.learner)
+    return has_learned([row for row in read_rows(run.folder) if row["step"] <= step], run.config.learner)
 
 
 def _is_trial_due(log: Log, row: Row, loop: Loop) -> bool:

@@ -180,6 +180,8 @@ def open_run(
 def plot(runs: Sequence[Run | PathLike], out: PathLike = "curves.png", keys: Sequence[str] = DEFAULT_CURVES) -> None:
     """Draw learning curves. Runs that differ only in their seed are one curve, in a band from the least to the most.
 
+    A run that stopped because it had learned holds its last value until the others end.
+
     Args:
         runs: Runs, or their folders.
         out: The figure: a .png, .svg or .pdf.

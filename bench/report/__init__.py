@@ -132,7 +132,7 @@ def _version(package: str) -> str | None:
 
 def _commit() -> str | None:
     """Read the commit of the checkout, or of the git URL that pip installed from."""
-    root = Path(__file__).parents[1]
+    root = Path(__file__).parents[2]
     if (root / ".git").exists():
         command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--exclude=*"]
         try:

@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -86,3 +88,9 @@ def test_a_row_without_a_status_is_refused(tmp_path):
     path.write_text(json.dumps({"format": report.FORMAT, "detail": [{"config": {}}]}))
     with pytest.raises(ValueError, match="missing required field `status`"):
         report.load(path)
+
+
+@pytest.mark.skipif(not (Path(__file__).parents[2] / ".git").exists(), reason="this is not a checkout")
+def test_results_name_the_checkouts_commit():
+    head = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=Path(__file__).parent, text=True)
+    assert head.startswith(report._commit().removesuffix("-dirty"))

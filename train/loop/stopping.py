@@ -12,17 +12,11 @@ from train.loop.episodes import play_in_each
 from train.networks import Params
 from train.runs.best import recent_score
 from train.runs.logs import Row
+from train.runs.trials import TRIAL_EPISODES
 
-_EPISODES = 128  # that confirm the rate
-_PROMISING = 0.6  # of that rate, which the episodes of training must reach first, though they explore
+_PROMISING = 0.6  # of `stop_at`, which the episodes of training must reach first, though they explore
 _TRAINING_BETWEEN = 2  # times the steps of a failed trial, before the next
 _FIRST_SEED = 2**31  # Scoring has the seeds below this.
-
-
-def has_learned(rows: Sequence[Row], learner: LearnerConfig) -> bool:
-    """Tell whether the trial in the last row confirmed the rate."""
-    last = rows[-1] if rows else {}
-    return last.get("trial/episodes") == _EPISODES and 0 < learner.stop_at <= last["trial/success_rate"]
 
 
 def is_trial_due(rows: Sequence[Row], learner: LearnerConfig, episode_steps: int) -> bool:
@@ -32,14 +26,14 @@ def is_trial_due(rows: Sequence[Row], learner: LearnerConfig, episode_steps: int
     if not (learner.stop_at and score and score[0] >= _PROMISING * learner.stop_at):
         return False
     is_rested = all(step >= row["step"] + _TRAINING_BETWEEN * row.get("trial/steps", 0) for row in rows)
-    return is_rested and learner.steps - step > _EPISODES * episode_steps
+    return is_rested and learner.steps - step > TRIAL_EPISODES * episode_steps
 
 
 def trial(loop: Loop, params: Params, iteration: int) -> dict[str, float]:
     """Play fresh episodes, until too many have failed or all are done. Returns entries for a row of metrics."""
-    most_failures = _EPISODES - math.ceil(loop.config.learner.stop_at * _EPISODES)
+    most_failures = TRIAL_EPISODES - math.ceil(loop.config.learner.stop_at * TRIAL_EPISODES)
     episodes = failures = longest = 0
-    for episode in play_in_each(loop.rollouts, params, _FIRST_SEED + iteration, range(_EPISODES)):
+    for episode in play_in_each(loop.rollouts, params, _FIRST_SEED + iteration, range(TRIAL_EPISODES)):
         episodes += 1
         failures += not episode.info["success"]
         longest = max(longest, episode.length)

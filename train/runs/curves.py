@@ -16,6 +16,7 @@ from train.config import Config
 from train.runs import paths
 from train.runs.logs import read_rows
 from train.runs.stored import StoredRun
+from train.runs.trials import has_learned
 
 _PANEL_WIDTH = 5  # inches
 _PANEL_HEIGHT = 3.4
@@ -85,10 +86,15 @@ def _label(config: Config, configs: list[Config]) -> str:
 
 
 def curves(runs: list[StoredRun], key: str) -> Curves:
-    """Return the metric `key` at every step that any of the runs logged, as far as the shortest run goes."""
+    """Return the metric `key` at every step that any of the runs logged.
+
+    It ends where the shortest run does. But one that stopped because it had learned holds its last value.
+    """
     logged = [_logged(run, key) for run in runs]
     steps = np.unique(np.concatenate([own_steps for own_steps, _ in logged]))
-    steps = steps[steps <= min(own_steps[-1] for own_steps, _ in logged)]
+    for run, (own_steps, _) in zip(runs, logged, strict=True):
+        if not has_learned(read_rows(run.folder), run.config.learner):
+            steps = steps[steps <= own_steps[-1]]
     return Curves(steps, np.array([np.interp(steps, own_steps, values) for own_steps, values in logged]))
 
 

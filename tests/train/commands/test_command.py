@@ -98,6 +98,17 @@ def test_plot_groups_seeds(run, tmp_path):
         main("plot", run, "--key", "loss")
 
 
+def test_a_seed_that_learned_early_does_not_cut_the_others_curves_short(tmp_path):
+    runs = []
+    for count in (1, 3):
+        rows = [{"step": step, "rollout/reward": step * count} for step in range(1, count + 1)]
+        rows[-1] |= {"trial/episodes": 128, "trial/success_rate": 1.0}
+        runs.append(StoredRun(tmp_path / str(count), Config.of(stop_at=1.0)))
+        runs[-1].folder.mkdir()
+        (runs[-1].folder / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    np.testing.assert_array_equal(curves(runs, "rollout/reward").values, [[1, 1, 1], [3, 6, 9]])
+
+
 def test_plot_labels_say_only_what_differs():
     flags = [{}, {"seed": 1}, {"algo": "iql", "data": "/far/a"}, {"algo": "iql", "data": "/far/b", "option": ("x=1",)}]
     groups = group_seeds([StoredRun(Path("run"), Config.of(task="/far/mine.py:Mine", **own)) for own in flags])

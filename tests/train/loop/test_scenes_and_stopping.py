@@ -8,6 +8,7 @@ import train
 from render.common.errors import UserError
 from train.config import LearnerConfig
 from train.loop import stopping
+from train.runs.trials import has_learned
 
 pytestmark = pytest.mark.usefixtures("cpu")
 WALL = '<geom name="wall" type="box" size="0.01 1 1" pos="0.12 0 0" contype="1" conaffinity="1" group="3"/>'
@@ -82,4 +83,4 @@ def test_a_trial_is_due_only_when_it_is_promising_rested_and_worth_its_cost():
     failed = row(1000, 0.7, **{"trial/steps": 500, "trial/episodes": 20, "trial/success_rate": 0.5})
     assert is_due(row(1000, 0.7)) and is_due(failed, row(2000, 0.7))
     assert not (is_due(row(1000, 0.3)) or is_due(failed, row(1900, 1.0)) or is_due(row(9000, 1.0)))
-    assert not stopping.has_learned([failed], learner)
+    assert not has_learned([failed], learner)
