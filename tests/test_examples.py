@@ -30,7 +30,7 @@ def example(name, *arguments, **options):
 
 @pytest.mark.long
 def test_a_policy_learns_to_lift_and_does_so_in_plain_mujoco(tmp_path):
-    flags = ["--task", "lift", "--steps", 12_000, "--physics", "mujoco", "--frame-stack", 2]
+    flags = ["--task", "lift", "--algo", "ppo", "--steps", 12_000, "--physics", "mujoco", "--frame-stack", 2]
     said = succeeds("train", *flags, "--out", tmp_path / "run", env=optimised())
     assert float(re.search(r"success (\S+)% over", said)[1]) >= 80
     succeeds("train", "export", tmp_path / "run", "--out", tmp_path / "policy")
@@ -38,6 +38,12 @@ def test_a_policy_learns_to_lift_and_does_so_in_plain_mujoco(tmp_path):
     assert int(re.search(r"rose (\S+) mm", said)[1]) >= 100
     with serving(tmp_path / "policy") as url:
         assert example("drive_mujoco.py", url) == said
+
+
+@pytest.mark.long
+def test_the_three_pictures_are_those_in_the_docs(data_dir, tmp_path):
+    example("true_picture.py", data_dir / "splats/plant.splat", tmp_path / "new.png")
+    assert psnr(iio.imread(tmp_path / "new.png"), iio.imread(EXAMPLES.parent / "docs/images/true_picture.png")) > 35
 
 
 @pytest.mark.long
