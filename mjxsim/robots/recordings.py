@@ -21,6 +21,8 @@ _TIME_WORDS = {"t", "time", "timestamp", "stamp", "seconds"}
 _COMMAND_WORDS = {"command", "commanded", "cmd", "target", "goal", "action", "ctrl", "control", "desired", "setpoint"}
 _OTHER_WORDS = {"vel", "velocity", "qvel", "speed", "effort", "torque", "load", "current", "temperature", "voltage"}
 _DEGREE_WORDS = {"deg", "degree", "degrees", "°"}
+_RADIAN_WORDS = {"rad", "radian", "radians"}
+_COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A)")  # but not a spreadsheet's error, such as #DIV/0!
 _LONGEST_PERIOD = 0.9  # seconds from one row to the next, by which their unit is told
 _OUTSIDE = 0.5  # of a joint's range, by which a reading may lie beyond it
 _LEAST_SECONDS = 1.0
@@ -98,12 +100,15 @@ def _read_table(path: Path, servos: Servos, units: Units | None) -> Recording:
     time = next((column for column, own in enumerate(words) if own and own[0] in _TIME_WORDS), None)
     if time is None:
         example = f"time, {servos.names[0]}.command, {servos.names[0]}.position"
-        raise UserError(f"{path}: no column is named time; the first line must name them, as in {example}, ...")
+        raise UserError(f"{path}: no column is named time; a header must name them, as in {example}, ...")
     is_used = [column == time or _servo_of(own, servos) is not None for column, own in enumerate(words)]
     table = np.array([[_number(path, line, cell) for cell in np.where(is_used, cells, "0")] for line, cells in rows])
     is_command = np.array([bool(_COMMAND_WORDS & set(own)) for own in words])
     if units is None:
         units = "degrees" if any(_DEGREE_WORDS & set(own) for own in words) else "radians"
+    if units == "degrees":  # but for the columns that say otherwise
+        is_in_radians = np.array([bool(_RADIAN_WORDS & set(own)) for own in words])
+        table[:, is_in_radians] = np.degrees(table[:, is_in_radians])
     commands, positions = (
         _in_radians(
             _by_servo(path, [words[at] for at in np.flatnonzero(which)], table[:, which], servos), servos, units
@@ -130,22 +135,40 @@ def _read_sage(folder: Path, servos: Servos) -> Recording:
 
 
 def _cells(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """Split a file into its header, and its rows with the numbers of their lines."""
-    lines = [(number, line) for number, line in enumerate(decode(path.read_bytes()).splitlines(), 1) if line.strip()]
-    lines = [(number, line) for number, line in lines if not line.lower().startswith("sep=")]
+    """Split a file into its header, and its rows with the numbers of their lines.
+
+    Titles above the header are passed over, and a row of units beneath it is joined to it.
+    """
+    text = decode(path.read_bytes())
+    lines = [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(",;\t ")]
     if not lines:
         raise UserError(f"{path} is empty")
-    delimiter = max(",;\t", key=lines[0][1].count)
+    start = next((place for place, (_, line) in enumerate(lines) if _is_header(line)), 0)
+    lines = [lines[start], *((number, line) for number, line in lines[start + 1 :] if not _COMMENT.match(line))]
     with reading(path, "CSV file"):
         try:
+            delimiter = _delimiter(lines[0][1])
             header, *body = csv.reader((line for _, line in lines), delimiter=delimiter, skipinitialspace=True)
         except csv.Error as error:
             raise ValueError(error) from None
+    body = [(cells + [""] * len(header))[: len(header)] for cells in body]
     rows = [(number, cells) for (number, _), cells in zip(lines[1:], body, strict=False) if any(map(str.strip, cells))]
-    rows = [(number, cells) for number, cells in rows if not cells[0].startswith("#")]
+    if rows and not re.search(r"\d", "".join(rows[0][1])):
+        _, units = rows.pop(0)
+        header = [f"{name} {unit}" for name, unit in zip(header, units, strict=True)]
     if len(rows) < 2:
-        raise UserError(f"{path} has no rows under its first line")
-    return header, [(number, (cells + [""] * len(header))[: len(header)]) for number, cells in rows]
+        raise UserError(f"{path} has no rows under its header")
+    return header, rows
+
+
+def _delimiter(line: str) -> str:
+    return max(",;\t", key=line.count)
+
+
+def _is_header(line: str) -> bool:
+    """Tell whether a line names a column of times, and at least two others."""
+    cells = [words for words in map(_words, line.split(_delimiter(line))) if words]
+    return len(cells) >= 3 and any(words[0] in _TIME_WORDS for words in cells)
 
 
 def _number(path: Path, line: int, cell: str) -> float:

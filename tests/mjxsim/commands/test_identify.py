@@ -50,8 +50,12 @@ PLAIN = table(["time", *labels("{}.command"), *labels("{}.position")], TIMES, CO
             COMMANDS,
             POSITIONS,
         ).encode(),
+        ("Arm 2,,,\n,,,\n# time: 12:00, Monday\n" + PLAIN.replace("\n", "\n# slowly\n", 1)).encode(),
+        table(["t", *labels("{} goal"), *labels("{}")], TIMES, np.degrees(COMMANDS), POSITIONS)
+        .replace("\n", "\ns,deg,deg,deg,rad,rad,rad\n", 1)
+        .encode(),
     ],
-    ids=["plain", "excel", "unicode text", "german", "degrees and ms", "other columns and microseconds"],
+    ids=["plain", "excel", "unicode text", "german", "degrees and ms", "other columns", "titles", "a row of units"],
 )
 def test_tables_as_people_save_them(tmp_path, data):
     (tmp_path / "a.csv").write_bytes(data)
@@ -94,13 +98,14 @@ def test_a_lerobot_dataset_and_a_pair_of_sages_files(tmp_path):
         (PLAIN.replace(".command", ".vel"), "both commands and positions"),
         (PLAIN.replace("wrist_roll.position", "pan.angle"), "two columns are of pan"),
         (PLAIN + "1.3,0,0,nan,0,0,0\n", "line 62 has 'nan'"),
+        (PLAIN + "#DIV/0!,0,0,0,0,0,0\n", "line 62 has '#DIV/0!'"),
         (PLAIN + "0,0,0,0,0,0,0\n", "times must rise"),
         (
             table(["time", *labels("{} cmd"), *labels("{}")], TIMES, *np.degrees([COMMANDS, POSITIONS])),
             "the right --units",
         ),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_table_is_refused_with_its_cause(tmp_path, text, words):
     (tmp_path / "a.csv").write_text(text)
