@@ -64,7 +64,7 @@ def chosen_cameras(
         chosen: Names with or without a prefix. If there are none, all of the task's own are meant.
         size: The width and height of every picture. A lidar keeps its own.
     """
-    if size is not None and len(size) != 2:
+    if size is not None and np.shape(size) != (2,):
         raise UserError(f"size must be a width and a height, not {size!r}")
     cameras = {}
     for given in [chosen] if isinstance(chosen, str) else chosen or own:

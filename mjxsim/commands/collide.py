@@ -21,6 +21,7 @@ from render.common.progress import waiting
 from render.tools.interior import spread_out
 
 _VIEWS = 3
+_SPENT = 0.9  # of the budget
 _WELL_COVERED = 0.8
 
 
@@ -100,8 +101,9 @@ def _report(colliders: Colliders, verdict: Verdict) -> None:
         if floor.plane and (tilt := np.degrees(floor.plane.tilt.magnitude())) > 0:
             print(f"WARNING the floor leans by {tilt:.1f} degrees, so balls will roll; level it with `mjxsim align`")
     count = len(colliders.boxes) + len(colliders.prisms)
-    found = f"{count} of {colliders.budget}, on voxels of {colliders.cell:g} m"
+    found = f"{count}, of a budget of {colliders.budget}, on voxels of {colliders.cell:g} m"
     print(f"colliders: {found}; floaters left out: {colliders.floaters}")
     print(f"{verdict.share:.1%} of the depth pixels of fresh views lie within {NEAR} m of the scan's")
     if verdict.share < _WELL_COVERED:
-        print("WARNING robots may pass through the rest; see the plan, and raise --budget or cover less with --box")
+        remedy = "raise --budget" if count >= _SPENT * colliders.budget else "give a smaller --cell"
+        print(f"WARNING robots may pass through the rest; see the plan, and {remedy} or cover less with --box")

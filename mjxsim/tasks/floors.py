@@ -8,6 +8,7 @@ import numpy as np
 import render
 from mjxsim.keyframes import posed
 from mjxsim.scans.colliders import make_colliders
+from mjxsim.scans.colliders.result import has_made_floor
 from mjxsim.scans.frames import Pose, fixed_sites
 from mjxsim.scans.geoms import Geom, fixed_colliders, near_colliders
 from mjxsim.scene import Scene
@@ -30,6 +31,8 @@ def drivable(scene: Scene, prefix: str) -> Scene:
     floor = np.percentile(scan.means[:, 2], 2)
     scene = _without_raised_planes(scene, data, floor)
 
+    if has_made_floor(scene.model):  # The user may have chosen a part of the scan, with --box.
+        return scene
     heights = scan.means[:, 2] - floor
     bands = [scan.means[heights < _RAISED], scan.means[(heights >= _RAISED) & (heights < _KNEE_HEIGHT)]]
     data = posed(scene.model, None)

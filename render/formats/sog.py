@@ -63,7 +63,7 @@ def _decode(meta_json: bytes, read_member: Callable[[str], bytes]) -> Splats:
     try:
         meta = json.loads(meta_json[:_MAX_META_BYTES])
         if meta.get("version") != 2:
-            raise FormatError(f"SOG version {meta.get('version', 1)!r} is not supported; convert it to version 2")
+            raise FormatError(f"SOG version {meta.get('version', 1)!r} is not supported; export it again, or as .ply")
         return _Sog(meta, read_member).splats()
     except FormatError:
         raise

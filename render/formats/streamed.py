@@ -121,7 +121,7 @@ class _Streamed:
     def _read_file(self, name: str) -> Splats:
         path = self._folder / name
         if Path(name).is_absolute() or ".." in Path(name).parts or not path.is_file():
-            raise FormatError(f"it names {name!r}, which is not in its folder; choose a level whose files are there")
+            raise FormatError(f"it names {name!r}, which is not in its folder; give a level's own folder instead")
         try:
             return sog.read_bundle(path) if path.suffix == ".sog" else sog.read_folder(path)
         except FormatError as error:

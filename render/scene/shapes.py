@@ -3,6 +3,7 @@
 That renderer lights vertices, so the grids on flat faces matter to the colours as well as to the outline.
 """
 
+import functools
 from typing import Literal, NamedTuple
 
 import mujoco
@@ -92,6 +93,7 @@ def box(model: mujoco.MjModel) -> list[Level]:
     return [_box(model.vis.quality.numquads, error=0.0), _box(1, _LIGHTING_ERROR)]
 
 
+@functools.cache
 def _box(quads: int, error: float) -> Level:
     ticks = np.linspace(-1, 1, quads + 1)
     faces = []

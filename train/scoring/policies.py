@@ -50,6 +50,8 @@ def open_policy(policy: Function | str | os.PathLike[str], timeout: float) -> It
     if callable(policy):
         yield Opened(policy, about=getattr(policy, "about", {}))  # It may be a `serve.Export`.
         return
+    if not isinstance(policy, str | os.PathLike):
+        raise UserError(f"a policy is a function from an observation to an action; wrap the {type(policy).__name__}")
     name = os.fspath(policy)
     is_server = name.startswith(("ws://", "wss://"))
     if names_code(name):
@@ -127,7 +129,13 @@ class Player:
 
     def _ask(self, function: Function, entries: dict[str, np.ndarray]) -> np.ndarray:
         message = {self._names[name]: entry for name, entry in (entries | {_PROMPT: self._prompt}).items()}
-        actions = self._chunk(function(message))[: self._horizon]
+        try:
+            answer = function(message)
+        except KeyError as error:
+            if error.args == (_PROMPT,) and _PROMPT in message:
+                raise UserError('the policy has no use for the entry "prompt"; take it out of the dict') from error
+            raise
+        actions = self._chunk(answer)[: self._horizon]
         if np.abs(actions).max() > _FAR_OUTSIDE:
             warnings.warn("the policy's actions go far outside -1 to 1, and are clipped to it", stacklevel=1)
         return actions

@@ -157,7 +157,8 @@ def _bounds_and_cell(splats: render.Splats, cell: float | None, region: np.ndarr
     if cell < least_cell:
         raise UserError(
             f"{_sizes(size)} m is too large for voxels of {cell:g} m. If the place is really smaller, set its scale "
-            f"with `mjxsim align`; otherwise give --cell {1.1 * least_cell:.2g}, or cover a part with --box"
+            f"with `mjxsim align`; otherwise give `mjxsim collide` a --box that leaves out what is far or high, "
+            f"or --cell {1.1 * least_cell:.2g}"
         )
     return bounds, cell
 

@@ -9,6 +9,7 @@ from lxml import etree
 from mjxsim.scans.colliders.boxes import Box
 from mjxsim.scans.colliders.floor import Floor
 from mjxsim.scans.geoms import HIDDEN_GROUP
+from render.common.names import names
 
 SLAB = 0.1  # metres, the thickness of a floor
 _PIT = 1.0  # metres by which a height field falls where there is no floor
@@ -62,6 +63,12 @@ class Colliders(NamedTuple):
         own = self.spec()
         own.option = spec.option
         spec.attach(own, frame=spec.worldbody.add_frame(), prefix=prefix)
+
+
+def has_made_floor(model: mujoco.MjModel) -> bool:
+    """Tell, by their names, whether a model includes such colliders, with a floor and with things on it."""
+    geoms = set(names(model, "geom"))
+    return any(name.endswith("/floor") and name.removesuffix("floor") + "box_0" in geoms for name in geoms)
 
 
 def _box(box: Box) -> dict[str, object]:

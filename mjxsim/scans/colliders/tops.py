@@ -91,8 +91,11 @@ def _top_of(points: np.ndarray, grid: Grid, solid: np.ndarray) -> Top | None:
     angles = grid.heading + np.linspace(0, 2 * np.pi, _MOST_CORNERS, endpoint=False)
     sample = points[:: len(points) // 20_000 + 1, :2]
     reaches = sample @ np.stack([np.cos(angles), np.sin(angles)])
+    inliers = sample[(reaches <= np.percentile(reaches, 99.95, axis=0)).all(1)]
+    if len(inliers) < 3:
+        return None
     try:
-        outline = _simplified(sample[(reaches <= np.percentile(reaches, 99.95, axis=0)).all(1)])
+        outline = _simplified(inliers)
     except QhullError:  # They lie along a line.
         return None
     top = Top(outline, float(np.percentile(points[:, 2], _SKIN)), THINNEST, is_convex=True)

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import re
+from unittest import mock
 
 import imageio.v3 as iio
 import jax
@@ -16,9 +17,10 @@ from scipy.spatial.transform import Rotation
 import mjxsim
 import render
 from mjxsim.keyframes import posed
-from mjxsim.scans.colliders import make_colliders
+from mjxsim.scans.colliders import make_colliders, tops
 from mjxsim.scenes.room import room
 from mjxsim.scenes.surfaces import Builder
+from mjxsim.tasks.floors import drivable
 from render.common.errors import UserError
 
 pytestmark = pytest.mark.usefixtures("cpu")
@@ -172,3 +174,17 @@ def test_no_file_is_written_over(tmp_path, taken):
     with pytest.raises(UserError, match="never overwritten"):
         cli("collide", "room", "--out", str(tmp_path / "out.xml"))
     assert (tmp_path / taken).read_text() == "mine"
+
+
+@pytest.mark.filterwarnings("error:the scan has no colliders")
+def test_a_base_keeps_to_the_part_that_was_given_colliders(tmp_path):
+    render.save_splats(tmp_path / "room.ply", room())
+    scene = collided(tmp_path, "room.ply", "--box", "-1.2", "-0.8", "-0.2", "0.3", "0.9", "1")
+    assert drivable(scene, "task/").model.ngeom == scene.model.ngeom
+
+
+def test_a_few_points_on_coarse_voxels_are_no_top():
+    angles = np.linspace(0, 2 * np.pi, 6, endpoint=False)
+    points = np.c_[np.cos(angles), np.sin(angles), np.ones(6)]
+    grid = mock.Mock(cell=1.0, heading=0.0, **{"columns.tally.return_value": np.ones(6)})
+    assert tops._top_of(points, grid, solid=None) is None
