@@ -13,6 +13,7 @@ _FULL_EFFORT_ERROR = {mujoco.mjtJoint.mjJNT_HINGE: 0.05, mujoco.mjtJoint.mjJNT_S
 _FASTEST = 100.0  # rad/s: the natural frequency that a joint's armature keeps it under
 _SPARE_EFFORT = 3.0  # times the most that gravity asks, for a joint whose file gives no effort
 _LEAST_EFFORT = {mujoco.mjtJoint.mjJNT_HINGE: 1.0, mujoco.mjtJoint.mjJNT_SLIDE: 20.0}
+_FAR_WIDER = 3.0  # times a joint's travel. A maker may go a little past it, to squeeze.
 _POSES = 64  # in which gravity's load is tried
 
 
@@ -44,7 +45,7 @@ def add_servos(spec: mujoco.MjSpec, parts: Parts) -> list[str]:
         if name == parts.gripper and not has_range:
             raise UserError(f"the gripper's joint {name!r} has no limits; give it some in its file")
         if own is not None and is_servo(model, own) and (name == parts.gripper or model.actuator_gear[own, 0] == 1):
-            if joint.limited[0] and not model.actuator_ctrllimited[own]:
+            if joint.limited[0] and (not model.actuator_ctrllimited[own] or _is_far_wider(model, own, joint.range)):
                 _limit(spec.actuator(model.actuator(own).name), joint.range)
             continue
 
@@ -87,6 +88,13 @@ def steady_servos(spec: mujoco.MjSpec) -> list[str]:
             spec.joint(joint.name).armature = needed
             changed.append(joint.name)
     return changed
+
+
+def _is_far_wider(model: mujoco.MjModel, servo: int, travel: np.ndarray) -> bool:
+    """Tell whether a servo's targets, in its joint's own units, go so far past the joint that they limit nothing."""
+    is_on_joint = model.actuator_trntype[servo] == mujoco.mjtTrn.mjTRN_JOINT and model.actuator_gear[servo, 0] == 1
+    is_in_its_units = is_on_joint and model.actuator_gainprm[servo, 0] == -model.actuator_biasprm[servo, 1]
+    return bool(is_in_its_units and np.ptp(model.actuator_ctrlrange[servo]) > _FAR_WIDER * np.ptp(travel))
 
 
 def _limit(servo: mujoco.MjsActuator, ends: np.ndarray) -> None:

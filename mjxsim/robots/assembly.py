@@ -219,6 +219,7 @@ def _furnished(spec: mujoco.MjSpec, robot: Robot, home: Home, has_scans: bool, p
     data = _at_home(model, robot, prefix)
     hold_against_gravity(model, data, [prefix + name for name in robot.parts.arm])
     spec.add_key(name="home", qpos=data.qpos, ctrl=data.ctrl)
+    stage.require_room_for_object(spec.compile())
     return spec
 
 

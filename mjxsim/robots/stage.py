@@ -23,6 +23,7 @@ FRONT_CAMERA = "front"
 _UP = np.array([0.0, 0.0, 1.0])
 _OBJECT_HEIGHT = 1.25  # times its width
 _DENSITY = 600.0  # kg per cubic metre, as of wood
+_OVERLAP = 0.003  # metres
 _CAMERA_SETBACK = 2.6  # sizes of the object, from the pinch point
 _CAMERA_STANDOFF = 0.025  # metres from the hand
 _RESOLUTION = (640, 480)
@@ -88,6 +89,19 @@ def add_object(spec: mujoco.MjSpec, spot: np.ndarray, size: float) -> None:
     geom.solref = 0.005, 1
 
 
+def require_room_for_object(model: mujoco.MjModel) -> None:
+    """Refuse a scene in which the object starts inside another loose body."""
+    contacts = posed(model, "home").contact
+    roots = model.body_rootid[model.geom_bodyid[contacts.geom[contacts.dist < -_OVERLAP]]]
+    own = model.body(OBJECT).id
+    loose = model.jnt_bodyid[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]
+    for body in set(roots[(roots == own).any(1)].ravel()) & set(loose) - {own}:
+        raise UserError(
+            f"the body {model.body(body).name!r} stands where the task's object goes. To make it that object, "
+            f"cut it out with --name {OBJECT}; otherwise move the robot, with --at or --yaw"
+        )
+
+
 def add_table(spec: mujoco.MjSpec, home: Home, is_hidden: bool) -> None:
     """Add a surface under the spot. As in MuJoCo, a plane collides everywhere, so in a room it is a board."""
     if is_hidden:
@@ -127,7 +141,7 @@ def surface_height(room: Scene, at: np.ndarray) -> float:
     scans = [Pose.of_site(data, site).to_world(room.splats[site]) for site in fixed_sites(room)]
     points = np.concatenate([np.zeros((0, 3)), *(scan.means[scan.opacities > 0.3] for scan in scans)])
     points = points[np.linalg.norm(points[:, :2] - at, axis=1) < _DISC]
-    cells = np.unique(np.floor((points[:, :2] - at) / _CELL), axis=0, return_inverse=True)[1]
+    cells = np.unique(np.floor((points[:, :2] - at) / _CELL), axis=0, return_inverse=True)[1].ravel()
 
     def cover(height: float) -> float:
         return len(np.unique(cells[np.abs(points[:, 2] - height) < _LAYER])) * _CELL**2 / (np.pi * _DISC**2)
@@ -140,7 +154,9 @@ def surface_height(room: Scene, at: np.ndarray) -> float:
         return solid
     height = max(layer for layer in layers if layer < layers[0] + _HIGHEST_SURFACE)
     for _ in range(4):  # A scanned surface is a few layers thick. Find its middle.
-        height = float(np.median(points[np.abs(points[:, 2] - height) < 2 * _LAYER, 2]))
+        is_near = np.abs(points[:, 2] - height) < 2 * _LAYER
+        # Each cell counts once, or else a finely scanned object on it would outweigh it.
+        height = float(np.median([np.median(points[is_near & (cells == cell), 2]) for cell in set(cells[is_near])]))
     solid = collider_near(room.model, data, np.append(at, height))
     return height if solid is None else solid
 

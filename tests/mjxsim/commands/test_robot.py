@@ -1,5 +1,7 @@
 """`mjxsim robot`, and the tasks in the scenes that it makes."""
 
+from unittest import mock
+
 import arms
 import mujoco
 import numpy as np
@@ -12,6 +14,7 @@ import mjxsim
 import render
 import train
 from mjxsim.keyframes import posed
+from mjxsim.robots import actuators, stage
 from mjxsim.scans.geoms import colliders, half_spaces
 from mjxsim.tools.experts import try_expert
 from render.common.errors import UserError
@@ -143,3 +146,29 @@ def test_what_it_cannot_work_out_it_asks_for_and_writes_nothing(tmp_path, edit, 
     with pytest.raises(UserError, match=words):
         cli("robot", file, "--out", tmp_path / "out", *flags)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_dense_object_is_not_taken_for_the_table_that_it_stands_on():
+    rng = np.random.default_rng(0)
+    table = np.c_[rng.uniform(-0.2, 0.2, (3000, 2)), rng.normal(0.8, 0.01, 3000)]
+    toy = rng.uniform([-0.015, -0.015, 0.8], [0.015, 0.015, 0.86], (20_000, 3))
+    room = mjxsim.Scene(mujoco.MjSpec().compile(), {"world": plain_splats(np.vstack([table, toy]), 0.01, 0.6)})
+    assert stage.surface_height(room, np.zeros(2)) == pytest.approx(0.8, abs=0.005)
+
+
+def test_the_object_is_never_put_inside_another():
+    body = '<body name="{}"><freejoint/><geom size="0.02"/></body>'
+    bodies = body.format("toy") + body.format("bottle")
+    xml = f'<mujoco><worldbody>{bodies}</worldbody><keyframe><key name="home"/></keyframe></mujoco>'
+    with pytest.raises(UserError, match="'toy' stands where"):
+        stage.require_room_for_object(mujoco.MjModel.from_xml_string(xml))
+
+
+@pytest.mark.parametrize(("given", "kept"), [("-1 1", [0, 0.04]), ("-0.01 0.04", [-0.01, 0.04])])
+def test_a_servos_range_that_limits_nothing_becomes_its_joints(given, kept):
+    spec = mujoco.MjSpec.from_string(
+        '<mujoco><worldbody><body><joint name="finger" type="slide" range="0 0.04"/><geom size="0.01"/></body>'
+        f'</worldbody><actuator><position name="finger" joint="finger" ctrlrange="{given}"/></actuator></mujoco>'
+    )
+    actuators.add_servos(spec, mock.Mock(arm=(), gripper="finger"))
+    np.testing.assert_allclose(spec.compile().actuator_ctrlrange, [kept])
