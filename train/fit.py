@@ -93,7 +93,7 @@ def fit(
         folder = run.folder
         given = objects.load(folder, run.config.flags, given)
         # Until a row is logged, the scene may change, and with it the engine that is right.
-        may_choose_again = resume and settings.get("physics", "auto") == "auto" and not cluster.lead(read_rows, folder)
+        may_choose_again = resume and settings.get("physics", "auto") == "auto" and cluster.lead(_is_mendable, run)
         has_changed = functools.partial(cluster.lead, run.may_have_changed) if may_choose_again else None
         loop = prepare(run.config, time_phases, given, has_changed)
         held.callback(loop.close)
@@ -159,7 +159,7 @@ def train(
     timers = Timers()
     saver = Saver(run, loop)
     filmed_at = time.monotonic()
-    success = "-"  # A rollout in which no episode ends leaves it as it was.
+    success = "-"  # of the latest episodes: the few that end in one rollout may be just those that failed early
     with _leaders_log(run, step) as log, waiting("training") as wait, _stop_signals() as signals:
         if log is not None and log.rows:
             began -= log.rows[-1].get("perf/elapsed", 0)
@@ -170,11 +170,12 @@ def train(
                 row |= stopping.trial(loop, progress.learner.params, iteration)
             if has_learned([row], config.learner):
                 last_step = step + steps_per_iteration
-            saver.consider(cluster.lead(_log_and_score, log, row, began), step, acting)
+            score = cluster.lead(_log_and_score, log, row, began)
+            saver.consider(score, step, acting)
             step += steps_per_iteration
             speed = row["perf/steps_per_second"]
-            success = f"{row['rollout/success_rate']:.0%}" if "rollout/success_rate" in row else success
-            wait.count(step, last_step, f"steps, success {success}, {speed:.0f} steps/s")
+            success = f"{score[0]:.0%}" if score else success
+            wait.count(step, last_step, f"steps, success in training {success}, {speed:.0f} steps/s")
             failure = _call_back(callbacks, log)
 
             # Save if one more iteration would leave more than `save_every` seconds unsaved.
@@ -216,6 +217,11 @@ def _had_learned(run: StoredRun, step: int) -> bool:
 
 def _is_trial_due(log: Log, row: Row, loop: Loop) -> bool:
     return stopping.is_trial_due([*log.rows, row], loop.config.learner, loop.env.task.max_steps)
+
+
+def _is_mendable(run: StoredRun) -> bool:
+    """Tell whether a run got an engine and logged nothing. Before it is claimed, its engine is the user's choice."""
+    return run.is_claimed and not read_rows(run.folder)
 
 
 def _log_and_score(log: Log, row: Row, began: float) -> best.Score | None:

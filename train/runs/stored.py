@@ -53,6 +53,11 @@ class StoredRun:
         """Folder that holds a folder for each saved step."""
         return self.folder / "checkpoints"
 
+    @property
+    def is_claimed(self) -> bool:
+        """Whether `claim` has recorded its scene and task."""
+        return (self.folder / _IDENTITY).exists()
+
     def write_config(self) -> None:
         stored = {"format": FORMAT, "folder": str(self.folder.resolve()), **self.config.flags}
         write_json(self.folder / _CONFIG, stored)
@@ -66,7 +71,7 @@ class StoredRun:
         if not path.exists():
             return []
         try:
-            stored = json.loads(path.read_text(encoding="utf-8"))
+            stored = json.loads(path.read_bytes())
             scenes = [stored, *stored.get("other_scenes", ())]
             found: set[str] = set()
             for number, env in enumerate(envs):
@@ -83,7 +88,7 @@ class StoredRun:
 
     def may_have_changed(self, env: mjxsim.Env) -> bool:
         """Tell whether the scene or the task differs, or nothing is left to tell by."""
-        return not (self.folder / _IDENTITY).exists() or bool({"scene", "task"} & set(self.changed([env])))
+        return not self.is_claimed or bool({"scene", "task"} & set(self.changed([env])))
 
     def claim(self, envs: Sequence[mjxsim.Env]) -> None:
         """Record the scene, the task and the network, or refuse if they are not those of the run so far."""

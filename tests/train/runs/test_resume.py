@@ -7,10 +7,11 @@ import struct
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import slider
-from commands import cli, stop, untimed
+from commands import Stop, cli, stop, untimed
 from tensorboardX.proto.event_pb2 import Event
 
 from train.defaults import resumed
@@ -101,6 +102,14 @@ def test_a_run_keeps_the_engine_that_it_got(run):
     assert resumed(in_c, {}) == resumed(in_c, {"physics": "auto"}) == in_c
     with pytest.raises(ValueError, match="--physics was 'mujoco'"):
         resumed(in_c, {"physics": "mjx"})
+
+
+@pytest.mark.slow
+def test_a_run_that_was_killed_at_once_keeps_the_engine_that_was_asked_for(run, tmp_path):
+    shutil.copy(run / "config.json", tmp_path)
+    with mock.patch.object(StoredRun, "claim", side_effect=Stop), pytest.raises(Stop):
+        cli("train", "--out", tmp_path, "--resume")
+    assert StoredRun.open(tmp_path).config.world.physics == "mjx"
 
 
 @pytest.mark.slow
