@@ -19,6 +19,7 @@ from mjxsim.tasks.controllers import sizes
 from render.common.errors import UserError, one_line
 from render.common.names import find, names
 from render.common.progress import waiting
+from render.maths.joints import MOST_DISAGREEMENT, MOTORS
 
 Report = Callable[[str], None]
 PREFIX = "arm/"  # of a robot's names in another scene
@@ -56,6 +57,11 @@ def prepare(spec: mujoco.MjSpec, choices: Choices, report: Report) -> Robot:
     for key in list(spec.keys):
         spec.delete(key)
     report(f"arm: {', '.join(parts.arm)}")
+    if off_centre := _off_lerobots_zero(model, parts):
+        report(
+            f"zero angles: those of {', '.join(off_centre)} are not LeRobot's, in the middle of the travel, so `mjxsim "
+            "deploy` will refuse a policy from this scene. For a real arm, use a file such as so101_new_calib.urdf"
+        )
     for change in keep_only(spec, model, parts):
         report(f"joints: {change}")
     actuators.set_solver(spec)
@@ -95,6 +101,13 @@ def prepare(spec: mujoco.MjSpec, choices: Choices, report: Report) -> Robot:
     colliders.free_from_table(spec, model, data, root, base[2])
     report(f"camera: {_mount_camera(robot, model, data, choices)}")
     return robot
+
+
+def _off_lerobots_zero(model: mujoco.MjModel, parts: Parts) -> list[str]:
+    """List the joints of a LeRobot follower whose zero is far from the middle of their travel."""
+    if not set(parts.arm) <= set(MOTORS):
+        return []
+    return [name for name in parts.arm if abs(np.degrees(model.joint(name).range.mean())) >= MOST_DISAGREEMENT]
 
 
 def _makers_home(model: mujoco.MjModel, parts: Parts) -> dict[str, float]:

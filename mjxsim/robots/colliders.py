@@ -1,5 +1,6 @@
 """Colliders of a robot: convex pieces for the fingers, by CoACD, and which geoms touch which."""
 
+import importlib.metadata
 from collections.abc import Iterable
 
 import coacd
@@ -10,6 +11,7 @@ import trimesh
 from mjxsim.robots.hand import Surface, approach_of, geoms_of_hand, is_finger
 from mjxsim.robots.parts import Parts
 from mjxsim.scans.geoms import HIDDEN_GROUP, colliders, corners, world_triangles
+from render.common.cache import cached
 
 _CONVEX_ENOUGH = 0.75  # of its hull's volume
 _MOST_PIECES = 8
@@ -55,9 +57,15 @@ def _finger_geoms(model: mujoco.MjModel, data: mujoco.MjData, parts: Parts) -> l
 
 
 def _convex_pieces(mesh: trimesh.Trimesh) -> list[np.ndarray]:
-    coacd.set_log_level("error")
-    pieces = coacd.run_coacd(coacd.Mesh(mesh.vertices, mesh.faces), max_convex_hull=_MOST_PIECES, **_SEARCH)
-    return [vertices for vertices, _ in pieces]
+    """Give each piece's vertices. They are cached, since a robot is placed many times and a finger takes seconds."""
+
+    def split() -> list[np.ndarray]:
+        coacd.set_log_level("error")
+        pieces = coacd.run_coacd(coacd.Mesh(mesh.vertices, mesh.faces), max_convex_hull=_MOST_PIECES, **_SEARCH)
+        return [vertices for vertices, _ in pieces]
+
+    method = repr((importlib.metadata.version("coacd"), _MOST_PIECES, _SEARCH))
+    return cached("fingers", [method.encode(), mesh.triangles.tobytes()], split)
 
 
 def _add_piece(spec: mujoco.MjSpec, body: mujoco.MjsBody, name: str, vertices: np.ndarray) -> None:

@@ -11,6 +11,10 @@ import numpy as np
 
 Array = Any  # (..., joints), of NumPy or JAX
 
+# The joints of LeRobot's followers, by the servo's id from 1
+MOTORS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
+MOST_DISAGREEMENT = 25.0  # degrees, between the ends of a joint's travel in a scene and in LeRobot's calibration
+
 _POSITION_STEPS = 5  # Positions are observed in units of this many steps,
 _LAG_STEPS = 2  # and the way from there to the targets in units of this many.
 _FULLY_OPEN = 100.0  # LeRobot's reading of a gripper

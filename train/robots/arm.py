@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from render.common.errors import UserError, one_line
-from render.maths.joints import Joint, Joints
+from render.maths.joints import MOST_DISAGREEMENT, Joint, Joints
 from train.robots.description import Camera
 
 _FRAMES_PER_SECOND = 30
 _TICKS = 4095  # in a turn of a servo's encoder, as LeRobot counts them
-_MOST_DISAGREEMENT = 25.0  # degrees, between the ends of a joint's travel in the export and in the calibration
 _FULL_TURN = 300.0  # degrees, from which a joint's calibration says nothing of its travel
 _FAULTS = (OSError, RuntimeError)  # which LeRobot raises when a device fails
 
@@ -153,10 +152,10 @@ def _travels_alike(joint: Joint, degrees: float) -> bool:
     """Compare an export's joint with a calibration's travel, whose middle is LeRobot's zero."""
     low, high = sorted(map(math.degrees, joint.ends))
     if joint.is_gripper:
-        return abs(high - low - degrees) < 2 * _MOST_DISAGREEMENT
+        return abs(high - low - degrees) < 2 * MOST_DISAGREEMENT
     if min(degrees, high - low) > _FULL_TURN:
         return True
-    return max(abs(low + degrees / 2), abs(high - degrees / 2)) < _MOST_DISAGREEMENT
+    return max(abs(low + degrees / 2), abs(high - degrees / 2)) < MOST_DISAGREEMENT
 
 
 @contextlib.contextmanager

@@ -21,11 +21,9 @@ import render
 from mjxsim.keyframes import hold_delayed_controls
 from mjxsim.real.servos import BACKLASH, per_servo, servo_names
 from render.common.errors import UserError
-from render.maths.joints import after_backlash
+from render.maths.joints import MOTORS, after_backlash
 from train.robots import feetech
 from train.robots.description import Camera
-
-MOTORS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")  # by id, from 1
 
 _FRAME_SECONDS = 1 / 30
 _JPEG_QUALITY = 80

@@ -15,6 +15,7 @@ import render
 import train
 from mjxsim.keyframes import posed
 from mjxsim.robots import actuators, stage
+from mjxsim.robots.colliders import _convex_pieces
 from mjxsim.scans.geoms import colliders, half_spaces
 from mjxsim.tools.experts import try_expert
 from render.common.errors import UserError
@@ -66,6 +67,27 @@ def test_a_goal_out_of_reach_or_an_object_too_wide_is_refused(small_arm, tmp_pat
     env = mjxsim.make(task, 1, small_arm)
     with pytest.raises(UserError, match="the object is 62 mm wide"):
         env.task.check(env.sim.scene)
+
+
+@pytest.mark.parametrize(("upper", "is_told"), [("1.75", False), ("3.5", True)])
+def test_zero_angles_that_deploy_would_refuse_are_told_at_once(tmp_path, capsys, upper, is_told):
+    file = arms.small_arm(tmp_path)
+    file.write_text(file.read_text().replace('upper="1.75"', f'upper="{upper}"'))
+    with mock.patch.object(actuators, "set_solver", side_effect=UserError("far enough")), pytest.raises(UserError):
+        cli("robot", file, "--out", tmp_path / "out")
+    said = capsys.readouterr().out
+    assert "arm: shoulder_pan" in said
+    assert ("zero angles: those of shoulder_lift are not LeRobot's" in said) == is_told
+
+
+def test_a_finger_is_split_once_and_another_afresh():
+    def whole(mesh, **_):
+        return [(mesh.vertices, mesh.indices)]
+
+    fingers = [arms.box([0, 0, 0], [length, 0.01, 0.01]) for length in (0.03, 0.04, 0.03)]
+    with mock.patch("coacd.run_coacd", side_effect=whole) as split:
+        lengths = [_convex_pieces(finger)[0].max() for finger in fingers]
+    assert lengths == [0.03, 0.04, 0.03] and split.call_count == 2
 
 
 @pytest.mark.slow
