@@ -14,14 +14,16 @@ def sb3(env: _mjxsim.Env) -> _typing.Any:
     """Return a `VecEnv` for Stable-Baselines3's "MultiInputPolicy".
 
     Observations leave out "privileged". When an episode ends, its info has "terminal_observation",
-    "TimeLimit.truncated" and "is_success".
+    "TimeLimit.truncated", "is_success", and `VecMonitor`'s "episode", from which a learner logs rewards and success.
 
     Args:
         env: From `mjxsim.make`.
     """
+    from stable_baselines3.common.vec_env import VecMonitor
+
     from mjxsim.adapters.for_sb3 import Sb3Env
 
-    return Sb3Env(env)
+    return VecMonitor(Sb3Env(env))
 
 
 def rsl_rl(env: _mjxsim.Env, seed: int = 0) -> _typing.Any:

@@ -51,7 +51,10 @@ def physics(scene: Scene, keyframe: str | None) -> Iterator[Finding]:
     except ValueError as error:
         yield Finding(False, f"physics: {error}")
         return
-    yield Finding(True, f'engine: physics="auto" takes "{sim.physics}" here, since {sim._physics.reason}')
+    engine = f'engine: physics="auto" takes "{sim.physics}" here, since {sim._physics.reason}'
+    if sim.physics == "mjx" and jax.default_backend() == "cpu":
+        engine += '. A brief job takes "mujoco", which starts sooner'
+    yield Finding(True, engine)
     data = posed(model, keyframe)
     state = sim.reset(jax.random.key(0))
     wander = Wander(model, keyframe, 1)

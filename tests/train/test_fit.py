@@ -16,6 +16,7 @@ import pytest
 import slider
 from commands import Stop, stop_after, untimed
 
+import mjxsim
 import train
 from render.common.files import locked
 from train.config import Config
@@ -176,6 +177,12 @@ def test_what_fits_another_task_or_learner_is_taken_whole_and_the_rest_is_named(
     assert "begin afresh: actor, critic, log_alpha, value" in capsys.readouterr().out
     with pytest.raises(ValueError, match="none of its policy's weights fit"):
         initial()
+
+
+def test_an_env_is_not_taken_for_a_task():
+    env = mjxsim.make(slider.Slider(), 1, slider.scene(), physics="mujoco")
+    with pytest.raises(ValueError, match="task cannot be an Env"):
+        train.fit(env)
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,8 @@ def separate(arguments: Settings) -> tuple[Settings, Objects]:
         value = flags.get(name)
         if isinstance(value, type):
             raise UserError(f"{name} must be a name or an instance, such as {value.__name__}(), not a class")
+        if isinstance(value, mjxsim.Env):
+            raise UserError(f"{name} cannot be an Env, since that is built for you; give its task, and scene=")
         if isinstance(value, kind):
             objects[name] = value
             flags[name] = f"{name}.pkl:{type(value).__name__}"

@@ -29,13 +29,14 @@ def test_stable_baselines3(env, stable_baselines3):
         assert done.tolist() == [count % 3 == 0] + [count == 6] * 3
         assert ["terminal_observation" in info for info in infos] == done.tolist()
     assert [info["TimeLimit.truncated"] for info in infos] == [False, True, True, True]
+    assert [info["episode"]["l"] for info in infos] == [3, 6, 6, 6]
     assert infos[0]["terminal_observation"]["proprio"] > 0.5 and obs["proprio"][0] == 0
     worlds.seed(3)
     np.testing.assert_array_equal(worlds.reset()["top"], first["top"])
     assert worlds.render().shape == (480, 640, 3)
 
     flat = stable_baselines3.common.vec_env.VecExtractDictObs(worlds, "proprio")
-    model = stable_baselines3.PPO("MlpPolicy", stable_baselines3.common.vec_env.VecMonitor(flat), n_steps=16)
+    model = stable_baselines3.PPO("MlpPolicy", flat, n_steps=16)
     assert len(model.learn(64).ep_success_buffer) >= 8
 
 
