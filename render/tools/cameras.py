@@ -40,6 +40,8 @@ class _TrainersCamera(msgspec.Struct):
     fy: Annotated[float, msgspec.Meta(gt=0)]
 
     def pose(self) -> Pose:
+        if not np.isfinite([*self.position, *np.ravel(self.rotation), self.width, self.height, self.fx, self.fy]).all():
+            raise ValueError(f"the camera at {list(self.position)} holds a number that is not finite")
         fovy = _field_of_view(max(self.width / self.fx, self.height / self.fy) / 2)
         return Pose(np.array(self.position), np.array(self.rotation) @ _OPENCV_TO_MUJOCO, fovy)
 

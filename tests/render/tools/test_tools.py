@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 
 import render
 from bench.measure import psnr
+from render.tools.cameras import read_cameras
 from render.tools.survey import Pose, Survey
 from render.tools.upright import find_up
 
@@ -138,6 +139,13 @@ def test_the_users_own_cameras_keep_what_they_see(flat, tmp_path, capsys, file):
     elsewhere, _ = printed_psnr(said, "from inside")
     assert theirs == pytest.approx(psnr_from([pose], flat, tmp_path / "a.ply"), abs=0.1)
     assert theirs > elsewhere + 15
+
+
+def test_a_camera_that_is_nowhere_is_refused(tmp_path):
+    camera = {"position": [np.nan, 0, 0], "rotation": np.eye(3).tolist(), "width": 2, "height": 2, "fx": 1, "fy": 1}
+    (tmp_path / "cameras.json").write_text(json.dumps([camera]))
+    with pytest.raises(ValueError, match=r"cameras\.json: .* not finite"):
+        read_cameras(tmp_path / "cameras.json", tmp_path / "scan.ply")
 
 
 @pytest.mark.slow
