@@ -29,7 +29,8 @@ def test_the_command_saves_figures_and_a_report(tmp_path, cpu):
 @pytest.mark.parametrize(("failing", "status"), [(None, 0), ("visual", 1), ("on_policy", 1)])
 def test_a_full_run_exits_1_only_if_a_gate_fails(tmp_path, monkeypatch, failing, status):
     """Each job gives a row that it really gave once."""
-    saved = report.load(Path(__file__).parents[2] / "docs/results/tabletop.json")
+    folder = Path(__file__).parents[2] / "docs/results"
+    saved = report.load(folder / "kitchen.json") | report.load(folder / "tabletop.json")
 
     def execute(job, *_, **__):
         row = saved[report.section_of(job.module)][0] | {"pictures": []}

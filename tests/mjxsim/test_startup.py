@@ -39,7 +39,7 @@ for package in ("render", "mjxsim"):
     assert not changed, f"import {package} changed {changed}"
 warnings.warn("a warning is still shown")
 """
-USER_FLAGS = "--xla_gpu_enable_command_buffer= --xla_gpu_graph_min_graph_size=9"
+USER_FLAGS = "--xla_gpu_enable_command_buffer= --xla_gpu_graph_min_graph_size=9 --xla_disable_hlo_passes=algsimp"
 
 
 def run_python(script, folder, **environment):
