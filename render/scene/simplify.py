@@ -23,6 +23,8 @@ _SHARP = 0.65  # the cosine of half the angle between two faces, at which their 
 _FOLD_COSINE = 0.25  # a triangle whose normal turns further than this has folded
 _NORMALS_TRIED = 6  # at each vertex
 _SLIDING_WEIGHT = 0.125  # of u's or v's planes in a mean, where the surface's have 1; their distances make up for it
+# Of u or v across the mesh. A palette's is 0, and dividing by that would drown the shape's error in rounding.
+_LEAST_STEEPNESS = 0.01
 
 
 def simplify(fine: Level, keeps_uv: bool = False) -> list[Level]:
@@ -32,7 +34,8 @@ def simplify(fine: Level, keeps_uv: bool = False) -> list[Level]:
         return []
     has_uv = keeps_uv and fine.uv is not None
     vertices, all_faces = _weld(np.concatenate([fine.corners, fine.uv], 2) if has_uv else fine.corners)
-    points = (vertices - vertices.mean(0, dtype=np.float64)[None]) / size
+    points = vertices - vertices.mean(0, dtype=np.float64)[None]
+    points[:, :3] /= size
     faces = all_faces[_has_three_vertices(all_faces)]
     quadrics = _quadrics(points, faces)
     vertex_normals = _VertexNormals(all_faces, fine.normals)
@@ -122,7 +125,8 @@ def _sliding(points: np.ndarray, faces: np.ndarray, coordinate: int) -> np.ndarr
     normal[:, :3] = gradient
     normal[:, coordinate] = -1
     steepness = np.sqrt(dot(gradient, gradient))
-    return normal / np.maximum(steepness, np.median(steepness) + 1e-9)[:, None] / np.sqrt(_SLIDING_WEIGHT)
+    usual = max(np.median(steepness), _LEAST_STEEPNESS)
+    return normal / np.maximum(steepness, usual)[:, None] / np.sqrt(_SLIDING_WEIGHT)
 
 
 def _collapse_edges(

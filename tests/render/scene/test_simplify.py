@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import trimesh
 from pictures import world
 
 from render.scene import shapes
@@ -33,6 +34,18 @@ def test_a_disc_keeps_its_outline(thickness):
         a, b, c = level.corners.swapaxes(0, 1)
         area_from_above = np.maximum(np.cross(b - a, c - a)[:, 2], 0).sum() / 2
         assert area_from_above == pytest.approx(np.pi, abs=2 * np.pi * 1.5 * level.error + 0.01)
+
+
+@pytest.mark.parametrize("radius", [0.005, 0.3, 50])
+def test_a_mesh_that_takes_its_colours_from_a_palette_keeps_its_shape(radius):
+    corners = radius * np.array(trimesh.creation.icosphere(4).triangles)
+    is_upper = corners[..., 2].mean(1) > 0
+    uv = np.where(is_upper[:, None, None], 0.25, 0.75) * np.ones((1, 3, 2))
+    levels = simplify(Level(corners, corners / radius, uv=uv), keeps_uv=True)
+    assert len(levels[-1].corners) < len(corners) / 10
+    for level in levels:
+        assert radius - np.linalg.norm(level.corners.mean(1), axis=1).min() < 3 * level.error
+        assert (np.ptp(level.uv, axis=1) == 0).all()
 
 
 @pytest.mark.parametrize("warp", [0, 0.3], ids=["a regular texture", "a warped one"])
