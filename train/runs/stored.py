@@ -67,9 +67,9 @@ class StoredRun:
 
         The environments are one for each of the run's scenes, in their order; or else each may be any of them.
         """
-        path = self.folder / _IDENTITY
-        if not path.exists():
+        if not self.is_claimed:
             return []
+        path = self.folder / _IDENTITY
         try:
             stored = json.loads(path.read_bytes())
             scenes = [stored, *stored.get("other_scenes", ())]
